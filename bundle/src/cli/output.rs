@@ -1,0 +1,50 @@
+//! Results go to stdout, errors to stderr, and an error's class becomes the exit code.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use sealift_manifests::{IoContext, Result, text};
+use serde::Serialize;
+
+/// The value of `--output`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Output {
+    /// For people
+    #[default]
+    Text,
+    /// For programs
+    Json,
+}
+
+impl Output {
+    /// Writes a result to stdout. Its `Display` ends each line itself.
+    pub fn print(self, result: &(impl Serialize + Display)) -> Result<()> {
+        let rendered = match self {
+            Self::Text => text::printable(&result.to_string()),
+            Self::Json => {
+                serde_json::to_string_pretty(result).expect("every key of a result is a string")
+                    + "\n"
+            }
+        };
+        match io::stdout().write_all(rendered.as_bytes()) {
+            // The reader has seen enough, as with `| head`.
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.at("write", "the output"),
+        }
+    }
+
+    /// Ends a program: shows the error, if there is one, and gives the exit code.
+    pub fn finish(self, result: Result<()>) -> ExitCode {
+        let Err(error) = result else { return ExitCode::SUCCESS };
+        let rendered = match (self, &error.hint) {
+            (Self::Json, _) => serde_json::json!({ "error": error }).to_string(),
+            (Self::Text, Some(hint)) => format!("error: {error}\n next: {hint}"),
+            (Self::Text, None) => format!("error: {error}"),
+        };
+        let _ = writeln!(io::stderr(), "{}", text::printable(&rendered));
+        ExitCode::from(error.kind.exit_code())
+    }
+}

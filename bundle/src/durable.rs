@@ -1,0 +1,129 @@
+//! File changes that a power cut leaves either done or not begun.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File, Permissions},
+    io::{self, BufWriter, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use sealift_manifests::{IoContext, Result};
+use tempfile::NamedTempFile;
+
+/// Replaces `path` with `bytes`.
+pub fn write(path: &Path, mode: u32, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with(path, mode, |to| to.write_all(bytes.as_ref()).at("write", path))
+}
+
+/// Replaces `path` with what `content` writes: temporary file, fsync, rename, fsync of the folder.
+/// Missing folders are made. After an error `path` is as it was.
+pub fn write_with(
+    path: &Path,
+    mode: u32,
+    content: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let folder = folder_of(path);
+    create_dir(folder)?;
+    let temporary = temporary_for(path).at("write", path)?;
+    let mut buffered = BufWriter::new(temporary.as_file());
+    content(&mut buffered)?;
+    buffered.flush().at("write", path)?;
+    drop(buffered);
+    // FAT and exFAT have no modes, and say so with EPERM.
+    let chmod = temporary.as_file().set_permissions(Permissions::from_mode(mode));
+    ignoring(chmod, io::ErrorKind::PermissionDenied).at("set the mode of", path)?;
+    temporary.as_file().sync_all().at("write", path)?;
+    temporary.persist(path).map_err(|failure| failure.error).at("replace", path)?;
+    sync(folder)
+}
+
+/// Moves a file or folder within one filesystem.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    create_dir(folder_of(to))?;
+    fs::rename(from, to).at("move", from)?;
+    sync(folder_of(to))?;
+    sync(folder_of(from))
+}
+
+/// Removes a file, or a folder with all that it holds. It is no error if it is not there.
+pub fn remove(path: &Path) -> Result<()> {
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+    if metadata.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+        .at("remove", path)?;
+    sync(folder_of(path))
+}
+
+/// Makes a folder and those above it.
+pub fn create_dir(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    create_dir(folder_of(path))?;
+    ignoring(fs::create_dir(path), io::ErrorKind::AlreadyExists).at("create", path)?;
+    sync(folder_of(path))
+}
+
+fn sync(folder: &Path) -> Result<()> {
+    // Some filesystems cannot sync a folder, and say so with EINVAL.
+    ignoring(File::open(folder).and_then(|folder| folder.sync_all()), io::ErrorKind::InvalidInput)
+        .at("sync", folder)
+}
+
+fn ignoring(result: io::Result<()>, kind: io::ErrorKind) -> io::Result<()> {
+    result.or_else(|cause| if cause.kind() == kind { Ok(()) } else { Err(cause) })
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// `.NAME.sealift-N` beside `path`; the dot also hides it from the kubelet, among its static pods.
+/// A live writer holds a lock on its file from before the first byte, so an unlocked one with
+/// content was left by a killed writer, and its space is taken back.
+fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
+    let mut prefix = OsString::from(".");
+    prefix.push(path.file_name().ok_or(io::ErrorKind::IsADirectory)?);
+    let abandoned = |file: &File| file.metadata().is_ok_and(|m| m.len() > 0) && file.try_lock().is_ok();
+    for number in 0.. {
+        let mut name = prefix.clone();
+        name.push(format!(".sealift-{number}"));
+        let candidate = folder_of(path).join(&name);
+        if let Some(_locked) = File::open(&candidate).ok().filter(abandoned) {
+            let _ = fs::remove_file(&candidate);
+        }
+        match tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder_of(path)) {
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+            // Some network filesystems have no locks. There nothing is taken back either.
+            created => return created.inspect(|temporary| drop(temporary.as_file().lock())),
+        }
+    }
+    Err(io::ErrorKind::AlreadyExists.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("file");
+        write(&path, 0o600, "old").unwrap();
+        let failed = write_with(&path, 0o600, |to| {
+            to.write_all(b"half").unwrap();
+            Err(sealift_manifests::Error::failed("cut"))
+        });
+        assert!(failed.is_err());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn what_a_killed_writer_left_is_swept() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(".file.sealift-0"), "half").unwrap();
+        write(&dir.path().join("file"), 0o644, "new").unwrap();
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
+    }
+}

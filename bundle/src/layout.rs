@@ -1,0 +1,38 @@
+//! The names of the archive's members, and the limits on them.
+
+use std::collections::BTreeMap;
+
+use sealift_manifests::{Digest, Manifest, Platform, manifest::Stored};
+
+pub const MANIFEST: &str = "manifest.json";
+pub const SIGNATURES: &str = "signatures/";
+pub const SUMS: &str = "SHA256SUMS";
+pub const SUMS_SIGNATURE: &str = "SHA256SUMS.sig";
+
+pub const MAX_MANIFEST_SIZE: u64 = 32 << 20;
+pub const MAX_SIGNATURE_SIZE: u64 = 16 << 10;
+pub const MAX_SIGNATURES: usize = 32;
+pub const MAX_MEMBERS: usize = 200_000;
+
+pub fn installer(platform: Platform) -> String {
+    format!("bin/linux-{}/sealift-node", platform.arch())
+}
+
+pub fn blob(stored: Digest) -> String {
+    format!("blobs/sha256/{}", stored.hex())
+}
+
+/// The members that the manifest pins, in the order of the archive.
+pub fn payload(manifest: &Manifest) -> BTreeMap<String, Stored> {
+    let installers =
+        manifest.installers.iter().map(|(platform, stored)| (installer(*platform), *stored));
+    installers.chain(manifest.blobs.values().map(|b| (blob(b.stored.digest), b.stored))).collect()
+}
+
+/// `SHA256SUMS`, as `sha256sum -c` reads it.
+pub fn sums(manifest: &Manifest, manifest_digest: Digest) -> String {
+    let installers =
+        manifest.installers.iter().map(|(platform, stored)| (stored.digest, installer(*platform)));
+    let lines = installers.chain([(manifest_digest, MANIFEST.to_owned())]);
+    lines.map(|(digest, name)| format!("{}  {name}\n", digest.hex())).collect()
+}

@@ -1,0 +1,21 @@
+//! The bundle: one plain tar, written reproducibly and read in place. See `docs/bundle-format.md`.
+
+mod archive;
+pub mod cli;
+pub mod durable;
+mod extract;
+mod layout;
+pub mod oci;
+pub mod parallel;
+mod read;
+mod stream;
+mod summary;
+#[cfg(feature = "testing")]
+pub mod testing;
+pub mod trust_store;
+mod write;
+
+pub use extract::extract;
+pub use read::Bundle;
+pub use summary::Summary;
+pub use write::write;

@@ -1,0 +1,200 @@
+//! Verified reading. Guards against using a byte that no trusted key vouches for, including one
+//! that changed on the media after the bundle was opened.
+
+use std::{
+    cmp::Reverse,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use sealift_manifests::{
+    Digest, Error, IoContext, Manifest, Result,
+    manifest::{Encoding, Stored},
+    text,
+};
+use sealift_signing::{PublicKey, Signature, TrustPolicy};
+
+use crate::{
+    Summary,
+    archive::{Archive, damaged},
+    layout, parallel,
+    stream::{Fault, copy_checked},
+};
+
+/// A bundle that a trusted key signed and whose every member matched its manifest.
+/// [`Bundle::open`] is the only way to get one.
+pub struct Bundle {
+    path: PathBuf,
+    archive: Archive,
+    manifest: Manifest,
+    digest: Digest,
+    signers: Vec<PublicKey>,
+}
+
+impl Bundle {
+    /// Checks the signatures against `trust`, then every byte against the manifest.
+    pub fn open(path: &Path, trust: &TrustPolicy) -> Result<Self> {
+        let bundle = Self::load(path, |signers| trust.accept(signers)).and_then(|bundle| {
+            bundle.check_content()?;
+            Ok(bundle)
+        });
+        bundle.map_err(|error| error.about(path.display()))
+    }
+
+    /// Describes a bundle whose signatures match its manifest, whoever made them. Reads no blob.
+    pub fn inspect(path: &Path) -> Result<Summary> {
+        let bundle = Self::load(path, |signers| Ok(signers.to_vec()))
+            .map_err(|error| error.about(path.display()))?;
+        Ok(Summary { verified: false, ..bundle.summary() })
+    }
+
+    fn load(path: &Path, accept: impl Fn(&[PublicKey]) -> Result<Vec<PublicKey>>) -> Result<Self> {
+        let archive = Archive::open(path)?;
+        let bytes = archive.small(layout::MANIFEST, layout::MAX_MANIFEST_SIZE)?;
+        let signer = |name: &str, signed_name: &str, signed: &[u8]| {
+            let signature = archive.small(name, layout::MAX_SIGNATURE_SIZE)?;
+            let signer =
+                Signature::parse(&signature).and_then(|signature| signature.signer_of(signed));
+            signer.map_err(|error| damaged(format!("{name}, over {signed_name}: {error}")))
+        };
+
+        let is_signature = |name: &str| name.starts_with(layout::SIGNATURES);
+        let names: Vec<&String> =
+            archive.members.keys().filter(|name| is_signature(name)).collect();
+        if names.is_empty() {
+            return Err(Error::untrusted("it has no signature")
+                .hint("get the file that `sealift build --key KEY` wrote"));
+        }
+        if names.len() > layout::MAX_SIGNATURES {
+            return Err(damaged(format!(
+                "it has more than the limit of {} signatures",
+                layout::MAX_SIGNATURES
+            )));
+        }
+        let mut all_signers = Vec::new();
+        for name in names {
+            let key = signer(name, layout::MANIFEST, &bytes)?;
+            if *name != format!("{}{}.sig", layout::SIGNATURES, key.id()) {
+                return Err(damaged(format!(
+                    "the member {name} is not named after its signer, {}",
+                    key.id()
+                )));
+            }
+            all_signers.push(key);
+        }
+        let signers = accept(&all_signers)?;
+
+        let (manifest, digest) = (Manifest::parse(&bytes)?, Digest::of(&bytes));
+        let sums = layout::sums(&manifest, digest);
+        if archive.small(layout::SUMS, layout::MAX_SIGNATURE_SIZE)? != sums.as_bytes() {
+            return Err(damaged(format!("{} does not match the manifest", layout::SUMS)));
+        }
+        if !all_signers.contains(&signer(layout::SUMS_SIGNATURE, layout::SUMS, sums.as_bytes())?) {
+            return Err(damaged(format!(
+                "{} is by a key that did not sign the manifest",
+                layout::SUMS_SIGNATURE
+            )));
+        }
+
+        let payload = layout::payload(&manifest);
+        let fixed = [layout::MANIFEST, layout::SUMS, layout::SUMS_SIGNATURE];
+        let listed =
+            |name: &str| fixed.contains(&name) || is_signature(name) || payload.contains_key(name);
+        if let Some(name) = archive.members.keys().find(|name| !listed(name)) {
+            return Err(damaged(format!("the member {name} is not listed in the manifest")));
+        }
+        for (name, stored) in &payload {
+            let size = archive.member(name)?.size;
+            if size != stored.size {
+                return Err(damaged(format!(
+                    "{name} has {size} bytes, and the manifest says {}",
+                    stored.size
+                )));
+            }
+        }
+        Ok(Self { path: path.to_owned(), archive, manifest, digest, signers })
+    }
+
+    /// Hashes the stored bytes, largest first so that the cores finish together.
+    fn check_content(&self) -> Result<()> {
+        let mut members: Vec<_> = layout::payload(&self.manifest).into_iter().collect();
+        members.sort_by_key(|(_, stored)| Reverse(stored.size));
+        let results = parallel::map(&members, parallel::cores(), |(name, stored)| {
+            let from = self.archive.reader(self.archive.member(name)?);
+            self.copy(name, from, *stored, &mut io::sink(), Path::new(""))
+        });
+        let faults: Vec<Error> = results.into_iter().filter_map(Result::err).collect();
+        match &faults[..] {
+            [] => Ok(()),
+            [one] => Err(one.clone()),
+            [first, ..] => {
+                Err(damaged(format!("{} members are damaged. The largest: {first}", faults.len())))
+            }
+        }
+    }
+
+    fn copy(
+        &self,
+        member: &str,
+        from: impl Read,
+        expected: Stored,
+        to: &mut dyn Write,
+        label: &Path,
+    ) -> Result<()> {
+        let cause = match copy_checked(from, to, expected) {
+            Ok(()) => return Ok(()),
+            Err(Fault::Write(cause)) => return Err(cause).at("write", label),
+            Err(Fault::Read(cause)) => format!("cannot be read: {cause}"),
+            Err(Fault::Mismatch(found)) => {
+                format!("is damaged: expected {}, found {}", expected.digest, found.digest)
+            }
+        };
+        let held =
+            |digest: &Digest| layout::blob(self.manifest.blobs[digest].stored.digest) == member;
+        let user = self.manifest.uses().find(|(digest, _)| held(digest));
+        let user = user.map(|(_, user)| format!(" ({user})")).unwrap_or_default();
+        Err(damaged(format!("{member}{user} {cause}")))
+    }
+
+    /// Streams a blob's content to `to`, which errors call `label`, and checks it again on the way.
+    /// After an error, what was written is incomplete and must not be used.
+    pub fn copy_blob(&self, digest: Digest, to: &mut dyn Write, label: &Path) -> Result<()> {
+        let blob = self
+            .manifest
+            .blobs
+            .get(&digest)
+            .ok_or_else(|| Error::failed(format!("the bundle has no blob {digest}")))?;
+        let name = layout::blob(blob.stored.digest);
+        let stored = self.archive.reader(self.archive.member(&name)?);
+        let content: Box<dyn Read> = match blob.encoding {
+            Encoding::Raw => Box::new(stored),
+            Encoding::Zstd => Box::new(zstd::Decoder::new(stored).at("decode", &name)?),
+        };
+        self.copy(&name, content, Stored { digest, size: blob.size }, to, label)
+    }
+
+    /// What the bundle holds.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The digest of `manifest.json`: the bundle's identity, whoever has signed it.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The file that it is read from.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its description for people and programs.
+    pub fn summary(&self) -> Summary {
+        Summary::new(&self.manifest, self.digest, self.archive.size, &self.signers)
+    }
+
+    /// `NAME VERSION`.
+    pub fn title(&self) -> String {
+        text::printable(&format!("{} {}", self.manifest.name, self.manifest.version))
+    }
+}

@@ -1,0 +1,66 @@
+//! The one way that content is copied: capped at its size and checked against its digest.
+
+use std::io::{self, Read, Write};
+
+use sealift_manifests::{Hasher, manifest::Stored};
+
+const CHUNK: u64 = 256 << 10;
+
+/// Why a copy failed. Whatever was written by then must be thrown away.
+pub enum Fault {
+    Read(io::Error),
+    Write(io::Error),
+    Mismatch(Stored),
+}
+
+/// Copies `from` to `to`. The last chunk is held back until the digest is known to be right, so a
+/// reader at the far end of a pipe never sees the whole of wrong content.
+pub fn copy_checked(from: impl Read, to: &mut dyn Write, expected: Stored) -> Result<(), Fault> {
+    let mut from = from.take(expected.size.saturating_add(1));
+    let mut chunk = Vec::with_capacity(CHUNK.min(expected.size) as usize + 1);
+    let mut hasher = Hasher::default();
+    loop {
+        let last = expected.size - hasher.size() <= CHUNK;
+        chunk.clear();
+        let read = (&mut from)
+            .take(CHUNK + u64::from(last))
+            .read_to_end(&mut chunk)
+            .map_err(Fault::Read)?;
+        hasher.update(&chunk);
+        if last || (read as u64) < CHUNK {
+            let found = Stored { size: hasher.size(), digest: hasher.finish() };
+            return if found == expected {
+                to.write_all(&chunk).map_err(Fault::Write)
+            } else {
+                Err(Fault::Mismatch(found))
+            };
+        }
+        to.write_all(&chunk).map_err(Fault::Write)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrong_content_never_arrives_whole() {
+        for size in [0, 1, CHUNK - 1, CHUNK, CHUNK + 1, 2 * CHUNK] {
+            let good = vec![7; size as usize];
+            let mut out = Vec::new();
+            assert!(copy_checked(&good[..], &mut out, Stored::of(&good)).is_ok());
+            assert_eq!(out, good);
+
+            for bad in
+                [vec![8; good.len().max(1)], vec![7; good.len() + 1], vec![8; good.len() / 2 + 1]]
+            {
+                let mut out = Vec::new();
+                assert!(matches!(
+                    copy_checked(&bad[..], &mut out, Stored::of(&good)),
+                    Err(Fault::Mismatch(_))
+                ));
+                assert!(out.len() < good.len().max(1));
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Tiny signed bundles for tests.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use sealift_manifests::{
+    Digest, ImageRef, Manifest, Platform, Version,
+    manifest::{Binary, Blob, Component, Encoding, FORMAT, Hop, Image, Stored},
+};
+use sealift_signing::{SigningKey, TrustPolicy};
+
+use crate::Bundle;
+
+/// The key that signs every sample.
+pub fn key() -> SigningKey {
+    SigningKey::from_seed([1; 32], "test")
+}
+
+/// The content of a sample's binary: a script that prints its name and version.
+pub fn binary(binary: Binary, version: Version) -> String {
+    format!("#!/bin/sh\necho {binary} {version}\n")
+}
+
+/// The image that a sample's hop has for `component`, named as upstream would.
+pub fn image(component: Component, version: Version) -> ImageRef {
+    let name = match component {
+        Component::Coredns => format!("coredns/coredns:v1.{}.0", version.minor),
+        Component::Etcd => format!("etcd:3.5.{}-0", version.minor),
+        Component::Pause => "pause:3.10".to_owned(),
+        _ => format!("{component}:{version}"),
+    };
+    format!("registry.k8s.io/{name}").parse().unwrap()
+}
+
+/// A complete bundle of a few kilobytes, open to changes before it is written.
+pub struct Sample {
+    pub manifest: Manifest,
+    stored: BTreeMap<Digest, Vec<u8>>,
+}
+
+impl Sample {
+    /// A bundle with these hops, for one platform.
+    pub fn new(platform: Platform, hops: &[&str]) -> Self {
+        let installer = b"#!/bin/sh\necho installer\n";
+        let mut sample = Self {
+            manifest: Manifest {
+                format: FORMAT,
+                name: "sample".into(),
+                version: "1".into(),
+                installers: [(platform, Stored::of(installer))].into(),
+                hops: Vec::new(),
+                extra_images: BTreeSet::new(),
+                images: BTreeMap::new(),
+                blobs: BTreeMap::new(),
+            },
+            stored: [(Digest::of(installer), installer.to_vec())].into(),
+        };
+        for version in hops.iter().map(|hop| hop.parse().unwrap()) {
+            let binaries = Binary::ALL
+                .map(|name| (name, sample.blob(binary(name, version).as_bytes(), Encoding::Zstd)));
+            let images = Component::ALL
+                .map(|component| (component, sample.image(image(component, version))));
+            let hop = Hop {
+                version,
+                binaries: [(platform, binaries.into())].into(),
+                images: images.into(),
+            };
+            sample.manifest.hops.push(hop);
+        }
+        sample
+    }
+
+    /// Adds an image as the spec's `images` would.
+    pub fn with_image(mut self, name: &str) -> Self {
+        let name = self.image(name.parse().unwrap());
+        self.manifest.extra_images.insert(name);
+        self
+    }
+
+    fn blob(&mut self, content: &[u8], encoding: Encoding) -> Digest {
+        let bytes = match encoding {
+            Encoding::Raw => content.to_vec(),
+            Encoding::Zstd => zstd::encode_all(content, 1).unwrap(),
+        };
+        let blob = Blob { size: content.len() as u64, encoding, stored: Stored::of(&bytes) };
+        self.stored.insert(blob.stored.digest, bytes);
+        self.manifest.blobs.insert(Digest::of(content), blob);
+        Digest::of(content)
+    }
+
+    fn image(&mut self, name: ImageRef) -> ImageRef {
+        let layer = self.blob(b"a layer that all images share", Encoding::Raw);
+        let digest = self.blob(format!("the manifest of {name}").as_bytes(), Encoding::Raw);
+        let platforms =
+            self.manifest.platforms().map(|platform| (platform, [layer, digest].into())).collect();
+        let media_type = "application/vnd.oci.image.manifest.v1+json".into();
+        self.manifest.images.insert(name.clone(), Image { media_type, digest, platforms });
+        name
+    }
+
+    /// Writes the bundle, signed by [`key`], and opens it.
+    pub fn write(&self, path: &Path) -> Bundle {
+        crate::write(path, &self.manifest, &key(), |digest| Ok(&self.stored[&digest][..])).unwrap();
+        Bundle::open(path, &TrustPolicy::any_of(vec![key().public()])).unwrap()
+    }
+}

@@ -1,0 +1,126 @@
+//! The one error type: what went wrong, what to do next, and the exit code.
+
+use std::{fmt, io, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+/// A result whose error is ready to be shown to the user.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The class of an error. Each has its own exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ErrorKind {
+    /// The work was tried and failed.
+    Failed,
+    /// The command line or a file that the user wrote is wrong.
+    Usage,
+    /// The bundle is damaged, or no trusted key signed it.
+    Untrusted,
+    /// The work was refused before anything changed.
+    Refused,
+}
+
+impl ErrorKind {
+    /// The process exit code.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::Untrusted => 3,
+            Self::Refused => 4,
+        }
+    }
+}
+
+/// An error whose message names the object and the cause, and whose hint names the next step.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Error {
+    fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    /// Exit code 1.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    /// Exit code 2.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    /// Exit code 3.
+    pub fn untrusted(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Untrusted, message)
+    }
+
+    /// Exit code 4.
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    /// Sets the next step.
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Sets the next step, unless a more specific one is there already.
+    pub fn or_hint(self, hint: impl Into<String>) -> Self {
+        if self.hint.is_some() { self } else { self.hint(hint) }
+    }
+
+    /// Puts the object that the error is about in front of the message.
+    pub fn about(self, object: impl fmt::Display) -> Self {
+        Self { message: format!("{object}: {}", self.message), ..self }
+    }
+
+    /// Changes the class.
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns an I/O error into one that names the file and the remedy.
+pub trait IoContext<T> {
+    /// `verb` completes "cannot … PATH".
+    fn at(self, verb: &str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn at(self, verb: &str, path: impl AsRef<Path>) -> Result<T> {
+        use io::ErrorKind::*;
+        self.map_err(|cause| {
+            let hint = match cause.kind() {
+                NotFound | NotADirectory | IsADirectory => "check the path",
+                PermissionDenied => "run as root, or as a user who may access it",
+                StorageFull | QuotaExceeded => {
+                    "free space on that filesystem, then run the same command again"
+                }
+                ReadOnlyFilesystem => {
+                    "mount that filesystem writable, then run the same command again"
+                }
+                FileTooLarge => {
+                    "use a filesystem that takes files of this size (FAT32 stops at 4 GiB)"
+                }
+                _ => "remove the cause, then run the same command again",
+            };
+            Error::failed(format!("cannot {verb} {}: {cause}", path.as_ref().display())).hint(hint)
+        })
+    }
+}

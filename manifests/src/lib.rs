@@ -1,0 +1,39 @@
+//! Every document that sealift reads or writes, as types. Nothing here does I/O.
+
+/// Stores a type as the text of its `Display`, and reads it back through its `FromStr`.
+#[macro_export]
+macro_rules! serde_as_text {
+    ($name:ty) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(
+                &self,
+                to: S,
+            ) -> std::result::Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(
+                from: D,
+            ) -> std::result::Result<Self, D::Error> {
+                $crate::text::deserialize(from)
+            }
+        }
+    };
+}
+
+pub mod digest;
+pub mod error;
+pub mod image;
+pub mod manifest;
+pub mod platform;
+pub mod text;
+pub mod version;
+
+pub use digest::{Digest, Hasher};
+pub use error::{Error, ErrorKind, IoContext, Result};
+pub use image::ImageRef;
+pub use manifest::Manifest;
+pub use platform::Platform;
+pub use version::{Minor, Version};

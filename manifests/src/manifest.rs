@@ -1,0 +1,279 @@
+//! `manifest.json`: all that a bundle holds. It is the one document that is signed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Error, ImageRef, Platform, Result, Version};
+
+/// The format number that this release writes.
+pub const FORMAT: u32 = 1;
+
+const USE_CARRIED_INSTALLER: &str =
+    "a newer sealift built it: run the sealift-node that the bundle carries, under bin/";
+
+/// The table of contents of a bundle.
+// Unknown fields are refused throughout: an installer that skipped one would do half an upgrade.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Manifest {
+    pub format: u32,
+    pub name: String,
+    /// The user's own version of this bundle.
+    pub version: String,
+    /// One installer for each platform that the bundle serves.
+    pub installers: BTreeMap<Platform, Stored>,
+    /// Oldest first, one per minor.
+    pub hops: Vec<Hop>,
+    /// Images that the spec names. They go to every node.
+    pub extra_images: BTreeSet<ImageRef>,
+    /// Every image, under its upstream name.
+    pub images: BTreeMap<ImageRef, Image>,
+    /// Every blob, by the digest of its decoded content.
+    pub blobs: BTreeMap<Digest, Blob>,
+}
+
+/// One Kubernetes release on the way to the target.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Hop {
+    pub version: Version,
+    pub binaries: BTreeMap<Platform, BTreeMap<Binary, Digest>>,
+    /// What exactly this release's kubeadm asks for, by default.
+    pub images: BTreeMap<Component, ImageRef>,
+}
+
+/// A program that Kubernetes puts on a node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Binary {
+    Kubeadm,
+    Kubectl,
+    Kubelet,
+}
+
+/// Something that kubeadm runs from an image.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Component {
+    KubeApiserver,
+    KubeControllerManager,
+    KubeScheduler,
+    KubeProxy,
+    Coredns,
+    Pause,
+    Etcd,
+}
+
+/// An image, exactly as its registry served it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Image {
+    /// Of the top-level document: an index, or a single manifest.
+    pub media_type: String,
+    /// Of the top-level document: the digest that upstream reports for the tag.
+    pub digest: Digest,
+    /// Every blob that a platform needs, the top-level document included.
+    pub platforms: BTreeMap<Platform, BTreeSet<Digest>>,
+}
+
+/// How a piece of content is kept in the bundle.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Blob {
+    /// Of the decoded content.
+    pub size: u64,
+    pub encoding: Encoding,
+    pub stored: Stored,
+}
+
+/// The bytes of one member of the archive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stored {
+    pub digest: Digest,
+    pub size: u64,
+}
+
+/// How stored bytes become content.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encoding {
+    Raw,
+    Zstd,
+}
+
+impl Binary {
+    /// Every binary.
+    pub const ALL: [Self; 3] = [Self::Kubeadm, Self::Kubectl, Self::Kubelet];
+
+    /// The file name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubeadm => "kubeadm",
+            Self::Kubectl => "kubectl",
+            Self::Kubelet => "kubelet",
+        }
+    }
+}
+
+impl Component {
+    /// Every component.
+    pub const ALL: [Self; 7] = [
+        Self::KubeApiserver,
+        Self::KubeControllerManager,
+        Self::KubeScheduler,
+        Self::KubeProxy,
+        Self::Coredns,
+        Self::Pause,
+        Self::Etcd,
+    ];
+
+    /// The last part of its image's repository, and the name of its static pod if it has one.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
+            Self::KubeScheduler => "kube-scheduler",
+            Self::KubeProxy => "kube-proxy",
+            Self::Coredns => "coredns",
+            Self::Pause => "pause",
+            Self::Etcd => "etcd",
+        }
+    }
+}
+
+impl fmt::Display for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Stored {
+    /// Describes `bytes`.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { digest: Digest::of(bytes), size: bytes.len() as u64 }
+    }
+}
+
+impl Blob {
+    /// Content that is stored as it is.
+    pub fn raw(stored: Stored) -> Self {
+        Self { size: stored.size, encoding: Encoding::Raw, stored }
+    }
+}
+
+impl Manifest {
+    /// Parses and validates a manifest whose signature has been checked.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let unreadable = |cause| {
+            Error::untrusted(format!("cannot read manifest.json: {cause}"))
+                .hint(USE_CARRIED_INSTALLER)
+        };
+        let Header { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
+        if format != FORMAT {
+            let message = format!("it has format {format}, and this program reads format {FORMAT}");
+            return Err(Error::untrusted(message).hint(USE_CARRIED_INSTALLER));
+        }
+        let manifest: Self = serde_json::from_slice(bytes).map_err(unreadable)?;
+        manifest.validate().map_err(|error| error.with_kind(crate::ErrorKind::Untrusted))?;
+        Ok(manifest)
+    }
+
+    /// The bytes that are signed. Equal manifests give equal bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes =
+            serde_json::to_vec_pretty(self).expect("every key of a manifest is a string");
+        bytes.push(b'\n');
+        bytes
+    }
+
+    /// Checks that the bundle is complete: every hop has all its parts, for every platform.
+    /// Indexing a validated manifest by what it refers to cannot fail.
+    pub fn validate(&self) -> Result<()> {
+        let lacks = |what: String| {
+            Err(Error::failed(format!("manifest.json lacks {what}")).hint("build the bundle again"))
+        };
+        if self.hops.is_empty() || self.installers.is_empty() {
+            return lacks("a hop or an installer".into());
+        }
+        for [a, b] in self.hops.array_windows() {
+            if b.version.series() != a.version.series().next() {
+                return lacks(format!("the hop that follows {}", a.version));
+            }
+        }
+        let mut images: Vec<&ImageRef> = self.extra_images.iter().collect();
+        for hop in &self.hops {
+            for component in Component::ALL {
+                let Some(image) = hop.images.get(&component) else {
+                    return lacks(format!("the {component} image of {}", hop.version));
+                };
+                images.push(image);
+            }
+            for (platform, binary) in self.platforms().flat_map(|p| Binary::ALL.map(|b| (p, b))) {
+                if hop.binaries.get(&platform).and_then(|binaries| binaries.get(&binary)).is_none()
+                {
+                    return lacks(format!("{binary} {} for {platform}", hop.version));
+                }
+            }
+        }
+        if let Some(image) = images.iter().find(|image| !self.images.contains_key(image)) {
+            return lacks(format!("the image {image}"));
+        }
+        for (name, image) in &self.images {
+            let has = |platform: &Platform| {
+                image.platforms.get(platform).is_some_and(|b| b.contains(&image.digest))
+            };
+            if let Some(platform) = self.platforms().find(|platform| !has(platform)) {
+                return lacks(format!("the image {name} for {platform}"));
+            }
+        }
+        match self.uses().find(|(digest, _)| !self.blobs.contains_key(digest)) {
+            Some((digest, user)) => lacks(format!("the blob {digest} of {user}")),
+            None => Ok(()),
+        }
+    }
+
+    /// The platforms that the bundle serves.
+    pub fn platforms(&self) -> impl Iterator<Item = Platform> + '_ {
+        self.installers.keys().copied()
+    }
+
+    /// The last hop's version.
+    pub fn target(&self) -> Version {
+        self.hops.last().expect("a validated manifest has a hop").version
+    }
+
+    /// The hop to exactly `version`.
+    pub fn hop(&self, version: Version) -> Option<&Hop> {
+        self.hops.iter().find(|hop| hop.version == version)
+    }
+
+    /// Each use of a blob, with the artifact that uses it as people would name it.
+    pub fn uses(&self) -> impl Iterator<Item = (Digest, String)> + '_ {
+        let binaries = self.hops.iter().flat_map(|hop| {
+            hop.binaries.iter().flat_map(move |(platform, binaries)| {
+                binaries.iter().map(move |(binary, digest)| {
+                    (*digest, format!("{binary} {} for {platform}", hop.version))
+                })
+            })
+        });
+        let images = self.images.iter().flat_map(|(name, image)| {
+            image.platforms.values().flatten().map(move |digest| (*digest, format!("image {name}")))
+        });
+        binaries.chain(images)
+    }
+}
