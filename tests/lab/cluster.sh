@@ -1,0 +1,168 @@
+# Makes nodes into a kubeadm cluster, and removes it.
+# shellcheck shell=bash disable=SC2034  # The other parts read the options of `up`.
+
+TOKEN=abcdef.0123456789abcdef
+IGNORE=--ignore-preflight-errors=SystemVerification,NumCPU,ExternalEtcdVersion
+
+lab_nodes() { [[ ! -f $CLUSTER/nodes ]] || cat "$CLUSTER/nodes"; }
+control_planes() { lab_nodes | sed -n /^cp/p; }
+workers() { lab_nodes | sed -n /^w/p; }
+
+parse_up() {
+  local node
+  LOAD_BALANCER='' UNLIKE_NAMES='' IMAGE_REPOSITORY='' EXTERNAL_ETCD='' DISK_SIZE=''
+  while [[ ${1:-} == -* ]]; do
+    case $1 in
+      --load-balancer) LOAD_BALANCER=1 ;;
+      --unlike-names) UNLIKE_NAMES=1 ;;
+      --external-etcd) EXTERNAL_ETCD=1 ;;
+      --image-repository) IMAGE_REPOSITORY=${2:-}; shift ;;
+      --disk-size) DISK_SIZE=${2:-}; shift ;;
+      *) usage ;;
+    esac
+    shift || usage
+  done
+  [[ ${2:-} == cp1 ]] || usage
+  VERSION=$1 NODES=("${@:2}")
+  for node in "${NODES[@]}"; do
+    [[ $node =~ ^(cp[1-9]|w[1-9][0-9]?)$ ]] || die "'$node' is none of cp1 to cp9 and w1 to w99"
+  done
+  [[ -z $(printf '%s\n' "${NODES[@]}" | sort | uniq -d) ]] || die "a node is named twice"
+  MACHINES=("${NODES[@]}" ${EXTERNAL_ETCD:+etcd1})
+}
+
+# Names and keys, which every node must know of the others before it is made.
+enrol() {
+  local node
+  mkdir -m 700 "$CLUSTER"
+  printf '%s\n' "${NODES[@]}" >"$CLUSTER/nodes"
+  ssh-keygen -q -t ed25519 -N '' -C lab -f "$CLUSTER/id_ed25519"
+  for node in "${MACHINES[@]}"; do
+    mkdir "$CLUSTER/$node"
+    if [[ -n $UNLIKE_NAMES ]]; then echo "node-$(host_number "$node").lab.example"; else echo "$node"; fi >"$CLUSTER/$node/name"
+    ssh-keygen -q -t ed25519 -N '' -C "$node" -f "$CLUSTER/$node/host_key"
+    echo "$(lab_address "$node") $(cat "$CLUSTER/$node/host_key.pub")" >>"$CLUSTER/known_hosts"
+  done
+  [[ -z $EXTERNAL_ETCD ]] || make_etcd_certificates
+}
+
+kubeadm_config() {
+  cat <<E
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+bootstrapTokens: [{token: $TOKEN}]
+certificateKey: "$CERTIFICATE_KEY"
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: cgroupfs
+failSwapOn: false
+imageGCHighThresholdPercent: 100
+evictionHard: {nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%"}
+---
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+conntrack: {maxPerCore: 0}
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v$VERSION
+controlPlaneEndpoint: $ENDPOINT
+networking: {podSubnet: 10.244.0.0/16}
+controllerManager: {extraArgs: [{name: allocate-node-cidrs, value: "false"}]}
+E
+  [[ -z $IMAGE_REPOSITORY ]] || echo "imageRepository: $IMAGE_REPOSITORY"
+  [[ -z $EXTERNAL_ETCD ]] || use_external_etcd
+}
+
+# kubeadm_on NODE ARGUMENT...
+kubeadm_on() {
+  local node=$1 log=$LAB/log/$1.kubeadm.log; shift
+  say "kubeadm $1 on $node"
+  lab_on "$node" kubeadm "$@" --node-name "$(lab_name "$node")" "$IGNORE" </dev/null >"$log" 2>&1 && return
+  tail -20 "$log" >&2
+  die "kubeadm failed on $node: see $log"
+}
+
+join_node() { kubeadm_on "$1" join "$ENDPOINT" --token "$TOKEN" --discovery-token-unsafe-skip-ca-verification "${@:2}"; }
+
+kubectl() { lab_on cp1 kubectl "$@" >/dev/null; }
+
+# kubeadm keeps a customised Corefile but replaces one that equals any past default; the `hosts` block tells the two
+# apart. conda-forge's CoreDNS is 1.8, whose cache plugin has no `disable`.
+customise_coredns() {
+  lab_on cp1 kubectl -n kube-system get configmap coredns -o yaml </dev/null |
+    sed -e '/^ *disable /d' -e "s/^\( *\)ready$/&\n\1hosts {\n\1   $NET.1 hub.lab\n\1   fallthrough\n\1}/" |
+    kubectl replace -f -
+  kubectl -n kube-system delete pod -l k8s-app=kube-dns --wait=false </dev/null
+}
+
+stop_jobs() {
+  local pid
+  for pid in $(jobs -p); do kill "$pid" 2>/dev/null || true; done
+}
+
+lab_up() {
+  local node image pids=()
+  parse_up "$@"
+  lock
+  [[ ! -d $CLUSTER ]] || die "there is a cluster already: run 'lab down' first"
+  [[ ! -e /run/netns/$HUB ]] || die "a lab with another LAB_DIR has a cluster: a machine has room for one"
+  prepare "$VERSION"
+  once "$FETCHED/v$VERSION" fetch_binaries "$VERSION"
+  IMAGES=$(images_of "$FETCHED/v$VERSION/kubeadm" "$VERSION"; echo "$BUSYBOX")
+  for image in $IMAGES; do once "$(pulled "$image")" pull "$image"; done
+
+  # Background jobs do not hear Ctrl-C, and would go on making nodes.
+  trap stop_jobs EXIT
+  say "creating ${MACHINES[*]}"
+  enrol
+  hub_up
+  for node in "${MACHINES[@]}"; do
+    create_node "$node" &
+    pids+=($!)
+  done
+  wait_all "${pids[@]}" || die "a node could not be made"
+
+  ENDPOINT=$(lab_address cp1):6443
+  if [[ -n $LOAD_BALANCER ]]; then
+    ENDPOINT=$NET.1:6443
+    load_balancer_up
+  fi
+  CERTIFICATE_KEY=$(openssl rand -hex 32)
+  kubeadm_config >"$CLUSTER/cp1/rootfs/root/kubeadm.yaml"
+  kubeadm_on cp1 init --config /root/kubeadm.yaml --upload-certs
+  customise_coredns
+
+  pids=()
+  for node in $(workers); do
+    join_node "$node" &
+    pids+=($!)
+  done
+  # etcd takes one new member at a time.
+  for node in $(control_planes | tail -n +2); do
+    join_node "$node" --control-plane --certificate-key "$CERTIFICATE_KEY"
+  done
+  wait_all "${pids[@]}"
+
+  {
+    kubectl wait --for=condition=Ready node --all --timeout=180s
+    kubectl -n kube-system rollout status daemonset/kube-proxy --timeout=180s
+    kubectl -n kube-system rollout status deployment/coredns --timeout=180s
+  } </dev/null
+  say "v$VERSION is up on ${NODES[*]} after $SECONDS s"
+}
+
+lab_down() {
+  local name node
+  lock
+  [[ -d $CLUSTER ]] || return 0
+  daemon_stop haproxy
+  for name in "$CLUSTER"/*/name; do
+    node=$(basename "${name%/name}")
+    lab_crash "$node"
+    unmount_disks "$node"
+  done
+  remove_namespace "$HUB"
+  rm -rf --one-file-system "$CLUSTER"
+}

@@ -1,0 +1,56 @@
+# Settings, and the helpers that every part of the lab uses.
+# shellcheck shell=bash disable=SC2034  # The other parts read these settings.
+
+PATH=$PATH:/usr/sbin:/sbin
+
+LAB=$(realpath -m "${LAB_DIR:-/var/tmp/sealift-lab}")
+CLUSTER=$LAB/cluster # exists from the start of `up` to the end of `down`
+PREFIX=sealift-lab   # of network namespaces and cgroups
+HUB=$PREFIX-hub      # the namespace that holds the bridge
+NET=198.51.100       # exists only inside the lab's namespaces
+
+VERSIONS=${LAB_VERSIONS:-1.32.3 1.33.4 1.34.0 1.34.3}
+FILES_PORT=${LAB_FILES_PORT:-8056}
+LOCAL_BINARIES=http://127.0.0.1:$FILES_PORT/release
+LOCAL_REGISTRY=127.0.0.1:${LAB_REGISTRY_PORT:-5056}
+UPSTREAM_BINARIES=${LAB_UPSTREAM_BINARIES:-https://dl.k8s.io/release}
+UPSTREAM_REGISTRY=${LAB_UPSTREAM_REGISTRY:-https://registry.k8s.io}
+BUSYBOX=registry.k8s.io/busybox:1
+CRANE=$LAB/conda/tools/bin/crane
+
+say() { echo "lab: $*" >&2; }
+die() { say "$@"; exit 1; }
+
+# once TARGET COMMAND...: unless TARGET exists, COMMAND makes it, under the name given as its last argument.
+# TARGET appears only when whole, so an interrupted run leaves nothing that the next would trust.
+once() {
+  local target=$1; shift
+  [[ ! -e $target ]] || return 0
+  rm -rf --one-file-system "$target.part"
+  mkdir -p "$(dirname "$target")"
+  "$@" "$target.part"
+  mv "$target.part" "$target"
+}
+
+# retry SECONDS COMMAND...
+retry() {
+  local deadline=$((SECONDS + $1)); shift
+  until "$@" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || return 1
+    sleep 0.3
+  done
+}
+
+# wait_all PID...: waits for every one, and fails if any did.
+wait_all() {
+  local pid status=0
+  for pid; do wait "$pid" || status=1; done
+  return $status
+}
+
+# lock: one `prepare`, `up` or `down` at a time. Whatever outlives the command must close descriptor 9.
+lock() {
+  mkdir -p "$LAB"/{log,run,media}
+  exec 9>"$LAB/lock"
+  flock -n 9 || { say "waiting for another lab command"; flock 9; }
+}

@@ -1,0 +1,120 @@
+# Plays dl.k8s.io and registry.k8s.io where they cannot be reached, from conda-forge's builds of Kubernetes.
+# shellcheck shell=bash
+
+CONDA=$LAB/conda
+
+# conda_install NAME PACKAGE...: an environment cannot be renamed, so a mark says that it is whole.
+conda_install() {
+  local prefix=$CONDA/$1; shift
+  [[ ! -e $prefix/.whole ]] || return 0
+  command -v micromamba >/dev/null || die "Kubernetes is to come from conda-forge, which needs micromamba on PATH." \
+    "Get it as https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html describes."
+  rm -rf "$prefix"
+  micromamba create -q -y -p "$prefix" -c conda-forge "$@" >/dev/null
+  touch "$prefix/.whole"
+}
+
+# ---- Layers: each function fills the folder that is its last argument. ----
+
+base_files() {
+  local tool suffix
+  debian extract base-files,libc6,dash,iptables,conntrack "$1"
+  for tool in iptables ip6tables; do
+    for suffix in "" -save -restore; do ln -sf xtables-nft-multi "$1/usr/sbin/$tool$suffix"; done
+  done
+  rm -rf "${1:?}"/{usr/share,var/cache,var/lib/apt,dev/*}
+}
+
+program_files() { install -D -t "$2/usr/local/bin" "$1"; }
+
+pause_files() { gcc -Os -s -static -o "$1/pause" "$HERE/stand-ins/pause.c"; }
+
+etcd_files() {
+  install -D -t "$1/usr/local/bin" "$LAB"/rootfs/usr/bin/etcd{ctl,utl} "$HERE/stand-ins/etcd"
+  install "$LAB/rootfs/usr/bin/etcd" "$1/usr/local/bin/etcd-3.5"
+}
+
+arm64_files() { echo "This image only fills a place in an index." >"$1/stand-in"; }
+
+# pack COMMAND... FILE: a reproducible tar of what COMMAND puts in a folder.
+pack() {
+  local file=${*: -1} dir=$CONDA/scratch
+  rm -rf --one-file-system "$dir"
+  mkdir "$dir"
+  "${@:1:$#-1}" "$dir"
+  tar -C "$dir" --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -cf "$file" .
+  rm -rf --one-file-system "$dir"
+}
+
+layer() { once "$CONDA/layers/$1.tar" pack "${@:2}"; }
+
+# ---- Images ----
+
+crane() { "$CRANE" "$@" >>"$LAB/log/crane.log" 2>&1 || die "crane $1 failed: see $LAB/log/crane.log"; }
+
+# push_platform TARGET ARCH ENTRYPOINT LAYER...: crane gzips with Go, as upstream's builds do.
+# The label gives each tag a digest of its own, even where one stand-in serves for several.
+push_platform() {
+  local target=$1 arch=$2 entrypoint=$3 name flags=(); shift 3
+  for name; do flags+=(-f "$CONDA/layers/$name.tar"); done
+  crane append "${flags[@]}" -t "$target"
+  crane mutate "$target" --set-platform "linux/$arch" --entrypoint "$entrypoint" \
+    -e PATH=/usr/local/bin:/usr/sbin:/usr/bin --label "version=${target##*:}" -t "$target"
+}
+
+# push IMAGE ENTRYPOINT LAYER...: as upstream has it, a Docker manifest list over NAME-ARCH:TAG.
+push() {
+  local target=$LOCAL_REGISTRY/${1#*/}; shift
+  local amd64=${target%:*}-amd64:${target##*:} arm64=${target%:*}-arm64:${target##*:}
+  "$CRANE" digest "$target" >/dev/null 2>&1 && return
+  push_platform "$amd64" amd64 "$@"
+  push_platform "$arm64" arm64 "$1" arm64
+  # The real platform comes last, which catches a client that takes the first entry.
+  crane index append --docker-empty-base -m "$arm64" -m "$amd64" -t "$target"
+}
+
+# release VERSION DIR: pushes the version's images, and lays out its binaries as dl.k8s.io does.
+release() {
+  local version=$1 out=$2/bin/linux/amd64 bin=$CONDA/v$1/bin name image images
+  say "publishing v$version"
+  conda_install "v$version" "kubernetes-server=$version" "kubernetes-client=$version"
+  images=$(images_of "$bin/kubeadm" "$version")
+  for image in $images; do
+    name=$(basename "${image%:*}")
+    case $name in
+      pause) push "$image" /pause pause ;;
+      coredns) push "$image" coredns coredns ;;
+      etcd) push "$image" etcd base etcd ;;
+      *)
+        layer "$name-$version" program_files "$bin/$name"
+        push "$image" "$name" base "$name-$version"
+        rm "$CONDA/layers/$name-$version.tar"
+        ;;
+    esac
+  done
+  mkdir -p "$out"
+  for name in kubeadm kubelet kubectl; do
+    ln -L "$bin/$name" "$out/"
+    sha256sum <"$out/$name" | cut -d' ' -f1 | tr -d '\n' >"$out/$name.sha256"
+  done
+}
+
+conda_publish() {
+  local version releases=$CONDA/files/release
+  need docker-registry python3 gcc /usr/include/stdio.h=libc6-dev
+  serve
+  conda_install tools coredns crane
+  layer base base_files
+  layer pause pause_files
+  layer etcd etcd_files
+  layer arm64 arm64_files
+  layer coredns program_files "$CONDA/tools/bin/coredns"
+  layer busybox program_files "$LAB/rootfs/usr/bin/busybox"
+  push "$BUSYBOX" busybox busybox
+  for version; do once "$releases/v$version" release "$version"; done
+  # In rising order, so that the newest patch of each minor is the one that stays.
+  find "$releases" -maxdepth 1 -name 'v*[0-9]' -printf '%P\n' | sort -V | while read -r version; do
+    version=${version#v}
+    printf v%s "$version" >"$releases/stable-${version%.*}.txt"
+  done
+}
