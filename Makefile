@@ -1,0 +1,32 @@
+# The targets that start a cluster share one lab, so nothing here runs side by side.
+.NOTPARALLEL:
+.PHONY: build lint test demo scenarios setup
+
+SHELL_FILES := .ci/run $(wildcard tools/* tests/lab/*.sh tests/cluster/*) tests/lab/lab tests/lab/stand-ins/etcd
+SCENARIOS := $(filter-out %/lib.sh %/upgrade.sh,$(wildcard tests/cluster/*.sh))
+
+# `sealift build` finds the installer beside its own executable. The installer is static, to run on any node.
+build:
+	cargo build --release --locked -p sealift
+	cargo rustc --release --locked -p sealift-node --bin sealift-node -- -C target-feature=+crt-static
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	shellcheck -x $(SHELL_FILES)
+
+test: setup lint
+	cargo test --workspace --locked
+	$(MAKE) build
+	tools/as-root --or-skip tests/cluster/upgrade.sh
+
+demo: setup build
+	tools/as-root tests/cluster/demo
+
+scenarios: setup build
+	@test -n "$(SCENARIOS)" || { echo "tests/cluster has no scenario but upgrade.sh, which 'make test' runs" >&2; exit 1; }
+	@failed=; for scenario in $(SCENARIOS); do tools/as-root $$scenario || failed="$$failed $$scenario"; done; \
+	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
+
+setup:
+	tools/setup
