@@ -13,7 +13,7 @@ BUSYBOX=registry.k8s.io/busybox:1
 # Where the lab is not a real machine: its kernel is the host's, and its etcd may be a stand-in.
 LAB_FLAGS=(--ignore-preflight-errors "SystemVerification,NumCPU" --skip-check etcd-version)
 
-PASSED=0 FAILED=0 WORK='' OWNS_CLUSTER='' SAMPLER=''
+PASSED=0 FAILED=0 WORK='' REUSED='' SAMPLER=''
 declare -A INSTALLERS=()
 
 # ---- Reporting ----
@@ -76,18 +76,19 @@ on() { lab on "$@" </dev/null; }
 kubectl() { on cp1 kubectl "$@"; }
 
 clean_up() {
-  local status=$? pid
+  local status=$? node pid
   set +e
   trap '' INT TERM HUP PIPE
   # An end that no check accounts for is a failure too.
   ((status == 0)) || FAILED=$((FAILED + 1))
+  for node in "${!INSTALLERS[@]}"; do stop_installer "$node" 2>/dev/null; done
   for pid in $(jobs -p); do kill "$pid" 2>/dev/null; done
-  if ((FAILED)) && [[ -n $OWNS_CLUSTER ]]; then save_journals; fi
-  if ((FAILED)) && [[ -n ${LAB_KEEP:-} ]]; then
-    echo "The cluster is kept. To remove it: tests/lab/lab stop"
-  elif [[ -n $OWNS_CLUSTER ]]; then
+  if ((FAILED)) && [[ -n $WORK ]]; then save_journals; fi
+  if [[ -n $REUSED ]] || [[ $FAILED != 0 && -n ${LAB_KEEP:-} ]]; then
+    echo "The lab is left as it is. To remove it: tests/lab/lab stop"
+  else
     lab stop || FAILED=$((FAILED + 1))
-    rm -rf "$WORK"/{cache*,extracted,*.sealift} "${LAB_MEDIA:?}"/{prod.sealift,release.pub}
+    [[ -z $WORK ]] || rm -rf "$WORK"/{cache-*,extracted,*.sealift} "$LAB_MEDIA"/{prod.sealift,release.pub}
   fi
   ((FAILED == 0)) || [[ -z $WORK ]] || echo "Logs are in $WORK"
   printf '\n%d passed, %d failed\n' $PASSED $FAILED
@@ -103,6 +104,8 @@ save_journals() {
 begin() {
   local settings
   [[ -x $SEALIFT && -x $SEALIFT-node ]] || die "$SEALIFT or $SEALIFT-node is missing: run 'make build'"
+  REUSED=$(lab nodes)
+  [[ -z $REUSED || -n ${LAB_REUSE:-} ]] || die "the lab has a cluster already: run 'tests/lab/lab down', or set LAB_REUSE=1"
   trap clean_up EXIT
   trap 'exit 130' INT TERM HUP
   step "Preparing the lab"
@@ -116,12 +119,10 @@ begin() {
 
 # cluster_up ARGUMENT...: those of `lab up`. A cluster that was there before is never removed.
 cluster_up() {
-  if [[ -n $(lab nodes) ]]; then
-    [[ -n ${LAB_REUSE:-} ]] || die "the lab has a cluster already: run 'tests/lab/lab down', or set LAB_REUSE=1"
+  if [[ -n $REUSED ]]; then
     step "Reusing the running cluster"
   else
     step "Starting a cluster with no route out: $*"
-    OWNS_CLUSTER=1
     lab up "$@"
   fi
 }
@@ -201,9 +202,14 @@ start_installer() {
   [[ ! -f $WORK/$node.log ]] || mv --backup=numbered "$WORK/$node.log" "$WORK/$node.earlier.log"
   rm -f "$WORK/$node.status"
   : >"$WORK/$node.log"
-  on "$node" env -u KUBECONFIG timeout --kill-after=10 "${INSTALLER_TIMEOUT:-1800}" sealift-node "$@" >>"$WORK/$node.log" 2>&1 &
+  # shellcheck disable=SC2016  # The node's shell expands these.
+  on "$node" sh -c 'echo $$ >/run/lab-installer.pid; unset KUBECONFIG; exec "$@"' sh \
+    timeout --kill-after=10 "${INSTALLER_TIMEOUT:-1800}" sealift-node "$@" >>"$WORK/$node.log" 2>&1 &
   INSTALLERS[$node]=$!
 }
+
+# shellcheck disable=SC2016  # The node's shell expands this.
+stop_installer() { on "$1" sh -c 'kill "$(cat /run/lab-installer.pid)"'; }
 
 # start_upgrade NODE [FLAG...]
 start_upgrade() { start_installer "$1" upgrade $BUNDLE --yes "${LAB_FLAGS[@]}" "${@:2}"; }

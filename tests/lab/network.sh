@@ -54,9 +54,7 @@ load_balancer_up() {
 global
   maxconn 1000
   nbthread 1
-  log stderr format short daemon notice
 defaults
-  log global
   mode tcp
   retries 3
   option redispatch 1
