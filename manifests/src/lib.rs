@@ -24,10 +24,16 @@ macro_rules! serde_as_text {
 }
 
 pub mod digest;
+mod document;
 pub mod error;
 pub mod image;
+pub mod lock;
+pub mod kubeadm;
 pub mod manifest;
+pub mod node_name;
 pub mod platform;
+pub mod sources;
+pub mod spec;
 pub mod text;
 pub mod version;
 
@@ -35,5 +41,6 @@ pub use digest::{Digest, Hasher};
 pub use error::{Error, ErrorKind, IoContext, Result};
 pub use image::ImageRef;
 pub use manifest::Manifest;
+pub use node_name::NodeName;
 pub use platform::Platform;
 pub use version::{Minor, Version};

@@ -1,0 +1,48 @@
+//! Errors in the YAML files that users edit: each names its line and shows it, and never a password.
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::UserMessageFormatter;
+
+use crate::{Error, Result, text};
+
+/// The text of one file.
+pub(crate) struct Document(String);
+
+impl Document {
+    pub(crate) fn new(bytes: &[u8]) -> Result<Self> {
+        text::decode(bytes).map(Self)
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        use serde_saphyr::MessageFormatter;
+        serde_saphyr::from_str(&self.0).map_err(|cause| {
+            let line = cause.location().map_or(1, |location| location.line());
+            self.error(line, &UserMessageFormatter.format_message(cause.without_snippet()))
+        })
+    }
+
+    pub(crate) fn error(&self, line: u64, cause: &str) -> Error {
+        let source = self.0.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
+        let source: String = hide_passwords(source).chars().take(200).collect();
+        let shown = if source.trim().is_empty() {
+            String::new()
+        } else {
+            format!("\n{line:>5} | {source}")
+        };
+        Error::usage(format!("line {line}: {}{shown}", hide_passwords(cause)))
+    }
+}
+
+/// Blanks whatever precedes an `@`, from a URL's scheme or else from the start of the word.
+fn hide_passwords(text: &str) -> String {
+    let mut signs =
+        text.match_indices('@').map(|(at, _)| at).filter(|&at| !text[at..].starts_with("@sha"));
+    let Some(first) = signs.next() else { return text.to_owned() };
+    let last = signs.next_back().unwrap_or(first);
+    let before = &text[..first];
+    let start = match before.find("://") {
+        Some(scheme) => scheme + 3,
+        None => before.rfind(' ').map_or(0, |space| space + 1),
+    };
+    format!("{}***{}", &text[..start], &text[last..])
+}

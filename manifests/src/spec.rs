@@ -1,0 +1,230 @@
+//! `sealift.yaml`: what the user wants in a bundle.
+
+use std::{collections::BTreeSet, fmt, str::FromStr};
+
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use crate::{
+    Error, ImageRef, Minor, Platform, Result, Version, document::Document, sources::Sources,
+};
+
+/// The size over which a file is not taken for a spec.
+pub const MAX_SIZE: u64 = 1 << 20;
+
+const API_VERSION: &str = "sealift.dev/v1";
+const KIND: &str = "Bundle";
+/// Years' worth of releases. More is a slip of the finger, and would fetch gigabytes.
+const MAX_HOPS: u32 = 20;
+
+/// A valid spec.
+#[derive(Debug, Clone)]
+pub struct Spec {
+    /// The bundle's name.
+    pub name: String,
+    /// The user's own version of the bundle.
+    pub version: String,
+    /// The oldest cluster served.
+    pub from: Option<Release>,
+    /// The target.
+    pub to: Release,
+    /// Never empty.
+    pub platforms: BTreeSet<Platform>,
+    /// Images beside those that kubeadm asks for.
+    pub images: BTreeSet<ImageRef>,
+    /// Where to fetch from.
+    pub sources: Sources,
+}
+
+/// A Kubernetes version as the spec gives it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    /// `1.34.3`.
+    Exact(Version),
+    /// `1.34`. As a hop, this is the newest patch at the time of locking.
+    Series(Minor),
+}
+
+serde_as_text!(Release);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct File {
+    api_version: Spanned<String>,
+    kind: Spanned<String>,
+    name: Spanned<String>,
+    version: Spanned<String>,
+    kubernetes: Kubernetes,
+    platforms: Option<Spanned<Vec<Platform>>>,
+    images: Option<Vec<ImageRef>>,
+    sources: Option<Sources>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Kubernetes {
+    from: Option<Release>,
+    to: Spanned<Release>,
+}
+
+impl Spec {
+    /// Parses and validates a spec. An error names the line.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let document = Document::new(bytes)?;
+        let file: File = document.parse()?;
+        for (key, found, expected) in
+            [("apiVersion", &file.api_version, API_VERSION), ("kind", &file.kind, KIND)]
+        {
+            if found.value != expected {
+                return Err(
+                    document.error(found.referenced.line(), &format!("{key} must be {expected}"))
+                );
+            }
+        }
+        for (key, found) in [("name", &file.name), ("version", &file.version)] {
+            if !is_label(&found.value) {
+                let cause = format!(
+                    "{key} must be 1 to 63 letters, digits, '.', '_', '+' and '-', and begin with a letter or digit"
+                );
+                return Err(document.error(found.referenced.line(), &cause));
+            }
+        }
+        let Kubernetes { from, to } = file.kubernetes;
+        if let Some(cause) = from.and_then(|from| unreachable(from, to.value)) {
+            return Err(document.error(to.referenced.line(), &cause));
+        }
+        let platforms = match file.platforms {
+            Some(list) if list.value.is_empty() => {
+                return Err(
+                    document.error(list.referenced.line(), "platforms must name at least one")
+                );
+            }
+            Some(list) => list.value.into_iter().collect(),
+            None => [Platform::Amd64].into(),
+        };
+        Ok(Self {
+            name: file.name.value,
+            version: file.version.value,
+            from,
+            to: to.value,
+            platforms,
+            images: file.images.into_iter().flatten().collect(),
+            sources: file.sources.unwrap_or_default(),
+        })
+    }
+
+    /// Each minor after `from`, oldest first, ending with `to`.
+    pub fn hops(&self) -> Vec<Release> {
+        let last = self.to.series();
+        let first = self.from.map_or(last, |from| from.series().next());
+        let between =
+            (first.minor..last.minor).map(|minor| Release::Series(Minor { minor, ..last }));
+        between.chain([self.to]).collect()
+    }
+
+    /// Whether a hop to `version` would take the oldest cluster served backwards.
+    pub fn is_downgrade(&self, version: Version) -> bool {
+        matches!(self.from, Some(Release::Exact(from)) if version < from)
+    }
+}
+
+/// Names and versions end up in paths and in Kubernetes objects.
+fn is_label(text: &str) -> bool {
+    text.len() <= 63
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c))
+}
+
+fn unreachable(from: Release, to: Release) -> Option<String> {
+    let backwards = match (from, to) {
+        (Release::Exact(from), Release::Exact(to)) => to < from,
+        _ => to.series() < from.series(),
+    };
+    if backwards {
+        Some(format!("to ({to}) is older than from ({from}), and Kubernetes cannot be downgraded"))
+    } else if from.series().major != to.series().major
+        || to.series().minor - from.series().minor > MAX_HOPS
+    {
+        Some(format!("to ({to}) is more than {MAX_HOPS} minors after from ({from})"))
+    } else {
+        None
+    }
+}
+
+impl Release {
+    /// The minor that it belongs to.
+    pub fn series(self) -> Minor {
+        match self {
+            Self::Exact(version) => version.series(),
+            Self::Series(minor) => minor,
+        }
+    }
+}
+
+impl FromStr for Release {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let release = text.parse().map(Self::Exact).or_else(|_| text.parse().map(Self::Series));
+        release.map_err(|_| Error::usage(format!("{text:?} is not a version like 1.34.3 or 1.34")))
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(version) => version.fmt(f),
+            Self::Series(minor) => minor.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(rest: &str) -> Spec {
+        let head = "apiVersion: sealift.dev/v1\nkind: Bundle\nname: prod\nversion: 1.10\n";
+        Spec::parse(format!("{head}{rest}").as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn each_minor_after_from_is_a_hop() {
+        for (range, hops) in [
+            ("{from: 1.32.3, to: 1.34.3}", "1.33, v1.34.3"),
+            ("{from: v1.28, to: 1.30}", "1.29, 1.30"),
+            ("{from: 1.34.0, to: v1.34}", "1.34"),
+            ("{from: 1.34.3, to: 1.34.3}", "v1.34.3"),
+            ("{to: 1.30}", "1.30"),
+        ] {
+            assert_eq!(crate::text::list(spec(&format!("kubernetes: {range}")).hops()), hops);
+        }
+    }
+
+    #[test]
+    fn a_version_that_looks_like_a_number_keeps_its_digits() {
+        assert_eq!(spec("kubernetes: {to: 1.34}").version, "1.10");
+    }
+
+    #[test]
+    fn keys_left_empty_have_their_defaults() {
+        let spec =
+            spec("kubernetes:\n  from:\n  to: 1.34\nplatforms:\nimages:\nsources:\n  mirrors:\n");
+        assert_eq!(
+            (spec.from, spec.platforms, spec.images.len()),
+            (None, [Platform::Amd64].into(), 0)
+        );
+        assert_eq!(spec.sources.binaries().to_string(), "https://dl.k8s.io/release");
+    }
+
+    #[test]
+    fn a_mirror_serves_only_its_own_registry() {
+        let spec = spec(
+            "kubernetes: {to: 1.34}\nsources: {mirrors: {index.docker.io: 'me:pw@[::1]:5000/hub/'}}",
+        );
+        let origin = |image: &str| spec.sources.registry(&image.parse().unwrap());
+        assert_eq!(origin("nginx").to_string(), "https://[::1]:5000/hub");
+        assert_eq!(origin("nginx").login(), Some(("me", "pw")));
+        assert_eq!(origin("quay.io/a/b").to_string(), "https://quay.io");
+    }
+}
