@@ -1,0 +1,85 @@
+//! From a lock to a bundle's manifest, with all that it names in the cache.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use sealift_manifests::lock::Lock;
+use sealift_manifests::manifest::{Blob, FORMAT, Hop, Stored};
+use sealift_manifests::spec::Spec;
+use sealift_manifests::{Digest, ImageRef, Manifest, Platform, Result};
+
+use crate::fetcher::Fetcher;
+use crate::sources::images::Registries;
+use crate::sources::kubernetes::{ReleaseFile, Releases};
+use crate::{encode, jobs};
+
+/// Where one blob comes from.
+enum Origin<'a> {
+    Release(ReleaseFile),
+    Image { name: &'a ImageRef, size: u64 },
+}
+
+/// Fetches what `lock` pins and describes it. The result depends on no source, cache or clock.
+pub fn assemble(
+    fetcher: &Fetcher,
+    spec: &Spec,
+    lock: &Lock,
+    installers: BTreeMap<Platform, Stored>,
+) -> Result<Manifest> {
+    let releases = Releases::new(fetcher, spec.sources.binaries());
+    let registries = Registries::new(fetcher, &spec.sources, lock.images.keys());
+    let selections = jobs::run(&Vec::from_iter(&lock.images), |&(name, &digest)| {
+        Ok((name, registries.of(name).select(digest, &spec.platforms)?))
+    })?;
+
+    let mut origins = BTreeMap::<Digest, Origin>::new();
+    for (name, selection) in &selections {
+        origins.extend(
+            selection.blobs.iter().map(|(&digest, &size)| (digest, Origin::Image { name, size })),
+        );
+    }
+    for hop in &lock.hops {
+        for (&platform, binaries) in &hop.binaries {
+            for (&binary, &digest) in binaries {
+                origins.insert(
+                    digest,
+                    Origin::Release(ReleaseFile::binary(hop.version, platform, binary)),
+                );
+            }
+        }
+    }
+    // The longest jobs go first, so that none of them runs alone at the end.
+    let mut origins = Vec::from_iter(origins);
+    origins.sort_by_key(|(_, origin)| match origin {
+        Origin::Release(_) => Reverse(u64::MAX),
+        Origin::Image { size, .. } => Reverse(*size),
+    });
+    let blobs = jobs::run(&origins, |&(digest, ref origin)| {
+        let blob = match *origin {
+            Origin::Release(ref file) => {
+                encode::zstd(&fetcher.cache, digest, || releases.fetch(file, digest))?
+            }
+            Origin::Image { name, size } => {
+                Blob::raw(registries.of(name).fetch(Stored { digest, size })?)
+            }
+        };
+        Ok((digest, blob))
+    })?;
+
+    let hops = lock.hops.iter().cloned();
+    Ok(Manifest {
+        format: FORMAT,
+        name: spec.name.clone(),
+        version: spec.version.clone(),
+        installers,
+        hops: hops
+            .map(|hop| Hop { version: hop.version, binaries: hop.binaries, images: hop.images })
+            .collect(),
+        extra_images: spec.images.clone(),
+        images: selections
+            .into_iter()
+            .map(|(name, selection)| (name.clone(), selection.image))
+            .collect(),
+        blobs: blobs.into_iter().collect(),
+    })
+}

@@ -1,0 +1,114 @@
+//! The cache: files named by their digest.
+//!
+//! Nothing in it is believed. Each run hashes an entry before using it, so entries need no fsync, and
+//! a damaged one is only a missing one. An entry appears by rename, so builds may share a cache.
+
+use std::collections::HashMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use sealift_bundle::durable;
+use sealift_manifests::manifest::Stored;
+use sealift_manifests::{Digest, Hasher, IoContext, Result};
+
+/// One cache folder.
+pub struct Cache {
+    root: PathBuf,
+    checked: Mutex<HashMap<Digest, Stored>>,
+}
+
+/// The sole right to make one entry, among all threads and processes, until it is dropped.
+pub struct Claim {
+    /// Where to put the entry together. What an interrupted run left is still there.
+    pub scratch: PathBuf,
+    _lock: File,
+}
+
+impl Cache {
+    /// The cache in `root`, which is made when it is first written to.
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, checked: Mutex::default() }
+    }
+
+    /// Where the entry for `digest` is, or would be.
+    pub fn path(&self, digest: Digest) -> PathBuf {
+        self.root.join("blobs/sha256").join(digest.hex())
+    }
+
+    /// Where a note about `digest` is kept, among those of one `kind`.
+    pub fn note(&self, kind: &str, digest: Digest) -> PathBuf {
+        self.root.join(kind).join(digest.hex())
+    }
+
+    /// The entry for `digest`, if it is there and intact.
+    pub fn get(&self, digest: Digest) -> Option<Stored> {
+        let known = self.checked().get(&digest).copied();
+        known.or_else(|| {
+            let stored = measure(&self.path(digest)).ok().filter(|found| found.digest == digest)?;
+            self.checked().insert(digest, stored);
+            Some(stored)
+        })
+    }
+
+    /// Adds a small entry.
+    pub fn put(&self, bytes: &[u8]) -> Result<Stored> {
+        let stored = Stored::of(bytes);
+        if self.get(stored.digest).is_none() {
+            let claim = self.claim(stored.digest, || {})?;
+            fs::write(&claim.scratch, bytes).at("write", &claim.scratch)?;
+            self.commit(&claim, stored)?;
+        }
+        Ok(stored)
+    }
+
+    /// Claims the work on `digest`. If somebody else is at it, calls `waiting` and waits.
+    pub fn claim(&self, digest: Digest, waiting: impl FnOnce()) -> Result<Claim> {
+        let folder = self.root.join("partial");
+        durable::create_dir(&folder)
+            .map_err(|error| error.hint("name a folder that you may write to with --cache"))?;
+        // A file of its own, never removed: a lock on one that is renamed would exclude nobody.
+        let path = folder.join(format!("{}.lock", digest.hex()));
+        let lock = File::create(&path).at("create", &path)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                waiting();
+                lock.lock().at("lock", &path)?;
+            }
+            Err(TryLockError::Error(cause)) => {
+                return Err(cause)
+                    .at("lock", &path)
+                    .map_err(|error| error.hint("name a folder on a local disk with --cache"));
+            }
+        }
+        Ok(Claim { scratch: folder.join(digest.hex()), _lock: lock })
+    }
+
+    /// Turns a claim's scratch file, which the caller has hashed, into an entry.
+    pub fn commit(&self, claim: &Claim, stored: Stored) -> Result<()> {
+        let path = self.path(stored.digest);
+        durable::create_dir(&self.root.join("blobs/sha256"))?;
+        fs::rename(&claim.scratch, &path).at("write", &path)?;
+        self.checked().insert(stored.digest, stored);
+        Ok(())
+    }
+
+    fn checked(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, Stored>> {
+        self.checked.lock().expect("no thread panics with the lock")
+    }
+}
+
+/// The digest and size of a file.
+pub fn measure(path: &Path) -> io::Result<Stored> {
+    let hasher = hash(File::open(path)?)?;
+    Ok(Stored { size: hasher.size(), digest: hasher.finish() })
+}
+
+/// Hashes all of `from`, and leaves the hash open for more.
+pub fn hash(from: impl Read) -> io::Result<Hasher> {
+    let mut hasher = Hasher::default();
+    io::copy(&mut BufReader::with_capacity(256 << 10, from), &mut hasher)?;
+    Ok(hasher)
+}

@@ -1,0 +1,150 @@
+//! `sealift build`.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use sealift_bundle::cli::{Output, read_small};
+use sealift_manifests::lock::Lock;
+use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
+use sealift_signing::SigningKey;
+use serde::Serialize;
+
+use super::options::{FetchOptions, SpecOption};
+use crate::assemble::assemble;
+use crate::fetcher::Fetcher;
+use crate::installers;
+use crate::project::Project;
+use crate::resolve::resolve;
+
+const MAX_KEY_SIZE: u64 = 64 << 10;
+
+/// The arguments.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    spec: SpecOption,
+    /// The private key to sign with
+    #[arg(long)]
+    key: PathBuf,
+    /// Where to write the bundle
+    #[arg(short, long, value_name = "FILE")]
+    out: PathBuf,
+    /// Fail if sealift.lock is missing or does not match the spec, instead of updating it
+    #[arg(long)]
+    locked: bool,
+    /// A static sealift-node to carry, once for each platform [default: the one beside sealift]
+    #[arg(long, value_name = "FILE")]
+    installer: Vec<PathBuf>,
+    #[command(flatten)]
+    fetch: FetchOptions,
+}
+
+#[derive(Serialize)]
+struct Report {
+    file: String,
+    size: u64,
+    name: String,
+    version: String,
+    /// Of the manifest.
+    digest: Digest,
+    signer: String,
+    platforms: Vec<Platform>,
+    hops: Vec<Version>,
+    images: usize,
+}
+
+impl Args {
+    /// Checks all that is on this machine, then fetches, then writes.
+    pub fn run(self, output: Output) -> Result<()> {
+        let project = Project::load(&self.spec.path)?;
+        let key = SigningKey::parse(&read_small(&self.key, MAX_KEY_SIZE)?)
+            .map_err(|error| error.about(self.key.display()))?;
+        let installers =
+            installers::find(&project.spec.platforms, &self.installer, &own_folder()?)?;
+        let inputs = [&self.spec.path, &project.lock_path, &self.key];
+        check_destination(
+            &self.out,
+            inputs.into_iter().chain(installers.values().map(|installer| &installer.path)),
+        )?;
+
+        let fetcher = self.fetch.fetcher()?;
+        let lock = current_lock(&fetcher, &project, self.locked)?;
+        let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
+        let manifest = assemble(&fetcher, &project.spec, &lock, carried.collect())?;
+
+        fetcher.progress.line(format_args!("Writing {}", self.out.display()));
+        sealift_bundle::write(&self.out, &manifest, &key, |digest| {
+            let installer = installers.values().find(|installer| installer.stored.digest == digest);
+            let path = installer
+                .map_or_else(|| fetcher.cache.path(digest), |installer| installer.path.clone());
+            File::open(&path).at("read", &path)
+        })?;
+        output.print(&Report {
+            file: self.out.display().to_string(),
+            size: fs::metadata(&self.out).at("read", &self.out)?.len(),
+            digest: Digest::of(manifest.to_bytes()),
+            signer: key.public().fingerprint(),
+            platforms: manifest.platforms().collect(),
+            hops: manifest.hops.iter().map(|hop| hop.version).collect(),
+            images: manifest.images.len(),
+            name: manifest.name,
+            version: manifest.version,
+        })
+    }
+}
+
+/// The lock that matches the spec, made or updated first if that is needed and allowed.
+fn current_lock(fetcher: &Fetcher, project: &Project, locked: bool) -> Result<Lock> {
+    let path = project.lock_path.display();
+    let previous = project.read_lock()?;
+    let problem = match &previous {
+        None => format!("{path} does not exist"),
+        Some(lock) => match &lock.differences(&project.spec)[..] {
+            [] => return Ok(lock.clone()),
+            differences => {
+                format!("{path} does not match the spec:\n  {}", differences.join("\n  "))
+            }
+        },
+    };
+    if locked {
+        return Err(Error::usage(problem)
+            .hint("build once without --locked, which keeps the pins that still apply, or run `sealift lock`; then commit the lock"));
+    }
+    fetcher.progress.line(format_args!("Locking, because {problem}"));
+    let lock = resolve(fetcher, &project.spec, previous.as_ref())?;
+    project.write_lock(&lock)?;
+    Ok(lock)
+}
+
+/// The bundle takes its place by a rename, which would destroy a device or one of the build's own inputs.
+fn check_destination<'a>(out: &Path, mut inputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let Ok(real) = out.canonicalize() else { return Ok(()) };
+    let cause = if !real.is_file() {
+        "is not a regular file"
+    } else if inputs.any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
+        "is an input of this build"
+    } else {
+        return Ok(());
+    };
+    Err(Error::usage(format!("cannot write the bundle to {}, which {cause}", out.display()))
+        .hint("give -o a file name, such as bundle.tar"))
+}
+
+fn own_folder() -> Result<PathBuf> {
+    let mut path =
+        env::current_exe().and_then(fs::canonicalize).at("find", "the running sealift")?;
+    path.pop();
+    Ok(path)
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Built       {} ({})", self.file, text::size(self.size))?;
+        writeln!(f, "Bundle      {} {}, with {} images", self.name, self.version, self.images)?;
+        writeln!(f, "Manifest    {}", self.digest)?;
+        writeln!(f, "Signed by   {}", self.signer)?;
+        writeln!(f, "Platforms   {}", text::list(&self.platforms))?;
+        writeln!(f, "Kubernetes  {}", text::list(&self.hops))
+    }
+}

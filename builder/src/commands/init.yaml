@@ -1,0 +1,27 @@
+# What goes into the bundle. `sealift lock` pins it, and `sealift build` fetches and signs it.
+apiVersion: sealift.dev/v1
+kind: Bundle
+
+name: prod
+# Your own version of this bundle. It must rise from one bundle of this name to the next.
+version: 1.0.0
+
+kubernetes:
+  # The oldest cluster to serve, as `kubectl version` shows it. Each later minor becomes a hop.
+  # Without it, the bundle has the one hop to the target.
+  from: 1.33
+  # The target: a release such as 1.34.3, or a minor for its newest patch.
+  to: 1.34
+
+# The nodes' platforms: linux/amd64, linux/arm64, linux/ppc64le, linux/s390x.
+platforms: [linux/amd64]
+
+# Images for every node, by tag or digest. Those that kubeadm needs are added by themselves.
+images:
+#  - registry.k8s.io/metrics-server/metrics-server:v0.8.0
+
+# Where to fetch from instead of upstream. Artifacts keep their upstream names.
+sources:
+#  binaries: https://files.example.com/kubernetes/release
+#  mirrors:
+#    registry.k8s.io: https://harbor.example.com/k8s

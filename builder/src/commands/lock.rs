@@ -1,0 +1,51 @@
+//! `sealift lock`.
+
+use std::fmt;
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::lock::Lock;
+use sealift_manifests::{Result, text};
+use serde::Serialize;
+
+use super::options::{FetchOptions, SpecOption};
+use crate::project::Project;
+use crate::resolve::resolve;
+
+/// The arguments.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    spec: SpecOption,
+    #[command(flatten)]
+    fetch: FetchOptions,
+}
+
+#[derive(Serialize)]
+struct Report {
+    file: String,
+    changed: bool,
+    #[serde(flatten)]
+    lock: Lock,
+}
+
+impl Args {
+    /// Resolves everything anew. The file is touched only if a pin moved.
+    pub fn run(self, output: Output) -> Result<()> {
+        let project = Project::load(&self.spec.path)?;
+        let lock = resolve(&self.fetch.fetcher()?, &project.spec, None)?;
+        // A lock that cannot be read, as after a merge conflict, is replaced like any other.
+        let changed = project.read_lock().ok().flatten().as_ref() != Some(&lock);
+        if changed {
+            project.write_lock(&lock)?;
+        }
+        output.print(&Report { file: project.lock_path.display().to_string(), changed, lock })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.changed { "now pins" } else { "is unchanged, and pins" };
+        let hops = text::list(self.lock.hops.iter().map(|hop| hop.version));
+        writeln!(f, "{} {state} Kubernetes {hops} and {} images", self.file, self.lock.images.len())
+    }
+}

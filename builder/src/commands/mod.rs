@@ -1,0 +1,52 @@
+//! The command line, with a file for each subcommand.
+
+mod build;
+mod init;
+mod keygen;
+mod lock;
+mod new_file;
+mod options;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use sealift_bundle::cli::{BundleCommand, Output};
+
+/// Builds one signed bundle that upgrades an air-gapped kubeadm cluster
+#[derive(clap::Parser)]
+#[command(name = "sealift", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The form of the result on stdout
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Output,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make a signing key: KEY and KEY.pub, in OpenSSH format
+    Keygen(keygen::Args),
+    /// Write a commented spec to start from
+    Init(init::Args),
+    /// Pin the newest versions and digests that the spec allows, in sealift.lock beside it
+    Lock(lock::Args),
+    /// Fetch what the lock pins and write the signed bundle
+    Build(build::Args),
+    #[command(flatten)]
+    Bundle(BundleCommand),
+}
+
+impl Cli {
+    /// Runs the command, shows its result or error, and gives the exit code.
+    pub fn run(self) -> ExitCode {
+        let output = self.output;
+        output.finish(match self.command {
+            Command::Keygen(args) => args.run(output),
+            Command::Init(args) => args.run(output),
+            Command::Lock(args) => args.run(output),
+            Command::Build(args) => args.run(output),
+            Command::Bundle(command) => command.run(Path::new("/"), output),
+        })
+    }
+}

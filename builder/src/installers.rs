@@ -1,0 +1,123 @@
+//! Finds the `sealift-node` that a bundle carries for each platform.
+//!
+//! One that would not start on the node is refused here, and not after the bundle crossed the gap.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use elf::endian::{AnyEndian, EndianParse};
+use elf::{ElfStream, abi, file::Class};
+use sealift_manifests::manifest::Stored;
+use sealift_manifests::{Error, ErrorKind, IoContext, Platform, Result};
+
+use crate::cache;
+
+/// A static Linux executable.
+#[derive(Clone)]
+pub struct Installer {
+    /// Where it is.
+    pub path: PathBuf,
+    /// What it held when it was found.
+    pub stored: Stored,
+}
+
+/// One installer for each of `platforms`: among those `given`, or else in the folder `beside`.
+pub fn find(
+    platforms: &BTreeSet<Platform>,
+    given: &[PathBuf],
+    beside: &Path,
+) -> Result<BTreeMap<Platform, Installer>> {
+    let mut named = BTreeMap::new();
+    for path in given {
+        let (platform, linkage) = examine(path)?;
+        if let Some((other, _)) = named.insert(platform, (path.clone(), linkage)) {
+            return Err(Error::usage(format!(
+                "{} and {} are both for {platform}",
+                other.display(),
+                path.display()
+            ))
+            .hint("give --installer once for each platform"));
+        }
+    }
+    let one = |&platform: &Platform| {
+        let (path, linkage) = match named.get(&platform) {
+            Some(found) => found.clone(),
+            None => look_in(beside, platform, &named)?,
+        };
+        if linkage == Linkage::Dynamic {
+            let message = format!(
+                "the installer {} is dynamically linked, so it may not start on a node",
+                path.display()
+            );
+            return Err(Error::usage(message).hint(how_to_get(platform)));
+        }
+        Ok((platform, Installer { stored: cache::measure(&path).at("read", &path)?, path }))
+    };
+    platforms.iter().map(one).collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Linkage {
+    Static,
+    Dynamic,
+}
+
+fn look_in(
+    folder: &Path,
+    platform: Platform,
+    named: &BTreeMap<Platform, (PathBuf, Linkage)>,
+) -> Result<(PathBuf, Linkage)> {
+    let own_name = format!("sealift-node-linux-{}", platform.arch());
+    let mut others: Vec<_> =
+        named.iter().map(|(other, (path, _))| (*other, path.clone())).collect();
+    for path in [folder.join(&own_name), folder.join("sealift-node")]
+        .into_iter()
+        .filter(|path| path.exists())
+    {
+        match examine(&path)? {
+            (found, linkage) if found == platform => return Ok((path, linkage)),
+            (other, _) => others.push((other, path)),
+        }
+    }
+    let others: String =
+        others.iter().map(|(other, path)| format!("; {} is for {other}", path.display())).collect();
+    let message = format!(
+        "there is no installer for {platform}, as {own_name} or sealift-node in {}{others}",
+        folder.display()
+    );
+    Err(Error::usage(message).hint(how_to_get(platform)))
+}
+
+fn examine(path: &Path) -> Result<(Platform, Linkage)> {
+    let unfit = |cause: &str| {
+        Error::usage(format!("the installer {} {cause}", path.display()))
+            .hint("run `make build` in sealift's source on Linux, and give its target/release/sealift-node with --installer")
+    };
+    let file = File::open(path)
+        .at("read the installer", path)
+        .map_err(|error| error.with_kind(ErrorKind::Usage))?;
+    let program = ElfStream::<AnyEndian, _>::open_stream(file)
+        .map_err(|_| unfit("is not a whole Linux executable"))?;
+    let header = &program.ehdr;
+    if ![abi::ET_EXEC, abi::ET_DYN].contains(&header.e_type) {
+        return Err(unfit("is not a Linux executable"));
+    }
+    let platform = match (header.class, header.e_machine, header.endianness.is_little()) {
+        (Class::ELF64, abi::EM_X86_64, true) => Platform::Amd64,
+        (Class::ELF64, abi::EM_AARCH64, true) => Platform::Arm64,
+        (Class::ELF64, abi::EM_PPC64, true) => Platform::Ppc64le,
+        (Class::ELF64, abi::EM_S390, false) => Platform::S390x,
+        _ => return Err(unfit("is for an architecture that Kubernetes has no release for")),
+    };
+    let has_loader = program.segments().iter().any(|segment| segment.p_type == abi::PT_INTERP);
+    Ok((platform, if has_loader { Linkage::Dynamic } else { Linkage::Static }))
+}
+
+fn how_to_get(platform: Platform) -> String {
+    format!(
+        "run `make build` in sealift's source on a {platform} machine; give the static target/release/sealift-node \
+         that it makes with --installer, or put it beside sealift as sealift-node-linux-{}",
+        platform.arch()
+    )
+}

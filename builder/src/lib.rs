@@ -1,0 +1,16 @@
+//! The connected side of sealift. Data flows one way: spec → lock → cache → bundle.
+
+mod assemble;
+mod cache;
+mod commands;
+mod encode;
+mod fetcher;
+mod installers;
+mod jobs;
+mod net;
+mod progress;
+mod project;
+mod resolve;
+mod sources;
+
+pub use commands::Cli;

@@ -1,0 +1,58 @@
+//! Tries a request again, with back-off.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use sealift_manifests::{Error, Result};
+
+use super::{Again, Attempt, Net};
+
+const ATTEMPTS: u32 = 6;
+/// A server that asks for a longer wait is out of quota, and the user should hear of it now.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+impl Net {
+    /// Runs `attempt` until it succeeds or trying again is of no use. `what` names the object and its origin.
+    pub fn retry<T>(&self, what: &str, mut attempt: impl FnMut() -> Attempt<T>) -> Result<T> {
+        let mut failures = 0;
+        let mut doubted = false;
+        loop {
+            let mut failure = match attempt() {
+                Ok(value) => return Ok(value),
+                Err(failure) => failure,
+            };
+            failures = if failure.again == Again::Resume { 1 } else { failures + 1 };
+            let backoff = jitter(self.settings.backoff.saturating_mul(1 << (failures - 1)));
+            let wait = match failure.again {
+                Again::Never => None,
+                Again::Once if std::mem::replace(&mut doubted, true) => None,
+                _ if failures == ATTEMPTS => {
+                    failure.cause += &format!(" (tried {ATTEMPTS} times)");
+                    None
+                }
+                Again::Later(Some(asked)) if asked > LONGEST_WAIT => {
+                    failure.cause += &format!(" and asks to wait {} s", asked.as_secs());
+                    None
+                }
+                Again::Later(Some(asked)) => Some(asked.max(backoff)),
+                _ => Some(backoff),
+            };
+            let Some(wait) = wait else {
+                return Err(Error::failed(format!("cannot fetch {what}: {}", failure.cause))
+                    .hint(failure.hint));
+            };
+            self.progress.line(format_args!(
+                "Retrying {what} in {:.1} s: {}",
+                wait.as_secs_f32(),
+                failure.cause
+            ));
+            std::thread::sleep(wait);
+        }
+    }
+}
+
+/// Adds up to a quarter, so that downloads that failed together do not return together.
+fn jitter(wait: Duration) -> Duration {
+    let percent = (RandomState::new().hash_one(()) % 26) as u32;
+    wait.saturating_add(wait / 100 * percent)
+}

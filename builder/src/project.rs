@@ -1,0 +1,50 @@
+//! A spec on disk, and the lock beside it.
+
+use std::path::{Path, PathBuf};
+
+use sealift_bundle::{cli::read_small, durable};
+use sealift_manifests::lock::{self, Lock};
+use sealift_manifests::spec::{self, Spec};
+use sealift_manifests::{Error, Result};
+
+/// The user's files.
+pub struct Project {
+    /// The parsed spec.
+    pub spec: Spec,
+    /// Where its lock is, or would be.
+    pub lock_path: PathBuf,
+}
+
+impl Project {
+    /// Reads the spec at `path`.
+    pub fn load(path: &Path) -> Result<Self> {
+        if matches!(path.try_exists(), Ok(false)) {
+            return Err(Error::usage(format!("there is no spec at {}", path.display()))
+                .hint("write one with `sealift init`, or name yours with -f"));
+        }
+        let spec = Spec::parse(&read_small(path, spec::MAX_SIZE)?).map_err(|error| {
+            error
+                .about(path.display())
+                .or_hint("correct the spec; `sealift init` writes one that explains every key")
+        })?;
+        Ok(Self { spec, lock_path: path.with_file_name("sealift.lock") })
+    }
+
+    /// Reads the lock, if there is one.
+    pub fn read_lock(&self) -> Result<Option<Lock>> {
+        if matches!(self.lock_path.try_exists(), Ok(false)) {
+            return Ok(None);
+        }
+        let lock = Lock::parse(&read_small(&self.lock_path, lock::MAX_SIZE)?).map_err(|error| {
+            error
+                .about(self.lock_path.display())
+                .or_hint("restore it from git, or pin everything anew with `sealift lock`")
+        })?;
+        Ok(Some(lock))
+    }
+
+    /// Replaces the lock.
+    pub fn write_lock(&self, lock: &Lock) -> Result<()> {
+        durable::write(&self.lock_path, 0o644, lock.to_yaml())
+    }
+}

@@ -1,0 +1,82 @@
+//! From a spec to its lock.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sealift_manifests::lock::{FORMAT, Lock, LockedHop};
+use sealift_manifests::manifest::Binary;
+use sealift_manifests::spec::{Release, Spec};
+use sealift_manifests::{Digest, Error, ImageRef, Result};
+
+use crate::fetcher::Fetcher;
+use crate::jobs;
+use crate::sources::images::Registries;
+use crate::sources::kubernetes::{ReleaseFile, Releases};
+
+/// Pins all that `spec` needs. The pins of `previous` that still apply are kept.
+pub fn resolve(fetcher: &Fetcher, spec: &Spec, previous: Option<&Lock>) -> Result<Lock> {
+    let releases = Releases::new(fetcher, spec.sources.binaries());
+    let mut hops = jobs::run(&spec.hops(), |&release| {
+        hop(&releases, spec, release, previous.and_then(|lock| lock.hop(spec, release)))
+    })?;
+
+    // Every download ends before the first kubeadm starts: a child process would inherit a file
+    // that is open for writing, and for that moment it could not be run.
+    let unlisted: Vec<_> = hops.iter_mut().filter(|hop| !hop.has_all_images()).collect();
+    let kubeadms = jobs::run(&unlisted, |hop| releases.host_kubeadm(hop.version, &hop.binaries))?;
+    for (hop, kubeadm) in unlisted.into_iter().zip(kubeadms) {
+        hop.images = releases.image_list(hop.version, kubeadm)?;
+    }
+
+    let names = hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images).collect();
+    let images = images(fetcher, spec, names, previous)?;
+    Ok(Lock { format: FORMAT, hops, images })
+}
+
+fn hop(
+    releases: &Releases,
+    spec: &Spec,
+    requested: Release,
+    pinned: Option<&LockedHop>,
+) -> Result<LockedHop> {
+    let version = match (pinned, requested) {
+        (Some(pinned), _) => pinned.version,
+        (None, Release::Exact(version)) => version,
+        (None, Release::Series(minor)) => releases.newest(minor)?,
+    };
+    if spec.is_downgrade(version) {
+        return Err(Error::usage(format!(
+            "the newest version of {requested} is {version}, which is older than `from`"
+        ))
+        .hint("check `kubernetes.from`, and that `sources.binaries` is up to date"));
+    }
+    let mut binaries = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for &platform in &spec.platforms {
+        for binary in Binary::ALL {
+            let digest = match pinned.and_then(|hop| hop.binary(platform, binary)) {
+                Some(digest) => digest,
+                None => releases.checksum(&ReleaseFile::binary(version, platform, binary))?,
+            };
+            binaries.entry(platform).or_default().insert(binary, digest);
+        }
+    }
+    let images = pinned.map(|hop| hop.images.clone()).unwrap_or_default();
+    Ok(LockedHop { requested, version, binaries, images })
+}
+
+fn images(
+    fetcher: &Fetcher,
+    spec: &Spec,
+    names: BTreeSet<&ImageRef>,
+    previous: Option<&Lock>,
+) -> Result<BTreeMap<ImageRef, Digest>> {
+    let registries = Registries::new(fetcher, &spec.sources, names.iter().copied());
+    let pins = jobs::run(&Vec::from_iter(names), |&name| {
+        let repository = registries.of(name);
+        let digest =
+            previous.and_then(|lock| lock.image(name)).map_or_else(|| repository.resolve(), Ok)?;
+        // No lock is written for an image that lacks a platform.
+        repository.select(digest, &spec.platforms)?;
+        Ok((name.clone(), digest))
+    })?;
+    Ok(pins.into_iter().collect())
+}

@@ -1,0 +1,4 @@
+//! One module for each kind of source.
+
+pub mod images;
+pub mod kubernetes;
