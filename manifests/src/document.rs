@@ -36,7 +36,7 @@ impl Document {
 /// Blanks whatever precedes an `@`, from a URL's scheme or else from the start of the word.
 fn hide_passwords(text: &str) -> String {
     let mut signs =
-        text.match_indices('@').map(|(at, _)| at).filter(|&at| !text[at..].starts_with("@sha"));
+        text.match_indices('@').map(|(at, _)| at).filter(|&at| !text[at..].starts_with("@sha256:"));
     let Some(first) = signs.next() else { return text.to_owned() };
     let last = signs.next_back().unwrap_or(first);
     let before = &text[..first];

@@ -1,5 +1,8 @@
 //! Users and passwords: from a source's address, or as `docker login` left them.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use docker_credential::{CredentialRetrievalError as Lookup, DockerCredential};
 use percent_encoding::percent_decode_str;
 use sealift_manifests::sources::SourceUrl;
@@ -18,12 +21,22 @@ pub fn in_url(url: &SourceUrl) -> Option<Login> {
     url.login().map(|(user, password)| (decode(user), decode(password)))
 }
 
-/// The login for a registry. An error says why there is none, and never quotes a helper's output.
-pub fn for_registry(url: &SourceUrl) -> Result<Login, String> {
-    if let Some(login) = in_url(url) {
-        return Ok(login);
+/// What Docker knows, by host. A helper may prompt the user, so it is asked only once.
+#[derive(Default)]
+pub struct Logins(Mutex<HashMap<String, Result<Login, String>>>);
+
+impl Logins {
+    /// The login for a registry. An error says why there is none, and never quotes a helper's output.
+    pub fn get(&self, url: &SourceUrl) -> Result<Login, String> {
+        if let Some(login) = in_url(url) {
+            return Ok(login);
+        }
+        let mut known = self.0.lock().expect("no thread panics with the lock");
+        known.entry(url.host().to_owned()).or_insert_with(|| ask_docker(url.host())).clone()
     }
-    let host = url.host();
+}
+
+fn ask_docker(host: &str) -> Result<Login, String> {
     let server = if matches!(host, "docker.io" | "index.docker.io" | "registry-1.docker.io") {
         DOCKER_HUB
     } else {

@@ -43,6 +43,7 @@ pub struct Net {
     runtime: Runtime,
     /// Made at the first request, so a build from a warm cache needs no CA store.
     client: OnceLock<Result<reqwest::Client, String>>,
+    logins: credentials::Logins,
     progress: Progress,
 }
 
@@ -74,7 +75,14 @@ impl Net {
             .enable_all()
             .build()
             .map_err(|error| Error::failed(format!("cannot start the network threads: {error}")))?;
-        Ok(Self { settings, authorities, runtime, client: OnceLock::new(), progress })
+        Ok(Self {
+            settings,
+            authorities,
+            runtime,
+            client: OnceLock::new(),
+            logins: Default::default(),
+            progress,
+        })
     }
 
     /// Runs other asynchronous work on the same threads, and waits for it.

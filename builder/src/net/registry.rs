@@ -22,7 +22,7 @@ use reqwest::StatusCode;
 use reqwest::header::ACCEPT;
 use sealift_manifests::{Digest, sources::SourceUrl};
 
-use super::credentials::{self, Login};
+use super::credentials::Login;
 use super::{Again, Attempt, Body, Failure, Net, USER_AGENT, unusable_tls};
 
 const ACCEPTED: [&str; 4] = [
@@ -37,7 +37,7 @@ pub struct Registry<'a> {
     net: &'a Net,
     url: SourceUrl,
     client: OnceLock<Result<Client, String>>,
-    login: OnceLock<Result<Login, String>>,
+
     /// By repository.
     grants: Mutex<HashMap<String, Grant>>,
 }
@@ -51,7 +51,7 @@ enum Grant {
 impl<'a> Registry<'a> {
     /// The registry at `url`, whose path, if any, is put in front of every repository.
     pub fn new(net: &'a Net, url: SourceUrl) -> Self {
-        Self { net, url, client: OnceLock::new(), login: OnceLock::new(), grants: Mutex::default() }
+        Self { net, url, client: OnceLock::new(), grants: Mutex::default() }
     }
 
     /// Where it is.
@@ -147,7 +147,7 @@ impl<'a> Registry<'a> {
     }
 
     fn log_in(&self, place: &Reference) -> Attempt<Option<Grant>> {
-        let login = self.login.get_or_init(|| credentials::for_registry(&self.url)).clone().ok();
+        let login = self.net.logins.get(&self.url).ok();
         let auth = login.clone().map_or(RegistryAuth::Anonymous, |(user, password)| {
             RegistryAuth::Basic(user, password)
         });
@@ -162,9 +162,9 @@ impl<'a> Registry<'a> {
         if failure.answered(&[401, 403]) {
             // oci-client does not tell a busy token service from a wrong password.
             failure.again = Again::Once;
-            failure.cause += &match self.login.get() {
-                Some(Err(reason)) => format!(", and there are no credentials: {reason}"),
-                _ => ", and does not accept the credentials for this image".to_owned(),
+            failure.cause += &match self.net.logins.get(&self.url) {
+                Err(reason) => format!(", and there are no credentials: {reason}"),
+                Ok(_) => ", and does not accept the credentials for this image".to_owned(),
             };
             failure.hint =
                 format!("check the image's name, and run `docker login {}`", self.url.host());
@@ -234,7 +234,9 @@ fn explain(error: OciDistributionError) -> Failure {
             }
         }
         _ => {
-            return Failure::interrupted("the answer does not follow the OCI distribution protocol");
+            return Failure::interrupted(
+                "the answer does not follow the OCI distribution protocol",
+            );
         }
     };
     Failure::status(status, None)

@@ -1,0 +1,64 @@
+//! Which `sealift-node` a bundle carries.
+
+use std::fs;
+use std::io::Read;
+
+use crate::support::{AARCH64, BARE_BUILD, Outcome, SEALIFT, Site, X86_64, elf};
+
+/// Runs a sealift that lies in the site's own `bin` folder.
+fn build_beside(site: &Site, extra: &str) -> Outcome {
+    let program = site.path("bin/sealift");
+    if !program.exists() {
+        fs::create_dir_all(site.path("bin")).unwrap();
+        fs::hard_link(SEALIFT, &program)
+            .or_else(|_| fs::copy(SEALIFT, &program).map(drop))
+            .unwrap();
+    }
+    Outcome::of(&mut site.command_of(&program, &format!("{BARE_BUILD}{extra}")))
+}
+
+fn carried(site: &Site, arch: &str) -> Vec<u8> {
+    let bundle = site.read("out.tar");
+    let mut archive = tar::Archive::new(&bundle[..]);
+    let name = format!("bin/linux-{arch}/sealift-node");
+    let entry =
+        archive.entries().unwrap().flatten().find(|entry| *entry.path_bytes() == *name.as_bytes());
+    let mut bytes = Vec::new();
+    entry.unwrap().read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn installers_are_found_beside_sealift_unless_one_is_given() {
+    let site = Site::new();
+    site.spec("kubernetes: {to: 1.34.3}\nplatforms: [linux/amd64, linux/arm64]");
+    let beside = |machine| [elf(machine, false), b"beside".to_vec()].concat();
+    site.write("bin/sealift-node", beside(X86_64));
+    site.write("bin/sealift-node-linux-arm64", beside(AARCH64));
+    build_beside(&site, "").succeeds();
+    assert_eq!(
+        (carried(&site, "amd64"), carried(&site, "arm64")),
+        (beside(X86_64), beside(AARCH64))
+    );
+    build_beside(&site, " --installer node-arm64").succeeds();
+    assert_eq!(
+        (carried(&site, "amd64"), carried(&site, "arm64")),
+        (beside(X86_64), site.read("node-arm64"))
+    );
+}
+
+#[test]
+fn an_unfit_installer_is_refused_before_any_download() {
+    let site = Site::new();
+    build_beside(&site, "").fails(2, &["no installer for linux/amd64", "make build"]);
+    build_beside(&site, " --installer node-arm64")
+        .fails(2, &["node-arm64 is for linux/arm64", "make build"]);
+    build_beside(&site, " --installer key.pub")
+        .fails(2, &["key.pub is not a whole Linux executable"]);
+    build_beside(&site, " --installer absent").fails(2, &["cannot read the installer absent"]);
+    site.write("bin/sealift-node", elf(X86_64, true));
+    build_beside(&site, "").fails(2, &["dynamically linked", "make build"]);
+    build_beside(&site, " --installer node-amd64 --installer bin/sealift-node")
+        .fails(2, &["both for linux/amd64"]);
+    assert!(site.upstream.server.take_requests().is_empty());
+}

@@ -1,0 +1,11 @@
+//! The `sealift` command, run against a stand-in for upstream on loopback.
+
+mod access;
+mod build;
+mod faults;
+mod images;
+mod installer;
+mod lock;
+mod spec;
+mod start;
+mod support;
