@@ -1,7 +1,7 @@
 //! Errors in the YAML files that users edit: each names its line and shows it, and never a password.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::UserMessageFormatter;
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 use crate::{Error, Result, text};
 
@@ -14,10 +14,21 @@ impl Document {
     }
 
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        use serde_saphyr::MessageFormatter;
+        if self.0.trim().is_empty() {
+            return Err(Error::usage("the file is empty"));
+        }
         serde_saphyr::from_str(&self.0).map_err(|cause| {
             let line = cause.location().map_or(1, |location| location.line());
-            self.error(line, &UserMessageFormatter.format_message(cause.without_snippet()))
+            let mut cause = UserMessageFormatter.format_message(cause.without_snippet());
+            // It comes with text copied from a web page, and cannot be seen.
+            if let Some(index) = self.0.lines().position(|line| line.contains('\u{a0}')) {
+                let remark = format!(
+                    " (line {} has a no-break space, which YAML does not take for a space)",
+                    index + 1
+                );
+                cause.to_mut().push_str(&remark);
+            }
+            self.error(line, &cause)
         })
     }
 

@@ -22,6 +22,7 @@ fn an_error_names_the_file_and_the_line_and_nothing_is_fetched() {
         ("kubernetes: {to: 1.34}\nimages:\n- a\n- Not/Valid", 8, "not an image reference"),
         ("kubernetes: {to: 1.34}\nname: again", 6, "duplicate"),
         ("kubernetes:\n\tto: 1.34", 6, "tab"),
+        ("kubernetes:\n  to:\u{a0}1.34", 6, "line 6 has a no-break space"),
     ] {
         site.spec(body);
         site.run("lock").fails(2, &[&format!("sealift.yaml: line {line}: "), cause]);
@@ -62,7 +63,7 @@ fn a_missing_empty_or_huge_spec_is_a_usage_error() {
     let site = Site::new();
     site.run("lock -f absent.yaml").fails(2, &["no spec at absent.yaml", "sealift init"]);
     site.write("sealift.yaml", "");
-    site.run("lock").fails(2, &["sealift.yaml"]);
+    site.run("lock").fails(2, &["sealift.yaml: the file is empty"]);
     site.write("sealift.yaml", "#\n".repeat(600_000));
     site.run("lock").fails(2, &["sealift.yaml is over the limit of 1.0 MiB"]);
 }
