@@ -61,6 +61,11 @@ pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// `1 node`, `2 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Reads a scalar as text and parses it, so that `1.30` never becomes the number 1.3.
 pub fn deserialize<'de, T: FromStr<Err: fmt::Display>, D: de::Deserializer<'de>>(
     from: D,

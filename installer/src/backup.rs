@@ -1,0 +1,169 @@
+//! The node's files as they were before a hop: what a failed kubelet and a rollback go back to.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use sealift_manifests::{ImageRef, Result, Version, manifest::Binary};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    host::Host,
+    journal::{parse_record, write_record},
+    node::{KUBELET_KUBECONFIG, ThisNode, kubeconfig::Kubeconfig, kubelet, static_pods},
+};
+
+pub const FOLDER: &str = "/var/lib/sealift/backup";
+const FORMAT: u32 = 1;
+
+/// Certificates and keys that kubeadm renews in an upgrade. No CA is among them.
+const RENEWED: [&str; 7] = [
+    "apiserver",
+    "apiserver-etcd-client",
+    "apiserver-kubelet-client",
+    "front-proxy-client",
+    "etcd/server",
+    "etcd/peer",
+    "etcd/healthcheck-client",
+];
+const KUBECONFIGS: [&str; 5] =
+    ["admin", "super-admin", "controller-manager", "scheduler", "kubelet"];
+
+/// Files that are put back together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Part {
+    /// kubeadm's binary.
+    Kubeadm,
+    /// The kubelet's configuration and binary, and kubectl.
+    Kubelet,
+    StaticPods,
+    /// Only for files that a power cut destroyed: renewed ones serve the old version as well.
+    Credentials,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedFile {
+    pub part: Part,
+    pub path: PathBuf,
+    /// If not, restoring removes it.
+    pub existed: bool,
+}
+
+/// `backup.json`. It is written last, so a backup that has one is whole.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Backup {
+    format: u32,
+    /// The hop that it was taken before.
+    pub hop: Version,
+    pub taken: Timestamp,
+    pub kubelet: Version,
+    pub control_plane: Option<Version>,
+    /// The `server` of kubelet.conf.
+    pub kubelet_server: Option<String>,
+    /// The images of the static pods.
+    pub images: Vec<ImageRef>,
+    pub files: Vec<SavedFile>,
+}
+
+/// The folder of the backup before `hop`, which also holds its etcd snapshot.
+pub fn folder(hop: Version) -> PathBuf {
+    Path::new(FOLDER).join(hop.to_string())
+}
+
+/// The hops that have a folder, whole or not, oldest first.
+pub fn hops(host: &Host) -> Result<Vec<Version>> {
+    crate::store::versions_in(host, FOLDER)
+}
+
+/// Removes a backup. The record goes first, so that half a backup never passes for a whole one.
+pub fn remove(host: &Host, hop: Version) -> Result<()> {
+    host.remove(folder(hop).join("backup.json"))?;
+    host.remove(folder(hop))
+}
+
+impl Backup {
+    pub fn load(host: &Host, hop: Version) -> Result<Option<Self>> {
+        let path = folder(hop).join("backup.json");
+        host.read_if_exists(&path)?
+            .map(|bytes| parse_record(&path.to_string_lossy(), FORMAT, &bytes))
+            .transpose()
+    }
+
+    /// Every whole backup, oldest first.
+    pub fn all(host: &Host) -> Result<Vec<Self>> {
+        hops(host)?.into_iter().filter_map(|hop| Self::load(host, hop).transpose()).collect()
+    }
+
+    /// Takes the backup before `hop`. One that exists is kept: the hop has begun since.
+    pub fn take(node: &ThisNode, hop: Version) -> Result<Self> {
+        let host = &node.host;
+        if let Some(backup) = Self::load(host, hop)? {
+            return Ok(backup);
+        }
+        let pods = static_pods::ALL
+            .iter()
+            .map(|component| static_pods::read(host, *component))
+            .collect::<Result<Vec<_>>>()?;
+        let backup = Self {
+            format: FORMAT,
+            hop,
+            taken: host.system.now(),
+            kubelet: node.installed_kubelet()?,
+            control_plane: static_pods::versions(host)?.map(|(oldest, _)| oldest),
+            kubelet_server: Kubeconfig::read(host, KUBELET_KUBECONFIG)?.server().map(Into::into),
+            images: pods.iter().flatten().filter_map(|pod| pod.image()).collect(),
+            files: files_of(node)
+                .map(|(part, path)| SavedFile { part, existed: host.exists(&path), path })
+                .collect(),
+        };
+        for file in backup.files.iter().filter(|file| file.existed) {
+            host.copy(&file.path, &backup.copy_of(&file.path))?;
+        }
+        write_record(host, folder(hop).join("backup.json"), &backup)?;
+        Ok(backup)
+    }
+
+    /// Where the saved copy of a file is.
+    pub fn copy_of(&self, path: &Path) -> PathBuf {
+        folder(self.hop).join("files").join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    pub fn files_in(&self, part: Part) -> impl Iterator<Item = &SavedFile> {
+        self.files.iter().filter(move |file| file.part == part)
+    }
+
+    pub fn restore(&self, host: &Host, part: Part) -> Result<()> {
+        self.files_in(part).try_for_each(|file| self.restore_file(host, file))
+    }
+
+    pub fn restore_file(&self, host: &Host, file: &SavedFile) -> Result<()> {
+        if file.existed {
+            host.copy(&self.copy_of(&file.path), &file.path)
+        } else {
+            host.remove(&file.path)
+        }
+    }
+
+    /// Whether the files of `part` are still as they were saved.
+    pub fn is_current(&self, host: &Host, part: Part) -> bool {
+        self.files_in(part)
+            .all(|file| host.digest(&file.path) == host.digest(&self.copy_of(&file.path)))
+    }
+}
+
+fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
+    let kubelet = [kubelet::CONFIG, kubelet::INSTANCE_CONFIG, kubelet::FLAGS].map(PathBuf::from);
+    let kubelet = kubelet
+        .into_iter()
+        .chain([Binary::Kubectl, Binary::Kubelet].map(|binary| node.path_of(binary)));
+    let pairs = RENEWED
+        .iter()
+        .flat_map(|name| ["crt", "key"].map(|kind| format!("/etc/kubernetes/pki/{name}.{kind}")));
+    let credentials = pairs.chain(KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf")));
+    let credentials = credentials.filter(|path| node.host.exists(path));
+    (kubelet.map(|path| (Part::Kubelet, path)))
+        .chain([(Part::Kubeadm, node.path_of(Binary::Kubeadm))])
+        .chain(static_pods::ALL.map(|component| (Part::StaticPods, static_pods::path(component))))
+        .chain(credentials.map(|path| (Part::Credentials, path.into())))
+}

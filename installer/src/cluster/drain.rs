@@ -1,0 +1,105 @@
+//! Drains, by `kubectl drain`, which evicts and so honours PodDisruptionBudgets.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use sealift_manifests::{Error, NodeName, Result};
+
+use crate::{
+    host::{Host, Running},
+    kube::Kubectl,
+    options::duration,
+};
+
+/// kubectl gives up at the first request that fails, as when a load balancer picks a restarting server.
+const ATTEMPTS: u32 = 3;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Draining")]
+pub struct DrainOptions {
+    /// How long one node's drain may take
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    pub drain_timeout: Duration,
+    /// Give each pod this long to end, instead of its own grace period
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub drain_grace_period: Option<Duration>,
+    /// Evict pods that have emptyDir volumes, and lose that data
+    #[arg(long)]
+    pub delete_emptydir_data: bool,
+    /// Evict pods that no controller would make again
+    #[arg(long)]
+    pub delete_bare_pods: bool,
+}
+
+struct Drain {
+    process: Box<dyn Running>,
+    began: Duration,
+    attempt: u32,
+}
+
+/// The drains under way.
+pub struct Drains {
+    host: Host,
+    api: Kubectl,
+    options: DrainOptions,
+    running: BTreeMap<NodeName, Drain>,
+}
+
+impl Drains {
+    pub fn new(host: &Host, api: &Kubectl, options: &DrainOptions) -> Self {
+        Self {
+            host: host.clone(),
+            api: api.clone(),
+            options: options.clone(),
+            running: BTreeMap::new(),
+        }
+    }
+
+    pub fn poll(&mut self, node: &NodeName) -> Option<Result<()>> {
+        let now = self.host.system.elapsed();
+        let (began, attempt) = match self.running.get_mut(node) {
+            None => (now, 1),
+            Some(drain) => {
+                let finished = drain.process.finished();
+                drain
+                    .process
+                    .lines()
+                    .iter()
+                    .for_each(|line| self.host.say(format!("{node}: | {line}")));
+                let (finished, began, attempt) = (finished?, drain.began, drain.attempt);
+                self.running.remove(node);
+                if finished.succeeded() {
+                    return Some(Ok(()));
+                }
+                if attempt == ATTEMPTS || now - began >= self.options.drain_timeout {
+                    return Some(Err(Error::failed(finished.complaint())
+                        .hint("make room for these pods elsewhere or loosen their budget, then run the same command again")));
+                }
+                (began, attempt + 1)
+            }
+        };
+        let options = &self.options;
+        let left = options.drain_timeout.saturating_sub(now - began).as_secs() + 1;
+        let command = (self.api.command().args([
+            "drain",
+            node.as_str(),
+            "--ignore-daemonsets",
+            &format!("--timeout={left}s"),
+        ]))
+        .args(
+            options.drain_grace_period.map(|period| format!("--grace-period={}", period.as_secs())),
+        )
+        .args(options.delete_emptydir_data.then_some("--delete-emptydir-data"))
+        .args(options.delete_bare_pods.then_some("--force"));
+        match self.host.system.start(&command) {
+            Ok(process) => {
+                drop(self.running.insert(node.clone(), Drain { process, began, attempt }))
+            }
+            Err(error) => return Some(Err(error)),
+        }
+        None
+    }
+
+    pub fn stop(&mut self) {
+        self.running.clear();
+    }
+}

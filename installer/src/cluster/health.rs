@@ -1,0 +1,129 @@
+//! Whether the cluster is healthy, by observation. kubeadm reports success without waiting for addons.
+
+use std::collections::BTreeSet;
+
+use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component};
+
+use crate::{
+    job::Job,
+    kube::{
+        Kubectl,
+        objects::{Node, Pod, Workload},
+    },
+    node::{etcd::Etcd, static_pods},
+    plan::Plan,
+    store,
+};
+
+const TROUBLES_NAMED: usize = 10;
+
+/// One look at nodes, static pods, addons and etcd. The error lists what is wrong.
+pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
+    let api = job.node.admin_api()?;
+    let (config, hop) = (api.cluster_configuration()?, store::hop(job.bundle, version)?);
+    let nodes: Vec<Node> = api.list("/api/v1/nodes", &[])?.items;
+    let away: BTreeSet<&str> = nodes
+        .iter()
+        .filter(|node| !node.is_ready())
+        .map(|node| node.metadata.name.as_str())
+        .collect();
+    let excused = |name: &str| {
+        job.options.skips_unready_workers()
+            && !plan.participants().iter().any(|node| node.as_str() == name)
+    };
+    let mut troubles: Vec<String> = away
+        .iter()
+        .filter(|name| !excused(name))
+        .map(|name| format!("the Node {name} is not Ready"))
+        .collect();
+
+    let pods = api.control_plane_pods()?;
+    let control_planes: BTreeSet<&str> = pods
+        .iter()
+        .map(|pod| pod.spec.node_name.as_str())
+        .chain([job.node.name.as_str()])
+        .collect();
+    for component in static_pods::ALL.into_iter().filter(|component| config.runs(*component)) {
+        for node in &control_planes {
+            match pods.iter().find(|pod| pod.is_static(component) && pod.spec.node_name == *node) {
+                None => troubles.push(format!("{node} has no {component} pod")),
+                // kubeadm keeps an etcd that is newer than its own, so any image may be right.
+                Some(pod) if component != Component::Etcd && pod.version() != Some(version) => {
+                    troubles.push(format!("{} is not at {version}", pod.metadata.name));
+                }
+                Some(pod) => troubles.extend(unready(pod)),
+            }
+        }
+    }
+
+    for (component, path, label) in [
+        (Component::KubeProxy, "daemonsets/kube-proxy", "k8s-app=kube-proxy"),
+        (Component::Coredns, "deployments/coredns", "k8s-app=kube-dns"),
+    ] {
+        let workload =
+            api.get_if_exists::<Workload>(&format!("/apis/apps/v1/namespaces/kube-system/{path}"))?;
+        if let Some(workload) = workload.filter(|_| config.runs(component)) {
+            troubles.extend(addon(
+                &api,
+                component,
+                &workload,
+                label,
+                &config.image(hop, component)?,
+                &away,
+            )?);
+        }
+    }
+    if troubles.is_empty() {
+        return Etcd::of(&job.node)?.all_healthy();
+    }
+    let more =
+        troubles.len().checked_sub(TROUBLES_NAMED + 1).map(|more| format!("and {} more", more + 1));
+    troubles.truncate(TROUBLES_NAMED);
+    troubles.extend(more);
+    Err(Error::failed(troubles.join("; ")))
+}
+
+fn unready(pod: &Pod) -> Option<String> {
+    (!pod.is_ready())
+        .then(|| format!("{} on {}: {}", pod.metadata.name, pod.spec.node_name, pod.trouble()))
+}
+
+fn addon(
+    api: &Kubectl,
+    component: Component,
+    workload: &Workload,
+    label: &str,
+    expected: &ImageRef,
+    away: &BTreeSet<&str>,
+) -> Result<Vec<String>> {
+    let wanted = workload.spec.template.image();
+    // kubeadm skips an addon whose ConfigMap is gone: that one is the user's, at whatever image.
+    let config_map = format!("/api/v1/namespaces/kube-system/configmaps/{component}");
+    if wanted.as_ref().and_then(ImageRef::tag) != expected.tag()
+        && api.get_if_exists::<serde_json::Value>(&config_map)?.is_some()
+    {
+        return Ok(vec![format!("{component} is not set to {expected}")]);
+    }
+    let mut pods = api.system_pods(label)?;
+    pods.retain(|pod| {
+        !away.contains(pod.spec.node_name.as_str())
+            && !["Failed", "Succeeded"].contains(&pod.status.phase.as_str())
+    });
+    // A DaemonSet's rollout halts at a node that is away, so old pods must then do.
+    let may_lag = component == Component::KubeProxy && !away.is_empty();
+    let mut troubles: Vec<String> = pods
+        .iter()
+        .filter_map(|pod| match pod.image() == wanted || may_lag {
+            true => unready(pod),
+            false => Some(format!("{} still has the old image", pod.metadata.name)),
+        })
+        .collect();
+    let count = workload
+        .spec
+        .replicas
+        .unwrap_or(workload.status.desired_number_scheduled.saturating_sub(away.len()));
+    if pods.len() < count {
+        troubles.push(format!("{component} has {} of {count} pods", pods.len()));
+    }
+    Ok(troubles)
+}

@@ -1,0 +1,114 @@
+//! The command line. Each subcommand has a file.
+
+mod pause;
+pub mod plan;
+mod stage;
+pub mod status;
+mod trust;
+pub mod upgrade;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use sealift_bundle::{
+    Bundle,
+    cli::{BundleCommand, Output, TrustArgs},
+};
+use sealift_manifests::{Error, IoContext, Result, text};
+
+use crate::host::{Host, RealSystem};
+
+/// Verifies a sealift bundle on a node, stages it, and upgrades the kubeadm cluster with it.
+#[derive(Debug, clap::Parser)]
+#[command(name = "sealift-node", version)]
+#[command(after_help = "Exit codes: 0 done or nothing to do, 1 failed, 2 usage error, \
+3 bundle not trusted or damaged, 4 refused before any change.")]
+pub struct Cli {
+    /// The form of the result
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORM")]
+    pub output: Output,
+    /// For tests: the folder that stands for `/`.
+    #[arg(long, global = true, hide = true, env = "SEALIFT_TEST_ROOT", default_value = "/")]
+    test_root: PathBuf,
+    #[command(subcommand)]
+    command: Subcommand,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Subcommand {
+    /// Manage the keys whose bundles this node accepts
+    #[command(subcommand)]
+    Trust(trust::Action),
+    #[command(flatten)]
+    Bundle(BundleCommand),
+    /// Show what `upgrade` would do and what stands in its way; changes nothing
+    Plan(plan::Args),
+    /// Put a bundle's binaries and images on this node; nothing restarts
+    Stage(BundleArgs),
+    /// Upgrade the cluster; run it on every node, in any order
+    Upgrade(upgrade::Args),
+    /// Show where this node, and on a control plane the cluster, stands
+    Status(status::Args),
+    /// Let the running upgrade finish the nodes that it has begun, and start no other
+    Pause,
+    /// Let a paused upgrade go on
+    Resume,
+}
+
+/// A bundle, and whom to trust for it.
+#[derive(Debug, Clone, clap::Args)]
+pub struct BundleArgs {
+    /// The bundle
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub trust: TrustArgs,
+}
+
+impl BundleArgs {
+    pub fn open(&self, host: &Host) -> Result<Bundle> {
+        let bundle = self.trust.open(&self.file, host.root())?;
+        host.say(format!("verified {}", bundle.title()));
+        Ok(bundle)
+    }
+}
+
+impl Cli {
+    pub fn run(&self) -> Result<()> {
+        let (host, output) =
+            (Host::new(&self.test_root, Arc::new(RealSystem::default())), self.output);
+        match &self.command {
+            Subcommand::Trust(action) => trust::run(&host, action, output),
+            Subcommand::Bundle(command) => command.run(host.root(), output),
+            Subcommand::Plan(args) => plan::run(&host, args, output),
+            Subcommand::Stage(args) => stage::run(&host, args, output),
+            Subcommand::Upgrade(args) => upgrade::run(&host, args, output),
+            Subcommand::Status(args) => status::run(&host, args, output),
+            Subcommand::Pause => pause::run(&host, true, output),
+            Subcommand::Resume => pause::run(&host, false, output),
+        }
+    }
+}
+
+/// Shows what is about to happen and, unless `yes`, asks. Anything but a yes is a refusal.
+pub fn confirm(what: &str, yes: bool) -> Result<()> {
+    let _ = write!(
+        io::stderr(),
+        "{}{}",
+        text::printable(what),
+        if yes { "" } else { "Go ahead? [y/N] " }
+    );
+    let mut reply = String::new();
+    if !yes {
+        io::stdin().read_line(&mut reply).at("read", "the reply")?;
+    }
+    match yes || ["y", "yes"].contains(&reply.trim().to_lowercase().as_str()) {
+        true => Ok(()),
+        false => {
+            Err(Error::refused("not confirmed, so nothing was changed")
+                .hint("answer y, or pass --yes"))
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `sealift-node pause` and `resume`: a mark on the Lease, which the conductor sees as it renews.
+
+use std::{fmt, time::Duration};
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::{Error, Result};
+use serde::Serialize;
+
+use crate::{cluster::lease, host::Host, node::ThisNode, protocol::Lease};
+
+#[derive(Serialize)]
+struct Outcome {
+    paused: bool,
+}
+
+pub fn run(host: &Host, paused: bool, output: Output) -> Result<()> {
+    let api = ThisNode::observe(host)?.admin_api()?;
+    host.wait_until("the Lease", Duration::from_secs(180), || {
+        let Some(held) = lease::get(&api)?.filter(|lease| lease.holder.is_some()) else {
+            return Ok(Err(
+                Error::refused("no upgrade is running").hint("see `sealift-node status`")
+            ));
+        };
+        Ok(Ok(lease::put(&api, &Lease { paused, ..held }, host.system.now())?))
+    })??;
+    output.print(&Outcome { paused })
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.paused {
+            true => writeln!(
+                f,
+                "Paused: nodes under way are finished, and no other starts until `sealift-node resume`."
+            ),
+            false => writeln!(f, "Resumed."),
+        }
+    }
+}

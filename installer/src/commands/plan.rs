@@ -1,0 +1,92 @@
+//! `sealift-node plan`, which is also `upgrade --dry-run`.
+
+use std::fmt;
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::{Error, NodeName, Result, text};
+use serde::{Deserialize, Serialize};
+
+use super::BundleArgs;
+use crate::{
+    host::Host,
+    job::{Job, Outlook},
+    options::Options,
+    plan::Plan,
+    preflight::{self, Finding},
+};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    pub bundle: BundleArgs,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+/// The plan, and what preflight found.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    pub node: NodeName,
+    pub plan: Plan,
+    pub findings: Vec<Finding>,
+    /// Nodes of the plan whose own checks have not run.
+    pub unchecked_nodes: Vec<NodeName>,
+}
+
+impl Preview {
+    /// Runs this node's checks and, on a control plane, the cluster's.
+    pub fn new(job: &Job, outlook: Outlook) -> Result<Self> {
+        let mut findings = Vec::new();
+        let mut unchecked = outlook.plan.participants();
+        if unchecked.remove(&job.node.name) {
+            findings.extend(preflight::of_node(job)?);
+        }
+        if job.node.is_control_plane && !outlook.plan.is_empty() {
+            findings.extend(preflight::of_cluster(job, &outlook, &job.node.admin_api()?));
+        }
+        Ok(Self {
+            node: job.node.name.clone(),
+            plan: outlook.plan,
+            findings,
+            unchecked_nodes: unchecked.into_iter().collect(),
+        })
+    }
+
+    /// Prints it. Findings make the exit code 4.
+    pub fn print(&self, output: Output) -> Result<()> {
+        output.print(self)?;
+        match self.findings.len() {
+            0 => Ok(()),
+            count => Err(Error {
+                message: format!("preflight has {}", text::count(count, "finding")),
+                ..preflight::refusal(&[])
+            }),
+        }
+    }
+}
+
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    let bundle = args.bundle.open(host)?;
+    let job = Job::new(host, &bundle, &args.options)?;
+    Preview::new(&job, job.outlook()?)?.print(output)
+}
+
+impl fmt::Display for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.plan)?;
+        if !self.plan.is_empty() {
+            writeln!(f, "Preflight has {}.", text::count(self.findings.len(), "finding"))?;
+        }
+        self.findings.iter().try_for_each(|finding| write!(f, "{finding}"))?;
+        if !self.unchecked_nodes.is_empty() {
+            writeln!(
+                f,
+                "Not checked from here: {}. `upgrade` checks them before it changes anything.",
+                text::list(&self.unchecked_nodes)
+            )?;
+        }
+        Ok(())
+    }
+}

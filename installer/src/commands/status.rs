@@ -1,0 +1,203 @@
+//! `sealift-node status`. It changes nothing, and says what it can even when the API server is away.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use sealift_bundle::cli::Output;
+use sealift_manifests::{NodeName, Result, Version, text};
+use serde::Serialize;
+
+use crate::{
+    backup::Backup,
+    cluster::lease,
+    host::Host,
+    journal::{Applied, Journal, Record},
+    kube::objects::Node,
+    node::{ThisNode, static_pods},
+    plan::Step,
+    protocol::{NodeView, Request},
+    store,
+};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    node: NodeName,
+    control_plane: Option<Version>,
+    kubelet: Version,
+    staged: Vec<Version>,
+    applied: Option<Applied>,
+    unfinished: Option<Step>,
+    last_step: Option<Record>,
+    /// What `rollback` would go back to.
+    backup: Option<BackupStatus>,
+    /// On a control plane whose API server answers.
+    cluster: Option<ClusterStatus>,
+    cluster_error: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct BackupStatus {
+    before_hop: Version,
+    taken: Timestamp,
+}
+
+#[derive(Debug, Serialize)]
+struct ClusterStatus {
+    conductor: Option<NodeName>,
+    paused: bool,
+    nodes: Vec<NodeStatus>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeStatus {
+    name: NodeName,
+    is_control_plane: bool,
+    kubelet: Option<Version>,
+    ready: bool,
+    cordoned: bool,
+    /// For people; its wording may change.
+    activity: String,
+}
+
+pub fn run(host: &Host, _: &Args, output: Output) -> Result<()> {
+    output.print(&Status::observe(host)?)
+}
+
+impl Status {
+    pub fn observe(host: &Host) -> Result<Self> {
+        let (node, mut journal) = (ThisNode::observe(host)?, Journal::load(host)?);
+        let cluster = node.is_control_plane.then(|| cluster_status(&node)).transpose();
+        Ok(Self {
+            control_plane: static_pods::versions(host).ok().flatten().map(|(oldest, _)| oldest),
+            kubelet: node.installed_kubelet()?,
+            staged: store::versions_in(host, store::FOLDER)?,
+            applied: journal.applied,
+            unfinished: journal.progress.unfinished,
+            last_step: journal.history.pop(),
+            backup: Backup::all(host)?
+                .pop()
+                .map(|backup| BackupStatus { before_hop: backup.hop, taken: backup.taken }),
+            cluster_error: cluster.as_ref().err().map(|error| error.message.clone()),
+            cluster: cluster.unwrap_or_default(),
+            node: node.name,
+        })
+    }
+}
+
+fn cluster_status(node: &ThisNode) -> Result<ClusterStatus> {
+    let api = node.admin_api()?;
+    let lease = lease::get(&api)?.unwrap_or_default();
+    let views = api
+        .list::<Node>("/api/v1/nodes", &[])?
+        .items
+        .iter()
+        .map(NodeView::of)
+        .collect::<Result<Vec<_>>>()?;
+    let nodes = views.into_iter().map(|view| NodeStatus {
+        activity: activity(&view),
+        name: view.name,
+        is_control_plane: view.is_control_plane,
+        kubelet: view.kubelet,
+        ready: view.ready,
+        cordoned: view.unschedulable,
+    });
+    Ok(ClusterStatus {
+        conductor: lease.holder.map(|(name, _)| name),
+        paused: lease.paused,
+        nodes: nodes.collect(),
+    })
+}
+
+fn activity(view: &NodeView) -> String {
+    let Some(report) = &view.report else { return "-".to_owned() };
+    let order = view.order.as_ref().filter(|order| order.session == report.session);
+    let answer = report.answer.as_ref();
+    if let Some(error) = answer.and_then(|answer| answer.error.as_ref()) {
+        return format!("failed: {}", error.message.lines().next().unwrap_or_default());
+    }
+    match order
+        .filter(|order| answer.is_none_or(|answer| answer.id != order.id))
+        .map(|order| &order.request)
+    {
+        Some(Request::Check) => "preflight".to_owned(),
+        Some(Request::Do(step)) => step.to_string(),
+        Some(Request::End { error: None }) => "done".to_owned(),
+        Some(Request::End { error: Some(_) }) => "stopped".to_owned(),
+        None if view.cordon.is_some() => "draining".to_owned(),
+        None => "waiting for its turn".to_owned(),
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut row = |label: &str, value: Option<String>| {
+            value.map_or(Ok(()), |value| writeln!(f, "{label:14} {value}"))
+        };
+        row("Node", Some(self.node.to_string()))?;
+        row("Control plane", self.control_plane.map(|version| version.to_string()))?;
+        row("Kubelet", Some(self.kubelet.to_string()))?;
+        row("Staged", (!self.staged.is_empty()).then(|| text::list(&self.staged)))?;
+        row(
+            "Last bundle",
+            self.applied.as_ref().map(|applied| format!("{} {}", applied.name, applied.version)),
+        )?;
+        row(
+            "Last step",
+            self.last_step.as_ref().map(|record| match (record.ended, &record.error) {
+                (None, _) => format!(
+                    "{}: began {:.0}, and is running or was cut off",
+                    record.step, record.started
+                ),
+                (Some(ended), None) => format!("{}: done {ended:.0}", record.step),
+                (Some(ended), Some(error)) => {
+                    format!("{}: failed {ended:.0}: {error}", record.step)
+                }
+            }),
+        )?;
+        row(
+            "Unfinished",
+            self.unfinished.map(|step| {
+                format!("{step}; unless it is running, run `sealift-node upgrade` again")
+            }),
+        )?;
+        row(
+            "Backup",
+            self.backup.as_ref().map(|backup| {
+                format!("from before {}, taken {:.0}", backup.before_hop, backup.taken)
+            }),
+        )?;
+        row("Cluster", self.cluster_error.clone())?;
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        let paused = if cluster.paused { " (paused)" } else { "" };
+        row("Conductor", cluster.conductor.as_ref().map(|name| format!("{name}{paused}")))?;
+
+        let width = cluster.nodes.iter().map(|node| node.name.as_str().len()).fold(4, usize::max);
+        writeln!(
+            f,
+            "\n{:width$}  {:13}  {:9}  {:17}  UPGRADE",
+            "NODE", "ROLE", "KUBELET", "STATE"
+        )?;
+        for node in &cluster.nodes {
+            let role = if node.is_control_plane { "control plane" } else { "worker" };
+            let state = format!(
+                "{}{}",
+                if node.ready { "Ready" } else { "NotReady" },
+                if node.cordoned { ",cordoned" } else { "" }
+            );
+            let kubelet = node.kubelet.map(|version| version.to_string()).unwrap_or_default();
+            writeln!(
+                f,
+                "{:width$}  {role:13}  {kubelet:9}  {state:17}  {}",
+                node.name, node.activity
+            )?;
+        }
+        Ok(())
+    }
+}

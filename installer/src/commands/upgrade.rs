@@ -1,0 +1,114 @@
+//! `sealift-node upgrade`.
+
+use std::fmt;
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::{ErrorKind, NodeName, Result, Version};
+use serde::{Deserialize, Serialize};
+
+use super::{confirm, plan::Preview};
+use crate::{
+    cluster::health,
+    host::Host,
+    job::{Job, Outlook},
+    protocol::NodeView,
+    run, steps,
+};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Do not ask before starting
+    #[arg(long, short)]
+    pub yes: bool,
+    /// The same as `plan`
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub plan: super::plan::Args,
+}
+
+/// How an upgrade that succeeded has left this node.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub node: NodeName,
+    pub changed: bool,
+    pub target: Version,
+    /// Older than the target if this node was left for a later run.
+    pub kubelet: Version,
+}
+
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    if args.dry_run {
+        return super::plan::run(host, &args.plan, output);
+    }
+    let (bundle, options) = (args.plan.bundle.open(host)?, &args.plan.options);
+    steps::recover::run(host, options.health_timeout)?;
+    let job = Job::new(host, &bundle, options)?;
+    let outlook = patient_outlook(&job)?;
+
+    let changed = if is_over(&job, &outlook) {
+        host.system.take_over(host.root())?;
+        // A bundle of the same Kubernetes version may still bring other images.
+        let staged = steps::stage::run(&job)?;
+        if job.node.is_control_plane {
+            host.wait_until("the cluster's health", options.health_timeout, || {
+                health::check(&job, &outlook.plan, job.target())
+            })?;
+        }
+        staged.changed()
+    } else {
+        // With --yes, findings go to the conductor instead, which reports all nodes' together.
+        let shown =
+            if args.yes { outlook.plan.to_string() } else { checked_preview(&job, outlook)? };
+        confirm(&shown, args.yes)?;
+        host.system.take_over(host.root())?;
+        run::take_part(&job)?;
+        true
+    };
+    steps::finish::run(&job)
+        .map_err(|error| error.about("the upgrade is done, but tidying up failed"))?;
+    output.print(&Outcome {
+        changed,
+        target: job.target(),
+        kubelet: job.node.installed_kubelet()?,
+        node: job.node.name,
+    })
+}
+
+/// After a power cut, or while a control plane is being upgraded, the API server takes a while.
+pub fn patient_outlook(job: &Job) -> Result<Outlook> {
+    job.node.host.wait_until("the cluster", job.options.timeout, || match job.outlook() {
+        Err(error) if error.kind == ErrorKind::Failed => Err(error),
+        certain => Ok(certain),
+    })?
+}
+
+/// Whether no step is left, and no installer waits for a conductor to tell it so.
+pub fn is_over(job: &Job, outlook: &Outlook) -> bool {
+    let waits = |node| NodeView::of(node).is_ok_and(|view| view.has_joined(job.bundle.digest()));
+    outlook.plan.is_empty() && !(job.node.is_control_plane && outlook.nodes.iter().any(waits))
+}
+
+fn checked_preview(job: &Job, outlook: Outlook) -> Result<String> {
+    let preview = Preview::new(job, outlook)?;
+    match preview.findings.iter().all(|finding| finding.transient) {
+        true => Ok(preview.to_string()),
+        false => Err(crate::preflight::refusal(&preview.findings)),
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { node, target, kubelet, .. } = self;
+        match (kubelet < target, self.changed) {
+            (true, _) => writeln!(
+                f,
+                "The control plane is at {target}. The kubelet on {node} stays at {kubelet} until a later run."
+            ),
+            (false, true) => writeln!(f, "Done: {node} is at {target}."),
+            (false, false) => writeln!(f, "Nothing to do: {node} is at {target} already."),
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The machine that the installer runs on. All files, commands and time go through [`Host`], so
+//! that tests can put a simulated machine in its place.
+
+mod command;
+mod log;
+mod process;
+mod real;
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use command::{Command, Finished};
+use jiff::Timestamp;
+pub use log::LOG;
+pub use real::RealSystem;
+use sealift_bundle::durable;
+use sealift_manifests::{Digest, Error, Hasher, IoContext, Result};
+
+/// Everything that sealift keeps on a node. Only root can enter it.
+pub const STATE: &str = "/var/lib/sealift";
+
+/// Where programs are looked for after `PATH`, which `sudo` and systemd cut short.
+const USUAL_FOLDERS: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin";
+const MAX_FILE_SIZE: u64 = 16 << 20;
+
+/// Writes a command's standard input.
+pub type Feed<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + Send + 'a>;
+
+/// What a machine does, apart from holding files.
+pub trait System: Send + Sync {
+    /// Runs a command to its end. An exit code other than 0 is not an error here.
+    fn run(&self, command: &Command, input: Option<Feed>) -> Result<Finished>;
+    /// Starts a command in the background. Its timeout does not apply.
+    fn start(&self, command: &Command) -> Result<Box<dyn Running>>;
+    /// The wall clock, which may be wrong and may jump.
+    fn now(&self) -> Timestamp;
+    /// A clock that only moves forward.
+    fn elapsed(&self) -> Duration;
+    fn sleep(&self, duration: Duration);
+    /// Shows a line of progress.
+    fn say(&self, line: &str);
+    /// Makes this process the only one that may change the node, until it ends.
+    fn take_over(&self, root: &Path) -> Result<()>;
+    /// How many threads may share one piece of work.
+    fn threads(&self) -> usize {
+        sealift_bundle::parallel::cores()
+    }
+    /// Called before and after every durable change. A simulation cuts the power here.
+    fn on_change(&self, _path: &Path) {}
+}
+
+/// A command in the background. Dropping it ends it.
+pub trait Running: Send {
+    /// The whole lines of output that came since the last call.
+    fn lines(&mut self) -> Vec<String>;
+    /// How it ended, once it has.
+    fn finished(&mut self) -> Option<Finished>;
+}
+
+/// A machine. Paths given to it and returned by it are as the node sees them, from `/`.
+#[derive(Clone)]
+pub struct Host {
+    root: PathBuf,
+    pub system: Arc<dyn System>,
+}
+
+impl Host {
+    pub fn new(root: impl Into<PathBuf>, system: Arc<dyn System>) -> Self {
+        Self { root: root.into(), system }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Where a path of the node really is.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        self.root.join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.path(path).exists()
+    }
+
+    /// The whole of a small file.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
+        let path = path.as_ref();
+        self.read_if_exists(path)?.ok_or(io::ErrorKind::NotFound.into()).at("read", path)
+    }
+
+    pub fn read_if_exists(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
+        let mut bytes = Vec::new();
+        match File::open(self.path(&path))
+            .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
+        {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            Ok(size) if size as u64 > MAX_FILE_SIZE => {
+                Err(io::Error::other("it is over the limit of 16 MiB")).at("read", path)
+            }
+            read => read.map(|_| Some(bytes)).at("read", path),
+        }
+    }
+
+    /// The digest of a file of any size, if it can be read.
+    pub fn digest(&self, path: &Path) -> Option<Digest> {
+        let mut hasher = Hasher::default();
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 18, File::open(self.path(path)).ok()?),
+            &mut hasher,
+        )
+        .ok()?;
+        Some(hasher.finish())
+    }
+
+    /// What a folder holds, sorted and without hidden files. A missing folder holds nothing.
+    pub fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        let folder = folder.as_ref();
+        let entries = match fs::read_dir(self.path(folder)) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => {
+                entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).at("read", folder)?
+            }
+        };
+        let names = entries
+            .iter()
+            .map(fs::DirEntry::file_name)
+            .filter(|name| !name.as_encoded_bytes().starts_with(b"."));
+        let mut paths: Vec<_> = names.map(|name| folder.join(name)).collect();
+        paths.sort();
+        Ok(paths)
+    }
+
+    /// Where a program of the node is, with links followed, so that replacing it keeps them.
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        let folders = format!("{}:{USUAL_FOLDERS}", std::env::var("PATH").unwrap_or_default());
+        let mut candidates = folders
+            .split(':')
+            .filter(|folder| folder.starts_with('/'))
+            .map(|f| Path::new(f).join(name));
+        candidates.find(|path| self.path(path).is_file()).map(|path| self.resolve(&path))
+    }
+
+    /// Follows links, if the path exists.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let inside = || {
+            Some(
+                self.path(path)
+                    .canonicalize()
+                    .ok()?
+                    .strip_prefix(self.root.canonicalize().ok()?)
+                    .ok()?
+                    .to_owned(),
+            )
+        };
+        inside().map_or_else(|| path.to_owned(), |inside| Path::new("/").join(inside))
+    }
+
+    fn change(&self, path: &Path, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        self.system.on_change(path);
+        change(&self.path(path))?;
+        self.system.on_change(path);
+        Ok(())
+    }
+
+    /// Replaces a file, durably.
+    pub fn write(&self, path: impl AsRef<Path>, mode: u32, bytes: impl AsRef<[u8]>) -> Result<()> {
+        self.change(path.as_ref(), |path| durable::write(path, mode, bytes))
+    }
+
+    pub fn write_with(
+        &self,
+        path: &Path,
+        mode: u32,
+        content: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        self.change(path, |path| durable::write_with(path, mode, content))
+    }
+
+    /// Replaces `to` with the content and mode of `from`, durably.
+    pub fn copy(&self, from: &Path, to: &Path) -> Result<()> {
+        let mut source = File::open(self.path(from)).at("read", from)?;
+        let mode = source.metadata().at("read", from)?.permissions().mode();
+        self.write_with(to, mode, |sink| io::copy(&mut source, sink).map(drop).at("write", to))
+    }
+
+    pub fn rename(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
+        self.change(to.as_ref(), |to| durable::rename(&self.path(from), to))
+    }
+
+    /// Removes a file or a whole folder, if it is there.
+    pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.change(path.as_ref(), durable::remove)
+    }
+
+    /// Makes what another program wrote to `path` durable, if it is there.
+    pub fn sync(&self, path: &Path) -> Result<()> {
+        File::open(self.path(path)).map_or(Ok(()), |file| file.sync_all()).at("sync", path)
+    }
+
+    /// Runs a command that must succeed, and returns its output.
+    pub fn run(&self, command: &Command) -> Result<String> {
+        self.system.run(command, None)?.or_fail(command)
+    }
+
+    pub fn say(&self, line: impl AsRef<str>) {
+        self.system.say(line.as_ref());
+    }
+
+    /// Asks once a second until `probe` succeeds. The error at the end quotes its last objection.
+    pub fn wait_until<T>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        mut probe: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let start = self.system.elapsed();
+        let mut next_word = Duration::from_secs(10);
+        loop {
+            let objection = match probe() {
+                Ok(value) => return Ok(value),
+                Err(objection) => objection,
+            };
+            let waited = self.system.elapsed() - start;
+            if waited >= timeout {
+                let message = format!("waited {} s for {what}: {objection}", timeout.as_secs());
+                return Err(Error { hint: objection.hint, ..Error::failed(message) });
+            }
+            if waited >= next_word {
+                self.say(format!("waiting for {what}: {objection}"));
+                next_word = waited + Duration::from_secs(30);
+            }
+            self.system.sleep(Duration::from_secs(1));
+        }
+    }
+}

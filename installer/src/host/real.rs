@@ -1,0 +1,173 @@
+//! The real machine.
+
+use std::{
+    fs::{self, File, Permissions, TryLockError},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    process::Stdio,
+    sync::OnceLock,
+    thread,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use sealift_bundle::durable;
+use sealift_manifests::{Error, ErrorKind, IoContext, Result, text};
+
+use super::{Command, Feed, Finished, LOG, Running, STATE, System, log::Log, process::Process};
+
+/// Runs real commands in real time. It writes nothing until [`System::take_over`].
+pub struct RealSystem {
+    started: Instant,
+    lock: OnceLock<File>,
+    log: OnceLock<Log>,
+}
+
+impl Default for RealSystem {
+    fn default() -> Self {
+        Self { started: Instant::now(), lock: OnceLock::new(), log: OnceLock::new() }
+    }
+}
+
+impl RealSystem {
+    fn log(&self, line: &str) {
+        if let Some(log) = self.log.get() {
+            log.add(line);
+        }
+    }
+}
+
+impl System for RealSystem {
+    fn run(&self, command: &Command, input: Option<Feed>) -> Result<Finished> {
+        self.log(&format!("$ {command}"));
+        // A long command gets the empty lock file as its input, and with it the lock: should the
+        // installer be killed, a rerun cannot start a second kubeadm beside the first.
+        let lock =
+            self.lock.get().filter(|_| command.narrated).and_then(|lock| lock.try_clone().ok());
+        let stdin = if input.is_some() {
+            Stdio::piped()
+        } else {
+            lock.map_or_else(Stdio::null, Stdio::from)
+        };
+        let mut process = Process::spawn(command, stdin)?;
+        let feeding = input.zip(process.stdin());
+        let (finished, fed) = thread::scope(|scope| {
+            let feeder = feeding.map(|(feed, mut stdin)| scope.spawn(move || feed(&mut stdin)));
+            let finished = process.wait(command, |line| {
+                if command.narrated {
+                    self.say(&format!("  | {}", line.trim_end()));
+                }
+            });
+            (
+                finished,
+                feeder.map_or(Ok(()), |f| {
+                    f.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }),
+            )
+        });
+        let finished = finished.inspect_err(|error| self.log(&error.message))?;
+        if !finished.succeeded() {
+            self.log(&format!("exit {}: {}", finished.code.unwrap_or(-1), finished.complaint()));
+        }
+        match fed {
+            // A command that gave up breaks the pipe; its own complaint is then the cause.
+            Err(error) if finished.succeeded() || error.kind == ErrorKind::Untrusted => Err(error),
+            _ => Ok(finished),
+        }
+    }
+
+    fn start(&self, command: &Command) -> Result<Box<dyn Running>> {
+        self.log(&format!("$ {command} &"));
+        Ok(Box::new(Process::spawn(command, Stdio::null())?))
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        thread::sleep(duration);
+    }
+
+    fn say(&self, line: &str) {
+        let (line, seconds) = (text::printable(line), self.elapsed().as_secs());
+        self.log(&line);
+        // A terminal that went away must not stop a step.
+        let _ = io::stderr()
+            .write_all(format!("{:3}:{:02} {line}\n", seconds / 60, seconds % 60).as_bytes());
+    }
+
+    fn take_over(&self, root: &Path) -> Result<()> {
+        if self.lock.get().is_some() {
+            return Ok(());
+        }
+        let state = root.join(STATE.trim_start_matches('/'));
+        durable::create_dir(&state)?;
+        fs::set_permissions(&state, Permissions::from_mode(0o700)).at("protect", &state)?;
+        let path = state.join("lock");
+        let lock =
+            File::options().read(true).append(true).create(true).open(&path).at("write", &path)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::Error(cause)) => return Err(cause).at("lock", &path),
+            Err(TryLockError::WouldBlock) => {
+                return Err(Error::refused(
+                    "another sealift-node, or a command that it started, is at work on this node",
+                )
+                .hint(format!("let it end; `sealift-node status` and {LOG} show how far it is")));
+            }
+        }
+        let _ = self.lock.set(lock);
+        let _ = self.log.set(Log::open(root)?);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Command {
+        Command::new("sh").args(["-c", script])
+    }
+
+    #[test]
+    fn input_and_both_outputs_pass() {
+        let feed: Feed = Box::new(|to| to.write_all(&vec![b'x'; 1 << 20]).at("write", "stdin"));
+        let finished =
+            RealSystem::default().run(&shell("wc -c; echo oops >&2; exit 3"), Some(feed)).unwrap();
+        assert_eq!(
+            (finished.code, finished.stdout.trim(), finished.stderr.trim()),
+            (Some(3), "1048576", "oops")
+        );
+    }
+
+    #[test]
+    fn a_command_that_hangs_is_ended_even_while_it_is_fed() {
+        let feed: Feed = Box::new(|to| to.write_all(&vec![0; 1 << 20]).at("write", "stdin"));
+        let hang = shell("exec sleep 600").timeout(Duration::from_millis(1));
+        assert!(
+            RealSystem::default()
+                .run(&hang, Some(feed))
+                .unwrap_err()
+                .message
+                .contains("did not end")
+        );
+    }
+
+    #[test]
+    fn only_one_installer_changes_a_node() {
+        let root = tempfile::tempdir().unwrap();
+        let first = RealSystem::default();
+        first.take_over(root.path()).unwrap();
+        assert_eq!(
+            RealSystem::default().take_over(root.path()).unwrap_err().kind,
+            ErrorKind::Refused
+        );
+    }
+}

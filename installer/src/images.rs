@@ -1,0 +1,97 @@
+//! Which images a node needs, under the names that its cluster will ask for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sealift_manifests::{
+    ImageRef, Manifest, Result, Version,
+    kubeadm::{self, ClusterConfiguration},
+    manifest::Component,
+};
+
+use crate::node::static_pods;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Needed {
+    /// From the name on the node to the name in the bundle. Each is also there as `repo@digest`.
+    pub supplied: BTreeMap<ImageRef, ImageRef>,
+    /// What kubeadm will ask for, because of an `imageTag`, and the bundle does not have.
+    pub unsupplied: BTreeSet<ImageRef>,
+}
+
+/// The images of every hop from `since` on, and the spec's own.
+pub fn needed(
+    manifest: &Manifest,
+    config: &ClusterConfiguration,
+    is_control_plane: bool,
+    since: Version,
+) -> Result<Needed> {
+    let mut needed = Needed::default();
+    let mut supply = |name: &ImageRef, source: &ImageRef| {
+        for name in
+            name.tagged().into_iter().chain([name.at_digest(manifest.images[source].digest)])
+        {
+            needed.supplied.insert(name, source.clone());
+        }
+    };
+    manifest.extra_images.iter().for_each(|image| supply(image, image));
+    for hop in manifest.hops.iter().filter(|hop| hop.version >= since) {
+        // External etcd needs no image, but its snapshot needs the etcdctl in one.
+        let here = |component: &Component| match static_pods::ALL.contains(component) {
+            true => is_control_plane,
+            false => config.runs(*component),
+        };
+        for component in Component::ALL.into_iter().filter(here) {
+            let name = config.image(hop, component)?;
+            match kubeadm::source_of(manifest, hop, component, &name) {
+                Some(source) => supply(&name, source),
+                None => drop(needed.unsupplied.insert(name)),
+            }
+        }
+    }
+    Ok(needed)
+}
+
+/// The value of the label by which a bundle's pins are told from those of differently named ones.
+pub fn owner(manifest: &Manifest) -> String {
+    manifest.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.', "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use sealift_bundle::testing::Sample;
+    use sealift_manifests::Platform;
+
+    use super::*;
+
+    fn tags(sample: Sample, config: &str, is_control_plane: bool) -> (Vec<String>, Vec<String>) {
+        let config = ClusterConfiguration::parse(config).unwrap();
+        let needed =
+            needed(&sample.manifest, &config, is_control_plane, Version::new(1, 34, 0)).unwrap();
+        let tagged = needed.supplied.keys().filter(|name| name.digest().is_none());
+        (
+            tagged.map(ToString::to_string).collect(),
+            needed.unsupplied.iter().map(ToString::to_string).collect(),
+        )
+    }
+
+    fn sample() -> Sample {
+        Sample::new(Platform::Amd64, &["1.33.4", "1.34.3"])
+    }
+
+    #[test]
+    fn a_worker_gets_only_what_can_run_on_it() {
+        let (supplied, _) =
+            tags(sample(), "imageRepository: r.example\nproxy: {disabled: true}", false);
+        assert_eq!(supplied, ["r.example/coredns:v1.34.0", "r.example/pause:3.10"]);
+        assert_eq!(tags(sample(), "{}", true).0.len(), 7);
+    }
+
+    #[test]
+    fn an_overridden_tag_never_gets_another_versions_content() {
+        let config = "imageRepository: r.example\ndns: {imageTag: v1.9.9}";
+        assert_eq!(tags(sample(), config, false).1, ["r.example/coredns:v1.9.9"]);
+        let (supplied, unsupplied) =
+            tags(sample().with_image("registry.k8s.io/coredns/coredns:v1.9.9"), config, false);
+        assert!(supplied.contains(&"r.example/coredns:v1.9.9".to_owned()) && unsupplied.is_empty());
+    }
+}

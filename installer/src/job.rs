@@ -1,0 +1,95 @@
+//! One installer's job: this node, a verified bundle and the operator's choices.
+
+use std::collections::BTreeSet;
+
+use sealift_bundle::Bundle;
+use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration};
+
+use crate::{
+    cluster::observe,
+    host::Host,
+    journal::Journal,
+    kube::objects::Node,
+    node::{ThisNode, static_pods},
+    options::Options,
+    plan::{self, ClusterState, Plan, Rollout},
+    protocol::NodeView,
+};
+
+pub struct Job<'a> {
+    pub node: ThisNode,
+    pub bundle: &'a Bundle,
+    pub options: &'a Options,
+}
+
+/// What was observed, and the plan that follows from it.
+pub struct Outlook {
+    pub config: ClusterConfiguration,
+    pub cluster: ClusterState,
+    /// Every Node in `cluster`, as the API server gave it.
+    pub nodes: Vec<Node>,
+    pub plan: Plan,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(host: &Host, bundle: &'a Bundle, options: &'a Options) -> Result<Self> {
+        Ok(Self { node: ThisNode::for_bundle(host, bundle)?, bundle, options })
+    }
+
+    pub fn target(&self) -> Version {
+        self.bundle.manifest().target()
+    }
+
+    /// Observes and plans: the whole cluster on a control plane, this node's part on a worker.
+    pub fn outlook(&self) -> Result<Outlook> {
+        if !self.node.is_control_plane {
+            return self.own_outlook();
+        }
+        let (api, options) = (self.node.admin_api()?, self.options);
+        let config = api.cluster_configuration()?;
+        let nodes: Vec<Node> = api.list("/api/v1/nodes", &[])?.items;
+        let states = observe::node_states(&nodes, &api.control_plane_pods()?)?;
+        let only = match &options.selector {
+            Some(selector) => Some(api.node_names(selector)?),
+            None => options.control_planes_only.then(BTreeSet::new),
+        };
+        let rollout = Rollout {
+            max_unavailable: options.max_unavailable,
+            only,
+            canaries: options.canary.iter().cloned().collect(),
+            drain_once: options.drain_once,
+            skip_not_ready: options.skips_unready_workers(),
+        };
+        self.plan(config, nodes, states, &rollout)
+    }
+
+    /// Observes and plans this node alone, with the kubelet's credentials.
+    pub fn own_outlook(&self) -> Result<Outlook> {
+        let api = self.node.kubelet_api();
+        let (config, node) = (api.cluster_configuration()?, api.node(&self.node.name)?);
+        let state =
+            observe::node_state(NodeView::of(&node)?, static_pods::versions(&self.node.host)?)?;
+        self.plan(
+            config,
+            vec![node],
+            vec![state],
+            &Rollout { drain_once: self.options.drain_once, ..Rollout::default() },
+        )
+    }
+
+    fn plan(
+        &self,
+        config: ClusterConfiguration,
+        nodes: Vec<Node>,
+        mut states: Vec<plan::NodeState>,
+        rollout: &Rollout,
+    ) -> Result<Outlook> {
+        // The journal is newer than the report that this node last published.
+        if let Some(own) = states.iter_mut().find(|state| state.name == self.node.name) {
+            own.progress = Journal::load(&self.node.host)?.progress;
+        }
+        let cluster = ClusterState { configured: config.version()?, nodes: states };
+        let plan = plan::make(self.bundle.manifest(), &cluster, rollout)?;
+        Ok(Outlook { config, cluster, nodes, plan })
+    }
+}

@@ -1,0 +1,153 @@
+//! The journal: what this node has begun and finished. Intent is durable before a step starts.
+
+use jiff::Timestamp;
+use sealift_manifests::{Digest, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    host::Host,
+    plan::{Progress, Step},
+};
+
+const PATH: &str = "/var/lib/sealift/journal.json";
+const FORMAT: u32 = 1;
+const HISTORY_KEPT: usize = 200;
+
+/// Loaded, changed by the pure transitions below, and written whole.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Journal {
+    format: u32,
+    /// Whether the node was a control plane when the unfinished step began.
+    pub control_plane: bool,
+    pub progress: Progress,
+    /// The last bundle that this node was upgraded with to the end.
+    pub applied: Option<Applied>,
+    /// Oldest first.
+    pub history: Vec<Record>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Applied {
+    pub name: String,
+    pub version: String,
+    pub digest: Digest,
+}
+
+/// One attempt at a step.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    pub step: Step,
+    pub started: Timestamp,
+    /// `None` while it runs, and for good if it was cut off.
+    pub ended: Option<Timestamp>,
+    pub error: Option<String>,
+}
+
+impl Default for Journal {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            control_plane: false,
+            progress: Progress::default(),
+            applied: None,
+            history: Vec::new(),
+        }
+    }
+}
+
+impl Journal {
+    /// A node that sealift has never changed has an empty journal.
+    pub fn load(host: &Host) -> Result<Self> {
+        host.read_if_exists(PATH)?
+            .map_or_else(|| Ok(Self::default()), |bytes| parse_record(PATH, FORMAT, &bytes))
+    }
+
+    /// Loads, applies `change`, and writes if that changed anything.
+    pub fn update(host: &Host, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let before = Self::load(host)?;
+        let mut after = before.clone();
+        change(&mut after);
+        if after == before { Ok(()) } else { write_record(host, PATH, &after) }
+    }
+
+    pub fn begin(&mut self, step: Step, control_plane: bool, now: Timestamp) {
+        if leaves_the_node_between_versions(step) {
+            self.progress.unfinished = Some(step);
+            self.control_plane = control_plane;
+        }
+        self.history.push(Record { step, started: now, ended: None, error: None });
+        self.history.drain(..self.history.len().saturating_sub(HISTORY_KEPT));
+    }
+
+    pub fn end(&mut self, step: Step, outcome: &Result<()>, now: Timestamp) {
+        if let Some(record) = self.history.last_mut() {
+            (record.ended, record.error) =
+                (Some(now), outcome.as_ref().err().map(|error| error.message.clone()));
+        }
+        if outcome.is_ok() && leaves_the_node_between_versions(step) {
+            (self.progress.unfinished, self.control_plane) = (None, false);
+            if let Step::UpgradeApply(version) | Step::UpgradeNode(version) = step {
+                self.progress.configured = Some(version);
+            }
+        }
+    }
+
+    /// The unfinished step turned out to have changed nothing.
+    pub fn abandon(&mut self) {
+        (self.progress.unfinished, self.control_plane) = (None, false);
+    }
+
+    /// kubeadm's work is about to be taken back, so it must be done again before any swap.
+    pub fn begin_undo(&mut self) {
+        self.progress.configured = None;
+    }
+
+    /// The node's files are again as they were before its last hop.
+    pub fn undone(&mut self) {
+        (self.progress, self.control_plane, self.applied) = (Progress::default(), false, None);
+    }
+}
+
+/// Whether cutting `step` off leaves something that observation alone could mistake for done.
+fn leaves_the_node_between_versions(step: Step) -> bool {
+    matches!(step, Step::UpgradeApply(_) | Step::UpgradeNode(_) | Step::Kubelet(_))
+}
+
+/// Reads one of the installer's own JSON files, whose `format` must be no newer than `known`.
+pub fn parse_record<T: serde::de::DeserializeOwned>(
+    path: &str,
+    known: u32,
+    bytes: &[u8],
+) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let unreadable = |cause| {
+        Error::refused(format!("cannot read {path}: {cause}")).hint(
+            "move it away; sealift then goes by what it observes, and cannot undo what came before",
+        )
+    };
+    let Header { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
+    if format > known {
+        return Err(Error::refused(format!(
+            "{path} has format {format}, and this program reads up to {known}"
+        ))
+        .hint("use the sealift-node that wrote it, or a newer one"));
+    }
+    serde_json::from_slice(bytes).map_err(unreadable)
+}
+
+/// Writes one of the installer's own JSON files, durably.
+pub fn write_record(
+    host: &Host,
+    path: impl AsRef<std::path::Path>,
+    record: &impl Serialize,
+) -> Result<()> {
+    host.write(
+        path,
+        0o600,
+        serde_json::to_string_pretty(record).expect("every key of a record is a string") + "\n",
+    )
+}

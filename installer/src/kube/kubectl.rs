@@ -1,0 +1,216 @@
+//! Requests to the API server. Reads use raw paths, so they need no discovery and write no cache.
+
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use sealift_manifests::{
+    Error, IoContext, NodeName, Result, Version, kubeadm::ClusterConfiguration,
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::objects::{ConfigMap, List, Node, Pod};
+use crate::host::{Command, Host};
+
+const DISCOVERY_CACHE: &str = "/run/sealift/kubectl";
+const REQUEST_TIMEOUT: &str = "--request-timeout=20s";
+
+/// Why a request failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ApiError {
+    NotFound(String),
+    /// Somebody else changed or made the object first.
+    Conflict,
+    /// The server is away, or refused. A write may have taken effect all the same.
+    Other(String),
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotFound(what) => write!(f, "the API server has no {what}"),
+            Self::Conflict => f.write_str("the object was changed by somebody else"),
+            Self::Other(cause) => write!(f, "no answer from the API server: {cause}"),
+        }
+    }
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        Self::failed(error.to_string())
+            .hint("check the control plane with `kubectl get --raw /readyz`, then run the same command again")
+    }
+}
+
+/// kubectl with one set of credentials.
+#[derive(Clone)]
+pub struct Kubectl {
+    host: Host,
+    program: PathBuf,
+    connection: Vec<String>,
+}
+
+impl Kubectl {
+    /// `program` is a real path; `kubeconfig` is the node's.
+    pub fn new(host: &Host, program: &Path, kubeconfig: impl AsRef<Path>) -> Self {
+        let connection = vec![format!("--kubeconfig={}", host.path(kubeconfig).display())];
+        Self { host: host.clone(), program: program.to_owned(), connection }
+    }
+
+    /// The same kubectl as a plain HTTPS client of another server, such as etcd.
+    pub fn connected_by(&self, flags: impl IntoIterator<Item = String>) -> Self {
+        Self {
+            connection: ["--kubeconfig=/dev/null".to_owned()].into_iter().chain(flags).collect(),
+            ..self.clone()
+        }
+    }
+
+    /// kubectl with its credentials and no subcommand yet.
+    pub fn command(&self) -> Command {
+        let cache = format!("--cache-dir={}", self.host.path(DISCOVERY_CACHE).display());
+        Command::new(&self.program).env("KUBERC", "off").args(&self.connection).arg(cache)
+    }
+
+    fn request(&self, what: &str, args: &[&str], body: Option<&Value>) -> Result<String, ApiError> {
+        let command = self.command().arg(REQUEST_TIMEOUT).args(args);
+        let feed = body.map(|body| -> crate::host::Feed {
+            Box::new(move |to| to.write_all(body.to_string().as_bytes()).at("write to", "kubectl"))
+        });
+        let finished =
+            self.host.system.run(&command, feed).map_err(|error| ApiError::Other(error.message))?;
+        let reason =
+            |reason: &str| finished.stderr.contains(&format!("Error from server ({reason})"));
+        match finished.succeeded() {
+            true => Ok(finished.stdout),
+            false if reason("NotFound") => Err(ApiError::NotFound(what.to_owned())),
+            false if reason("Conflict") || reason("AlreadyExists") => Err(ApiError::Conflict),
+            false => Err(ApiError::Other(
+                finished.stderr.trim().lines().last().unwrap_or("kubectl failed").to_owned(),
+            )),
+        }
+    }
+
+    fn json<T: DeserializeOwned>(
+        &self,
+        what: &str,
+        args: &[&str],
+        body: Option<&Value>,
+    ) -> Result<T, ApiError> {
+        serde_json::from_str(&self.request(what, args, body)?)
+            .map_err(|cause| ApiError::Other(format!("cannot read its reply for {what}: {cause}")))
+    }
+
+    pub fn get_text(&self, path: &str) -> Result<String, ApiError> {
+        self.request(path, &["get", "--raw", path], None)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        self.json(path, &["get", "--raw", path], None)
+    }
+
+    pub fn get_if_exists<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.get(path) {
+            Err(ApiError::NotFound(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// A whole list, fetched in pages. `query` holds selectors, as `(parameter, text)`.
+    pub fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<List<T>, ApiError> {
+        let mut list: List<T> = self.get(&url(path, &[query, &[("limit", "500")]].concat()))?;
+        while !list.metadata.next_page.is_empty() {
+            let page = [("limit", "500"), ("continue", &list.metadata.next_page)];
+            let page: List<T> = self.get(&url(path, &[query, &page].concat()))?;
+            list.items.extend(page.items);
+            list.metadata = page.metadata;
+        }
+        Ok(list)
+    }
+
+    pub fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, ApiError> {
+        self.json(path, &["create", "--raw", path, "--filename=-"], Some(body))
+    }
+
+    pub fn put<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, ApiError> {
+        self.json(path, &["replace", "--raw", path, "--filename=-"], Some(body))
+    }
+
+    /// Applies a JSON merge patch.
+    pub fn patch_node(&self, name: &NodeName, patch: &Value) -> Result<Node, ApiError> {
+        let args = [
+            "patch",
+            "node",
+            name.as_str(),
+            "--type=merge",
+            "--patch-file=/dev/stdin",
+            "--output=json",
+        ];
+        self.json(&format!("Node {name}"), &args, Some(patch))
+    }
+
+    pub fn node(&self, name: &NodeName) -> Result<Node, ApiError> {
+        self.get(&format!("/api/v1/nodes/{name}"))
+    }
+
+    /// The version of whichever API server answers.
+    pub fn server_version(&self) -> Result<Version, ApiError> {
+        let reply: Value = self.get("/version")?;
+        let version = reply["gitVersion"].as_str().and_then(Version::from_reported);
+        version.ok_or_else(|| ApiError::Other(format!("its version is {}", reply["gitVersion"])))
+    }
+
+    /// The Nodes that the user's label selector matches.
+    pub fn node_names(&self, selector: &str) -> Result<BTreeSet<NodeName>> {
+        match self.list::<Node>("/api/v1/nodes", &[("labelSelector", selector)]) {
+            Err(ApiError::Other(cause)) if cause.contains("(BadRequest)") => {
+                Err(Error::usage(format!("--selector {selector:?}: {cause}"))
+                    .hint("write it as for `kubectl get nodes -l`"))
+            }
+            listed => listed?.items.iter().map(Node::name).collect(),
+        }
+    }
+
+    /// The pods in kube-system that a label selector matches.
+    pub fn system_pods(&self, selector: &str) -> Result<Vec<Pod>, ApiError> {
+        Ok(self.list("/api/v1/namespaces/kube-system/pods", &[("labelSelector", selector)])?.items)
+    }
+
+    /// The mirror pods of every control plane's static pods.
+    pub fn control_plane_pods(&self) -> Result<Vec<Pod>, ApiError> {
+        self.system_pods("tier=control-plane")
+    }
+
+    /// One key of a ConfigMap in kube-system.
+    pub fn system_setting(&self, config_map: &str, key: &str) -> Result<String, ApiError> {
+        let mut found: ConfigMap =
+            self.get(&format!("/api/v1/namespaces/kube-system/configmaps/{config_map}"))?;
+        found
+            .data
+            .remove(key)
+            .ok_or_else(|| ApiError::NotFound(format!("{key} in the ConfigMap {config_map}")))
+    }
+
+    /// kubeadm's settings. A kubelet's credentials are enough.
+    pub fn cluster_configuration(&self) -> Result<ClusterConfiguration> {
+        ClusterConfiguration::parse(&self.system_setting("kubeadm-config", "ClusterConfiguration")?)
+            .map_err(|error| {
+                Error::refused(format!("the ConfigMap kubeadm-config: {error}"))
+                    .hint("correct it with `kubectl -n kube-system edit configmap kubeadm-config`")
+            })
+    }
+}
+
+/// A path with a query whose values stay values.
+pub(super) fn url(path: &str, query: &[(&str, &str)]) -> String {
+    format!(
+        "{path}?{}",
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish()
+    )
+}

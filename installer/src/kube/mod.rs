@@ -1,0 +1,9 @@
+//! The Kubernetes API, reached through kubectl: it reads kubeconfigs and resolves names exactly as
+//! the node's own programs do, which a static binary cannot.
+
+mod kubectl;
+pub mod objects;
+mod watch;
+
+pub use kubectl::{ApiError, Kubectl};
+pub use watch::NodeWatch;

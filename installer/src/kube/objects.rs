@@ -1,0 +1,222 @@
+//! The fields of Kubernetes objects that the installer reads.
+
+use std::collections::BTreeMap;
+
+use sealift_manifests::{ImageRef, NodeName, Result, Version, manifest::Component};
+use serde::Deserialize;
+
+/// One page of a list.
+#[derive(Debug, Deserialize)]
+pub struct List<T> {
+    pub metadata: ListMeta,
+    pub items: Vec<T>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ListMeta {
+    pub resource_version: String,
+    #[serde(rename = "continue")]
+    pub next_page: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Meta {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub deletion_timestamp: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+}
+
+fn is_ready(conditions: &[Condition]) -> bool {
+    conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True")
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ConfigMap {
+    pub data: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub metadata: Meta,
+    pub spec: NodeSpec,
+    pub status: NodeStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    pub unschedulable: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeStatus {
+    pub conditions: Vec<Condition>,
+    pub node_info: NodeInfo,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeInfo {
+    pub architecture: String,
+    pub operating_system: String,
+    pub kubelet_version: String,
+}
+
+impl Node {
+    pub fn name(&self) -> Result<NodeName> {
+        self.metadata.name.parse()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        is_ready(&self.status.conditions)
+    }
+
+    pub fn kubelet(&self) -> Option<Version> {
+        Version::from_reported(&self.status.node_info.kubelet_version)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub metadata: Meta,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodSpec {
+    pub node_name: String,
+    pub containers: Vec<Container>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodStatus {
+    pub phase: String,
+    pub conditions: Vec<Condition>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerStatus {
+    pub state: ContainerState,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub waiting: Option<Waiting>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub reason: String,
+}
+
+impl Pod {
+    pub fn is_ready(&self) -> bool {
+        is_ready(&self.status.conditions) && self.metadata.deletion_timestamp.is_none()
+    }
+
+    /// Why it is not ready, as `kubectl get pods` would put it.
+    pub fn trouble(&self) -> &str {
+        let waiting =
+            self.status.container_statuses.iter().find_map(|status| status.state.waiting.as_ref());
+        waiting.map_or("not ready", |waiting| &waiting.reason)
+    }
+
+    /// Whether this is kubeadm's static pod of `component`.
+    pub fn is_static(&self, component: Component) -> bool {
+        self.metadata.labels.get("component").is_some_and(|label| label == component.name())
+    }
+
+    /// The container that the pod exists for: patches may have put others before it.
+    pub fn main_container(&self) -> Option<&Container> {
+        let named = |container: &&Container| {
+            Component::ALL.iter().any(|component| container.name == component.name())
+        };
+        self.spec.containers.iter().find(named).or(self.spec.containers.first())
+    }
+
+    pub fn image(&self) -> Option<ImageRef> {
+        self.main_container()?.image.parse().ok()
+    }
+
+    /// The version in its image's tag.
+    pub fn version(&self) -> Option<Version> {
+        Version::from_reported(self.image()?.tag()?)
+    }
+
+    /// The value of `--name` on its command line.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        let container = self.main_container()?;
+        flag(container.command.iter().chain(&container.args), name)
+    }
+}
+
+/// The last value of `--name=VALUE` or `--name VALUE` among `args`.
+pub fn flag<'a>(args: impl IntoIterator<Item = &'a String>, name: &str) -> Option<&'a str> {
+    let mut args = args.into_iter();
+    let mut value = None;
+    while let Some(arg) = args.next() {
+        match arg.strip_prefix("--").and_then(|arg| arg.strip_prefix(name)) {
+            Some("") => value = args.next().map(String::as_str),
+            Some(rest) => value = rest.strip_prefix('=').or(value),
+            None => {}
+        }
+    }
+    value
+}
+
+/// A Deployment or a DaemonSet.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Workload {
+    pub metadata: Meta,
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct WorkloadSpec {
+    pub replicas: Option<usize>,
+    pub template: Pod,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WorkloadStatus {
+    pub desired_number_scheduled: usize,
+}

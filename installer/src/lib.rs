@@ -1,0 +1,22 @@
+//! The inside of `sealift-node`: observe, plan, apply. See `docs/architecture.md`.
+//!
+//! The modules are public for this package's tests. The interface that is kept stable is the
+//! command line.
+#![doc(hidden)]
+
+pub mod backup;
+pub mod cluster;
+pub mod commands;
+pub mod host;
+pub mod images;
+pub mod job;
+pub mod journal;
+pub mod kube;
+pub mod node;
+pub mod options;
+pub mod plan;
+pub mod preflight;
+pub mod protocol;
+pub mod run;
+pub mod steps;
+pub mod store;

@@ -1,0 +1,285 @@
+//! The container runtime, driven through the node's own `ctr`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sealift_manifests::{Digest, Error, ImageRef, Platform, Result, Version, text};
+use serde::Deserialize;
+
+use super::kubelet;
+use crate::host::{Command, Feed, Host};
+
+const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
+/// The kubelet's garbage collector leaves an image with this label alone.
+const PINNED: &str = "io.cri-containerd.pinned";
+/// Set last, so it also says that the import was complete. Its value tells whose image it is.
+const OWNER: &str = "sealift.dev/bundle";
+/// The one container that [`Containerd::run_once`] has at a time.
+const TOOL_CONTAINER: &str = "sealift-tool";
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
+
+/// An image that the runtime knows under one name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ImageRecord {
+    pub digest: Digest,
+    pub pinned: bool,
+    /// Set if sealift pinned it.
+    pub owner: Option<String>,
+}
+
+/// The settings of containerd's CRI plugin that matter here.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub root: Option<PathBuf>,
+    pub snapshotter: Option<String>,
+    pub sandbox_image: Option<ImageRef>,
+}
+
+/// The containerd that this node's kubelet uses.
+#[derive(Clone)]
+pub struct Containerd {
+    host: Host,
+    pub socket: PathBuf,
+    pub version: Version,
+    pub settings: Settings,
+}
+
+impl Containerd {
+    pub fn find(host: &Host) -> Result<Self> {
+        let socket = cri_socket(host)?;
+        let unsupported = |cause: String| {
+            Error::refused(format!("no containerd answers at the kubelet's CRI socket {}: {cause}", socket.display()))
+                .hint("sealift stages images into containerd with `ctr`; check `systemctl status containerd`")
+        };
+        let printed = host
+            .run(&ctr(host, &socket).arg("version"))
+            .map_err(|error| unsupported(error.message))?;
+        let server = printed.split("Server:").nth(1).unwrap_or_default();
+        let version = server.split_whitespace().find_map(Version::from_reported);
+        let version =
+            version.ok_or_else(|| unsupported("`ctr version` names no server version".into()))?;
+        // Without the dump, containerd's defaults are the best guess.
+        let settings = host
+            .run(&Command::new("containerd").args(["config", "dump"]))
+            .map(|dump| settings(&dump));
+        Ok(Self { host: host.clone(), socket, version, settings: settings.unwrap_or_default() })
+    }
+
+    /// `ctr` in the kubelet's namespace, with no subcommand yet.
+    pub fn ctr(&self) -> Command {
+        ctr(&self.host, &self.socket)
+    }
+
+    fn snapshotter_flag(&self) -> Option<String> {
+        self.settings.snapshotter.as_ref().map(|name| format!("--snapshotter={name}"))
+    }
+
+    pub fn images(&self) -> Result<BTreeMap<ImageRef, ImageRecord>> {
+        Ok(self
+            .host
+            .run(&self.ctr().args(["images", "list"]))?
+            .lines()
+            .filter_map(image_record)
+            .collect())
+    }
+
+    /// The blobs in the content store.
+    pub fn blobs(&self) -> Result<BTreeSet<Digest>> {
+        let listed = self.host.run(&self.ctr().args(["content", "list", "--quiet"]))?;
+        Ok(listed.lines().filter_map(|line| line.trim().parse().ok()).collect())
+    }
+
+    /// Imports and unpacks the OCI archive that `archive` writes.
+    pub fn import(&self, platform: Platform, archive: Feed) -> Result<()> {
+        // 2.x would hand the work to its transfer service, which wants every platform of an index.
+        let local = (self.version.major >= 2).then_some("--local");
+        let command =
+            self.ctr().args(["images", "import", &format!("--platform={platform}")]).args(local);
+        let command = command.args(self.snapshotter_flag()).arg("-").timeout(IMPORT_TIMEOUT);
+        self.host.system.run(&command, Some(archive))?.or_fail(&command).map(drop)
+    }
+
+    /// Makes unpacked layers durable, which containerd does not.
+    pub fn sync(&self) -> Result<()> {
+        let command = Command::new("sync").arg("--file-system").arg(self.host.path(self.root()));
+        self.host.run(&command.timeout(IMPORT_TIMEOUT)).map(drop)
+    }
+
+    /// The folder of its content and snapshots.
+    pub fn root(&self) -> &Path {
+        self.settings.root.as_deref().unwrap_or(Path::new("/var/lib/containerd"))
+    }
+
+    /// Removes an image under all its names, with the layers that nothing else uses.
+    pub fn remove(&self, digest: Digest) -> Result<()> {
+        let names = self.host.run(&self.ctr().args([
+            "images",
+            "list",
+            "--quiet",
+            &format!("target.digest=={digest}"),
+        ]))?;
+        if names.trim().is_empty() {
+            return Ok(());
+        }
+        self.host
+            .run(&self.ctr().args(["images", "delete", "--sync"]).args(names.split_whitespace()))
+            .map(drop)
+    }
+
+    pub fn pin(&self, image: &ImageRef, owner: &str) -> Result<()> {
+        self.label(image, [format!("{PINNED}=pinned"), format!("{OWNER}={owner}")])
+    }
+
+    /// The image stays until the kubelet needs its space and no pod uses it.
+    pub fn unpin(&self, image: &ImageRef) -> Result<()> {
+        self.label(image, [format!("{PINNED}="), format!("{OWNER}=")])
+    }
+
+    fn label(&self, image: &ImageRef, labels: [String; 2]) -> Result<()> {
+        self.host
+            .run(&self.ctr().args(["images", "label", &image.to_string()]).args(labels))
+            .map(drop)
+    }
+
+    /// Runs a program of an image on the node's network, with `paths` of the node mounted in place.
+    pub fn run_once(
+        &self,
+        image: &ImageRef,
+        paths: &[&Path],
+        argv: &[String],
+        timeout: Duration,
+    ) -> Result<String> {
+        // What a cut-off run left would block the name. Each of these fails if there is nothing.
+        for leftover in [&["tasks", "delete", "--force"][..], &["containers", "delete"]] {
+            self.host.system.run(&self.ctr().args(leftover).arg(TOOL_CONTAINER), None)?;
+        }
+        self.host.system.run(
+            &self
+                .ctr()
+                .arg("snapshots")
+                .args(self.snapshotter_flag())
+                .args(["delete", TOOL_CONTAINER]),
+            None,
+        )?;
+
+        let mounts = paths.iter().map(|path| {
+            format!(
+                "--mount=type=bind,src={},dst={},options=rbind:rw",
+                self.host.path(path).display(),
+                path.display()
+            )
+        });
+        let command = self
+            .ctr()
+            .args(["run", "--rm", "--net-host"])
+            .args(self.snapshotter_flag())
+            .args(mounts);
+        self.host.run(
+            &command
+                .arg(image.lookup_name().to_string())
+                .arg(TOOL_CONTAINER)
+                .args(argv)
+                .timeout(timeout),
+        )
+    }
+}
+
+fn ctr(host: &Host, socket: &Path) -> Command {
+    Command::new("ctr")
+        .arg(format!("--address={}", host.path(socket).display()))
+        .arg("--namespace=k8s.io")
+}
+
+/// A flag overrides the kubelet's configuration file.
+pub fn cri_socket(host: &Host) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Config {
+        container_runtime_endpoint: Option<String>,
+    }
+    let unit = kubelet::Unit::read(host)?;
+    let config = host.read_if_exists(unit.flag("config").unwrap_or(kubelet::CONFIG))?;
+    let configured = config.and_then(|bytes| {
+        text::from_secret_yaml::<Config>(&bytes).ok()?.container_runtime_endpoint
+    });
+    let endpoint = unit
+        .flag("container-runtime-endpoint")
+        .or(configured.as_deref())
+        .filter(|given| !given.is_empty());
+    Ok(endpoint.unwrap_or(DEFAULT_SOCKET).trim_start_matches("unix://").into())
+}
+
+/// A row of `ctr images list`: name, type, digest, size, platforms, labels.
+fn image_record(row: &str) -> Option<(ImageRef, ImageRecord)> {
+    let columns: Vec<&str> = row.split_whitespace().collect();
+    let name = columns.first().filter(|name| !name.starts_with("sha256:"))?.parse().ok()?;
+    let label = |name: &str| {
+        let mut labels = columns.iter().skip(3).flat_map(|column| column.split(','));
+        labels
+            .find_map(|label| label.strip_prefix(name)?.strip_prefix('='))
+            .filter(|value| !value.is_empty())
+    };
+    let digest = columns.get(2)?.parse().ok()?;
+    Some((
+        name,
+        ImageRecord {
+            digest,
+            pinned: label(PINNED) == Some("pinned"),
+            owner: label(OWNER).map(Into::into),
+        },
+    ))
+}
+
+/// Reads `containerd config dump`, of 1.x or 2.x.
+fn settings(dump: &str) -> Settings {
+    let config = toml::Value::Table(dump.parse().unwrap_or_default());
+    let at = |path: &[&str]| {
+        path.iter()
+            .try_fold(&config, |value, key| value.get(key))?
+            .as_str()
+            .filter(|s| !s.is_empty())
+    };
+    let (v1, v2) = ("io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images");
+    let sandbox =
+        at(&["plugins", v2, "pinned_images", "sandbox"]).or(at(&["plugins", v1, "sandbox_image"]));
+    Settings {
+        root: at(&["root"]).map(Into::into),
+        snapshotter: at(&["plugins", v2, "snapshotter"])
+            .or(at(&["plugins", v1, "containerd", "snapshotter"]))
+            .map(Into::into),
+        sandbox_image: sandbox.and_then(|image| image.parse().ok()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_give_names_digests_and_pins() {
+        let digest = Digest::of("x");
+        let row = format!(
+            "registry.k8s.io/pause:3.10  t  {digest} 3.1 KiB linux/amd64,linux/arm64 a=b,{PINNED}=pinned,{OWNER}=prod "
+        );
+        let (name, record) = image_record(&row).unwrap();
+        assert_eq!(name.to_string(), "registry.k8s.io/pause:3.10");
+        assert_eq!(record, ImageRecord { digest, pinned: true, owner: Some("prod".into()) });
+        assert_eq!(image_record(&format!("{digest} t {digest} 1 B - -")), None);
+        assert_eq!(image_record("REF TYPE DIGEST SIZE PLATFORMS LABELS"), None);
+    }
+
+    #[test]
+    fn both_generations_of_settings_read_alike() {
+        let v1 = "root = '/d'\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'a.io/p:1'\ncontainerd.snapshotter = 'zfs'";
+        let v2 = "root = '/d'\n[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'zfs'\npinned_images.sandbox = 'a.io/p:1'";
+        let expected = Settings {
+            root: Some("/d".into()),
+            snapshotter: Some("zfs".into()),
+            sandbox_image: "a.io/p:1".parse().ok(),
+        };
+        assert_eq!([settings(v1), settings(v2)], [expected.clone(), expected]);
+    }
+}

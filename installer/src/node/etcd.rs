@@ -1,0 +1,142 @@
+//! The etcd that this control plane's API server uses, stacked or external, reached with the API
+//! server's own client certificate.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component, text};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{ThisNode, containerd::Containerd, static_pods};
+use crate::kube::{ApiError, Kubectl};
+
+/// One member of the etcd cluster.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    pub name: String,
+    #[serde(rename = "peerURLs")]
+    pub peer_urls: Vec<String>,
+    #[serde(rename = "clientURLs")]
+    pub client_urls: Vec<String>,
+}
+
+pub struct Etcd<'a> {
+    node: &'a ThisNode,
+    endpoints: Vec<String>,
+    /// CA, certificate and key. External etcd may do without.
+    tls: [Option<PathBuf>; 3],
+}
+
+impl<'a> Etcd<'a> {
+    pub fn of(node: &'a ThisNode) -> Result<Self> {
+        let server = static_pods::read(&node.host, Component::KubeApiserver)?.unwrap_or_default();
+        let endpoints = server.flag("etcd-servers").ok_or_else(|| {
+            Error::refused(format!(
+                "{} has no --etcd-servers",
+                static_pods::path(Component::KubeApiserver).display()
+            ))
+            .hint("restore that manifest")
+        })?;
+        let tls = ["etcd-cafile", "etcd-certfile", "etcd-keyfile"]
+            .map(|flag| server.flag(flag).map(Into::into));
+        Ok(Self { node, endpoints: endpoints.split(',').map(Into::into).collect(), tls })
+    }
+
+    fn tls_flags(&self, names: [&str; 3], place: impl Fn(&Path) -> PathBuf) -> Vec<String> {
+        let given =
+            names.iter().zip(&self.tls).filter_map(|(name, path)| Some((name, path.as_deref()?)));
+        given.map(|(name, path)| format!("--{name}={}", place(path).display())).collect()
+    }
+
+    fn client(&self, endpoint: &str) -> Kubectl {
+        let tls = self
+            .tls_flags(["certificate-authority", "client-certificate", "client-key"], |path| {
+                self.node.host.path(path)
+            });
+        self.node
+            .kubelet_api()
+            .connected_by(tls.into_iter().chain([format!("--server={endpoint}")]))
+    }
+
+    pub fn members(&self) -> Result<Vec<Member>> {
+        #[derive(Deserialize)]
+        struct Reply {
+            members: Vec<Member>,
+        }
+        let mut causes = Vec::new();
+        for endpoint in &self.endpoints {
+            match self.client(endpoint).post::<Reply>("/v3/cluster/member/list", &json!({})) {
+                Ok(reply) => return Ok(reply.members),
+                Err(error) => causes.push(complaint(endpoint, error)),
+            }
+        }
+        Err(Error::failed(causes.join("; ")).hint(LOOK_AT_ETCD))
+    }
+
+    /// The member's version, if it has a leader, has no alarm and serves reads.
+    pub fn probe(&self, endpoint: &str) -> Result<Version> {
+        #[derive(Deserialize)]
+        struct Versions {
+            etcdserver: String,
+        }
+        let client = self.client(endpoint);
+        let versions = client.get_text("/health").and_then(|_| client.get::<Versions>("/version"));
+        let version = versions
+            .map_err(|error| Error::failed(complaint(endpoint, error)).hint(LOOK_AT_ETCD))?
+            .etcdserver;
+        Version::from_reported(&version)
+            .ok_or_else(|| Error::failed(format!("etcd at {endpoint} has version {version:?}")))
+    }
+
+    /// Every member's address. Where etcd's JSON gateway is off, those that the API server knows.
+    pub fn member_endpoints(&self) -> Vec<String> {
+        let first_url =
+            |member: Member| member.client_urls.into_iter().chain(member.peer_urls).next();
+        self.members().map_or_else(
+            |_| self.endpoints.clone(),
+            |members| members.into_iter().filter_map(first_url).collect(),
+        )
+    }
+
+    /// Succeeds if every member is healthy, so that one may restart.
+    pub fn all_healthy(&self) -> Result<()> {
+        let sick: Vec<_> = self
+            .member_endpoints()
+            .iter()
+            .filter_map(|endpoint| self.probe(endpoint).err())
+            .collect();
+        if sick.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::failed(text::list(sick)).hint(LOOK_AT_ETCD))
+        }
+    }
+
+    /// Saves a snapshot to `file` with the `etcdctl` of `image`, which checks and syncs it.
+    pub fn snapshot(&self, runtime: &Containerd, image: &ImageRef, file: &Path) -> Result<()> {
+        let endpoint = self
+            .endpoints
+            .iter()
+            .find(|endpoint| self.probe(endpoint).is_ok())
+            .unwrap_or(&self.endpoints[0]);
+        let mut argv = vec!["etcdctl".to_owned(), format!("--endpoints={endpoint}")];
+        argv.extend(self.tls_flags(["cacert", "cert", "key"], Path::to_owned));
+        argv.extend(["snapshot".into(), "save".into(), file.display().to_string()]);
+        let paths: Vec<&Path> =
+            self.tls.iter().flatten().map(PathBuf::as_path).chain(file.parent()).collect();
+        runtime.run_once(image, &paths, &argv, Duration::from_secs(1200)).map(drop)
+    }
+}
+
+const LOOK_AT_ETCD: &str = "read that member's log (for stacked etcd, /var/log/pods/kube-system_etcd-*), then run the same command again";
+
+fn complaint(endpoint: &str, error: ApiError) -> String {
+    match error {
+        ApiError::Other(cause) => format!("etcd at {endpoint} is not healthy: {cause}"),
+        _ => format!("{endpoint} does not answer as etcd does"),
+    }
+}

@@ -1,0 +1,105 @@
+//! The kubeconfig files that kubeadm wrote. They hold keys, so no error quotes them.
+
+use std::path::Path;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
+use serde::Deserialize;
+
+use super::KUBELET_KUBECONFIG;
+use crate::host::Host;
+
+#[derive(Deserialize)]
+pub struct Kubeconfig {
+    clusters: Vec<NamedCluster>,
+    users: Vec<NamedUser>,
+}
+
+#[derive(Deserialize)]
+struct NamedCluster {
+    cluster: Cluster,
+}
+
+#[derive(Deserialize)]
+struct Cluster {
+    server: String,
+}
+
+#[derive(Deserialize)]
+struct NamedUser {
+    user: User,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct User {
+    client_certificate: Option<String>,
+    client_certificate_data: Option<String>,
+}
+
+impl Kubeconfig {
+    pub fn read(host: &Host, path: impl AsRef<Path>) -> Result<Self> {
+        text::from_secret_yaml(&host.read(&path)?).map_err(|error| {
+            error
+                .about(path.as_ref().display())
+                .with_kind(ErrorKind::Refused)
+                .hint("restore this file from a backup")
+        })
+    }
+
+    /// The API server's URL.
+    pub fn server(&self) -> Option<&str> {
+        self.clusters.first().map(|named| named.cluster.server.as_str())
+    }
+
+    /// The client certificate, in PEM. A file of the kubelet's holds its key too.
+    pub fn client_certificate(&self, host: &Host) -> Result<Option<Vec<u8>>> {
+        match self.users.first().map(|named| &named.user) {
+            Some(User { client_certificate_data: Some(data), .. }) => {
+                Ok(BASE64_STANDARD.decode(data.trim()).ok())
+            }
+            Some(User { client_certificate: Some(path), .. }) => {
+                host.read(Path::new("/etc/kubernetes").join(path)).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// The Node that this kubelet is: the subject of its certificate is `system:node:NAME`.
+pub fn node_name(host: &Host) -> Result<NodeName> {
+    if !host.exists(KUBELET_KUBECONFIG) {
+        return Err(Error::refused(format!(
+            "this machine is not a kubeadm node: it has no {KUBELET_KUBECONFIG}"
+        ))
+        .hint("run this command as root on a node of the cluster"));
+    }
+    let pem =
+        Kubeconfig::read(host, KUBELET_KUBECONFIG)?.client_certificate(host)?.unwrap_or_default();
+    let name =
+        x509_parser::pem::Pem::iter_from_buffer(&pem).map_while(Result::ok).find_map(|block| {
+            let certificate = block.parse_x509().ok()?;
+            certificate
+                .subject()
+                .iter_common_name()
+                .find_map(|name| name.as_str().ok()?.strip_prefix("system:node:")?.parse().ok())
+        });
+    name.ok_or_else(|| {
+        Error::refused(format!(
+            "{KUBELET_KUBECONFIG} has no client certificate for system:node:NAME"
+        ))
+        .hint("give the kubelet its certificate again, as `kubeadm join` does")
+    })
+}
+
+/// Points the kubelet at `server` again, if kubeadm has pointed it elsewhere. Returns whether it had.
+pub fn restore_kubelet_server(host: &Host, server: &str) -> Result<bool> {
+    let kubeconfig = Kubeconfig::read(host, KUBELET_KUBECONFIG)?;
+    let Some(current) = kubeconfig.server().filter(|current| *current != server) else {
+        return Ok(false);
+    };
+    let content =
+        String::from_utf8_lossy(&host.read(KUBELET_KUBECONFIG)?).replacen(current, server, 1);
+    host.write(KUBELET_KUBECONFIG, 0o600, content)?;
+    Ok(true)
+}

@@ -1,0 +1,71 @@
+//! The control plane's static pods, as their manifests on this node have them.
+
+use std::path::{Path, PathBuf};
+
+use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Component, text};
+
+use super::ThisNode;
+use crate::{host::Host, journal::Journal, kube::objects::Pod};
+
+pub const FOLDER: &str = "/etc/kubernetes/manifests";
+
+/// The static pods that carry the Kubernetes version.
+pub const VERSIONED: [Component; 3] =
+    [Component::KubeApiserver, Component::KubeControllerManager, Component::KubeScheduler];
+/// Those and etcd: all that kubeadm writes.
+pub const ALL: [Component; 4] = [Component::Etcd, VERSIONED[0], VERSIONED[1], VERSIONED[2]];
+
+pub fn path(component: Component) -> PathBuf {
+    Path::new(FOLDER).join(format!("{component}.yaml"))
+}
+
+/// A cut-off step can leave a control plane with no manifest, so the journal counts too.
+pub fn is_control_plane(host: &Host) -> Result<bool> {
+    Ok(VERSIONED.iter().any(|component| host.exists(path(*component)))
+        || Journal::load(host)?.control_plane)
+}
+
+/// Reads a manifest, or a backup of one.
+pub fn read_file(host: &Host, path: &Path) -> Result<Option<Pod>> {
+    let parse = |bytes: Vec<u8>| {
+        let pod = text::from_secret_yaml(&bytes);
+        pod.map_err(|error| {
+            error.about(path.display()).with_kind(ErrorKind::Refused).hint("correct this manifest")
+        })
+    };
+    host.read_if_exists(path)?.map(parse).transpose()
+}
+
+pub fn read(host: &Host, component: Component) -> Result<Option<Pod>> {
+    read_file(host, &path(component))
+}
+
+/// The oldest and the newest version among this node's control plane components, if it has any.
+pub fn versions(host: &Host) -> Result<Option<(Version, Version)>> {
+    let pods =
+        VERSIONED.iter().map(|component| read(host, *component)).collect::<Result<Vec<_>>>()?;
+    let versions = || pods.iter().flatten().filter_map(Pod::version);
+    Ok(versions().min().zip(versions().max()))
+}
+
+/// Succeeds if each manifest has a ready mirror pod with its image. The pod of before looks ready too.
+pub fn are_ready(node: &ThisNode) -> Result<()> {
+    let pods = node.admin_api()?.control_plane_pods()?;
+    for component in ALL {
+        let Some(manifest) = read(&node.host, component)? else { continue };
+        let is_it = |pod: &&Pod| {
+            pod.is_static(component)
+                && pod.spec.node_name == node.name.as_str()
+                && pod.image() == manifest.image()
+        };
+        if let Some(trouble) = pods
+            .iter()
+            .find(is_it)
+            .map_or(Some("not started"), |pod| (!pod.is_ready()).then(|| pod.trouble()))
+        {
+            return Err(Error::failed(format!("{component}: {trouble}"))
+                .hint(format!("read its log in /var/log/pods/kube-system_{component}-*, then run the same command again")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! The operator's choices for an upgrade. `plan` and `upgrade` take the same ones.
+
+use std::{path::PathBuf, time::Duration};
+
+use sealift_manifests::NodeName;
+
+use crate::{
+    cluster::DrainOptions,
+    plan::MaxUnavailable,
+    preflight::{self, Skipped},
+};
+
+/// The conductor's flags rule the rollout and the drains; each node's own rule its steps.
+#[derive(Debug, Clone, clap::Parser)]
+pub struct Options {
+    #[command(flatten)]
+    pub skipped: Skipped,
+    /// kubeadm's own preflight checks to ignore, passed on to it
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub ignore_preflight_errors: Vec<String>,
+    /// A folder of kubeadm patches, passed on to it
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    pub patches: Option<PathBuf>,
+    /// The longest wait for a node to join, for one step, or for the API server
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
+    pub timeout: Duration,
+    /// How long a new kubelet, or the cluster after a hop, may take to become healthy
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub health_timeout: Duration,
+
+    /// How many workers are upgraded at once: a number, or a share such as 10%
+    #[arg(long, value_name = "N", default_value = "1", help_heading = "Workers")]
+    pub max_unavailable: MaxUnavailable,
+    /// Upgrade only the workers that this label selector matches
+    #[arg(long, short = 'l', value_name = "SELECTOR", help_heading = "Workers")]
+    pub selector: Option<String>,
+    /// Upgrade this worker before the others, and check health in between; may be repeated
+    #[arg(long, value_name = "NODE", value_delimiter = ',', help_heading = "Workers")]
+    pub canary: Vec<NodeName>,
+    /// Leave all workers' kubelets as they are; their installers only stage
+    #[arg(long, conflicts_with_all = ["selector", "canary"], help_heading = "Workers")]
+    pub control_planes_only: bool,
+    /// Drain each worker once for several hops, as far as the skew policy allows
+    #[arg(long, help_heading = "Workers")]
+    pub drain_once: bool,
+
+    /// A program on each node, run there before its drain
+    #[arg(long, value_name = "FILE", value_parser = absolute, help_heading = "Hooks")]
+    pub pre_hook: Option<PathBuf>,
+    /// A program on each node, run there once its new kubelet is healthy, before the uncordon
+    #[arg(long, value_name = "FILE", value_parser = absolute, help_heading = "Hooks")]
+    pub post_hook: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub drain: DrainOptions,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        clap::Parser::parse_from([""])
+    }
+}
+
+impl Options {
+    /// Skipping the check for nodes that are not Ready means going on without such workers.
+    pub fn skips_unready_workers(&self) -> bool {
+        self.skipped.contains(preflight::NODES_READY)
+    }
+}
+
+/// Parses `90s`, `10m` or `1h30m`.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed =
+        text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+    parsed.ok_or("expected a time with its unit, such as 90s, 10m or 1h30m")
+}
+
+fn absolute(text: &str) -> std::io::Result<PathBuf> {
+    std::path::absolute(text)
+}

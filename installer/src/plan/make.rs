@@ -1,0 +1,184 @@
+//! The planner. It walks a model of the cluster through each hop and writes down what it changes,
+//! so a half-finished upgrade needs no special case: what is done already adds no step.
+
+use sealift_manifests::{Error, Manifest, Result, Version};
+
+use super::{ClusterState, NodeState, Phase, Plan, Rollout, Step, Task, route};
+
+/// Plans the upgrade of `cluster` to the bundle's target.
+pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> Result<Plan> {
+    let hops = route::hops(manifest, cluster)?;
+    if let Some(unknown) = rollout
+        .canaries
+        .iter()
+        .find(|name| cluster.node(name).is_none_or(|n| n.control_plane.is_some()))
+    {
+        return Err(Error::usage(format!("--canary {unknown}: the cluster has no such worker"))
+            .hint("see `kubectl get nodes`"));
+    }
+    let mut planner = Planner { manifest, rollout, model: cluster.clone(), phases: Vec::new() };
+    for (index, &hop) in hops.iter().enumerate() {
+        let before = planner.phases.len();
+        planner.control_planes(hop);
+        planner.kubelets(hop, hops.get(index + 1).copied());
+        if let Some(last) = planner.phases[before..].last_mut() {
+            last.then_healthy_at = Some(hop);
+        }
+    }
+
+    let to = manifest.target();
+    let left_out = planner
+        .model
+        .nodes
+        .iter()
+        .filter(|node| node.kubelet < to)
+        .map(|node| node.name.clone())
+        .collect();
+    let mut plan =
+        Plan { from: cluster.control_plane_floor(), to, phases: planner.phases, left_out };
+
+    // kubeadm's health check and the addons run on any node, so a control plane hop needs the images everywhere.
+    let (everywhere, participants) = (plan.from < to, plan.participants());
+    let staged = cluster
+        .nodes
+        .iter()
+        .filter(|node| participants.contains(&node.name) || everywhere && !is_away(node, rollout));
+    let mut tasks = Vec::new();
+    for node in staged {
+        route::check_platform(manifest, node.name.as_str(), &node.platform)?;
+        tasks.push(Task { node: node.name.clone(), steps: vec![Step::Stage] });
+    }
+    if !tasks.is_empty() {
+        let title = "Stage binaries and images".to_owned();
+        plan.phases.insert(0, Phase { title, at_once: tasks.len(), tasks, then_healthy_at: None });
+    }
+    Ok(plan)
+}
+
+fn is_away(node: &NodeState, rollout: &Rollout) -> bool {
+    rollout.skip_not_ready && !node.ready && node.control_plane.is_none()
+}
+
+struct Planner<'a> {
+    manifest: &'a Manifest,
+    rollout: &'a Rollout,
+    model: ClusterState,
+    phases: Vec<Phase>,
+}
+
+impl Planner<'_> {
+    fn add(&mut self, hop: Version, what: &str, at_once: usize, tasks: Vec<Task>) {
+        if !tasks.is_empty() {
+            self.phases.push(Phase {
+                title: format!("{hop}: {what}"),
+                at_once,
+                tasks,
+                then_healthy_at: None,
+            });
+        }
+    }
+
+    fn control_planes(&mut self, hop: Version) {
+        let was_applying =
+            |node: &NodeState| node.progress.unfinished == Some(Step::UpgradeApply(hop));
+        let was_upgrading = |node: &NodeState| {
+            was_applying(node) || node.progress.unfinished == Some(Step::UpgradeNode(hop))
+        };
+        let has_begun = |node: &NodeState| {
+            was_upgrading(node) || node.control_plane.is_some_and(|(_, newest)| newest == hop)
+        };
+
+        let mut nodes: Vec<_> =
+            self.model.nodes.iter_mut().filter(|node| node.control_plane.is_some()).collect();
+        // The one that was cut off goes first: until it is whole, no other may restart.
+        nodes.sort_by_key(|node| (!was_upgrading(node), !has_begun(node)));
+        let fresh = !nodes.iter().any(|node| has_begun(node));
+        let mut applied = self.model.configured >= hop;
+        let mut tasks = Vec::new();
+        for node in nodes {
+            let steps = if !applied && fresh {
+                vec![Step::Snapshot(hop), Step::UpgradeApply(hop)]
+            } else if !applied || was_applying(node) {
+                vec![Step::UpgradeApply(hop)]
+            } else if was_upgrading(node)
+                || node.control_plane.is_some_and(|(oldest, _)| oldest < hop)
+            {
+                vec![Step::UpgradeNode(hop)]
+            } else {
+                continue;
+            };
+            applied = true;
+            node.control_plane = Some((hop, hop));
+            node.progress.configured = Some(hop);
+            tasks.push(Task { node: node.name.clone(), steps });
+        }
+        self.model.configured = self.model.configured.max(hop);
+        self.add(hop, "control planes", 1, tasks);
+    }
+
+    fn kubelets(&mut self, hop: Version, next_hop: Option<Version>) {
+        let rollout = self.rollout;
+        let [mut control_planes, mut undrained, mut interrupted, mut canaries, mut workers] =
+            [const { Vec::new() }; 5];
+        let mut worker_count = 0;
+        for node in &mut self.model.nodes {
+            let is_worker = node.control_plane.is_none();
+            worker_count += usize::from(is_worker);
+            let chosen = rollout.only.as_ref().is_none_or(|only| only.contains(&node.name));
+            // A node that is drained is always finished, or it would count against nobody's limit.
+            if is_away(node, rollout) || is_worker && !chosen && !node.draining {
+                continue;
+            }
+            let can_wait = is_worker
+                && rollout.drain_once
+                && next_hop.is_some_and(|next| node.kubelet.kubelet_fits(next));
+            let group = match () {
+                () if !is_worker => &mut control_planes,
+                () if node.draining => &mut interrupted,
+                () if can_wait => &mut undrained,
+                () if rollout.canaries.contains(&node.name) => &mut canaries,
+                () => &mut workers,
+            };
+            let (first, swap) = (node.draining, node.draining || !can_wait);
+            let steps = kubelet_steps(self.manifest, node, hop, swap);
+            if !steps.is_empty() {
+                group.insert(
+                    if first && !is_worker { 0 } else { group.len() },
+                    Task { node: node.name.clone(), steps },
+                );
+            }
+        }
+
+        let batch = rollout.max_unavailable.of(worker_count);
+        self.add(hop, "control planes' kubelets", 1, control_planes);
+        self.add(hop, "workers that are drained already", batch, interrupted);
+        self.add(hop, "workers' configuration, with no drain", undrained.len(), undrained);
+        if !canaries.is_empty() {
+            self.add(hop, "canaries", batch, canaries);
+            self.phases.last_mut().expect("it was just added").then_healthy_at = Some(hop);
+        }
+        self.add(hop, "workers", batch, workers);
+    }
+}
+
+/// Takes the model of `node` to `hop`, all the way if `swap`, and returns the steps that do so.
+fn kubelet_steps(manifest: &Manifest, node: &mut NodeState, hop: Version, swap: bool) -> Vec<Step> {
+    let was_swapping = node.progress.unfinished == Some(Step::Kubelet(hop));
+    if node.kubelet >= hop && !was_swapping {
+        return Vec::from_iter(std::mem::take(&mut node.draining).then_some(Step::Uncordon));
+    }
+    // Each minor's kubeadm migrates the node's files, so a worker that missed hops runs them all.
+    let done =
+        node.progress.configured.map_or(node.kubelet, |configured| configured.max(node.kubelet));
+    let due = |version: &Version| {
+        done < *version && (*version == hop || *version < hop && node.control_plane.is_none())
+    };
+    let mut steps: Vec<Step> =
+        manifest.hops.iter().map(|hop| hop.version).filter(due).map(Step::UpgradeNode).collect();
+    node.progress.configured = Some(done.max(hop));
+    if swap {
+        steps.extend([Step::Prepare(hop), Step::Drain, Step::Kubelet(hop), Step::Uncordon]);
+        (node.kubelet, node.draining) = (hop, false);
+    }
+    steps
+}

@@ -1,0 +1,67 @@
+//! Whether a bundle can take a cluster to its target at all. These refusals cannot be skipped.
+
+use sealift_manifests::{Error, Manifest, Platform, Result, Version, text};
+
+use super::ClusterState;
+
+/// The refusal for a node whose platform the bundle lacks.
+pub fn wrong_platform(manifest: &Manifest, node: &str, platform: &str) -> Error {
+    Error::refused(format!(
+        "{node} is {platform}, and the bundle is for {}",
+        text::list(manifest.platforms())
+    ))
+    .hint(format!("add {platform} to `platforms` in sealift.yaml, and build the bundle again"))
+}
+
+/// Refuses a bundle that has nothing for this platform, which is as a Node reports it.
+pub fn check_platform(manifest: &Manifest, node: &str, platform: &str) -> Result<()> {
+    match platform.parse::<Platform>() {
+        Ok(known) if manifest.installers.contains_key(&known) => Ok(()),
+        _ => Err(wrong_platform(manifest, node, platform)),
+    }
+}
+
+/// The hops that the control plane has yet to make, or is at.
+pub fn hops(manifest: &Manifest, cluster: &ClusterState) -> Result<Vec<Version>> {
+    let (floor, target) = (cluster.control_plane_floor(), manifest.target());
+    let control_planes = cluster
+        .nodes
+        .iter()
+        .filter_map(|n| Some((format!("the control plane on {}", n.name), n.control_plane?.1)));
+    let servers: Vec<_> =
+        control_planes.chain([("the cluster".to_owned(), cluster.configured)]).collect();
+    let kubelets =
+        cluster.nodes.iter().map(|node| (format!("the kubelet on {}", node.name), node.kubelet));
+    if let Some((what, version)) =
+        servers.iter().cloned().chain(kubelets).find(|(_, version)| *version > target)
+    {
+        return Err(Error::refused(format!(
+            "{what} is at {version}, so this bundle's {target} would be a downgrade"
+        ))
+        .hint(format!(
+            "use a bundle for {version} or later; `sealift-node rollback` undoes sealift's last hop"
+        )));
+    }
+
+    let hops: Vec<Version> =
+        manifest.hops.iter().map(|hop| hop.version).filter(|hop| *hop >= floor).collect();
+    if !floor.can_hop_to(hops[0]) {
+        let (missing, first) = (floor.series().next(), hops[0]);
+        return Err(Error::refused(format!(
+            "the cluster is at {floor} and the bundle's first hop is {first}: the hop to {missing} is missing, and kubeadm goes one minor at a time"
+        ))
+        .hint(format!("set `kubernetes.from: {floor}` in sealift.yaml, and build the bundle again")));
+    }
+
+    // A hop that was begun by hand is finished by the bundle's release of that minor, if that is no older.
+    let next = hops.iter().find(|hop| **hop > floor).unwrap_or(&target);
+    if let Some((what, version)) = servers.iter().find(|(_, version)| version > next) {
+        return Err(Error::refused(format!(
+            "{what} is at {version}, past the next hop {next}, while other parts are at {floor}"
+        ))
+        .hint(format!(
+            "finish the upgrade to {version} first, with a bundle for exactly that version"
+        )));
+    }
+    Ok(hops)
+}

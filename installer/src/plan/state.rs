@@ -1,0 +1,113 @@
+//! What the planner is given: the cluster as observed, and the operator's wishes.
+
+use std::{collections::BTreeSet, fmt, str::FromStr};
+
+use sealift_manifests::{NodeName, Version};
+use serde::{Deserialize, Serialize};
+
+use super::Step;
+
+/// The cluster, or as much of it as a worker can see.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ClusterState {
+    /// What `kubeadm upgrade apply` last recorded.
+    pub configured: Version,
+    /// Sorted by name.
+    pub nodes: Vec<NodeState>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeState {
+    pub name: NodeName,
+    /// As the Node reports it: `linux/amd64`.
+    pub platform: String,
+    /// The oldest and the newest of its control plane components, if it is a control plane.
+    pub control_plane: Option<(Version, Version)>,
+    pub kubelet: Version,
+    pub ready: bool,
+    /// A drain has begun, and the uncordon is still owed.
+    pub draining: bool,
+    pub progress: Progress,
+}
+
+/// What only a node's own journal knows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// A step that began and did not succeed.
+    pub unfinished: Option<Step>,
+    /// The last version whose kubeadm finished here.
+    pub configured: Option<Version>,
+}
+
+/// How workers are to be upgraded.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Rollout {
+    pub max_unavailable: MaxUnavailable,
+    /// The only workers whose kubelets to upgrade. `None` is all of them.
+    pub only: Option<BTreeSet<NodeName>>,
+    pub canaries: BTreeSet<NodeName>,
+    /// Swap workers' kubelets in as few hops as the skew policy allows.
+    pub drain_once: bool,
+    /// Leave out workers that are not Ready. They catch up in a later run.
+    pub skip_not_ready: bool,
+}
+
+/// How many workers may be out of service at once: `3`, or `10%`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MaxUnavailable {
+    Count(usize),
+    Percent(usize),
+}
+
+impl Default for MaxUnavailable {
+    fn default() -> Self {
+        Self::Count(1)
+    }
+}
+
+impl MaxUnavailable {
+    /// Rounds down, but never to zero.
+    pub fn of(self, workers: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => workers * percent / 100,
+        }
+        .max(1)
+    }
+}
+
+impl FromStr for MaxUnavailable {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match (text.strip_suffix('%').map(str::parse), text.parse()) {
+            (Some(Ok(percent @ 1..=100)), _) => Ok(Self::Percent(percent)),
+            (None, Ok(count @ 1..)) => Ok(Self::Count(count)),
+            _ => Err("expected a number from 1, or a share from 1% to 100%"),
+        }
+    }
+}
+
+impl fmt::Display for MaxUnavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+impl ClusterState {
+    /// The version that every control plane has reached.
+    pub fn control_plane_floor(&self) -> Version {
+        self.nodes
+            .iter()
+            .filter_map(|node| Some(node.control_plane?.0))
+            .fold(self.configured, Version::min)
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&NodeState> {
+        self.nodes.binary_search_by(|node| node.name.cmp(name)).ok().map(|index| &self.nodes[index])
+    }
+}

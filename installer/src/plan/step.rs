@@ -1,0 +1,51 @@
+//! The steps of an upgrade. A step is a name, never a command: each node knows for itself what it
+//! means, and does it from the bundle that it verified.
+
+use std::fmt;
+
+use sealift_manifests::Version;
+use serde::{Deserialize, Serialize};
+
+/// One thing done to one node. Every step can be run again after being cut off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", content = "version", rename_all = "camelCase")]
+pub enum Step {
+    /// Binaries into the store, images into the runtime.
+    Stage,
+    /// An etcd snapshot, before the hop to this version.
+    Snapshot(Version),
+    /// `kubeadm upgrade apply`.
+    UpgradeApply(Version),
+    /// `kubeadm upgrade node`.
+    UpgradeNode(Version),
+    /// The new kubelet is tried against its configuration, and the pre-hook runs.
+    Prepare(Version),
+    /// Cordon and evict. The conductor does it.
+    Drain,
+    /// Swap the kubelet, wait until it is healthy, run the post-hook.
+    Kubelet(Version),
+    /// Undo the cordon, unless it was the user's. The conductor does it.
+    Uncordon,
+}
+
+impl Step {
+    /// Whether the node's own installer does this step.
+    pub fn is_done_by_node(self) -> bool {
+        !matches!(self, Self::Drain | Self::Uncordon)
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stage => f.write_str("stage"),
+            Self::Snapshot(_) => f.write_str("snapshot etcd"),
+            Self::UpgradeApply(version) => write!(f, "kubeadm upgrade apply {version}"),
+            Self::UpgradeNode(version) => write!(f, "kubeadm upgrade node ({version})"),
+            Self::Prepare(_) => f.write_str("check the new kubelet"),
+            Self::Drain => f.write_str("drain"),
+            Self::Kubelet(version) => write!(f, "swap the kubelet to {version}"),
+            Self::Uncordon => f.write_str("uncordon"),
+        }
+    }
+}

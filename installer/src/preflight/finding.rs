@@ -1,0 +1,76 @@
+//! What a preflight check reports.
+
+use std::fmt;
+
+use sealift_manifests::{Error, NodeName, text};
+use serde::{Deserialize, Serialize};
+
+/// One reason not to upgrade.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    /// The name that `--skip-check` takes.
+    pub check: String,
+    pub node: Option<NodeName>,
+    pub message: String,
+    pub remedy: String,
+    /// The check could not run. That is not a pass.
+    pub unchecked: bool,
+    /// It often passes by itself, as after a restart, so `upgrade` looks again for a while.
+    pub transient: bool,
+}
+
+impl Finding {
+    /// The runner fills in the check's name, and the node of a node's check.
+    pub fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            check: String::new(),
+            node: None,
+            message: message.into(),
+            remedy: remedy.into(),
+            unchecked: false,
+            transient: false,
+        }
+    }
+
+    pub fn could_not_check(check: &str, error: Error) -> Self {
+        let remedy = error
+            .hint
+            .unwrap_or_else(|| "remove the cause, then run the same command again".to_owned());
+        Self {
+            check: check.to_owned(),
+            unchecked: true,
+            transient: true,
+            ..Self::new(error.message, remedy)
+        }
+    }
+
+    pub fn on(self, node: &NodeName) -> Self {
+        Self { node: Some(node.clone()), ..self }
+    }
+
+    pub fn transient(self) -> Self {
+        Self { transient: true, ..self }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let node = self.node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default();
+        let unchecked = if self.unchecked { "could not check: " } else { "" };
+        writeln!(
+            f,
+            "  [{}] {node}{unchecked}{}",
+            self.check,
+            self.message.trim_end().replace('\n', "\n        ")
+        )?;
+        writeln!(f, "      remedy: {}", self.remedy)
+    }
+}
+
+/// The error that lists every finding.
+pub fn refusal(findings: &[Finding]) -> Error {
+    let listed: String = findings.iter().map(Finding::to_string).collect();
+    Error::refused(format!("preflight has {}, and this run has changed nothing:\n{}", text::count(findings.len(), "finding"), listed.trim_end()))
+        .hint("apply each remedy, or accept a finding with --skip-check NAME, then run the same command again")
+}

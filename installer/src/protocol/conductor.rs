@@ -1,0 +1,179 @@
+//! A control plane's second role: hold the Lease or stand by for it, survey, execute, dismiss.
+//! It remembers nothing that the next conductor would need: all of that is in the cluster.
+
+use std::time::Duration;
+
+use sealift_manifests::{Digest, Error, NodeName, Result};
+
+use super::{
+    Cluster, OrderId, Request, Session,
+    dispatch::Dispatch,
+    election::{Election, Role},
+    execution::Execution,
+    message::shortened,
+    survey::Survey,
+};
+use crate::preflight::Skipped;
+
+/// How long the conductor tries to tell the others that the run is over.
+const DISMISS_WITHIN: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The longest wait for a node to join, for one step, and for the API server.
+    pub timeout: Duration,
+    pub health_timeout: Duration,
+    pub skipped: Skipped,
+}
+
+pub struct Conductor {
+    name: NodeName,
+    session: Session,
+    bundle: Digest,
+    settings: Settings,
+    election: Election,
+    term: Option<Term>,
+    last_contact: Option<Duration>,
+    last_said: String,
+}
+
+struct Term {
+    dispatch: Dispatch,
+    stage: Stage,
+}
+
+enum Stage {
+    Survey(Survey),
+    Execution(Execution),
+    Dismissal { outcome: Result<()>, id: OrderId, since: Duration },
+}
+
+impl Conductor {
+    /// `session` is that of this node's follower.
+    pub fn new(name: NodeName, session: Session, bundle: Digest, settings: Settings) -> Self {
+        let election = Election::new(name.clone(), session.clone());
+        Self {
+            name,
+            session,
+            bundle,
+            settings,
+            election,
+            term: None,
+            last_contact: None,
+            last_said: String::new(),
+        }
+    }
+
+    /// Does what is due at `now`. Returns the run's outcome once it is over, whoever conducted it.
+    pub fn tick(&mut self, cluster: &mut dyn Cluster, now: Duration) -> Option<Result<()>> {
+        let outcome = self.advance(cluster, now)?;
+        cluster.stop_drains();
+        self.election.resign(cluster);
+        Some(outcome)
+    }
+
+    fn advance(&mut self, cluster: &mut dyn Cluster, now: Duration) -> Option<Result<()>> {
+        if let Err(outage) = cluster.nodes().sync() {
+            self.election.lost_sight();
+            return self.hold_still(cluster, outage.into(), now);
+        }
+        let own_order = cluster.nodes().view().get(&self.name).and_then(|node| node.order.as_ref());
+        if let Some(Request::End { error }) =
+            own_order.filter(|order| order.session == self.session).map(|order| &order.request)
+        {
+            return Some(self.own_outcome().unwrap_or_else(|| error.clone().map_or(Ok(()), Err)));
+        }
+        let (number, paused) = match self.election.tick(cluster, now) {
+            Role::Leading { term, paused } => (term, paused),
+            Role::Unsure => {
+                return self.hold_still(
+                    cluster,
+                    Error::failed("the Lease kube-system/sealift cannot be read or renewed"),
+                    now,
+                );
+            }
+            Role::StandingBy(holder) => {
+                (self.term, self.last_contact) = (None, Some(now));
+                cluster.stop_drains();
+                self.say_once(cluster, format!("{holder} conducts; this control plane stands by"));
+                return None;
+            }
+        };
+        self.last_contact = Some(now);
+        self.say_once(cluster, "this control plane conducts".to_owned());
+
+        let current = self.term.take().filter(|term| term.dispatch.term == number);
+        let fresh = || Term {
+            dispatch: Dispatch::new(number, self.bundle),
+            stage: Stage::Survey(Survey::new(now)),
+        };
+        let Term { dispatch, stage } = self.term.insert(current.unwrap_or_else(fresh));
+        dispatch.begin_tick();
+        let outcome = match stage {
+            Stage::Survey(survey) => match survey.tick(cluster, dispatch, &self.settings, now)? {
+                Ok(plan) => {
+                    cluster.say("preflight has passed on every node");
+                    *stage = Stage::Execution(Execution::new(plan, now));
+                    return None;
+                }
+                Err(refusal) => Err(refusal),
+            },
+            Stage::Execution(execution) => {
+                execution.tick(cluster, dispatch, &self.settings, paused, now)?
+            }
+            Stage::Dismissal { outcome, id, since } => {
+                // This node goes last: its own dismissal ends the conducting.
+                let mut joined = dispatch.joined(cluster);
+                if joined.len() > 1 {
+                    joined.retain(|name| *name != self.name);
+                }
+                let end = Request::End { error: outcome.clone().err().map(shortened) };
+                for name in &joined {
+                    dispatch.ask(cluster, name, *id, &end);
+                }
+                return (now - *since >= DISMISS_WITHIN).then(|| outcome.clone());
+            }
+        };
+        cluster.stop_drains();
+        *stage = Stage::Dismissal { outcome, id: dispatch.next_id(), since: now };
+        None
+    }
+
+    /// The outcome in full, if this installer conducted the run to its end.
+    fn own_outcome(&self) -> Option<Result<()>> {
+        match &self.term.as_ref()?.stage {
+            Stage::Dismissal { outcome, .. } => Some(outcome.clone()),
+            _ => None,
+        }
+    }
+
+    /// Without a fresh Lease nothing is done. The term is kept: if nobody took over, it goes on.
+    fn hold_still(
+        &mut self,
+        cluster: &mut dyn Cluster,
+        cause: Error,
+        now: Duration,
+    ) -> Option<Result<()>> {
+        cluster.stop_drains();
+        let silence = now - *self.last_contact.get_or_insert(now);
+        if silence >= Duration::from_secs(10) {
+            self.say_once(
+                cluster,
+                "waiting for the API server, which is away for a while in every hop".to_owned(),
+            );
+        }
+        (silence >= self.settings.timeout).then(|| {
+            let error = cause.about(format!("gave up after {} s", silence.as_secs()));
+            self.own_outcome().unwrap_or(Err(
+                error.or_hint("check the control plane, then run the same command again")
+            ))
+        })
+    }
+
+    fn say_once(&mut self, cluster: &mut dyn Cluster, line: String) {
+        if line != self.last_said {
+            cluster.say(&line);
+            self.last_said = line;
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Every write of a conductor to a Node. Guards against two conductors acting at once.
+//!
+//! A write succeeds only if the Node is still as it was seen, and none is tried on a Node seen
+//! with an order of a later term. A new conductor first puts its term on every joined Node. From
+//! then on no write of an earlier one can land, however long that one was stalled.
+
+use sealift_manifests::{Digest, NodeName};
+
+use super::{Answer, Cluster, NodeChange, NodeView, Order, OrderId, Request};
+use crate::kube::ApiError;
+
+/// Keeps a tick short enough for the Lease to be renewed in time.
+const WRITES_PER_TICK: usize = 10;
+
+pub struct Dispatch {
+    pub term: u32,
+    pub bundle: Digest,
+    serial: u32,
+    writes_left: usize,
+}
+
+impl Dispatch {
+    pub fn new(term: u32, bundle: Digest) -> Self {
+        Self { term, bundle, serial: 0, writes_left: 0 }
+    }
+
+    pub fn begin_tick(&mut self) {
+        self.writes_left = WRITES_PER_TICK;
+    }
+
+    pub fn next_id(&mut self) -> OrderId {
+        self.serial += 1;
+        OrderId { term: self.term, serial: self.serial }
+    }
+
+    /// Tries a change. Whether it took effect shows in the view, so a failure needs no handling.
+    pub fn change(&mut self, cluster: &mut dyn Cluster, seen: &NodeView, change: NodeChange) {
+        if self.writes_left == 0
+            || seen.order.as_ref().is_some_and(|order| order.id.term > self.term)
+        {
+            return;
+        }
+        self.writes_left = match cluster.nodes().change(seen, change) {
+            Err(ApiError::Other(_)) => 0,
+            _ => self.writes_left - 1,
+        };
+    }
+
+    /// Sees to it that the node's current installer has this order, and returns its answer once
+    /// there is one. An installer that was started anew is so given the step that was cut off.
+    pub fn ask(
+        &mut self,
+        cluster: &mut dyn Cluster,
+        name: &NodeName,
+        id: OrderId,
+        request: &Request,
+    ) -> Option<Answer> {
+        let node = cluster.nodes().view().get(name)?;
+        let report = node.open_report().filter(|report| report.bundle == self.bundle)?;
+        if let Some(answer) = report.answer.as_ref().filter(|answer| answer.id == id) {
+            return Some(answer.clone());
+        }
+        if node.order.as_ref().is_none_or(|order| order.id != id || order.session != report.session)
+            && self.writes_left > 0
+        {
+            let (node, order) = (
+                node.clone(),
+                Order { id, session: report.session.clone(), request: request.clone() },
+            );
+            self.change(cluster, &node, NodeChange::Order(order));
+        }
+        None
+    }
+
+    /// The nodes whose installers have joined with this bundle.
+    pub fn joined(&self, cluster: &mut dyn Cluster) -> Vec<NodeName> {
+        cluster
+            .nodes()
+            .view()
+            .values()
+            .filter(|node| node.has_joined(self.bundle))
+            .map(|node| node.name.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,47 @@
+//! Every installer's role: read this Node's order, and answer it. The kubelet's credentials suffice.
+
+use sealift_manifests::{Digest, NodeName};
+
+use super::{Answer, NodeChange, Nodes, Order, Report, Request, Session};
+use crate::{kube::ApiError, plan::Progress};
+
+pub struct Follower {
+    name: NodeName,
+    report: Report,
+    in_a_run: bool,
+}
+
+impl Follower {
+    pub fn new(name: NodeName, session: Session, bundle: Digest, progress: Progress) -> Self {
+        Self { name, report: Report { session, bundle, progress, answer: None }, in_a_run: false }
+    }
+
+    /// Publishes the report if the Node lacks it, and returns the order to obey now, if there is one.
+    pub fn poll(&mut self, nodes: &mut dyn Nodes) -> Result<Option<Order>, ApiError> {
+        nodes.sync()?;
+        let view = nodes
+            .view()
+            .get(&self.name)
+            .cloned()
+            .ok_or_else(|| ApiError::NotFound(format!("Node {}", self.name)))?;
+        if view.report.as_ref() != Some(&self.report) {
+            nodes.change(&view, NodeChange::Report(self.report.clone()))?;
+        }
+        self.in_a_run =
+            view.order.as_ref().is_some_and(|order| !matches!(order.request, Request::End { .. }));
+        let answered = self.report.answer.as_ref().map(|answer| answer.id);
+        Ok(view
+            .order
+            .filter(|order| order.session == self.report.session && Some(order.id) > answered))
+    }
+
+    /// Records an answer. The next poll publishes it.
+    pub fn answer(&mut self, answer: Answer, progress: Progress) {
+        (self.report.answer, self.report.progress) = (Some(answer), progress);
+    }
+
+    /// Whether a conductor has counted this node in and not yet ended its run.
+    pub fn is_in_a_run(&self) -> bool {
+        self.in_a_run
+    }
+}

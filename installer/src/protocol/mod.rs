@@ -1,0 +1,56 @@
+//! How installers work together, through the Kubernetes API alone. See `docs/architecture.md`.
+//!
+//! Both roles are state machines that never block and do no I/O of their own: they see the world
+//! through [`Nodes`] and [`Cluster`], and are told the time. A simulation runs the very same code.
+
+mod conductor;
+mod dispatch;
+mod election;
+mod every;
+mod execution;
+mod follower;
+mod message;
+mod node_view;
+mod survey;
+
+use std::collections::BTreeMap;
+
+pub use conductor::{Conductor, Settings};
+pub use election::{LEASE_DURATION, Lease};
+pub use follower::Follower;
+pub use message::{Answer, Order, OrderId, Report, Request, Session};
+pub use node_view::{Cordon, NodeChange, NodeView};
+use sealift_manifests::{NodeName, Result, Version};
+
+use crate::{kube::ApiError, plan::Plan, preflight::Finding};
+
+/// Node objects. This is all that a follower needs.
+pub trait Nodes {
+    /// Brings the view up to date. It costs no request while the watch holds.
+    fn sync(&mut self) -> Result<(), ApiError>;
+    /// The Nodes as last seen. It may lag, but shows every change that succeeded through `self`.
+    fn view(&self) -> &BTreeMap<NodeName, NodeView>;
+    /// Changes a Node. All but a report fail with a conflict if the Node is no longer as `seen`.
+    fn change(&mut self, seen: &NodeView, change: NodeChange) -> Result<(), ApiError>;
+}
+
+/// What a conductor needs, with the administrator's credentials.
+pub trait Cluster {
+    fn nodes(&mut self) -> &mut dyn Nodes;
+    fn lease(&mut self) -> Result<Option<Lease>, ApiError>;
+    /// Creates the Lease, or replaces it if it still has the resource version that was read.
+    fn put_lease(&mut self, lease: &Lease) -> Result<(), ApiError>;
+    /// Observes the cluster and plans what is left. An error of the kind `Failed` may pass.
+    fn plan(&mut self) -> Result<Plan>;
+    /// The preflight checks that need to see the whole cluster.
+    fn findings(&mut self, plan: &Plan) -> Vec<Finding>;
+    /// Starts evicting a cordoned node's pods or looks how far that is. `None` until it has ended.
+    fn drain(&mut self, node: &NodeName) -> Option<Result<()>>;
+    fn stop_drains(&mut self);
+    /// One look at whether nodes, static pods, addons and etcd are healthy at `version`.
+    fn health(&mut self, plan: &Plan, version: Version) -> Result<()>;
+    /// Shows progress.
+    fn say(&mut self, line: &str);
+    /// Shows progress, and records it as an Event of `node`.
+    fn announce(&mut self, node: &NodeName, outcome: &Result<String>);
+}

@@ -1,0 +1,158 @@
+//! The start of every term: meet all installers, gather all findings, and only then plan for good.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
+
+use super::{Cluster, OrderId, Request, Settings, dispatch::Dispatch, every::Every};
+use crate::{
+    plan::Plan,
+    preflight::{self, Finding},
+};
+
+/// How long a refusal waits for nodes to add their findings, and for passing troubles to pass.
+const GRACE: Duration = Duration::from_secs(120);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+
+pub struct Survey {
+    began: Duration,
+    /// The latest plan, with the cluster's findings for it.
+    draft: Option<(Plan, Vec<Finding>)>,
+    checks: BTreeMap<NodeName, (OrderId, Option<Vec<Finding>>)>,
+    troubled_since: Option<Duration>,
+    not_before: Duration,
+    reminder: Every,
+    redraft: Every,
+}
+
+impl Survey {
+    pub fn new(now: Duration) -> Self {
+        Self {
+            began: now,
+            draft: None,
+            checks: BTreeMap::new(),
+            troubled_since: None,
+            not_before: now,
+            reminder: Every::after(now, Duration::from_secs(5), Duration::from_secs(30)),
+            redraft: Every::after(now, GRACE, GRACE),
+        }
+    }
+
+    /// Returns the plan to run, or the refusal, once either is certain.
+    pub fn tick(
+        &mut self,
+        cluster: &mut dyn Cluster,
+        dispatch: &mut Dispatch,
+        settings: &Settings,
+        now: Duration,
+    ) -> Option<Result<Plan>> {
+        let fenced = self.ask_all(cluster, dispatch);
+        if now < self.not_before {
+            return None;
+        }
+        // A plan is final only if it was made while every node in it was known to be idle.
+        let all_idle =
+            fenced && self.draft.as_ref().is_some_and(|(plan, _)| self.silent(plan).is_empty());
+        let fresh = all_idle || self.draft.is_none() || self.redraft.is_due(now);
+        if fresh {
+            match cluster.plan() {
+                Ok(plan) => {
+                    let findings =
+                        if plan.is_empty() { Vec::new() } else { cluster.findings(&plan) };
+                    self.draft = Some((plan, findings));
+                }
+                Err(error)
+                    if error.kind == ErrorKind::Failed && now - self.began < settings.timeout =>
+                {
+                    self.not_before = now + LOOK_AGAIN_AFTER;
+                    cluster.say(&format!("cannot plan yet: {error}"));
+                    return None;
+                }
+                Err(error) => return Some(Err(error)),
+            }
+        }
+
+        let (plan, of_cluster) = self.draft.as_ref()?;
+        let silent = self.silent(plan);
+        let of_nodes = plan
+            .participants()
+            .into_iter()
+            .filter_map(|name| self.checks.get(&name)?.1.as_ref())
+            .flatten();
+        let mut findings =
+            settings.skipped.remove_from(of_cluster.iter().chain(of_nodes).cloned().collect());
+
+        if !all_idle || !silent.is_empty() {
+            let nobody_is_busy = silent.iter().all(|name| !self.checks.contains_key(name));
+            let hopeless =
+                fresh && now - self.began >= GRACE && nobody_is_busy && !findings.is_empty();
+            if hopeless || now - self.began >= settings.timeout {
+                findings.extend(silent.iter().map(|name| absence(cluster, dispatch, name)));
+                return Some(Err(preflight::refusal(&findings)));
+            }
+            if !silent.is_empty() && self.reminder.is_due(now) {
+                cluster.say(&format!(
+                    "waiting for `sealift-node upgrade`, with this bundle, on {}",
+                    text::list(&silent)
+                ));
+                findings.iter().for_each(|finding| cluster.say(finding.to_string().trim_end()));
+            }
+            return None;
+        }
+        if findings.is_empty() {
+            return Some(Ok(plan.clone()));
+        }
+        let troubled_for = now - *self.troubled_since.get_or_insert(now);
+        if troubled_for >= GRACE || !findings.iter().all(|finding| finding.transient) {
+            return Some(Err(preflight::refusal(&findings)));
+        }
+        if self.reminder.is_due(now) {
+            cluster.say(&format!(
+                "waiting for this to pass: {}",
+                text::list(findings.iter().map(|finding| &finding.message))
+            ));
+        }
+        self.checks.retain(|_, (_, findings)| findings.as_ref().is_none_or(Vec::is_empty));
+        self.not_before = now + LOOK_AGAIN_AFTER;
+        None
+    }
+
+    /// Orders a check from every joined node. Returns whether all of them carry this term.
+    fn ask_all(&mut self, cluster: &mut dyn Cluster, dispatch: &mut Dispatch) -> bool {
+        let mut fenced = true;
+        for name in dispatch.joined(cluster) {
+            let (id, findings) =
+                self.checks.entry(name.clone()).or_insert_with(|| (dispatch.next_id(), None));
+            if findings.is_none() {
+                *findings = dispatch.ask(cluster, &name, *id, &Request::Check).map(|answer| {
+                    let failed =
+                        answer.error.map(|error| Finding::could_not_check("node", error).on(&name));
+                    answer.findings.into_iter().chain(failed).collect()
+                });
+            }
+            let order = cluster.nodes().view().get(&name).and_then(|node| node.order.as_ref());
+            fenced &= order.is_some_and(|order| order.id.term == dispatch.term);
+        }
+        fenced
+    }
+
+    /// The nodes that `plan` needs and that have not answered.
+    fn silent(&self, plan: &Plan) -> Vec<NodeName> {
+        let answered =
+            |name: &NodeName| self.checks.get(name).is_some_and(|(_, findings)| findings.is_some());
+        plan.participants().into_iter().filter(|name| !answered(name)).collect()
+    }
+}
+
+fn absence(cluster: &mut dyn Cluster, dispatch: &Dispatch, name: &NodeName) -> Finding {
+    let message = match cluster.nodes().view().get(name).and_then(|node| node.open_report()) {
+        Some(report) if report.bundle != dispatch.bundle => {
+            format!("its installer has another bundle, {}", report.bundle)
+        }
+        Some(_) => "its installer has stopped answering".to_owned(),
+        None => "no installer has joined".to_owned(),
+    };
+    let error = Error::refused(message)
+        .hint("run `sealift-node upgrade` with this bundle there too, or use --cluster");
+    Finding::could_not_check("node", error).on(name)
+}

@@ -1,0 +1,125 @@
+//! The loops that drive the protocol's two roles on a real node.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::Duration,
+};
+
+use sealift_manifests::{Error, Result};
+
+use crate::{
+    cluster::LiveCluster,
+    job::Job,
+    journal::Journal,
+    kube::NodeWatch,
+    preflight,
+    protocol::{Answer, Conductor, Follower, Request, Session, Settings},
+    steps,
+};
+
+/// Both roles only look into a queue at this pace; the API server is asked nothing.
+const TICK: Duration = Duration::from_millis(50);
+const REMIND_EVERY: Duration = Duration::from_secs(60);
+
+/// Takes part in the upgrade until it is over. A control plane also conducts, or stands by to.
+pub fn take_part(job: &Job) -> Result<()> {
+    let (session, stop) = (Session::random()?, AtomicBool::new(false));
+    if !job.node.is_control_plane {
+        return follow(job, &session, &stop);
+    }
+    thread::scope(|scope| {
+        let follower = scope.spawn(|| follow(job, &session, &stop));
+        let conducted = conduct(job, &session, || follower.is_finished());
+        stop.store(true, Ordering::Relaxed);
+        let followed = follower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        conducted.transpose().unwrap_or(followed)
+    })
+}
+
+/// Returns `None` if the follower ended first, and not by this conductor's order.
+fn conduct(
+    job: &Job,
+    session: &Session,
+    follower_has_ended: impl Fn() -> bool,
+) -> Result<Option<()>> {
+    let (system, options) = (&job.node.host.system, job.options);
+    let settings = Settings {
+        timeout: options.timeout,
+        health_timeout: options.health_timeout,
+        skipped: options.skipped.clone(),
+    };
+    let mut conductor =
+        Conductor::new(job.node.name.clone(), session.clone(), job.bundle.digest(), settings);
+    let mut cluster = LiveCluster::new(job)?;
+    loop {
+        let last_tick = follower_has_ended();
+        match conductor.tick(&mut cluster, system.elapsed()) {
+            Some(outcome) => return outcome.map(Some),
+            None if last_tick => return Ok(None),
+            None => system.sleep(TICK),
+        }
+    }
+}
+
+fn follow(job: &Job, session: &Session, stop: &AtomicBool) -> Result<()> {
+    let (node, host) = (&job.node, &job.node.host);
+    let mut watch = NodeWatch::new(host, &node.kubelet_api(), Some(&node.name));
+    let mut follower = Follower::new(
+        node.name.clone(),
+        session.clone(),
+        job.bundle.digest(),
+        Journal::load(host)?.progress,
+    );
+    // On a control plane the conductor reports progress.
+    let say = |line: String| {
+        if !node.is_control_plane {
+            host.say(line)
+        }
+    };
+    say(format!("{} has joined, and waits for a control plane to conduct", node.name));
+
+    let mut all_well_at = host.system.elapsed();
+    let mut reminded_at = all_well_at;
+    while !stop.load(Ordering::Relaxed) {
+        let (polled, now) = (follower.poll(&mut watch), host.system.elapsed());
+        let trouble = match polled {
+            Ok(Some(order)) => {
+                let outcome = match order.request {
+                    Request::End { error } => return error.map_or(Ok(()), Err),
+                    Request::Check => preflight::of_node(job),
+                    Request::Do(step) => {
+                        say(step.to_string());
+                        steps::run(job, step).map(|()| Vec::new())
+                    }
+                };
+                follower.answer(Answer::new(order.id, outcome), Journal::load(host)?.progress);
+                (all_well_at, reminded_at) = (host.system.elapsed(), host.system.elapsed());
+                continue;
+            }
+            Ok(None) if follower.is_in_a_run() => None,
+            Ok(None) => Some(Error::refused("no control plane has begun to conduct").hint(
+                "run `sealift-node upgrade` with this bundle on a control plane, and here again",
+            )),
+            Err(outage) => Some(outage.into()),
+        };
+        if now - reminded_at >= REMIND_EVERY {
+            reminded_at = now;
+            say(format!(
+                "waiting: {}",
+                trouble.as_ref().map_or("it is another node's turn", |trouble| &trouble.message)
+            ));
+        }
+        match trouble {
+            None => all_well_at = now,
+            Some(trouble) if now - all_well_at >= job.options.timeout => {
+                return Err(
+                    trouble.about(format!("gave up after {} s", job.options.timeout.as_secs()))
+                );
+            }
+            Some(_) => {}
+        }
+        host.system.sleep(TICK);
+    }
+    Ok(())
+}

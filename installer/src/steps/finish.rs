@@ -1,0 +1,62 @@
+//! Tidying up once a node has reached the bundle's target and the cluster is healthy.
+//!
+//! What stays: the target's binaries and pins, the backup and snapshot of the last hop, and the
+//! pins of what that backup would run. All else that sealift put here is removed or unpinned.
+
+use sealift_manifests::{ImageRef, Result};
+
+use crate::{
+    backup::{self, Backup},
+    images,
+    job::Job,
+    journal::{Applied, Journal},
+    node::containerd::Containerd,
+    store,
+};
+
+/// Does nothing on a node whose kubelet has been left behind: it still needs all that it staged.
+pub fn run(job: &Job) -> Result<()> {
+    let (node, host, manifest, target) =
+        (&job.node, &job.node.host, job.bundle.manifest(), job.target());
+    if node.installed_kubelet()? != target {
+        return Ok(());
+    }
+    let backups = Backup::all(host)?;
+    // All that were taken since the last kubelet ran are one step back.
+    let kept: Vec<_> = backups
+        .iter()
+        .filter(|backup| backups.last().is_some_and(|last| last.kubelet == backup.kubelet))
+        .collect();
+
+    let config = host.wait_until("the API server", job.options.health_timeout, || {
+        node.kubelet_api().cluster_configuration()
+    })?;
+    let since = kept.first().map_or(target, |backup| backup.kubelet.min(target));
+    let needed = images::needed(manifest, &config, node.is_control_plane, since)?.supplied;
+    let for_rollback = |name: &ImageRef| kept.iter().any(|backup| backup.images.contains(name));
+
+    let (runtime, owner) = (Containerd::find(host)?, images::owner(manifest));
+    for (name, record) in runtime.images()? {
+        let is_sandbox = runtime.settings.sandbox_image.as_ref() == Some(&name);
+        if record.owner.as_ref() == Some(&owner)
+            && !needed.contains_key(&name)
+            && !for_rollback(&name)
+            && !is_sandbox
+        {
+            runtime.unpin(&name)?;
+        }
+    }
+    store::prune(host, target)?;
+    for hop in backup::hops(host)?
+        .into_iter()
+        .filter(|hop| kept.first().is_some_and(|oldest| *hop < oldest.hop))
+    {
+        backup::remove(host, hop)?;
+    }
+    let applied = Applied {
+        name: manifest.name.clone(),
+        version: manifest.version.clone(),
+        digest: job.bundle.digest(),
+    };
+    Journal::update(host, |journal| journal.applied = Some(applied))
+}

@@ -1,0 +1,140 @@
+//! `kubeadm upgrade`, with a backup before it and a look at the result after it.
+
+use std::time::Duration;
+
+use sealift_manifests::{Error, Result, Version, manifest::Binary};
+
+use crate::{
+    backup::{self, Backup, Part},
+    images,
+    job::Job,
+    journal::Journal,
+    node::{containerd::Containerd, etcd::Etcd, kubeconfig, static_pods},
+    store,
+};
+
+/// kubeadm gives up early on a slow health-check Job or a restarting API server. Such a failure is
+/// tried again; one that came after waiting minutes for a component is not.
+const ATTEMPTS: u32 = 3;
+const QUICK_FAILURE: Duration = Duration::from_secs(90);
+const PAUSE: Duration = Duration::from_secs(10);
+
+/// Waits until it is safe to restart this node's components, and takes the backup.
+pub fn get_ready(job: &Job, version: Version) -> Result<()> {
+    let (node, host, patience) = (&job.node, &job.node.host, job.options.health_timeout);
+    store::hop(job.bundle, version)?;
+    if let Some((_, newest)) = static_pods::versions(host)?.filter(|(_, newest)| *newest > version)
+    {
+        return Err(Error::refused(format!("this control plane is at {newest}, past {version}"))
+            .hint("run the same command again"));
+    }
+    host.wait_until("the API server", patience, || Ok(node.kubelet_api().get_text("/readyz")?))?;
+    if node.is_control_plane {
+        host.wait_until("every etcd member", patience, || Etcd::of(node)?.all_healthy())?;
+    }
+    let backup = Backup::take(node, version)?;
+
+    // Once replaced, the old images are unused, and the kubelet may collect what a rollback needs.
+    let runtime = Containerd::find(host)?;
+    let present = runtime.images()?;
+    let mut loose = backup
+        .images
+        .iter()
+        .filter(|image| present.get(image).is_some_and(|record| !record.pinned));
+    loose.try_for_each(|image| runtime.pin(image, &images::owner(job.bundle.manifest())))
+}
+
+pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
+    let (node, host) = (&job.node, &job.node.host);
+    let backup = Backup::take(node, version)?;
+    store::install(node, job.bundle, version, Binary::Kubeadm)?;
+    let outcome = upgrade(job, subcommand);
+
+    // From 1.33, kubeadm points a control plane's kubelet at its own API server.
+    if let Some(server) = &backup.kubelet_server {
+        kubeconfig::restore_kubelet_server(host, server)?;
+    }
+    // kubeadm syncs nothing, and the journal must not call done what a power cut could undo.
+    backup
+        .files
+        .iter()
+        .flat_map(|file| file.path.ancestors().take(2))
+        .try_for_each(|path| host.sync(path))?;
+    outcome.map_err(|error| after_failure(job, &backup, error))?;
+    if node.is_control_plane {
+        host.wait_until("this control plane's pods", job.options.health_timeout, || {
+            pods_are_ready(job, version)
+        })?;
+    }
+    Ok(())
+}
+
+fn upgrade(job: &Job, subcommand: &[&str]) -> Result<()> {
+    let (host, options) = (&job.node.host, job.options);
+    let command = (job.node.command(Binary::Kubeadm).arg("upgrade").args(subcommand))
+        .args(
+            options
+                .ignore_preflight_errors
+                .iter()
+                .map(|name| format!("--ignore-preflight-errors={name}")),
+        )
+        .args(
+            options
+                .patches
+                .as_ref()
+                .map(|folder| format!("--patches={}", host.path(folder).display())),
+        )
+        .timeout(options.timeout)
+        .narrated();
+    let mut attempt = 1;
+    loop {
+        let began = host.system.elapsed();
+        match host.run(&command) {
+            Err(_) if attempt < ATTEMPTS && host.system.elapsed() - began < QUICK_FAILURE => {
+                attempt += 1
+            }
+            outcome => return outcome.map(drop),
+        }
+        host.say(format!(
+            "kubeadm failed; attempt {attempt} of {ATTEMPTS} follows in {} s",
+            PAUSE.as_secs()
+        ));
+        host.system.sleep(PAUSE);
+    }
+}
+
+/// Says what state the node is in. If kubeadm left it as it was, the hop counts as not begun, so
+/// that the next attempt takes a fresh snapshot and backup.
+fn after_failure(job: &Job, backup: &Backup, mut error: Error) -> Error {
+    let host = &job.node.host;
+    let unchanged =
+        [Part::StaticPods, Part::Kubelet].iter().all(|part| backup.is_current(host, *part));
+    let forget = || {
+        backup.restore(host, Part::Kubeadm)?;
+        Journal::update(host, Journal::abandon)?;
+        backup::remove(host, backup.hop)
+    };
+    if unchanged && forget().is_ok() {
+        error.message +=
+            "\nThe node's manifests, kubelet and binaries are as they were before this hop.";
+        return error.hint("remove the cause that kubeadm names, then run the same command again");
+    }
+    error.message += &format!(
+        "\nThe node is partly at {}; its earlier files are in {}.",
+        backup.hop,
+        backup::folder(backup.hop).display()
+    );
+    error.hint("remove the cause that kubeadm names and run the same command again, or go back with `sealift-node rollback`")
+}
+
+fn pods_are_ready(job: &Job, version: Version) -> Result<()> {
+    let node = &job.node;
+    if static_pods::versions(&node.host)? != Some((version, version)) {
+        return Err(Error::failed(format!(
+            "kubeadm did not bring {} to {version}",
+            static_pods::FOLDER
+        )));
+    }
+    static_pods::are_ready(node)?;
+    Etcd::of(node)?.all_healthy()
+}

@@ -1,0 +1,48 @@
+//! What each step means on this node. Any of them may be cut off at any point and run again.
+
+pub mod finish;
+mod hook;
+mod kubeadm;
+mod kubelet;
+pub mod kubelet_trial;
+pub mod recover;
+pub mod snapshot;
+pub mod stage;
+
+use sealift_manifests::{Error, Result};
+
+use crate::{job::Job, journal::Journal, plan::Step, store};
+
+/// Does one step, between two entries in the journal.
+pub fn run(job: &Job, step: Step) -> Result<()> {
+    // What comes before the first entry changes nothing that an upgrade must finish or undo.
+    match step {
+        Step::Snapshot(version) | Step::Prepare(version) => drop(store::hop(job.bundle, version)?),
+        Step::UpgradeApply(version) | Step::UpgradeNode(version) => {
+            kubeadm::get_ready(job, version)?
+        }
+        Step::Kubelet(version) => kubelet::get_ready(job, version)?,
+        Step::Stage | Step::Drain | Step::Uncordon => {}
+    }
+    let host = &job.node.host;
+    Journal::update(host, |journal| {
+        journal.begin(step, job.node.is_control_plane, host.system.now())
+    })?;
+    let outcome = match step {
+        Step::Stage => stage::run(job).map(drop),
+        Step::Snapshot(version) => snapshot::run(job, version),
+        Step::UpgradeApply(version) => {
+            kubeadm::run(job, version, &["apply", &version.to_string(), "--yes"])
+        }
+        Step::UpgradeNode(version) => kubeadm::run(job, version, &["node"]),
+        Step::Prepare(version) => kubelet_trial::run(job, version)
+            .and_then(|()| hook::run(job, &job.options.pre_hook, version)),
+        Step::Kubelet(version) => kubelet::swap(job, version)
+            .and_then(|()| hook::run(job, &job.options.post_hook, version)),
+        Step::Drain | Step::Uncordon => {
+            Err(Error::failed(format!("{step} is not a step that a node does itself")))
+        }
+    };
+    let recorded = Journal::update(host, |journal| journal.end(step, &outcome, host.system.now()));
+    outcome.and(recorded)
+}

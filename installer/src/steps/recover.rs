@@ -1,0 +1,72 @@
+//! After a cut: the least that lets the kubelet and the API server run again, so that orders can
+//! arrive. The step itself is then ordered anew.
+
+use std::time::Duration;
+
+use sealift_manifests::{Result, Version};
+
+use super::kubelet::{await_steady, put_back};
+use crate::{
+    backup::{Backup, Part, SavedFile},
+    host::Host,
+    journal::Journal,
+    node::kubelet,
+    plan::Step,
+};
+
+/// Needs no API server, and does nothing unless the journal has an unfinished step.
+pub fn run(host: &Host, patience: Duration) -> Result<()> {
+    let journal = Journal::load(host)?;
+    let Some(step) = journal.progress.unfinished else { return Ok(()) };
+    host.system.take_over(host.root())?;
+    host.say(format!("the last run did not finish this step: {step}"));
+    match step {
+        Step::UpgradeApply(version) | Step::UpgradeNode(version) => {
+            restore_destroyed_files(host, version)
+        }
+        Step::Kubelet(version) => {
+            let was_going_back = journal.progress.configured < Some(version);
+            if was_going_back
+                || kubelet::restart(host)
+                    .and_then(|()| await_steady(host, patience, || Ok(())))
+                    .is_err()
+            {
+                host.say("the new kubelet does not stay up; putting the old one back");
+                put_back(host, journal.control_plane)?;
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// kubeadm moves a manifest away before it moves the new one in, and syncs nothing that it writes.
+fn restore_destroyed_files(host: &Host, version: Version) -> Result<()> {
+    let Some(backup) = Backup::load(host, version)? else { return Ok(()) };
+    let is_destroyed = |file: &SavedFile| {
+        host.path(&file.path).metadata().map_or(file.existed, |metadata| metadata.len() == 0)
+    };
+    // A certificate and its key go back together; they share a stem.
+    let destroyed: Vec<_> = backup
+        .files
+        .iter()
+        .filter(|file| is_destroyed(file))
+        .map(|file| file.path.with_extension(""))
+        .collect();
+    let mut files: Vec<_> = backup
+        .files
+        .iter()
+        .filter(|file| destroyed.contains(&file.path.with_extension("")))
+        .collect();
+    // The destroyed one goes last, so that another cut still finds the pair incomplete.
+    files.sort_by_key(|file| is_destroyed(file));
+    for file in &files {
+        host.say(format!("restoring {} from the backup", file.path.display()));
+        backup.restore_file(host, file)?;
+    }
+    if files.iter().any(|file| file.part != Part::StaticPods) {
+        kubelet::restart(host)
+    } else {
+        Ok(())
+    }
+}

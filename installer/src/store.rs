@@ -1,0 +1,65 @@
+//! The node's store: the binaries of each hop, ready to be installed.
+
+use std::path::{Path, PathBuf};
+
+use sealift_bundle::Bundle;
+use sealift_manifests::{
+    Error, Result, Version,
+    manifest::{Binary, Hop},
+};
+
+use crate::{host::Host, node::ThisNode};
+
+pub const FOLDER: &str = "/var/lib/sealift/store";
+
+/// The bundle's hop to `version`. An order can name any version; only the bundle's are obeyed.
+pub fn hop(bundle: &Bundle, version: Version) -> Result<&Hop> {
+    bundle.manifest().hop(version).ok_or_else(|| {
+        Error::refused(format!("{} has no hop to {version}", bundle.path().display())).hint(
+            "use the same bundle on every node, and the one that the unfinished upgrade began with",
+        )
+    })
+}
+
+pub fn path(version: Version, binary: Binary) -> PathBuf {
+    Path::new(FOLDER).join(version.to_string()).join(binary.name())
+}
+
+/// The versions that name something in `folder`, oldest first.
+pub fn versions_in(host: &Host, folder: &str) -> Result<Vec<Version>> {
+    let mut versions: Vec<_> = host
+        .list(folder)?
+        .iter()
+        .filter_map(|path| path.file_name()?.to_str()?.parse().ok())
+        .collect();
+    versions.sort();
+    Ok(versions)
+}
+
+/// Puts a binary into the store, unless it is there and intact. Returns whether it had to.
+pub fn stage(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary) -> Result<bool> {
+    let (path, digest) =
+        (path(version, binary), hop(bundle, version)?.binaries[&node.platform][&binary]);
+    if node.host.digest(&path) == Some(digest) {
+        return Ok(false);
+    }
+    node.host.write_with(&path, 0o755, |to| bundle.copy_blob(digest, to, &path))?;
+    Ok(true)
+}
+
+/// Replaces the node's `binary` in one rename. The store's copy is checked against the manifest first.
+pub fn install(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary) -> Result<()> {
+    let (host, destination) = (&node.host, node.path_of(binary));
+    if host.digest(&destination) != Some(hop(bundle, version)?.binaries[&node.platform][&binary]) {
+        stage(node, bundle, version, binary)?;
+        host.copy(&path(version, binary), &destination)?;
+    }
+    Ok(())
+}
+
+/// Removes every version older than `keep`.
+pub fn prune(host: &Host, keep: Version) -> Result<()> {
+    let old = versions_in(host, FOLDER)?.into_iter().filter(|version| *version < keep);
+    old.map(|version| Path::new(FOLDER).join(version.to_string()))
+        .try_for_each(|folder| host.remove(folder))
+}

@@ -1,0 +1,179 @@
+//! The part of kubeadm's `ClusterConfiguration` that decides what an upgrade will ask for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, ImageRef, Manifest, Result, Version,
+    manifest::{Component, Hop},
+    text,
+};
+
+/// kubeadm's default `imageRepository`.
+pub const DEFAULT_REPOSITORY: &str = "registry.k8s.io";
+
+/// A cluster's kubeadm settings, in v1beta3 or v1beta4. Nothing here is secret.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterConfiguration {
+    pub kubernetes_version: String,
+    pub image_repository: String,
+    pub dns: Addon,
+    pub proxy: Addon,
+    pub etcd: Etcd,
+}
+
+/// CoreDNS or kube-proxy.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Addon {
+    pub image_repository: String,
+    pub image_tag: String,
+    pub disabled: bool,
+}
+
+/// Where etcd runs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Etcd {
+    pub local: Option<LocalEtcd>,
+    pub external: Option<ExternalEtcd>,
+}
+
+/// etcd as a static pod on each control plane.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LocalEtcd {
+    pub image_repository: String,
+    pub image_tag: String,
+}
+
+/// etcd that kubeadm does not manage.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExternalEtcd {
+    pub endpoints: Vec<String>,
+}
+
+impl ClusterConfiguration {
+    /// Reads the `ClusterConfiguration` key of the `kubeadm-config` ConfigMap.
+    pub fn parse(yaml: &str) -> Result<Self> {
+        text::from_secret_yaml(yaml.as_bytes())
+    }
+
+    /// The version that `kubeadm upgrade apply` last recorded.
+    pub fn version(&self) -> Result<Version> {
+        Version::from_reported(&self.kubernetes_version).ok_or_else(|| {
+            Error::refused(format!("kubeadm-config has kubernetesVersion {:?}, which is no release", self.kubernetes_version))
+                .hint("set it to the control plane's version: `kubectl -n kube-system edit configmap kubeadm-config`")
+        })
+    }
+
+    /// Whether kubeadm runs `component` in this cluster.
+    pub fn runs(&self, component: Component) -> bool {
+        match component {
+            Component::Coredns => !self.dns.disabled,
+            Component::KubeProxy => !self.proxy.disabled,
+            Component::Etcd => self.etcd.external.is_none(),
+            _ => true,
+        }
+    }
+
+    /// The name under which the kubeadm of `hop` asks for `component` in this cluster.
+    pub fn image(&self, hop: &Hop, component: Component) -> Result<ImageRef> {
+        let (repository, tag) = match (component, &self.etcd.local) {
+            (Component::Coredns, _) => {
+                (self.dns.image_repository.as_str(), self.dns.image_tag.as_str())
+            }
+            (Component::Etcd, Some(local)) => {
+                (local.image_repository.as_str(), local.image_tag.as_str())
+            }
+            _ => ("", ""),
+        };
+        let repository =
+            [repository, &self.image_repository].into_iter().find(|given| !given.is_empty());
+        let repository = repository.unwrap_or(DEFAULT_REPOSITORY);
+        // Only upstream's own registry keeps CoreDNS in a folder.
+        let folder = if component == Component::Coredns && repository == DEFAULT_REPOSITORY {
+            "coredns/"
+        } else {
+            ""
+        };
+        let tag =
+            if tag.is_empty() { hop.images[&component].tag().unwrap_or_default() } else { tag };
+        format!("{repository}/{folder}{component}:{tag}").parse().map_err(|error: Error| {
+            Error::refused(format!("kubeadm-config: {error}"))
+                .hint("correct its imageRepository or imageTag")
+        })
+    }
+}
+
+/// The image of the bundle that may stand under `name`, which is [`ClusterConfiguration::image`] of
+/// `component`. A tag that the cluster overrides is never given another version's content: the spec
+/// must have listed that very name, or upstream's image with that tag.
+pub fn source_of<'a>(
+    manifest: &'a Manifest,
+    hop: &Hop,
+    component: Component,
+    name: &ImageRef,
+) -> Option<&'a ImageRef> {
+    let upstream = &hop.images[&component];
+    let same_tag = || manifest.images.keys().filter(|image| image.tag() == name.tag());
+    let is_in = |image: &ImageRef, other: &ImageRef| {
+        (image.registry(), image.repository()) == (other.registry(), other.repository())
+    };
+    same_tag()
+        .find(|image| is_in(image, name))
+        .or_else(|| same_tag().find(|image| is_in(image, upstream)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(config: &str) -> Vec<String> {
+        let images = [
+            (Component::KubeProxy, "kube-proxy:v1.34.3"),
+            (Component::Coredns, "coredns/coredns:v1.12.1"),
+            (Component::Etcd, "etcd:3.6.5-0"),
+        ];
+        let images = images.map(|(component, name)| {
+            (component, format!("registry.k8s.io/{name}").parse().unwrap())
+        });
+        let hop = Hop {
+            version: Version::new(1, 34, 3),
+            binaries: Default::default(),
+            images: images.into(),
+        };
+        let config = ClusterConfiguration::parse(config).unwrap();
+        hop.images
+            .keys()
+            .map(|component| config.image(&hop, *component).unwrap().to_string())
+            .collect()
+    }
+
+    #[test]
+    fn the_default_repository_gives_upstreams_names() {
+        assert_eq!(
+            names("imageRepository: registry.k8s.io\ndns: {}\netcd: {local: {dataDir: /x}}"),
+            [
+                "registry.k8s.io/kube-proxy:v1.34.3",
+                "registry.k8s.io/coredns/coredns:v1.12.1",
+                "registry.k8s.io/etcd:3.6.5-0"
+            ]
+        );
+    }
+
+    #[test]
+    fn another_repository_flattens_coredns_and_overrides_win() {
+        assert_eq!(
+            names(
+                "imageRepository: r.example:5000/k8s\netcd: {local: {imageRepository: e.example, imageTag: 3.5.30}}"
+            ),
+            [
+                "r.example:5000/k8s/kube-proxy:v1.34.3",
+                "r.example:5000/k8s/coredns:v1.12.1",
+                "e.example/etcd:3.5.30"
+            ]
+        );
+    }
+}
