@@ -84,7 +84,8 @@ fn folder_of(path: &Path) -> &Path {
 fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
     let mut prefix = OsString::from(".");
     prefix.push(path.file_name().ok_or(io::ErrorKind::IsADirectory)?);
-    let abandoned = |file: &File| file.metadata().is_ok_and(|m| m.len() > 0) && file.try_lock().is_ok();
+    let abandoned =
+        |file: &File| file.metadata().is_ok_and(|m| m.len() > 0) && file.try_lock().is_ok();
     for number in 0.. {
         let mut name = prefix.clone();
         name.push(format!(".sealift-{number}"));

@@ -1,4 +1,4 @@
-//! Tiny signed bundles for tests.
+//! Tiny signed bundles.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
