@@ -1,1 +1,240 @@
 //! The planner, by example.
+
+use std::collections::BTreeSet;
+
+use sealift_bundle::testing::Sample;
+use sealift_manifests::{ErrorKind, Platform, Result};
+
+use super::*;
+
+fn v(minor: u32) -> Version {
+    Version::new(1, minor, 0)
+}
+
+fn names(names: &[&str]) -> BTreeSet<NodeName> {
+    names.iter().map(|name| name.parse().unwrap()).collect()
+}
+
+/// Control planes `cp1`… and workers `w1`…, all at 1.`minor`.0.
+fn cluster(minor: u32, control_planes: usize, workers: usize) -> ClusterState {
+    let node = |name: String| NodeState {
+        control_plane: name.starts_with("cp").then_some((v(minor), v(minor))),
+        name: name.parse().unwrap(),
+        platform: "linux/amd64".into(),
+        kubelet: v(minor),
+        ready: true,
+        draining: false,
+        progress: Progress::default(),
+    };
+    let control_planes = (1..=control_planes).map(|number| node(format!("cp{number}")));
+    let workers = (1..=workers).map(|number| node(format!("w{number}")));
+    ClusterState { configured: v(minor), nodes: control_planes.chain(workers).collect() }
+}
+
+fn node<'a>(cluster: &'a mut ClusterState, name: &str) -> &'a mut NodeState {
+    cluster.nodes.iter_mut().find(|node| node.name.as_str() == name).unwrap()
+}
+
+fn try_plan(minors: &[u32], cluster: &ClusterState, rollout: &Rollout) -> Result<Plan> {
+    let hops: Vec<String> = minors.iter().map(|minor| v(*minor).to_string()).collect();
+    let hops: Vec<&str> = hops.iter().map(String::as_str).collect();
+    make(&Sample::new(Platform::Amd64, &hops).manifest, cluster, rollout)
+}
+
+fn plan(minors: &[u32], cluster: &ClusterState) -> Plan {
+    try_plan(minors, cluster, &Rollout::default()).unwrap()
+}
+
+fn refusal(minors: &[u32], cluster: &ClusterState, rollout: &Rollout) -> String {
+    let error = try_plan(minors, cluster, rollout).unwrap_err();
+    assert!(error.kind == ErrorKind::Refused && error.hint.is_some(), "{error:?}");
+    error.message
+}
+
+/// The steps that change a version, as `NODE STEP MINOR`.
+fn outline(plan: &Plan) -> String {
+    text::list(plan.steps().filter_map(|(node, step)| match step {
+        Step::Snapshot(to) => Some(format!("{node} snapshot {}", to.minor)),
+        Step::UpgradeApply(to) => Some(format!("{node} apply {}", to.minor)),
+        Step::UpgradeNode(to) => Some(format!("{node} node {}", to.minor)),
+        Step::Kubelet(to) => Some(format!("{node} kubelet {}", to.minor)),
+        _ => None,
+    }))
+}
+
+fn steps_of(plan: &Plan, name: &str) -> Vec<Step> {
+    plan.steps().filter(|(node, _)| node.as_str() == name).map(|(_, step)| step).collect()
+}
+
+#[test]
+fn each_hop_takes_control_planes_then_their_kubelets_then_workers() {
+    assert_eq!(
+        outline(&plan(&[33, 34], &cluster(32, 2, 1))),
+        "cp1 snapshot 33, cp1 apply 33, cp2 node 33, cp1 kubelet 33, cp2 kubelet 33, \
+         w1 node 33, w1 kubelet 33, \
+         cp1 snapshot 34, cp1 apply 34, cp2 node 34, cp1 kubelet 34, cp2 kubelet 34, \
+         w1 node 34, w1 kubelet 34"
+    );
+}
+
+#[test]
+fn the_printed_form_gives_order_pace_and_what_is_left() {
+    let rollout = Rollout {
+        max_unavailable: MaxUnavailable::Count(2),
+        only: Some(names(&["w1", "w2", "w3", "w4"])),
+        canaries: names(&["w3"]),
+        ..Rollout::default()
+    };
+    let swap = "check the new kubelet, drain, swap the kubelet to v1.33.0, uncordon";
+    assert_eq!(
+        try_plan(&[33], &cluster(32, 2, 5), &rollout).unwrap().to_string(),
+        format!(
+            "Upgrade from v1.32.0 to v1.33.0:
+  1. Stage binaries and images, all at once
+       cp1, cp2, w1, w2, w3, w4, w5: stage
+  2. v1.33.0: control planes, one at a time
+       cp1: snapshot etcd, kubeadm upgrade apply v1.33.0
+       cp2: kubeadm upgrade node (v1.33.0)
+  3. v1.33.0: control planes' kubelets, one at a time
+       cp1, cp2: {swap}
+  4. v1.33.0: canaries
+       w3: kubeadm upgrade node (v1.33.0), {swap}
+       then check that the cluster is healthy at v1.33.0
+  5. v1.33.0: workers, 2 at a time
+       w1, w2, w4: kubeadm upgrade node (v1.33.0), {swap}
+       then check that the cluster is healthy at v1.33.0
+Left for a later run: w5
+"
+        )
+    );
+}
+
+#[test]
+fn hops_that_are_passed_add_nothing() {
+    assert_eq!(plan(&[33, 34], &cluster(33, 1, 1)), plan(&[34], &cluster(33, 1, 1)));
+    let done = plan(&[33, 34], &cluster(34, 3, 2));
+    assert_eq!(done.to_string(), "Nothing to do: already at v1.34.0.\n");
+}
+
+#[test]
+fn a_cut_off_apply_is_finished_first_on_its_own_node_with_no_second_snapshot() {
+    for configured in [32, 33] {
+        let mut cluster = ClusterState { configured: v(configured), ..cluster(32, 2, 0) };
+        node(&mut cluster, "cp2").progress.unfinished = Some(Step::UpgradeApply(v(33)));
+        assert_eq!(
+            outline(&plan(&[33], &cluster)),
+            "cp2 apply 33, cp1 node 33, cp1 kubelet 33, cp2 kubelet 33"
+        );
+    }
+}
+
+#[test]
+fn a_cut_off_swap_is_repeated_though_the_node_reports_the_new_version() {
+    let mut cluster = cluster(33, 1, 1);
+    let worker = node(&mut cluster, "w1");
+    worker.draining = true;
+    worker.progress = Progress { unfinished: Some(Step::Kubelet(v(33))), configured: Some(v(33)) };
+    assert_eq!(outline(&plan(&[33], &cluster)), "w1 kubelet 33");
+
+    node(&mut cluster, "w1").progress.unfinished = None;
+    assert_eq!(steps_of(&plan(&[33], &cluster), "w1"), [Step::Uncordon]);
+}
+
+#[test]
+fn a_drained_worker_goes_first_even_if_the_selector_omits_it() {
+    let mut cluster = cluster(33, 1, 3);
+    cluster.nodes[1..].iter_mut().for_each(|worker| worker.kubelet = v(32));
+    node(&mut cluster, "w3").draining = true;
+    node(&mut cluster, "w3").progress.configured = Some(v(33));
+    let rollout = Rollout { only: Some(names(&["w1"])), ..Rollout::default() };
+    let plan = try_plan(&[33], &cluster, &rollout).unwrap();
+    assert_eq!(outline(&plan), "w3 kubelet 33, w1 node 33, w1 kubelet 33");
+    assert_eq!(plan.left_out, Vec::from_iter(names(&["w2"])));
+    assert_eq!(plan.participants(), names(&["w1", "w3"]));
+}
+
+#[test]
+fn a_hop_begun_by_hand_is_finished_before_the_next() {
+    let mut cluster = ClusterState { configured: v(33), ..cluster(32, 2, 0) };
+    node(&mut cluster, "cp1").control_plane = Some((v(33), v(33)));
+    assert!(outline(&plan(&[33, 34], &cluster)).starts_with(
+        "cp2 node 33, cp1 node 33, cp1 kubelet 33, cp2 kubelet 33, cp1 snapshot 34, cp1 apply 34"
+    ));
+}
+
+#[test]
+fn a_worker_that_missed_hops_runs_each_kubeadm_and_is_drained_once() {
+    let mut cluster = cluster(34, 1, 2);
+    node(&mut cluster, "w2").kubelet = v(32);
+    let plan = plan(&[33, 34], &cluster);
+    assert_eq!(outline(&plan), "w2 node 33, w2 node 34, w2 kubelet 34");
+    assert_eq!(plan.participants(), names(&["w2"]));
+}
+
+#[test]
+fn a_worker_that_is_not_ready_is_left_out_only_on_request() {
+    let mut cluster = cluster(32, 1, 2);
+    node(&mut cluster, "w1").ready = false;
+    assert_eq!(plan(&[33], &cluster).participants(), names(&["cp1", "w1", "w2"]));
+    let rollout = Rollout { skip_not_ready: true, ..Rollout::default() };
+    let plan = try_plan(&[33], &cluster, &rollout).unwrap();
+    assert_eq!(plan.participants(), names(&["cp1", "w2"]));
+    assert_eq!(plan.left_out, Vec::from_iter(names(&["w1"])));
+}
+
+#[test]
+fn drain_once_swaps_a_worker_only_at_the_end_and_at_the_skew_limit() {
+    let rollout = Rollout { drain_once: true, ..Rollout::default() };
+    let plan = try_plan(&[31, 32, 33, 34, 35], &cluster(30, 1, 1), &rollout).unwrap();
+    let minors = |name, wanted: fn(Version) -> Step| -> Vec<u32> {
+        (31..=35).filter(|minor| steps_of(&plan, name).contains(&wanted(v(*minor)))).collect()
+    };
+    assert_eq!(minors("w1", Step::Kubelet), [33, 35]);
+    assert_eq!(minors("w1", Step::UpgradeNode), [31, 32, 33, 34, 35]);
+    assert_eq!(minors("cp1", Step::Kubelet), [31, 32, 33, 34, 35]);
+}
+
+#[test]
+fn a_share_counts_all_workers_and_rounds_down_but_never_to_zero() {
+    for (share, at_once) in [("1%", 1), ("25%", 2), ("100%", 9), ("4", 4)] {
+        let rollout = Rollout { max_unavailable: share.parse().unwrap(), ..Rollout::default() };
+        let plan = try_plan(&[33], &cluster(32, 3, 9), &rollout).unwrap();
+        let paces: Vec<_> = plan.phases[1..].iter().map(|phase| phase.at_once).collect();
+        assert_eq!(paces, [1, 1, at_once], "{share}");
+    }
+    for bad in ["0", "0%", "101%", "-1", "1.5", "%", ""] {
+        assert!(bad.parse::<MaxUnavailable>().is_err(), "{bad}");
+    }
+}
+
+#[test]
+fn a_canary_must_be_a_worker() {
+    for canary in ["cp1", "w9"] {
+        let rollout = Rollout { canaries: names(&[canary]), ..Rollout::default() };
+        assert_eq!(
+            try_plan(&[33], &cluster(32, 1, 1), &rollout).unwrap_err().kind,
+            ErrorKind::Usage
+        );
+    }
+}
+
+#[test]
+fn a_cluster_that_the_bundle_cannot_serve_is_refused() {
+    let changed = |change: fn(&mut NodeState), name| {
+        let mut cluster = cluster(32, 2, 1);
+        change(node(&mut cluster, name));
+        refusal(&[33, 34], &cluster, &Rollout::default())
+    };
+    assert!(changed(|node| node.kubelet = v(35), "w1").contains("would be a downgrade"));
+    assert!(
+        changed(|node| node.platform = "linux/arm64".into(), "w1").contains("w1 is linux/arm64")
+    );
+    assert!(
+        changed(|node| node.control_plane = Some((v(31), v(32))), "cp2")
+            .contains("1.32 is missing")
+    );
+    assert!(
+        changed(|node| node.control_plane = Some((v(34), v(34))), "cp2")
+            .contains("past the next hop")
+    );
+}
