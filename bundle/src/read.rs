@@ -8,7 +8,7 @@ use std::{
 };
 
 use sealift_manifests::{
-    Digest, Error, IoContext, Manifest, Result,
+    Digest, Error, IoContext, Manifest, Platform, Result,
     manifest::{Encoding, Stored},
     text,
 };
@@ -171,6 +171,21 @@ impl Bundle {
             Encoding::Zstd => Box::new(zstd::Decoder::new(stored).at("decode", &name)?),
         };
         self.copy(&name, content, Stored { digest, size: blob.size }, to, label)
+    }
+
+    /// Streams the installer for `platform`, checked as [`Self::copy_blob`] checks a blob.
+    pub fn copy_installer(
+        &self,
+        platform: Platform,
+        to: &mut dyn Write,
+        label: &Path,
+    ) -> Result<()> {
+        let stored = self.manifest.installers.get(&platform).ok_or_else(|| {
+            Error::refused(format!("{} has no installer for {platform}", self.path.display()))
+                .hint("add that platform to the spec, and build the bundle again")
+        })?;
+        let name = layout::installer(platform);
+        self.copy(&name, self.archive.reader(self.archive.member(&name)?), *stored, to, label)
     }
 
     /// What the bundle holds.

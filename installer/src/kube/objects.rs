@@ -70,6 +70,15 @@ pub struct NodeSpec {
 pub struct NodeStatus {
     pub conditions: Vec<Condition>,
     pub node_info: NodeInfo,
+    pub addresses: Vec<NodeAddress>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeAddress {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub address: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
