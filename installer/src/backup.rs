@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use sealift_manifests::{ImageRef, Result, Version, manifest::Binary};
+use sealift_manifests::{
+    ImageRef, Result, Version,
+    manifest::{Binary, Component},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -122,6 +125,13 @@ impl Backup {
         }
         write_record(host, folder(hop).join("backup.json"), &backup)?;
         Ok(backup)
+    }
+
+    /// The image that the static pod of `component` had.
+    pub fn image_of(&self, component: Component) -> Option<&ImageRef> {
+        self.images
+            .iter()
+            .find(|image| image.repository().rsplit('/').next() == Some(component.name()))
     }
 
     /// Where the saved copy of a file is.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sealift_manifests::{
     ImageRef, Manifest, Result, Version,
     kubeadm::{self, ClusterConfiguration},
-    manifest::Component,
+    manifest::{Component, Hop},
 };
 
 use crate::node::static_pods;
@@ -51,6 +51,26 @@ pub fn needed(
     Ok(needed)
 }
 
+/// The addon images that `hop` replaces: in each addon's repository, the newest older tag present.
+pub fn replaced_addons<'a>(
+    config: &ClusterConfiguration,
+    hop: &Hop,
+    present: impl Iterator<Item = &'a ImageRef> + Clone,
+) -> Result<Vec<ImageRef>> {
+    let version = |image: &ImageRef| Version::from_reported(image.tag()?);
+    let mut replaced = Vec::new();
+    for addon in [Component::KubeProxy, Component::Coredns] {
+        let new = config.image(hop, addon)?;
+        let older = present.clone().filter(|old| {
+            old.repository() == new.repository()
+                && version(old).is_some()
+                && version(old) < version(&new)
+        });
+        replaced.extend(older.max_by_key(|old| version(old)).cloned());
+    }
+    Ok(replaced)
+}
+
 /// The value of the label by which a bundle's pins are told from those of differently named ones.
 pub fn owner(manifest: &Manifest) -> String {
     manifest.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.', "_")
@@ -76,6 +96,16 @@ mod tests {
 
     fn sample() -> Sample {
         Sample::new(Platform::Amd64, &["1.33.4", "1.34.3"])
+    }
+
+    #[test]
+    fn a_hop_replaces_the_newest_older_addon() {
+        let names =
+            ["kube-proxy:v1.9.0", "kube-proxy:v1.33.4", "kube-proxy:v1.34.3", "pause:1.33.9"];
+        let present = names.map(|name| format!("registry.k8s.io/{name}").parse().unwrap());
+        let replaced =
+            replaced_addons(&Default::default(), &sample().manifest.hops[1], present.iter());
+        assert_eq!(replaced.unwrap(), present[1..2]);
     }
 
     #[test]

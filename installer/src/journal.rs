@@ -1,12 +1,13 @@
 //! The journal: what this node has begun and finished. Intent is durable before a step starts.
 
 use jiff::Timestamp;
-use sealift_manifests::{Digest, Error, Result};
+use sealift_manifests::{Digest, Error, Result, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     host::Host,
     plan::{Progress, Step},
+    rollback::Scope,
 };
 
 const PATH: &str = "/var/lib/sealift/journal.json";
@@ -23,6 +24,8 @@ pub struct Journal {
     pub progress: Progress,
     /// The last bundle that this node was upgraded with to the end.
     pub applied: Option<Applied>,
+    /// Set from a rollback's first change until its end. No upgrade starts meanwhile.
+    pub rollback: Option<Rollback>,
     /// Oldest first.
     pub history: Vec<Record>,
 }
@@ -32,6 +35,16 @@ pub struct Applied {
     pub name: String,
     pub version: String,
     pub digest: Digest,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollback {
+    pub hop: Version,
+    pub scope: Scope,
+    pub control_plane: bool,
+    /// The old version has been seen healthy, and only tidying up is left.
+    pub restored: bool,
 }
 
 /// One attempt at a step.
@@ -51,6 +64,7 @@ impl Default for Journal {
             control_plane: false,
             progress: Progress::default(),
             applied: None,
+            rollback: None,
             history: Vec::new(),
         }
     }
@@ -101,6 +115,10 @@ impl Journal {
     /// kubeadm's work is about to be taken back, so it must be done again before any swap.
     pub fn begin_undo(&mut self) {
         self.progress.configured = None;
+    }
+
+    pub fn restored(&mut self) {
+        self.rollback = self.rollback.map(|rollback| Rollback { restored: true, ..rollback });
     }
 
     /// The node's files are again as they were before its last hop.

@@ -18,6 +18,7 @@ pub mod plan;
 pub mod preflight;
 pub mod protocol;
 pub mod remote;
+pub mod rollback;
 pub mod run;
 pub mod steps;
 pub mod store;

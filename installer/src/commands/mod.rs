@@ -2,6 +2,7 @@
 
 mod pause;
 pub mod plan;
+mod rollback;
 mod stage;
 pub mod status;
 mod trust;
@@ -52,6 +53,10 @@ enum Subcommand {
     Upgrade(upgrade::Args),
     /// Show where this node, and on a control plane the cluster, stands
     Status(status::Args),
+    /// Undo this node's last hop
+    Rollback(rollback::Args),
+    #[command(hide = true)]
+    RollbackPhase(rollback::PhaseArgs),
     /// Let the running upgrade finish the nodes that it has begun, and start no other
     Pause,
     /// Let a paused upgrade go on
@@ -86,6 +91,8 @@ impl Cli {
             Subcommand::Stage(args) => stage::run(&host, args, output),
             Subcommand::Upgrade(args) => upgrade::run(&host, args, output),
             Subcommand::Status(args) => status::run(&host, args, output),
+            Subcommand::Rollback(args) => rollback::run(&host, args, output),
+            Subcommand::RollbackPhase(args) => rollback::run_phase(&host, args, output),
             Subcommand::Pause => pause::run(&host, true, output),
             Subcommand::Resume => pause::run(&host, false, output),
         }

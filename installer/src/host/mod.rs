@@ -204,6 +204,17 @@ impl Host {
         File::open(self.path(path)).map_or(Ok(()), |file| file.sync_all()).at("sync", path)
     }
 
+    /// Makes all that was written to the filesystem of `path` durable.
+    pub fn sync_filesystem(&self, path: &Path) -> Result<()> {
+        self.run(
+            &Command::new("sync")
+                .arg("--file-system")
+                .arg(self.path(path))
+                .timeout(Duration::from_secs(3600)),
+        )
+        .map(drop)
+    }
+
     /// Runs a command that must succeed, and returns its output.
     pub fn run(&self, command: &Command) -> Result<String> {
         self.system.run(command, None)?.or_fail(command)

@@ -98,6 +98,12 @@ impl Node {
         is_ready(&self.status.conditions)
     }
 
+    /// A kubelet writes its own addresses, so only what parses as one is used.
+    pub fn internal_ip(&self) -> Option<std::net::IpAddr> {
+        let mut internal = self.status.addresses.iter().filter(|entry| entry.kind == "InternalIP");
+        internal.find_map(|entry| entry.address.parse().ok())
+    }
+
     pub fn kubelet(&self) -> Option<Version> {
         Version::from_reported(&self.status.node_info.kubelet_version)
     }

@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use sealift_manifests::{Digest, Error, ImageRef, Platform, Result, Version, text};
+use sealift_manifests::{
+    Digest, Error, ImageRef, Platform, Result, Version, manifest::Component, text,
+};
 use serde::Deserialize;
 
 use super::kubelet;
@@ -102,12 +104,6 @@ impl Containerd {
         self.host.system.run(&command, Some(archive))?.or_fail(&command).map(drop)
     }
 
-    /// Makes unpacked layers durable, which containerd does not.
-    pub fn sync(&self) -> Result<()> {
-        let command = Command::new("sync").arg("--file-system").arg(self.host.path(self.root()));
-        self.host.run(&command.timeout(IMPORT_TIMEOUT)).map(drop)
-    }
-
     /// The folder of its content and snapshots.
     pub fn root(&self) -> &Path {
         self.settings.root.as_deref().unwrap_or(Path::new("/var/lib/containerd"))
@@ -142,6 +138,30 @@ impl Containerd {
         self.host
             .run(&self.ctr().args(["images", "label", &image.to_string()]).args(labels))
             .map(drop)
+    }
+
+    /// Kills the containers of these static pods. Returns how many were running.
+    pub fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
+        let filters = components.iter().map(|component| {
+            format!(r#"labels."io.kubernetes.pod.namespace"==kube-system,labels."io.kubernetes.container.name"=={component}"#)
+        });
+        let containers =
+            self.host.run(&self.ctr().args(["containers", "list", "--quiet"]).args(filters))?;
+        let tasks = self.host.run(&self.ctr().args(["tasks", "list"]))?;
+        let alive = tasks
+            .lines()
+            .filter(|task| !task.contains("STOPPED"))
+            .filter_map(|task| task.split_whitespace().next());
+        let running: Vec<&str> = alive
+            .filter(|id| containers.lines().any(|container| container.trim() == *id))
+            .collect();
+        for id in &running {
+            // It fails for a container that has just ended by itself.
+            self.host
+                .system
+                .run(&self.ctr().args(["tasks", "kill", "--all", "--signal=SIGKILL", id]), None)?;
+        }
+        Ok(running.len())
     }
 
     /// Runs a program of an image on the node's network, with `paths` of the node mounted in place.

@@ -2,16 +2,21 @@
 //! server's own client certificate.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ThisNode, containerd::Containerd, static_pods};
 use crate::kube::{ApiError, Kubectl};
+
+/// etcd's keys, each with the revision of its last change.
+pub type Revisions = BTreeMap<String, u64>;
 
 /// One member of the etcd cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +80,49 @@ impl<'a> Etcd<'a> {
             }
         }
         Err(Error::failed(causes.join("; ")).hint(LOOK_AT_ETCD))
+    }
+
+    /// Every key, with the revision of its last change. No value is read.
+    pub fn revisions(&self) -> Result<Revisions> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Page {
+            kvs: Vec<Entry>,
+            more: bool,
+        }
+        #[derive(Deserialize)]
+        struct Entry {
+            key: String,
+            mod_revision: String,
+        }
+        let endpoint = self.healthy_endpoint();
+        let (client, mut revisions, mut from) = (self.client(endpoint), Revisions::new(), vec![0]);
+        loop {
+            let request = json!({"key": BASE64_STANDARD.encode(&from), "range_end": "AA==", "keys_only": true, "limit": 20_000});
+            let page: Page = client
+                .post("/v3/kv/range", &request)
+                .map_err(|error| Error::failed(complaint(endpoint, error)))?;
+            for entry in &page.kvs {
+                from = BASE64_STANDARD.decode(&entry.key).map_err(|cause| {
+                    Error::failed(format!("etcd at {endpoint} sent a bad key: {cause}"))
+                })?;
+                revisions.insert(
+                    String::from_utf8_lossy(&from).into_owned(),
+                    entry.mod_revision.parse().unwrap_or(0),
+                );
+            }
+            if !page.more || page.kvs.is_empty() {
+                return Ok(revisions);
+            }
+            from.push(0);
+        }
+    }
+
+    fn healthy_endpoint(&self) -> &str {
+        self.endpoints
+            .iter()
+            .find(|endpoint| self.probe(endpoint).is_ok())
+            .unwrap_or(&self.endpoints[0])
     }
 
     /// The member's version, if it has a leader, has no alarm and serves reads.

@@ -131,6 +131,12 @@ pub fn restart(host: &Host) -> Result<()> {
         .map(drop)
 }
 
+/// Stops the kubelet. Its pods go on running.
+pub fn stop(host: &Host) -> Result<()> {
+    host.run(&Command::new("systemctl").args(["stop", "kubelet"]).timeout(Duration::from_secs(300)))
+        .map(drop)
+}
+
 /// The kubelet's last words, for an error.
 pub fn last_log_lines(host: &Host) -> String {
     let command = Command::new("journalctl").args([

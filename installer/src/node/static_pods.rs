@@ -21,8 +21,10 @@ pub fn path(component: Component) -> PathBuf {
 
 /// A cut-off step can leave a control plane with no manifest, so the journal counts too.
 pub fn is_control_plane(host: &Host) -> Result<bool> {
-    Ok(VERSIONED.iter().any(|component| host.exists(path(*component)))
-        || Journal::load(host)?.control_plane)
+    let journal = Journal::load(host)?;
+    let remembered =
+        journal.control_plane || journal.rollback.is_some_and(|rollback| rollback.control_plane);
+    Ok(remembered || VERSIONED.iter().any(|component| host.exists(path(*component))))
 }
 
 /// Reads a manifest, or a backup of one.

@@ -78,6 +78,11 @@ impl NodeView {
             .filter(|report| !self.order.as_ref().is_some_and(|order| ends(order, report)))
     }
 
+    /// The merge patch that removes a Node's order and report.
+    pub fn forgetting_patch() -> Value {
+        json!({"metadata": {"annotations": {ORDER: null, REPORT: null}}})
+    }
+
     /// Whether an installer has joined with this bundle.
     pub fn has_joined(&self, bundle: Digest) -> bool {
         self.open_report().is_some_and(|report| report.bundle == bundle)

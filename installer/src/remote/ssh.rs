@@ -84,16 +84,14 @@ impl Ssh {
         }
     }
 
-    /// A kubelet writes its own addresses, so only what parses as one is used. A Node without
-    /// any is addressed by its name.
     pub fn peer(&self, node: &Node) -> Result<Peer> {
-        let name = node.name()?;
-        let internal = node.status.addresses.iter().filter(|entry| entry.kind == "InternalIP");
-        let address = internal
-            .filter(|_| self.options.ssh_address == Addressing::InternalIp)
-            .find_map(|entry| entry.address.parse::<IpAddr>().ok())
-            .map_or_else(|| name.to_string(), |address| address.to_string());
-        Ok(Peer { name, address })
+        Ok(self.peer_at(node.name()?, node.internal_ip()))
+    }
+
+    /// A Node without an address is addressed by its name.
+    pub fn peer_at(&self, name: NodeName, internal_ip: Option<IpAddr>) -> Peer {
+        let ip = internal_ip.filter(|_| self.options.ssh_address == Addressing::InternalIp);
+        Peer { address: ip.map_or_else(|| name.to_string(), |ip| ip.to_string()), name }
     }
 
     pub fn this_peer(&self) -> Peer {

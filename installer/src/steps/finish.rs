@@ -3,7 +3,9 @@
 //! What stays: the target's binaries and pins, the backup and snapshot of the last hop, and the
 //! pins of what that backup would run. All else that sealift put here is removed or unpinned.
 
-use sealift_manifests::{ImageRef, Result};
+use std::collections::BTreeSet;
+
+use sealift_manifests::Result;
 
 use crate::{
     backup::{self, Backup},
@@ -31,19 +33,24 @@ pub fn run(job: &Job) -> Result<()> {
     let config = host.wait_until("the API server", job.options.health_timeout, || {
         node.kubelet_api().cluster_configuration()
     })?;
-    let since = kept.first().map_or(target, |backup| backup.kubelet.min(target));
-    let needed = images::needed(manifest, &config, node.is_control_plane, since)?.supplied;
-    let for_rollback = |name: &ImageRef| kept.iter().any(|backup| backup.images.contains(name));
-
     let (runtime, owner) = (Containerd::find(host)?, images::owner(manifest));
-    for (name, record) in runtime.images()? {
-        let is_sandbox = runtime.settings.sandbox_image.as_ref() == Some(&name);
-        if record.owner.as_ref() == Some(&owner)
-            && !needed.contains_key(&name)
-            && !for_rollback(&name)
-            && !is_sandbox
-        {
-            runtime.unpin(&name)?;
+    let present = runtime.images()?;
+    let mut needed: BTreeSet<_> = images::needed(manifest, &config, node.is_control_plane, target)?
+        .supplied
+        .into_keys()
+        .collect();
+    needed.extend(runtime.settings.sandbox_image.clone());
+    if let Some(last) = kept.last() {
+        needed.extend(last.images.iter().cloned());
+        needed.extend(images::replaced_addons(
+            &config,
+            store::hop(job.bundle, target)?,
+            present.keys(),
+        )?);
+    }
+    for (name, record) in &present {
+        if record.owner.as_ref() == Some(&owner) && !needed.contains(name) {
+            runtime.unpin(name)?;
         }
     }
     store::prune(host, target)?;

@@ -22,13 +22,17 @@ const PAUSE: Duration = Duration::from_secs(10);
 /// Waits until it is safe to restart this node's components, and takes the backup.
 pub fn get_ready(job: &Job, version: Version) -> Result<()> {
     let (node, host, patience) = (&job.node, &job.node.host, job.options.health_timeout);
-    store::hop(job.bundle, version)?;
+    let hop = store::hop(job.bundle, version)?;
     if let Some((_, newest)) = static_pods::versions(host)?.filter(|(_, newest)| *newest > version)
     {
         return Err(Error::refused(format!("this control plane is at {newest}, past {version}"))
             .hint("run the same command again"));
     }
-    host.wait_until("the API server", patience, || Ok(node.kubelet_api().get_text("/readyz")?))?;
+    let api = node.kubelet_api();
+    let config = host.wait_until("the API server", patience, || {
+        api.get_text("/readyz")?;
+        api.cluster_configuration()
+    })?;
     if node.is_control_plane {
         host.wait_until("every etcd member", patience, || Etcd::of(node)?.all_healthy())?;
     }
@@ -37,9 +41,11 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
     // Once replaced, the old images are unused, and the kubelet may collect what a rollback needs.
     let runtime = Containerd::find(host)?;
     let present = runtime.images()?;
+    let addons = images::replaced_addons(&config, hop, present.keys())?;
     let mut loose = backup
         .images
         .iter()
+        .chain(&addons)
         .filter(|image| present.get(image).is_some_and(|record| !record.pinned));
     loose.try_for_each(|image| runtime.pin(image, &images::owner(job.bundle.manifest())))
 }

@@ -3,7 +3,7 @@
 pub mod finish;
 mod hook;
 mod kubeadm;
-mod kubelet;
+pub mod kubelet;
 pub mod kubelet_trial;
 pub mod recover;
 pub mod snapshot;

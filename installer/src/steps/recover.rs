@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use sealift_manifests::{Result, Version};
+use sealift_manifests::{Error, Result, Version};
 
 use super::kubelet::{await_steady, put_back};
 use crate::{
@@ -17,6 +17,13 @@ use crate::{
 /// Needs no API server, and does nothing unless the journal has an unfinished step.
 pub fn run(host: &Host, patience: Duration) -> Result<()> {
     let journal = Journal::load(host)?;
+    if let Some(rollback) = journal.rollback {
+        return Err(Error::refused(format!(
+            "the rollback from {} has not ended on this node",
+            rollback.hop
+        ))
+        .hint("run the same `sealift-node rollback` again"));
+    }
     let Some(step) = journal.progress.unfinished else { return Ok(()) };
     host.system.take_over(host.root())?;
     host.say(format!("the last run did not finish this step: {step}"));

@@ -1,9 +1,9 @@
 //! The etcd snapshot before a hop.
 
-use std::path::PathBuf;
+use std::{net::IpAddr, path::Path};
 
 use jiff::Timestamp;
-use sealift_manifests::{Digest, Error, Result, Version, manifest::Component};
+use sealift_manifests::{Digest, Error, IoContext, NodeName, Result, Version, manifest::Component};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,17 +11,20 @@ use crate::{
     host::Host,
     job::Job,
     journal::{parse_record, write_record},
+    kube::objects::Node,
     node::{
         containerd::Containerd,
-        etcd::{Etcd, Member},
+        etcd::{Etcd, Member, Revisions},
         static_pods,
     },
+    protocol::NodeView,
     store,
 };
 
 const FORMAT: u32 = 1;
 pub const DATA: &str = "etcd.db";
 pub const RECORD: &str = "etcd.json";
+const KEYS: &str = "etcd.keys";
 
 /// `etcd.json`, beside `etcd.db`: what a restore on any member needs to know. It is written last.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,11 +35,41 @@ pub struct Snapshot {
     pub digest: Digest,
     /// Empty if etcd would not list them.
     pub members: Vec<Member>,
+    /// Whom a rollback must reach, when there may be no API server to ask.
+    pub nodes: Vec<KnownNode>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KnownNode {
+    pub name: NodeName,
+    pub address: Option<IpAddr>,
+    pub control_plane: bool,
+}
+
+impl KnownNode {
+    pub fn all(nodes: &[Node]) -> Result<Vec<Self>> {
+        let known = |node: &Node| {
+            NodeView::of(node).map(|view| Self {
+                name: view.name,
+                address: node.internal_ip(),
+                control_plane: view.is_control_plane,
+            })
+        };
+        nodes.iter().map(known).collect()
+    }
 }
 
 impl Snapshot {
+    /// The keys as they were just before the snapshot in `folder`.
+    pub fn revisions(host: &Host, folder: &Path) -> Result<Revisions> {
+        let path = folder.join(KEYS);
+        let file = std::fs::File::open(host.path(&path)).at("read", &path)?;
+        serde_json::from_reader(std::io::BufReader::new(file)).map_err(Into::into).at("read", &path)
+    }
+
     /// Reads the record of the snapshot in `folder`.
-    pub fn load(host: &Host, folder: &std::path::Path) -> Result<Option<Self>> {
+    pub fn load(host: &Host, folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(RECORD);
         host.read_if_exists(&path)?
             .map(|bytes| parse_record(&path.to_string_lossy(), FORMAT, &bytes))
@@ -48,7 +81,7 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
     // An order to snapshot comes only before the hop has begun, so whatever is here is stale.
     backup::remove(host, hop)?;
-    let folder: PathBuf = backup::folder(hop);
+    let folder = backup::folder(hop);
     sealift_bundle::durable::create_dir(&host.path(&folder))?;
 
     let image = match static_pods::read(host, Component::Etcd)?.and_then(|pod| pod.image()) {
@@ -60,6 +93,11 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
     };
     let (etcd, file) = (Etcd::of(node)?, folder.join(DATA));
     host.wait_until("etcd", job.options.health_timeout, || etcd.all_healthy())?;
+    let nodes = KnownNode::all(&node.admin_api()?.list::<Node>("/api/v1/nodes", &[])?.items)?;
+    // Without the keys a rollback still works, but cannot list what it would lose.
+    if let Ok(revisions) = etcd.revisions() {
+        write_record(host, folder.join(KEYS), &revisions)?;
+    }
     let taken = host.system.now();
     etcd.snapshot(&Containerd::find(host)?, &image, &file)?;
     let digest = host
@@ -74,6 +112,7 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
             taken,
             digest,
             members: etcd.members().unwrap_or_default(),
+            nodes,
         },
     )
 }

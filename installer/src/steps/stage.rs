@@ -108,7 +108,8 @@ fn stage_images(
             oci::write_archive(job.bundle, &wanted, &blobs, to, Path::new("the input of ctr"))
         }),
     )?;
-    runtime.sync()?;
+    // containerd does not sync the layers that it unpacks.
+    host.sync_filesystem(runtime.root())?;
     host.remove(IMPORTING)?;
 
     let owner = images::owner(manifest);

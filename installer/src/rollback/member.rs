@@ -1,0 +1,133 @@
+//! Restoring one stacked etcd member from a snapshot. Guards against restoring a member twice,
+//! which would make it forget what it has told its peers.
+//!
+//! All happens inside the data folder, which may be a mount point. `sealift-restore-ID/member`
+//! exists from the restore until the swap; the empty folder then says that the swap is done.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sealift_manifests::{Error, ImageRef, Result, manifest::Component, text};
+
+use crate::{
+    backup::Backup,
+    host::Host,
+    kube::objects::Pod,
+    node::{containerd::Containerd, static_pods},
+    steps::snapshot::{self, Snapshot},
+};
+
+/// Revisions jump this far and count as compacted, so that every cache in the cluster lists anew.
+const REVISION_BUMP: u64 = 1_000_000_000;
+pub const RESTORE_TIMEOUT: Duration = Duration::from_secs(1800);
+const RESTORED: &str = "sealift-restore-";
+/// The data that the rollback replaced. It stays until the next rollback or the operator removes it.
+const REPLACED: &str = "member.before-rollback";
+
+/// This node's member, as its manifest was before the hop.
+pub struct Member<'a> {
+    host: &'a Host,
+    pod: Pod,
+    data: PathBuf,
+}
+
+impl<'a> Member<'a> {
+    pub fn of(host: &'a Host, backup: &Backup) -> Result<Self> {
+        let manifest = backup.copy_of(&static_pods::path(Component::Etcd));
+        let pod = static_pods::read_file(host, &manifest)?.unwrap_or_default();
+        let data = pod.flag("data-dir").map(PathBuf::from).ok_or_else(|| {
+            Error::refused("etcd is external to this cluster, and sealift restores only stacked etcd").hint(format!(
+                "stop the API servers, restore {} on every member with `etcdutl snapshot restore --bump-revision {REVISION_BUMP} \
+                 --mark-compacted`, then run `sealift-node rollback --etcd-restored` on each control plane",
+                crate::backup::folder(backup.hop).join(snapshot::DATA).display()
+            ))
+        })?;
+        Ok(Self { host, pod, data })
+    }
+
+    fn restored(&self, snapshot: &Snapshot) -> PathBuf {
+        self.data.join(format!("{RESTORED}{}", &snapshot.digest.hex()[..16]))
+    }
+
+    /// The old etcd's image, and the arguments that restore this member with it.
+    fn restore_arguments(&self, snapshot: &Snapshot) -> Result<(ImageRef, Vec<String>)> {
+        let own = snapshot
+            .members
+            .iter()
+            .find(|member| Some(member.name.as_str()) == self.pod.flag("name"));
+        let (Some(own), Some(image)) = (own, self.pod.image()) else {
+            let names = text::list(snapshot.members.iter().map(|member| &member.name));
+            return Err(Error::refused(format!("this node's etcd is not among the snapshot's members ({names})"))
+                .hint("restore etcd by hand with etcdutl, then run `sealift-node rollback --etcd-restored`"));
+        };
+        let peers = snapshot
+            .members
+            .iter()
+            .flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.name)));
+        let arguments = vec![
+            format!("--name={}", own.name),
+            format!("--initial-advertise-peer-urls={}", own.peer_urls.join(",")),
+            format!("--initial-cluster={}", peers.collect::<Vec<_>>().join(",")),
+            // A new token makes a new cluster id, so members that are not restored yet are turned away.
+            format!("--initial-cluster-token=sealift-{}", snapshot.digest.hex()),
+            format!("--bump-revision={REVISION_BUMP}"),
+            "--mark-compacted".to_owned(),
+        ];
+        Ok((image, arguments))
+    }
+
+    /// Refuses a snapshot that this member could not be restored from.
+    pub fn check(&self, snapshot: &Snapshot) -> Result<()> {
+        self.restore_arguments(snapshot).map(drop)
+    }
+
+    /// Builds the restored data beside the live data. etcd keeps running.
+    pub fn prepare(&self, runtime: &Containerd, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+        let (restored, (image, arguments)) =
+            (self.restored(snapshot), self.restore_arguments(snapshot)?);
+        if self.host.exists(&restored) {
+            return Ok(());
+        }
+        let unfinished = restored.with_extension("part");
+        let restore = |program: &str| {
+            self.host.remove(&unfinished)?;
+            let mut argv = [program, "snapshot", "restore"].map(String::from).to_vec();
+            argv.extend([
+                folder.join(snapshot::DATA).display().to_string(),
+                format!("--data-dir={}", unfinished.display()),
+            ]);
+            argv.extend(arguments.iter().cloned());
+            runtime.run_once(&image, &[folder, &self.data], &argv, RESTORE_TIMEOUT)
+        };
+        // Older images have no etcdutl, and newer etcdctl cannot restore.
+        restore("etcdutl").or_else(|error| restore("etcdctl").map_err(|_| error))?;
+        self.host.sync_filesystem(&self.data)?;
+        self.host.rename(&unfinished, &restored)
+    }
+
+    /// Puts the restored data in place. etcd must be stopped.
+    pub fn swap(&self, snapshot: &Snapshot) -> Result<()> {
+        let (live, restored) = (self.data.join("member"), self.restored(snapshot).join("member"));
+        if !self.host.exists(&restored) {
+            return Ok(());
+        }
+        if self.host.exists(&live) {
+            self.host.remove(self.data.join(REPLACED))?;
+            self.host.rename(&live, self.data.join(REPLACED))?;
+        }
+        self.host.rename(&restored, &live)
+    }
+
+    pub fn tidy(&self) -> Result<()> {
+        let is_ours = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(RESTORED))
+        };
+        self.host
+            .list(&self.data)?
+            .into_iter()
+            .filter(is_ours)
+            .try_for_each(|path| self.host.remove(path))
+    }
+}

@@ -1,0 +1,248 @@
+//! The phases of a rollback, on one node.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sealift_manifests::{Error, Result, Version, text};
+
+use super::{Scope, member::Member};
+use crate::{
+    backup::{self, Backup, Part},
+    cluster::lease,
+    journal::{Journal, Rollback},
+    kube::objects::Node,
+    node::{ThisNode, containerd::Containerd, etcd::Etcd, kubelet, static_pods},
+    protocol::{Lease, NodeView},
+    steps::{
+        self,
+        snapshot::{self, Snapshot},
+    },
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Phase {
+    Check,
+    Prepare,
+    Kubelet,
+    Stop,
+    Start,
+    Health,
+    Finish,
+}
+
+impl Phase {
+    /// Kubelets go back before API servers, so that none is ever the newer.
+    pub const ALL: [Self; 7] = [
+        Self::Check,
+        Self::Prepare,
+        Self::Kubelet,
+        Self::Stop,
+        Self::Start,
+        Self::Health,
+        Self::Finish,
+    ];
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Check => "checking what the rollback needs",
+            Self::Prepare => "preparing, with nothing stopped yet",
+            Self::Kubelet => "putting the kubelet back",
+            Self::Stop => "stopping what must not run while data is restored",
+            Self::Start => "starting the old version",
+            Self::Health => "checking health",
+            Self::Finish => "tidying up",
+        })
+    }
+}
+
+/// What a rollback undoes.
+#[derive(Debug, Clone)]
+pub struct Undo {
+    pub hop: Version,
+    /// As it applies to a control plane. A worker has only its kubelet to put back.
+    pub scope: Scope,
+    /// The folder with the etcd snapshot.
+    pub snapshot: PathBuf,
+    pub patience: Duration,
+}
+
+impl Undo {
+    fn scope_on(&self, node: &ThisNode) -> Scope {
+        if node.is_control_plane { self.scope } else { Scope::Kubelet }
+    }
+}
+
+pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
+    let host = &node.host;
+    host.system.take_over(host.root())?;
+    let scope = undo.scope_on(node);
+    if phase == Phase::Check {
+        return check(node, undo);
+    }
+    if phase == Phase::Finish {
+        return finish(node, undo, scope);
+    }
+    // A control plane that never began the hop must restore etcd all the same, and keeps its files.
+    let backup = match scope {
+        Scope::Etcd => Some(Backup::take(node, undo.hop)?),
+        _ => Backup::load(host, undo.hop)?,
+    };
+    match (phase, scope, &backup) {
+        (Phase::Prepare, _, Some(backup)) => {
+            if scope == Scope::Etcd {
+                Member::of(host, backup)?.prepare(
+                    &Containerd::find(host)?,
+                    &snapshot_in(node, undo)?,
+                    &undo.snapshot,
+                )?;
+            }
+            Ok(())
+        }
+        (Phase::Kubelet, _, Some(_)) => {
+            let begun = Rollback {
+                hop: undo.hop,
+                scope: undo.scope,
+                control_plane: node.is_control_plane,
+                restored: false,
+            };
+            Journal::update(host, |journal| journal.rollback = Some(begun))?;
+            steps::kubelet::put_back(host, node.is_control_plane).map(drop)
+        }
+        (Phase::Stop, Scope::Etcd, _) => stop(node),
+        (Phase::Start, Scope::ControlPlane | Scope::Etcd, Some(backup)) => {
+            if scope == Scope::Etcd {
+                Member::of(host, backup)?.swap(&snapshot_in(node, undo)?)?;
+            }
+            backup.restore(host, Part::Kubeadm)?;
+            backup.restore(host, Part::StaticPods)?;
+            kubelet::restart(host)
+        }
+        (Phase::Health, ..) => health(node, undo, scope),
+        _ => Ok(()),
+    }
+}
+
+/// The snapshot's record, if the data beside it is intact and from before this hop.
+fn snapshot_in(node: &ThisNode, undo: &Undo) -> Result<Snapshot> {
+    let (host, folder): (_, &Path) = (&node.host, &undo.snapshot);
+    let snapshot = Snapshot::load(host, folder)?
+        .filter(|snapshot| snapshot.hop == undo.hop)
+        .ok_or_else(|| {
+            Error::refused(format!(
+                "this node has no {} from before {}",
+                folder.join(snapshot::DATA).display(),
+                undo.hop
+            ))
+            .hint(
+                "run `sealift-node rollback --cluster` on the control plane that has this file, \
+             or copy its folder here and give --snapshot DIR",
+            )
+        })?;
+    match host.digest(&folder.join(snapshot::DATA)) == Some(snapshot.digest) {
+        true => Ok(snapshot),
+        false => Err(Error::refused(format!(
+            "{} is missing or damaged",
+            folder.join(snapshot::DATA).display()
+        ))
+        .hint("give an intact copy of the folder with --snapshot DIR")),
+    }
+}
+
+/// Refuses a rollback that this node could not finish. It changes nothing.
+pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
+    let (host, scope) = (&node.host, undo.scope_on(node));
+    if let Some(later) = Backup::all(host)?.pop().filter(|last| last.hop > undo.hop) {
+        return Err(Error::refused(format!("this node has begun a later hop, {}", later.hop))
+            .hint("run `sealift-node rollback` here first"));
+    }
+    let Some(backup) = Backup::load(host, undo.hop)? else {
+        let newest = static_pods::versions(host)?
+            .map(|(_, newest)| newest)
+            .max(Some(node.installed_kubelet()?));
+        return match newest.filter(|newest| *newest >= undo.hop) {
+            Some(newest) => Err(Error::refused(format!(
+                "this node is at {newest}, and has no backup from before {}",
+                undo.hop
+            ))
+            .hint(
+                "put its old binaries and manifests back by hand, or remove it from the cluster",
+            )),
+            None => Ok(()),
+        };
+    };
+    if scope == Scope::Kubelet {
+        return Ok(());
+    }
+    let present = Containerd::find(host)?.images()?;
+    let missing: Vec<_> =
+        backup.images.iter().filter(|image| !present.contains_key(&image.lookup_name())).collect();
+    if !missing.is_empty() {
+        return Err(Error::refused(format!("the node no longer has {}", text::list(missing)))
+            .hint("import them with `ctr -n k8s.io images import`, from another node or an older bundle"));
+    }
+    if scope == Scope::Etcd {
+        Member::of(host, &backup)?.check(&snapshot_in(node, undo)?)
+    } else {
+        Ok(())
+    }
+}
+
+/// The manifests go first, so that after a power cut nothing of the new version meets restored data.
+fn stop(node: &ThisNode) -> Result<()> {
+    let host = &node.host;
+    static_pods::ALL.iter().try_for_each(|component| host.remove(static_pods::path(*component)))?;
+    kubelet::stop(host)?;
+    let runtime = Containerd::find(host)?;
+    host.wait_until("the control plane to stop", Duration::from_secs(120), || {
+        match runtime.kill_system_containers(&static_pods::ALL)? {
+            0 => Ok(()),
+            running => {
+                Err(Error::failed(format!("{} still running", text::count(running, "container"))))
+            }
+        }
+    })
+}
+
+fn health(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
+    if scope != Scope::Kubelet {
+        let healthy = node.host.wait_until("the control plane", undo.patience, || {
+            static_pods::are_ready(node)?;
+            Etcd::of(node)?.all_healthy()
+        });
+        healthy.map_err(|error| error.hint("etcd needs every control plane rolled back; when they are, run the same command again"))?;
+    }
+    steps::kubelet::await_health(node, node.installed_kubelet()?, undo.patience)
+}
+
+fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
+    let host = &node.host;
+    Journal::update(host, Journal::restored)?;
+    if let Some(backup) = Backup::load(host, undo.hop)?.filter(|_| scope != Scope::Kubelet) {
+        if scope == Scope::Etcd {
+            Member::of(host, &backup)?.tidy()?;
+            host.wait_until("the API server", undo.patience, || forget_the_run(node))?;
+        }
+        backup::remove(host, undo.hop)?;
+    }
+    Journal::update(host, |journal| journal.rollback = None)
+}
+
+/// The snapshot was taken in the middle of an upgrade, and brought back its Lease and its orders.
+fn forget_the_run(node: &ThisNode) -> Result<()> {
+    let api = node.admin_api()?;
+    if let Some(held) = lease::get(&api)?.filter(|lease| lease.holder.is_some()) {
+        lease::put(&api, &Lease { holder: None, paused: false, ..held }, node.host.system.now())?;
+    }
+    for view in api.list::<Node>("/api/v1/nodes", &[])?.items.iter().map(NodeView::of) {
+        let view = view?;
+        if view.order.is_some() || view.report.is_some() {
+            api.patch_node(&view.name, &NodeView::forgetting_patch())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! How much must be undone. A pure decision.
+
+use sealift_manifests::{ImageRef, Version, manifest::Component};
+use serde::{Deserialize, Serialize};
+
+use crate::backup::Backup;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    /// The kubelet and its configuration.
+    Kubelet,
+    /// Those, kubeadm and the static pods.
+    ControlPlane,
+    /// Those, and etcd's data from the snapshot.
+    Etcd,
+}
+
+/// What going back to `backup` takes. `etcd` is the image that the node's etcd has now.
+pub fn of(backup: &Backup, etcd: Option<&ImageRef>) -> Scope {
+    let Some(before) = backup.control_plane else { return Scope::Kubelet };
+    // Neither an API server nor etcd can read what its next minor has written.
+    let series = |image: Option<&ImageRef>| Some(Version::from_reported(image?.tag()?)?.series());
+    let etcd_moved = etcd.is_some() && series(etcd) != series(backup.image_of(Component::Etcd));
+    if before.series() != backup.hop.series() || etcd_moved {
+        Scope::Etcd
+    } else {
+        Scope::ControlPlane
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn scope(control_plane: Option<&str>, etcd_now: &str) -> Scope {
+        let backup = json!({
+            "format": 1, "hop": "1.34.3", "taken": "2026-01-01T00:00:00Z", "kubelet": "1.33.4", "files": [],
+            "controlPlane": control_plane, "images": ["registry.k8s.io/etcd:3.5.21-0"],
+        });
+        of(
+            &serde_json::from_value(backup).unwrap(),
+            Some(&format!("registry.k8s.io/etcd:{etcd_now}").parse().unwrap()),
+        )
+    }
+
+    #[test]
+    fn only_a_new_minor_of_kubernetes_or_etcd_costs_data() {
+        assert_eq!(scope(None, "3.6.5-0"), Scope::Kubelet);
+        assert_eq!(scope(Some("1.34.0"), "3.5.24-0"), Scope::ControlPlane);
+        assert_eq!(scope(Some("1.34.0"), "3.6.5-0"), Scope::Etcd);
+        assert_eq!(scope(Some("1.33.4"), "3.5.21-0"), Scope::Etcd);
+    }
+}
