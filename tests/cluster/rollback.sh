@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# A kubelet that will not start is put back unaided, and a cluster goes back across a minor and forth again.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/lib.sh"
+
+FROM=1.33.4 TO=1.34.3
+DROP_IN=/etc/systemd/system/kubelet.service.d/refuse-new.conf
+
+kubelet_files() { on "$1" sh -c 'sha256sum /usr/bin/kube* /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env'; }
+node_is() { equal "v$2 True" "$(kubectl get node "$1" -o 'jsonpath={.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}')"; }
+value_of() { kubectl get configmap "$1" --ignore-not-found -o 'jsonpath={.data.value}'; }
+server_is() { equal "v$1" "$(kubectl get --raw /version | jq -r .gitVersion)"; }
+
+# roll_back NODE CODE [FLAG...]
+roll_back() {
+  start_installer "$1" rollback --yes "${@:3}"
+  await_installer "$1"
+  must "rollback ${*:3} on $1 exits $2" exited "$1" "$2"
+}
+
+upgrade_all() {
+  for node in w1 cp1; do start_upgrade $node; done
+  finish_installers
+  check "both nodes are Ready and schedulable at v$TO" nodes_ready $TO
+}
+
+begin $FROM $TO
+must "the spec locks" write_spec $FROM $TO
+must "the bundle builds" build_bundle bundle
+cluster_up $FROM cp1 w1
+must "a Deployment runs" deploy workload 2
+for name in edited deleted; do kubectl create configmap $name --from-literal=value=before; done
+carry bundle
+for node in cp1 w1; do
+  must "first contact on $node" first_contact $node
+  kubelet_files $node >"$WORK/$node.files"
+done
+start_sampler
+
+step "A kubelet that will not start"
+printf '[Service]\nExecStartPre=/bin/sh -c "/usr/bin/kubelet --version | grep -q v%s"\n' $FROM | lab on w1 tee $DROP_IN >/dev/null
+on w1 systemctl daemon-reload
+for node in w1 cp1; do start_upgrade $node; done
+for node in w1 cp1; do
+  await_installer $node
+  must "the installer on $node exits 1" exited $node 1
+done
+check "the conductor says what state w1 is in" contains "The kubelet v$FROM and its configuration are back" "$WORK/cp1.log"
+check "w1 is Ready at v$FROM" node_is w1 $FROM
+check "its binaries and configuration are as they were" diff "$WORK/w1.files" <(kubelet_files w1)
+
+step "With the cause removed, a rerun finishes"
+on w1 sh -c "rm $DROP_IN && systemctl daemon-reload"
+upgrade_all
+kubectl create configmap later --from-literal=value=after
+kubectl patch configmap edited -p '{"data":{"value":"after"}}'
+kubectl delete configmap deleted
+
+step "Rolling back across the minor"
+roll_back cp1 4
+check "alone, it is refused for the worker's sake" contains "kubelets on w1 would be newer" "$WORK/cp1.log"
+on cp1 sealift-node rollback --cluster --dry-run --output json >"$WORK/losses.json"
+check "it names what will be lost" jq -e '.losses | (.created | index("configmaps/default/later"))
+  and (.changed | index("configmaps/default/edited")) and (.deleted | index("configmaps/default/deleted"))' "$WORK/losses.json"
+check "and the dry run changed nothing" server_is $TO
+roll_back cp1 0 --cluster
+check "the API server is at v$FROM" server_is $FROM
+check "both nodes are Ready and schedulable at v$FROM" nodes_ready $FROM
+check "every kube-system pod is Ready on its old image" eventually 120 system_pods_ready "$LAB_DIR/nodes/cp1/rootfs/usr/bin/kubeadm" $FROM
+check "earlier objects are as they were, and later ones gone" equal "before before ." "$(value_of edited) $(value_of deleted) .$(value_of later)"
+check "the Deployment still runs" eventually 120 deployment_ready workload 2
+for node in cp1 w1; do
+  check "the binaries and configuration of $node are as they were" diff "$WORK/$node.files" <(kubelet_files $node)
+done
+roll_back cp1 0 --cluster
+check "a second rollback has nothing to do" contains "nothing to do" "$WORK/cp1.log"
+
+step "Upgrading again"
+upgrade_all
+stop_sampler
+check "no kubelet was ever newer than an API server" no_skew
