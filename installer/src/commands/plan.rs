@@ -3,7 +3,7 @@
 use std::fmt;
 
 use sealift_bundle::cli::Output;
-use sealift_manifests::{Error, NodeName, Result, text};
+use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 use serde::{Deserialize, Serialize};
 
 use super::BundleArgs;
@@ -13,6 +13,7 @@ use crate::{
     options::Options,
     plan::Plan,
     preflight::{self, Finding},
+    remote::{self, ClusterArgs},
 };
 
 #[derive(Debug, clap::Args)]
@@ -20,7 +21,13 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     pub bundle: BundleArgs,
+    /// For `plan --cluster`: print only the findings of this node's own checks.
+    #[arg(long, hide = true, conflicts_with = "cluster")]
+    pub own_findings: bool,
+    // Before `options`, since clap's derive takes their values out of the matches.
     #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten, next_help_heading = None)]
     pub options: Options,
 }
 
@@ -70,7 +77,24 @@ impl Preview {
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let bundle = args.bundle.open(host)?;
     let job = Job::new(host, &bundle, &args.options)?;
-    Preview::new(&job, job.outlook()?)?.print(output)
+    if args.own_findings {
+        return output.print(&OwnFindings(preflight::of_node(&job)?));
+    }
+    if !args.cluster.cluster {
+        return Preview::new(&job, job.outlook()?)?.print(output);
+    }
+    let (preview, untrusted) = remote::plan::preview(&job, args)?;
+    let kind = |error: &Error| if untrusted { ErrorKind::Untrusted } else { error.kind };
+    preview.print(output).map_err(|error| Error { kind: kind(&error), ..error })
+}
+
+#[derive(Serialize)]
+struct OwnFindings(Vec<Finding>);
+
+impl fmt::Display for OwnFindings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|finding| write!(f, "{finding}"))
+    }
 }
 
 impl fmt::Display for Preview {
@@ -83,7 +107,7 @@ impl fmt::Display for Preview {
         if !self.unchecked_nodes.is_empty() {
             writeln!(
                 f,
-                "Not checked from here: {}. `upgrade` checks them before it changes anything.",
+                "Not checked from here: {}. `upgrade` checks them before it changes anything, and `plan --cluster` does now.",
                 text::list(&self.unchecked_nodes)
             )?;
         }

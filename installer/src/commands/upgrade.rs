@@ -12,7 +12,7 @@ use crate::{
     host::Host,
     job::{Job, Outlook},
     protocol::NodeView,
-    run, steps,
+    remote, run, steps,
 };
 
 #[derive(Debug, clap::Args)]
@@ -44,20 +44,15 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         return super::plan::run(host, &args.plan, output);
     }
     let (bundle, options) = (args.plan.bundle.open(host)?, &args.plan.options);
+    if args.plan.cluster.cluster {
+        return output.print(&remote::upgrade::run(host, &bundle, args)?);
+    }
     steps::recover::run(host, options.health_timeout)?;
     let job = Job::new(host, &bundle, options)?;
     let outlook = patient_outlook(&job)?;
 
     let changed = if is_over(&job, &outlook) {
-        host.system.take_over(host.root())?;
-        // A bundle of the same Kubernetes version may still bring other images.
-        let staged = steps::stage::run(&job)?;
-        if job.node.is_control_plane {
-            host.wait_until("the cluster's health", options.health_timeout, || {
-                health::check(&job, &outlook.plan, job.target())
-            })?;
-        }
-        staged.changed()
+        settle(&job, &outlook)?
     } else {
         // With --yes, findings go to the conductor instead, which reports all nodes' together.
         let shown =
@@ -75,6 +70,20 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         kubelet: job.node.installed_kubelet()?,
         node: job.node.name,
     })
+}
+
+/// All that is done when no step is left. Returns whether it changed anything.
+pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
+    let host = &job.node.host;
+    host.system.take_over(host.root())?;
+    // A bundle of the same Kubernetes version may still bring other images.
+    let staged = steps::stage::run(job)?;
+    if job.node.is_control_plane {
+        host.wait_until("the cluster's health", job.options.health_timeout, || {
+            health::check(job, &outlook.plan, job.target())
+        })?;
+    }
+    Ok(staged.changed())
 }
 
 /// After a power cut, or while a control plane is being upgraded, the API server takes a while.

@@ -47,6 +47,8 @@ pub trait System: Send + Sync {
     fn say(&self, line: &str);
     /// Makes this process the only one that may change the node, until it ends.
     fn take_over(&self, root: &Path) -> Result<()>;
+    /// Undoes [`Self::take_over`], so that another process can work on the node.
+    fn hand_back(&self) {}
     /// How many threads may share one piece of work.
     fn threads(&self) -> usize {
         sealift_bundle::parallel::cores()

@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::Path,
     process::Stdio,
-    sync::OnceLock,
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -20,17 +20,21 @@ use super::{Command, Feed, Finished, LOG, Running, STATE, System, log::Log, proc
 /// Runs real commands in real time. It writes nothing until [`System::take_over`].
 pub struct RealSystem {
     started: Instant,
-    lock: OnceLock<File>,
+    lock: Mutex<Option<File>>,
     log: OnceLock<Log>,
 }
 
 impl Default for RealSystem {
     fn default() -> Self {
-        Self { started: Instant::now(), lock: OnceLock::new(), log: OnceLock::new() }
+        Self { started: Instant::now(), lock: Mutex::new(None), log: OnceLock::new() }
     }
 }
 
 impl RealSystem {
+    fn lock(&self) -> MutexGuard<'_, Option<File>> {
+        self.lock.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn log(&self, line: &str) {
         if let Some(log) = self.log.get() {
             log.add(line);
@@ -43,8 +47,11 @@ impl System for RealSystem {
         self.log(&format!("$ {command}"));
         // A long command gets the empty lock file as its input, and with it the lock: should the
         // installer be killed, a rerun cannot start a second kubeadm beside the first.
-        let lock =
-            self.lock.get().filter(|_| command.narrated).and_then(|lock| lock.try_clone().ok());
+        let lock = self
+            .lock()
+            .as_ref()
+            .filter(|_| command.narrated)
+            .and_then(|lock| lock.try_clone().ok());
         let stdin = if input.is_some() {
             Stdio::piped()
         } else {
@@ -103,7 +110,7 @@ impl System for RealSystem {
     }
 
     fn take_over(&self, root: &Path) -> Result<()> {
-        if self.lock.get().is_some() {
+        if self.lock().is_some() {
             return Ok(());
         }
         let state = root.join(STATE.trim_start_matches('/'));
@@ -122,9 +129,13 @@ impl System for RealSystem {
                 .hint(format!("let it end; `sealift-node status` and {LOG} show how far it is")));
             }
         }
-        let _ = self.lock.set(lock);
+        *self.lock() = Some(lock);
         let _ = self.log.set(Log::open(root)?);
         Ok(())
+    }
+
+    fn hand_back(&self) {
+        *self.lock() = None;
     }
 }
 

@@ -1,10 +1,19 @@
 //! `--cluster`: one control plane works on the other nodes, over the system's `ssh`.
+//!
+//! Only starting and watching go over ssh. The installers coordinate through the API as always.
 
+mod attach;
 mod copy;
+mod flags;
 mod invoker;
+mod kit;
+pub mod plan;
 mod ssh;
+mod unit;
+pub mod upgrade;
 mod workspace;
 
 pub use copy::Source;
+pub use flags::ClusterArgs;
 pub use ssh::{Peer, Ssh, SshOptions, all_or_report};
 pub use workspace::Workspace;

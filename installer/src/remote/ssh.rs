@@ -153,6 +153,11 @@ impl Ssh {
         }
     }
 
+    /// Checks that a command can run as root there.
+    pub fn reach(&self, peer: &Peer) -> Result<()> {
+        self.output(peer, "run a command", &Command::new("true"), None).map(drop)
+    }
+
     fn wrap(&self, peer: &Peer, command: &Command, announcement: &str) -> Result<Command> {
         let program = command.program.to_string_lossy();
         let env: Vec<_> = command.env.iter().map(|(name, text)| format!("{name}={text}")).collect();

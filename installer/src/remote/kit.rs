@@ -1,0 +1,77 @@
+//! What a node needs to work on a bundle: an installer, the bundle, and the keys of `--trust`.
+
+use std::path::{self, PathBuf};
+
+use sealift_bundle::Bundle;
+use sealift_manifests::{IoContext, Result};
+use serde::de::IgnoredAny;
+
+use super::{Peer, Source, Ssh, Workspace};
+use crate::{commands::BundleArgs, host::Command};
+
+pub struct Kit<'a> {
+    pub workspace: Workspace<'a>,
+    pub bundle: &'a Bundle,
+    path: PathBuf,
+    source: Source<'static>,
+    keys: Vec<Source<'static>>,
+}
+
+/// Where the kit is on one node.
+pub struct Delivered {
+    installer: Command,
+    bundle_and_keys: Vec<String>,
+}
+
+impl<'a> Kit<'a> {
+    pub fn new(
+        ssh: &'a Ssh,
+        purpose: &'static str,
+        bundle: &'a Bundle,
+        args: &BundleArgs,
+    ) -> Result<Self> {
+        let path = path::absolute(bundle.path()).at("find", bundle.path())?;
+        Ok(Self {
+            workspace: Workspace::new(ssh, purpose)?,
+            bundle,
+            source: Source::file(&path)?,
+            path,
+            keys: args.trust.trust.iter().map(|key| Source::file(key)).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Sends whatever `peer` lacks. With shared media, the bundle is not among that.
+    pub fn deliver(&self, peer: &Peer) -> Result<Delivered> {
+        let (workspace, ssh) = (&self.workspace, self.workspace.ssh);
+        let mut installer = Command::new(workspace.put_installer(peer, Some(self.bundle))?);
+        if ssh.is_this_node(peer) && ssh.host.root().parent().is_some() {
+            installer = installer.arg("--test-root").arg(ssh.host.root());
+        }
+        let bundle = match ssh.is_this_node(peer) || ssh.holds(peer, &self.source, &self.path)? {
+            true => self.path.clone(),
+            false => workspace.put(peer, &self.source, "bundle.sealift")?,
+        };
+        let mut bundle_and_keys = vec![bundle.display().to_string()];
+        for (number, key) in self.keys.iter().enumerate() {
+            let path = workspace.put(peer, key, &format!("key-{number}.pub"))?;
+            bundle_and_keys.push(format!("--trust={}", path.display()));
+        }
+        Ok(Delivered { installer: installer.timeout(self.source.patience()), bundle_and_keys })
+    }
+
+    /// Delivers, and has the node verify the bundle. This node has done so already.
+    pub fn deliver_verified(&self, peer: &Peer) -> Result<Delivered> {
+        let (ssh, delivered) = (self.workspace.ssh, self.deliver(peer)?);
+        if !ssh.is_this_node(peer) {
+            ssh.ask::<IgnoredAny>(peer, delivered.command("verify"))?;
+        }
+        Ok(delivered)
+    }
+}
+
+impl Delivered {
+    /// `sealift-node SUBCOMMAND FILE --trust…`
+    pub fn command(&self, subcommand: &str) -> Command {
+        self.installer.clone().arg(subcommand).args(&self.bundle_and_keys)
+    }
+}
