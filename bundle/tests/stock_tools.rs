@@ -32,7 +32,7 @@ fn tools_are_missing() -> bool {
     };
     assert!(env::var_os("CI").is_none(), "{tool} is not installed");
     // Unlike `eprintln!`, this is not captured by the test harness.
-    writeln!(io::stderr(), "SKIPPED: {tool} is not installed").unwrap();
+    let _ = writeln!(io::stderr(), "SKIPPED: {tool} is not installed");
     true
 }
 
