@@ -273,6 +273,12 @@ nodes_ready() {
       "cordoned=\(.spec.unschedulable // false)"] | join(" ")' | sort)"
 }
 
+# node_is NAME VERSION [STATUS]: the status of its Ready condition, by default True.
+node_is() {
+  equal "v$2 ${3:-True}" \
+    "$(kubectl get node "$1" -o 'jsonpath={.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}')"
+}
+
 # system_pods_ready KUBEADM VERSION: kube-system runs the images which that kubeadm names, and all of it is Ready.
 # This holds for a cluster with stacked etcd and the default imageRepository.
 system_pods_ready() {

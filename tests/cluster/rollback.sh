@@ -7,7 +7,6 @@ FROM=1.33.4 TO=1.34.3
 DROP_IN=/etc/systemd/system/kubelet.service.d/refuse-new.conf
 
 kubelet_files() { on "$1" sh -c 'sha256sum /usr/bin/kube* /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env'; }
-node_is() { equal "v$2 True" "$(kubectl get node "$1" -o 'jsonpath={.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}')"; }
 value_of() { kubectl get configmap "$1" --ignore-not-found -o 'jsonpath={.data.value}'; }
 server_is() { equal "v$1" "$(kubectl get --raw /version | jq -r .gitVersion)"; }
 
