@@ -22,3 +22,4 @@ pub mod rollback;
 pub mod run;
 pub mod steps;
 pub mod store;
+pub mod support;

@@ -1,6 +1,6 @@
 //! `sealift-node status`. It changes nothing, and says what it can even when the API server is away.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use jiff::Timestamp;
 use sealift_bundle::cli::Output;
@@ -16,12 +16,16 @@ use crate::{
     node::{ThisNode, static_pods},
     plan::Step,
     protocol::{NodeView, Request},
-    store,
+    store, support,
 };
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub struct Args {}
+pub struct Args {
+    /// Write a support archive instead: logs, settings and state, with secrets taken out
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+}
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,8 +70,11 @@ struct NodeStatus {
     activity: String,
 }
 
-pub fn run(host: &Host, _: &Args, output: Output) -> Result<()> {
-    output.print(&Status::observe(host)?)
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    match &args.report {
+        Some(file) => output.print(&support::write(host, file)?),
+        None => output.print(&Status::observe(host)?),
+    }
 }
 
 impl Status {
