@@ -9,9 +9,10 @@ const HIDDEN: &str = "[redacted]";
 /// A name that ends so has a secret for its value. `--token-auth-file` and `secretName` have not.
 const SECRET_NAME: &str = r"(?i:token|passw(?:or)?d|passphrase|pwd|secret|credentials?|authorization|auth|(?:api|access|private|secret|certificate|encryption|client)[-_]?key|(?:key|certificate)-data)";
 /// Any other annotation may hold anything, and `kubectl apply` puts a whole object into one.
-const KNOWN_ANNOTATIONS: [&str; 5] = [
+const KNOWN_ANNOTATIONS: [&str; 6] = [
     "sealift.dev/",
     "kubeadm.kubernetes.io/",
+    "kubeadm.alpha.kubernetes.io/",
     "kubernetes.io/config.",
     "node.alpha.kubernetes.io/",
     "volumes.kubernetes.io/",
@@ -61,11 +62,17 @@ impl Redactor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        let replacement = format!("${{before}}{HIDDEN}${{after}}");
+        let hide = |found: &Captures| {
+            let [before, after] =
+                ["before", "after"].map(|group| found.name(group).map_or("", |m| m.as_str()));
+            match before.ends_with('=') && is_setting(&found[0][before.len()..]) {
+                true => found[0].to_owned(),
+                false => format!("{before}{HIDDEN}{after}"),
+            }
+        };
         let text =
             self.echoes.iter().fold(text.to_owned(), |text, echo| text.replace(echo, HIDDEN));
-        let text =
-            SHAPES.iter().fold(text, |text, shape| shape.replace_all(&text, &replacement).into());
+        let text = SHAPES.iter().fold(text, |text, shape| shape.replace_all(&text, hide).into());
         // Digests and paths lack capitals, and long names lack digits.
         let kinds = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit];
         let hide_if_random = |run: &Captures| {
@@ -87,7 +94,11 @@ impl Redactor {
             Value::Array(items) => {
                 let mut is_flags_value = false;
                 for item in items {
-                    let flag = item.as_str().and_then(|text| SECRET_FLAG.captures(text));
+                    let flag = item.as_str().and_then(|text| {
+                        SECRET_FLAG
+                            .captures(text)
+                            .filter(|flag| !is_setting(&text[flag[0].len()..]))
+                    });
                     let flag = flag.map(|flag| (flag[1].to_owned(), flag[2].is_empty()));
                     match &flag {
                         _ if is_flags_value => *item = HIDDEN.into(),
@@ -113,6 +124,12 @@ impl Redactor {
             _ => {}
         }
     }
+}
+
+/// Flags such as `--client-cert-auth` and `--kubelet-client-key` take a switch or a file.
+fn is_setting(value: &str) -> bool {
+    let is_file = value.starts_with('/') && value.ends_with(".key");
+    is_file || ["true", "false"].contains(&value)
 }
 
 /// Plain words, paths and addresses are left out, unless the name says that they are secret:

@@ -30,6 +30,7 @@ fn site_with_secrets() -> Site {
         "metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": MARK}},
         "spec": {"containers": [{
             "command": ["app", "--password", MARK, "--oidc-client-secret=a s3cr3t", "--tls-private-key-file=/pki/a.key"],
+            "args": ["--client-cert-auth=true", "--kubelet-client-key=/pki/b.key"],
             "env": [{"name": "PLAIN", "value": "env-s3cr3t-value"}, {"name": "PATH", "value": "/s3cr3t"}],
             "livenessProbe": {"httpGet": {"httpHeaders": [{"name": "X-Own", "value": "/s3cr3t"}]}},
         }]},
@@ -83,6 +84,8 @@ fn no_planted_secret_is_in_it_and_what_helps_is() {
         ("kubelet/config.json", "\"maxPods\": 77"),
         ("kubelet/flags.json", "--v=2"),
         ("manifests/own.yaml.json", "--tls-private-key-file=/pki/a.key"),
+        ("manifests/own.yaml.json", "--client-cert-auth=true"),
+        ("manifests/own.yaml.json", "--kubelet-client-key=/pki/b.key"),
         ("cluster/nodes.json", "192.0.2.2"),
         ("cluster/kube-system-pods.json", "PLAIN"),
         ("cluster/kube-system-events.json", "an ordinary line"),
