@@ -2,7 +2,8 @@
 .NOTPARALLEL:
 .PHONY: build lint test demo scenarios setup
 
-SHELL_FILES := .ci/run $(wildcard tools/* tests/lab/*.sh tests/cluster/*) tests/lab/lab tests/lab/stand-ins/etcd
+SHELL_FILES := .ci/run $(wildcard tools/* tests/lab/*.sh tests/cluster/*) tests/lab/lab tests/lab/stand-ins/etcd \
+	$(wildcard installer/tests/*/stand-in)
 SCENARIOS := $(filter-out %/lib.sh %/upgrade.sh,$(wildcard tests/cluster/*.sh))
 
 # `sealift build` finds the installer beside its own executable. The installer is static, to run on any node.

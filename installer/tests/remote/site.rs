@@ -38,7 +38,7 @@ impl Site {
             support::join(&root);
             put(&root, "/var/lib/kubelet/pki/kubelet-client-current.pem", 0o600, certificate);
             put(&root, "/etc/sealift/trusted/release.pub", 0o644, key().public().to_openssh());
-            for folder in ["usr/bin", "usr/local", "opt", "run"] {
+            for folder in ["usr/bin", "usr/local", "opt", "run", "var/lib/containerd"] {
                 fs::create_dir_all(root.join(folder)).unwrap();
             }
             for name in PROGRAMS.split_whitespace() {
