@@ -37,6 +37,7 @@ done
 start_sampler
 
 step "A kubelet that will not start"
+on w1 mkdir -p "${DROP_IN%/*}"
 printf '[Service]\nExecStartPre=/bin/sh -c "/usr/bin/kubelet --version | grep -q v%s"\n' $FROM | lab on w1 tee $DROP_IN >/dev/null
 on w1 systemctl daemon-reload
 for node in w1 cp1; do start_upgrade $node; done
