@@ -19,6 +19,7 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
     let mut planner = Planner { manifest, rollout, model: cluster.clone(), phases: Vec::new() };
     for (index, &hop) in hops.iter().enumerate() {
         let before = planner.phases.len();
+        route::check_skew(&planner.model, hop)?;
         planner.control_planes(hop);
         planner.kubelets(hop, hops.get(index + 1).copied());
         if let Some(last) = planner.phases[before..].last_mut() {

@@ -1,6 +1,8 @@
 //! Whether a bundle can take a cluster to its target at all. These refusals cannot be skipped.
 
-use sealift_manifests::{Error, Manifest, Platform, Result, Version, text};
+use sealift_manifests::{
+    Error, Manifest, Platform, Result, Version, text, version::MAX_KUBELET_LAG,
+};
 
 use super::ClusterState;
 
@@ -64,4 +66,26 @@ pub fn hops(manifest: &Manifest, cluster: &ClusterState) -> Result<Vec<Version>>
         )));
     }
     Ok(hops)
+}
+
+/// Refuses to take the control plane to `hop` if a kubelet would then be too old for it.
+pub fn check_skew(cluster: &ClusterState, hop: Version) -> Result<()> {
+    let mut too_old =
+        cluster.nodes.iter().filter(|node| node.kubelet < hop && !node.kubelet.kubelet_fits(hop));
+    let floor = cluster.control_plane_floor();
+    let Some(first) = too_old.next().filter(|_| floor.series() < hop.series()) else {
+        return Ok(());
+    };
+    let others = match too_old.count() {
+        0 => String::new(),
+        count => format!(", and so would {}", text::count(count, "other kubelet")),
+    };
+    Err(Error::refused(format!(
+        "the kubelet {} on {} would be more than {MAX_KUBELET_LAG} minors behind {hop}{others}",
+        first.kubelet, first.name
+    ))
+    .hint(format!(
+        "leave no such node out, with a bundle that has a hop to {floor}; or remove it with `kubectl delete node {}`",
+        first.name
+    )))
 }

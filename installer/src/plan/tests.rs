@@ -238,3 +238,18 @@ fn a_cluster_that_the_bundle_cannot_serve_is_refused() {
             .contains("past the next hop")
     );
 }
+
+#[test]
+fn no_hop_leaves_a_kubelet_more_than_three_minors_behind() {
+    let rollout = Rollout { only: Some(names(&["w1"])), ..Rollout::default() };
+    assert!(try_plan(&[31, 32, 33], &cluster(30, 1, 3), &rollout).is_ok());
+    assert_eq!(
+        refusal(&[31, 32, 33, 34], &cluster(30, 1, 3), &rollout),
+        "the kubelet v1.30.0 on w2 would be more than 3 minors behind v1.34.0, and so would 1 other kubelet"
+    );
+
+    let mut cluster = cluster(33, 1, 1);
+    node(&mut cluster, "w1").kubelet = v(30);
+    assert!(refusal(&[34], &cluster, &Rollout::default()).contains("on w1"));
+    assert!(outline(&plan(&[33, 34], &cluster)).starts_with("w1 node 33, w1 kubelet 33, cp1"));
+}
