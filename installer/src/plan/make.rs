@@ -3,7 +3,7 @@
 
 use sealift_manifests::{Error, Manifest, Result, Version};
 
-use super::{ClusterState, NodeState, Phase, Plan, Rollout, Step, Task, route};
+use super::{ClusterState, NodeState, Phase, Plan, Progress, Rollout, Step, Task, route};
 
 /// Plans the upgrade of `cluster` to the bundle's target.
 pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> Result<Plan> {
@@ -111,6 +111,7 @@ impl Planner<'_> {
             applied = true;
             node.control_plane = Some((hop, hop));
             node.progress.configured = Some(hop);
+            node.progress.unfinished.take_if(|step| *step == Step::UpgradeNode(hop));
             tasks.push(Task { node: node.name.clone(), steps });
         }
         self.model.configured = self.model.configured.max(hop);
@@ -171,12 +172,14 @@ fn kubelet_steps(manifest: &Manifest, node: &mut NodeState, hop: Version, swap: 
     // Each minor's kubeadm migrates the node's files, so a worker that missed hops runs them all.
     let done =
         node.progress.configured.map_or(node.kubelet, |configured| configured.max(node.kubelet));
+    let was_cut_off = |version| node.progress.unfinished == Some(Step::UpgradeNode(version));
     let due = |version: &Version| {
-        done < *version && (*version == hop || *version < hop && node.control_plane.is_none())
+        (done < *version || was_cut_off(*version))
+            && (*version == hop || *version < hop && node.control_plane.is_none())
     };
     let mut steps: Vec<Step> =
         manifest.hops.iter().map(|hop| hop.version).filter(due).map(Step::UpgradeNode).collect();
-    node.progress.configured = Some(done.max(hop));
+    node.progress = Progress { unfinished: None, configured: Some(done.max(hop)) };
     if swap {
         steps.extend([Step::Prepare(hop), Step::Drain, Step::Kubelet(hop), Step::Uncordon]);
         (node.kubelet, node.draining) = (hop, false);

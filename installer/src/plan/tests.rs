@@ -253,3 +253,13 @@ fn no_hop_leaves_a_kubelet_more_than_three_minors_behind() {
     assert!(refusal(&[34], &cluster, &Rollout::default()).contains("on w1"));
     assert!(outline(&plan(&[33, 34], &cluster)).starts_with("w1 node 33, w1 kubelet 33, cp1"));
 }
+
+#[test]
+fn a_kubeadm_that_was_cut_off_runs_again_though_it_had_finished_before() {
+    let mut cluster = cluster(33, 1, 1);
+    let worker = node(&mut cluster, "w1");
+    worker.kubelet = v(32);
+    worker.progress =
+        Progress { unfinished: Some(Step::UpgradeNode(v(33))), configured: Some(v(33)) };
+    assert_eq!(outline(&plan(&[33], &cluster)), "w1 node 33, w1 kubelet 33");
+}
