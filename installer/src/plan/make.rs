@@ -40,10 +40,11 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
 
     // kubeadm's health check and the addons run on any node, so a control plane hop needs the images everywhere.
     let (everywhere, participants) = (plan.from < to, plan.participants());
-    let staged = cluster
-        .nodes
-        .iter()
-        .filter(|node| participants.contains(&node.name) || everywhere && !is_away(node, rollout));
+    // Only a drained node's own installer knows whether its swap has ended, so it must take part.
+    let staged = cluster.nodes.iter().filter(|node| {
+        participants.contains(&node.name)
+            || (everywhere || node.draining) && !is_away(node, rollout)
+    });
     let mut tasks = Vec::new();
     for node in staged {
         route::check_platform(manifest, node.name.as_str(), &node.platform)?;

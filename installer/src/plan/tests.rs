@@ -137,7 +137,7 @@ fn a_cut_off_swap_is_repeated_though_the_node_reports_the_new_version() {
     assert_eq!(outline(&plan(&[33], &cluster)), "w1 kubelet 33");
 
     node(&mut cluster, "w1").progress.unfinished = None;
-    assert_eq!(steps_of(&plan(&[33], &cluster), "w1"), [Step::Uncordon]);
+    assert_eq!(steps_of(&plan(&[33], &cluster), "w1"), [Step::Stage, Step::Uncordon]);
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! The start of every term: meet all installers, gather all findings, and only then plan for good.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 
@@ -16,13 +19,33 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Survey {
     began: Duration,
-    /// The latest plan, with the cluster's findings for it.
-    draft: Option<(Plan, Vec<Finding>)>,
+    draft: Option<Draft>,
     checks: BTreeMap<NodeName, (OrderId, Option<Vec<Finding>>)>,
     troubled_since: Option<Duration>,
     not_before: Duration,
     reminder: Every,
     redraft: Every,
+}
+
+/// The latest plan, with the cluster's findings for it.
+struct Draft {
+    plan: Plan,
+    findings: Vec<Finding>,
+    participants: BTreeSet<NodeName>,
+    /// Those, and any node that may be in the middle of an earlier conductor's swap.
+    awaited: BTreeSet<NodeName>,
+}
+
+impl Draft {
+    fn new(cluster: &mut dyn Cluster, dispatch: &Dispatch, plan: Plan) -> Self {
+        let findings = if plan.is_empty() { Vec::new() } else { cluster.findings(&plan) };
+        let participants = plan.participants();
+        let nodes = cluster.nodes().view().values();
+        let drained =
+            nodes.filter(|node| node.cordon.is_some() && node.has_joined(dispatch.bundle));
+        let awaited = drained.map(|node| &node.name).chain(&participants).cloned().collect();
+        Self { plan, findings, participants, awaited }
+    }
 }
 
 impl Survey {
@@ -52,15 +75,11 @@ impl Survey {
         }
         // A plan is final only if it was made while every node in it was known to be idle.
         let all_idle =
-            fenced && self.draft.as_ref().is_some_and(|(plan, _)| self.silent(plan).is_empty());
+            fenced && self.draft.as_ref().is_some_and(|draft| self.silent(draft).next().is_none());
         let fresh = all_idle || self.draft.is_none() || self.redraft.is_due(now);
         if fresh {
             match cluster.plan() {
-                Ok(plan) => {
-                    let findings =
-                        if plan.is_empty() { Vec::new() } else { cluster.findings(&plan) };
-                    self.draft = Some((plan, findings));
-                }
+                Ok(plan) => self.draft = Some(Draft::new(cluster, dispatch, plan)),
                 Err(error)
                     if error.kind == ErrorKind::Failed && now - self.began < settings.timeout =>
                 {
@@ -72,15 +91,15 @@ impl Survey {
             }
         }
 
-        let (plan, of_cluster) = self.draft.as_ref()?;
-        let silent = self.silent(plan);
-        let of_nodes = plan
-            .participants()
-            .into_iter()
-            .filter_map(|name| self.checks.get(&name)?.1.as_ref())
+        let draft = self.draft.as_ref()?;
+        let silent: Vec<_> = self.silent(draft).collect();
+        let of_nodes = draft
+            .participants
+            .iter()
+            .filter_map(|name| self.checks.get(name)?.1.as_ref())
             .flatten();
         let mut findings =
-            settings.skipped.remove_from(of_cluster.iter().chain(of_nodes).cloned().collect());
+            settings.skipped.remove_from(draft.findings.iter().chain(of_nodes).cloned().collect());
 
         if !all_idle || !silent.is_empty() {
             let nobody_is_busy = silent.iter().all(|name| !self.checks.contains_key(name));
@@ -100,7 +119,7 @@ impl Survey {
             return None;
         }
         if findings.is_empty() {
-            return Some(Ok(plan.clone()));
+            return Some(Ok(draft.plan.clone()));
         }
         let troubled_for = now - *self.troubled_since.get_or_insert(now);
         if troubled_for >= GRACE || !findings.iter().all(|finding| finding.transient) {
@@ -136,11 +155,11 @@ impl Survey {
         fenced
     }
 
-    /// The nodes that `plan` needs and that have not answered.
-    fn silent(&self, plan: &Plan) -> Vec<NodeName> {
+    /// The nodes that `draft` awaits and that have not answered.
+    fn silent<'a>(&self, draft: &'a Draft) -> impl Iterator<Item = &'a NodeName> {
         let answered =
             |name: &NodeName| self.checks.get(name).is_some_and(|(_, findings)| findings.is_some());
-        plan.participants().into_iter().filter(|name| !answered(name)).collect()
+        draft.awaited.iter().filter(move |name| !answered(name))
     }
 }
 
