@@ -266,7 +266,7 @@ fn poll(
 }
 
 /// Says whose failure it is, and what state that node is left in.
-fn explained(cluster: &mut dyn Cluster, name: &NodeName, error: Error) -> Error {
+pub fn explained(cluster: &mut dyn Cluster, name: &NodeName, error: Error) -> Error {
     let cordoned =
         cluster.nodes().view().get(name).is_some_and(|node| node.cordon == Some(Cordon::Sealift));
     let mut error = error.about(name).or_hint("remove the cause, then run the same command again");

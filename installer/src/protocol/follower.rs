@@ -3,17 +3,23 @@
 use sealift_manifests::{Digest, NodeName};
 
 use super::{Answer, NodeChange, Nodes, Order, Report, Request, Session};
-use crate::{kube::ApiError, plan::Progress};
+use crate::{
+    kube::ApiError,
+    plan::{Progress, Step},
+};
 
 pub struct Follower {
     name: NodeName,
     report: Report,
     in_a_run: bool,
+    /// The step of the order that is being obeyed.
+    doing: Option<Step>,
 }
 
 impl Follower {
     pub fn new(name: NodeName, session: Session, bundle: Digest, progress: Progress) -> Self {
-        Self { name, report: Report { session, bundle, progress, answer: None }, in_a_run: false }
+        let report = Report { session, bundle, progress, answer: None, failure: None };
+        Self { name, report, in_a_run: false, doing: None }
     }
 
     /// Publishes the report if the Node lacks it, and returns the order to obey now, if there is one.
@@ -30,13 +36,20 @@ impl Follower {
         self.in_a_run =
             view.order.as_ref().is_some_and(|order| !matches!(order.request, Request::End { .. }));
         let answered = self.report.answer.as_ref().map(|answer| answer.id);
-        Ok(view
+        let order = view
             .order
-            .filter(|order| order.session == self.report.session && Some(order.id) > answered))
+            .filter(|order| order.session == self.report.session && Some(order.id) > answered);
+        if let Some(Order { request: Request::Do(step), .. }) = order {
+            self.doing = Some(step);
+        }
+        Ok(order)
     }
 
     /// Records an answer. The next poll publishes it.
     pub fn answer(&mut self, answer: Answer, progress: Progress) {
+        if let Some((step, error)) = self.doing.take().zip(answer.error.as_ref()) {
+            self.report.failure = Some(error.clone().about(step));
+        }
         (self.report.answer, self.report.progress) = (Some(answer), progress);
     }
 

@@ -59,6 +59,9 @@ pub struct Report {
     pub bundle: Digest,
     pub progress: Progress,
     pub answer: Option<Answer>,
+    /// A step of this session that failed. It outlasts its answer, to stop the next conductor too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Error>,
 }
 
 /// How an order went.

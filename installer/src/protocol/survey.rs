@@ -7,7 +7,9 @@ use std::{
 
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 
-use super::{Cluster, OrderId, Request, Settings, dispatch::Dispatch, every::Every};
+use super::{
+    Cluster, OrderId, Request, Settings, dispatch::Dispatch, every::Every, execution::explained,
+};
 use crate::{
     plan::Plan,
     preflight::{self, Finding},
@@ -70,6 +72,9 @@ impl Survey {
         now: Duration,
     ) -> Option<Result<Plan>> {
         let fenced = self.ask_all(cluster, dispatch);
+        if let Some(failure) = self.earlier_failure(cluster) {
+            return Some(Err(failure));
+        }
         if now < self.not_before {
             return None;
         }
@@ -153,6 +158,19 @@ impl Survey {
             fenced &= order.is_some_and(|order| order.id.term == dispatch.term);
         }
         fenced
+    }
+
+    /// A step that failed under an earlier conductor, on an installer that is still running.
+    fn earlier_failure(&self, cluster: &mut dyn Cluster) -> Option<Error> {
+        let (name, failure) = cluster.nodes().view().values().find_map(|node| {
+            let report = node.open_report()?;
+            let failure = report.failure.as_ref()?;
+            let is_alive = report.answer.as_ref()?.id == self.checks.get(&node.name)?.0;
+            is_alive.then(|| (node.name.clone(), failure.clone()))
+        })?;
+        let mut error = explained(cluster, &name, failure);
+        error.message += "\nThe upgrade has stopped.";
+        Some(error)
     }
 
     /// The nodes that `draft` awaits and that have not answered.
