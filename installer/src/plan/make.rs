@@ -16,14 +16,18 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
         return Err(Error::usage(format!("--canary {unknown}: the cluster has no such worker"))
             .hint("see `kubectl get nodes`"));
     }
-    let mut planner = Planner { manifest, rollout, model: cluster.clone(), phases: Vec::new() };
+    let title = "Stage binaries and images".to_owned();
+    let stage = Phase { title, at_once: 0, tasks: Vec::new(), then_healthy_at: None };
+    let mut planner = Planner { manifest, rollout, model: cluster.clone(), phases: vec![stage] };
     for (index, &hop) in hops.iter().enumerate() {
         let before = planner.phases.len();
         route::check_skew(&planner.model, hop)?;
         planner.control_planes(hop);
         planner.kubelets(hop, hops.get(index + 1).copied());
-        if let Some(last) = planner.phases[before..].last_mut() {
-            last.then_healthy_at = Some(hop);
+        // Nothing records a passed check, so the one after sealift's last hop may still be owed.
+        let made_here = cluster.nodes.iter().any(|node| node.progress.configured == Some(hop));
+        if planner.phases.len() > before || made_here && hop < manifest.target() {
+            planner.then_check_health(hop);
         }
     }
 
@@ -50,10 +54,8 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
         route::check_platform(manifest, node.name.as_str(), &node.platform)?;
         tasks.push(Task { node: node.name.clone(), steps: vec![Step::Stage] });
     }
-    if !tasks.is_empty() {
-        let title = "Stage binaries and images".to_owned();
-        plan.phases.insert(0, Phase { title, at_once: tasks.len(), tasks, then_healthy_at: None });
-    }
+    (plan.phases[0].at_once, plan.phases[0].tasks) = (tasks.len(), tasks);
+    plan.phases.retain(|phase| !phase.tasks.is_empty());
     Ok(plan)
 }
 
@@ -78,6 +80,10 @@ impl Planner<'_> {
                 then_healthy_at: None,
             });
         }
+    }
+
+    fn then_check_health(&mut self, hop: Version) {
+        self.phases.last_mut().expect("staging is a phase").then_healthy_at = Some(hop);
     }
 
     fn control_planes(&mut self, hop: Version) {
@@ -156,9 +162,10 @@ impl Planner<'_> {
         self.add(hop, "control planes' kubelets", 1, control_planes);
         self.add(hop, "workers that are drained already", batch, interrupted);
         self.add(hop, "workers' configuration, with no drain", undrained.len(), undrained);
-        if !canaries.is_empty() {
-            self.add(hop, "canaries", batch, canaries);
-            self.phases.last_mut().expect("it was just added").then_healthy_at = Some(hop);
+        self.add(hop, "canaries", batch, canaries);
+        // Also for canaries that an earlier run swapped: their check may have failed, or never run.
+        if !rollout.canaries.is_empty() && !workers.is_empty() {
+            self.then_check_health(hop);
         }
         self.add(hop, "workers", batch, workers);
     }

@@ -263,3 +263,14 @@ fn a_kubeadm_that_was_cut_off_runs_again_though_it_had_finished_before() {
         Progress { unfinished: Some(Step::UpgradeNode(v(33))), configured: Some(v(33)) };
     assert_eq!(outline(&plan(&[33], &cluster)), "w1 node 33, w1 kubelet 33");
 }
+
+#[test]
+fn a_rerun_skips_neither_the_canaries_health_check_nor_that_between_hops() {
+    let mut cluster = cluster(33, 1, 2);
+    node(&mut cluster, "cp1").progress.configured = Some(v(33));
+    assert_eq!(plan(&[33, 34], &cluster).phases[0].then_healthy_at, Some(v(33)));
+
+    node(&mut cluster, "w2").kubelet = v(32);
+    let rollout = Rollout { canaries: names(&["w1"]), ..Rollout::default() };
+    assert_eq!(try_plan(&[33], &cluster, &rollout).unwrap().phases[0].then_healthy_at, Some(v(33)));
+}
