@@ -10,6 +10,8 @@ use super::{
 use crate::plan::{Plan, Step};
 
 const HEALTH_EVERY: Duration = Duration::from_secs(2);
+/// Each ended step costs a request for its Event, and a long tick would lose the Lease.
+const ENDS_PER_TICK: usize = 10;
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Execution {
@@ -58,9 +60,13 @@ impl Execution {
         paused: bool,
         now: Duration,
     ) -> Option<Result<()>> {
-        self.advance_tasks(cluster, dispatch, settings, now);
+        let has_backlog = self.advance_tasks(cluster, dispatch, settings, now);
         if !self.failures.is_empty() {
             return self.active.is_empty().then(|| Err(self.failure()));
+        }
+        // A failure may be among the answers that have not been read.
+        if has_backlog {
+            return None;
         }
         let Some(phase) = self.plan.phases.get(self.phase) else {
             // Even a plan with nothing left in it succeeds only if the cluster is healthy.
@@ -127,14 +133,19 @@ impl Execution {
         Ok(())
     }
 
+    /// Returns whether it may have left answers for the next tick.
     fn advance_tasks(
         &mut self,
         cluster: &mut dyn Cluster,
         dispatch: &mut Dispatch,
         settings: &Settings,
         now: Duration,
-    ) {
+    ) -> bool {
+        let mut ended = 0;
         self.active.retain_mut(|active| {
+            if ended == ENDS_PER_TICK {
+                return true;
+            }
             let task = &self.plan.phases[self.phase].tasks[active.task];
             let (node, step, seconds) = (&task.node, task.steps[active.step], (now - active.since).as_secs());
             let outcome = match poll(cluster, dispatch, node, step, active.id) {
@@ -152,6 +163,7 @@ impl Execution {
             };
             let outcome = outcome.map(|()| format!("{step}: done in {seconds} s")).map_err(|error| error.about(step));
             cluster.announce(node, &outcome);
+            ended += 1;
             if let Err(error) = outcome {
                 self.failures.push(explained(cluster, node, error));
                 return false;
@@ -163,6 +175,7 @@ impl Execution {
             *active = Active::new(active.task, active.step + 1, dispatch, now);
             true
         });
+        ended == ENDS_PER_TICK
     }
 
     fn await_health(
