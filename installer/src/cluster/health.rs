@@ -27,10 +27,9 @@ pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
         .filter(|node| !node.is_ready())
         .map(|node| node.metadata.name.as_str())
         .collect();
-    let excused = |name: &str| {
-        job.options.skips_unready_workers()
-            && !plan.participants().iter().any(|node| node.as_str() == name)
-    };
+    let participants = plan.participants();
+    let needed: BTreeSet<&str> = participants.iter().map(|node| node.as_str()).collect();
+    let excused = |name: &str| job.options.skips_unready_workers() && !needed.contains(name);
     let mut troubles: Vec<String> = away
         .iter()
         .filter(|name| !excused(name))
