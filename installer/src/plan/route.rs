@@ -4,7 +4,7 @@ use sealift_manifests::{
     Error, Manifest, Platform, Result, Version, text, version::MAX_KUBELET_LAG,
 };
 
-use super::ClusterState;
+use super::{ClusterState, Step};
 
 /// The refusal for a node whose platform the bundle lacks.
 pub fn wrong_platform(manifest: &Manifest, node: &str, platform: &str) -> Error {
@@ -45,7 +45,7 @@ pub fn hops(manifest: &Manifest, cluster: &ClusterState) -> Result<Vec<Version>>
         )));
     }
 
-    let hops: Vec<Version> =
+    let mut hops: Vec<Version> =
         manifest.hops.iter().map(|hop| hop.version).filter(|hop| *hop >= floor).collect();
     if !floor.can_hop_to(hops[0]) {
         let (missing, first) = (floor.series().next(), hops[0]);
@@ -65,6 +65,14 @@ pub fn hops(manifest: &Manifest, cluster: &ClusterState) -> Result<Vec<Version>>
             "finish the upgrade to {version} first, with a bundle for exactly that version"
         )));
     }
+
+    // Once the next hop has begun, the cluster can never again be healthy at this one.
+    let was_cut_off = cluster.nodes.iter().any(|node| {
+        matches!(node.progress.unfinished, Some(Step::UpgradeApply(version)) if version == *next)
+    });
+    if *next > floor && (was_cut_off || servers.iter().any(|(_, version)| version == next)) {
+        hops.retain(|hop| *hop > floor);
+    }
     Ok(hops)
 }
 
@@ -73,7 +81,13 @@ pub fn check_skew(cluster: &ClusterState, hop: Version) -> Result<()> {
     let mut too_old =
         cluster.nodes.iter().filter(|node| node.kubelet < hop && !node.kubelet.kubelet_fits(hop));
     let floor = cluster.control_plane_floor();
-    let Some(first) = too_old.next().filter(|_| floor.series() < hop.series()) else {
+    // A minor that some API server runs already makes nothing worse.
+    let newest = cluster
+        .nodes
+        .iter()
+        .filter_map(|node| Some(node.control_plane?.1))
+        .fold(cluster.configured, Version::max);
+    let Some(first) = too_old.next().filter(|_| newest.series() < hop.series()) else {
         return Ok(());
     };
     let others = match too_old.count() {

@@ -274,3 +274,16 @@ fn a_rerun_skips_neither_the_canaries_health_check_nor_that_between_hops() {
     let rollout = Rollout { canaries: names(&["w1"]), ..Rollout::default() };
     assert_eq!(try_plan(&[33], &cluster, &rollout).unwrap().phases[0].then_healthy_at, Some(v(33)));
 }
+
+#[test]
+fn a_worker_that_lags_does_not_hold_up_a_hop_that_has_begun() {
+    let mut cluster = cluster(33, 1, 1);
+    node(&mut cluster, "cp1").control_plane = Some((v(33), v(34)));
+    node(&mut cluster, "w1").kubelet = v(32);
+    let plan = plan(&[33, 34], &cluster);
+    assert_eq!(
+        outline(&plan),
+        "cp1 apply 34, cp1 kubelet 34, w1 node 33, w1 node 34, w1 kubelet 34"
+    );
+    assert!(plan.phases.iter().all(|phase| phase.then_healthy_at != Some(v(33))));
+}
