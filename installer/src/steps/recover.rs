@@ -1,7 +1,7 @@
 //! After a cut: the least that lets the kubelet and the API server run again, so that orders can
 //! arrive. The step itself is then ordered anew.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use sealift_manifests::{Error, Result, Version};
 
@@ -53,11 +53,17 @@ fn restore_destroyed_files(host: &Host, version: Version) -> Result<()> {
     let is_destroyed = |file: &SavedFile| {
         host.path(&file.path).metadata().map_or(file.existed, |metadata| metadata.len() == 0)
     };
+    // kubeadm renews a key before its certificate, and a server cannot start with half a new pair.
+    let is_old = |path: &Path| host.digest(path) == host.digest(&backup.copy_of(path));
+    let is_mismatched = |file: &SavedFile| {
+        file.path.extension().is_some_and(|extension| extension == "key")
+            && is_old(&file.path) != is_old(&file.path.with_extension("crt"))
+    };
     // A certificate and its key go back together; they share a stem.
     let destroyed: Vec<_> = backup
         .files
         .iter()
-        .filter(|file| is_destroyed(file))
+        .filter(|file| is_destroyed(file) || is_mismatched(file))
         .map(|file| file.path.with_extension(""))
         .collect();
     let mut files: Vec<_> = backup
