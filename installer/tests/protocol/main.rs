@@ -1,0 +1,137 @@
+//! The real conductor, follower and planner in a simulated cluster: one thread, and a clock that
+//! ticks in seconds. `invariants.rs` says what is checked at every tick of every test.
+
+mod api;
+mod client;
+mod installer;
+mod invariants;
+mod machine;
+mod scenario;
+mod simulation;
+mod world;
+
+use std::{env, panic};
+
+use scenario::Scenario;
+use sealift_bundle::parallel;
+use sealift_node::plan::{MaxUnavailable, Rollout};
+use simulation::{Process, Simulation};
+
+/// `SEALIFT_SEEDS=1000..5000` tries others.
+fn seeds() -> Vec<u64> {
+    let range = env::var("SEALIFT_SEEDS").unwrap_or("0..300".into());
+    let (first, end) = range.split_once("..").expect("SEALIFT_SEEDS is FIRST..END");
+    (first.parse().unwrap()..end.parse().unwrap()).collect()
+}
+
+fn in_batches(max_unavailable: MaxUnavailable, scenario: Scenario) -> Simulation {
+    Simulation::new(Scenario {
+        rollout: Rollout { max_unavailable, ..Rollout::default() },
+        ..scenario
+    })
+}
+
+#[test]
+fn every_seeded_cluster_is_upgraded_safely_whatever_befalls_it() {
+    let seeds = seeds();
+    let simulate = |seed: u64| {
+        let mut simulation = Simulation::new(Scenario::random(seed));
+        simulation.complete();
+        let witness = &simulation.world.witness;
+        assert!(witness.tasks_started > simulation.processes.len());
+        [simulation.mishaps, simulation.world.failures, witness.acting_terms.len()]
+    };
+    let counts = parallel::map(&seeds, parallel::cores(), |seed| {
+        panic::catch_unwind(|| simulate(*seed)).ok()
+    });
+    let failed: Vec<_> = seeds
+        .iter()
+        .zip(&counts)
+        .filter(|(_, counts)| counts.is_none())
+        .map(|(seed, _)| seed)
+        .collect();
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+    let [mishaps, failures, terms] =
+        [0, 1, 2].map(|kind| counts.iter().flatten().map(|counts| counts[kind]).sum::<usize>());
+    println!("{} seeds: {mishaps} mishaps, {failures} failed steps, {terms} terms", seeds.len());
+}
+
+#[test]
+fn requests_grow_linearly_with_nodes() {
+    let requests = |workers, max_unavailable| {
+        let mut simulation = in_batches(max_unavailable, Scenario::calm(3, workers));
+        simulation.complete();
+        let world = &simulation.world;
+        assert_eq!(world.witness.most_unavailable, max_unavailable.of(workers));
+        let requests = world.api.requests + world.api.drain_requests;
+        println!("{workers} workers, {max_unavailable} at once: {requests} requests");
+        requests
+    };
+    // With a fixed batch the run's length grows too, and with it whatever is asked by the clock.
+    let [ten, hundred, thousand] =
+        [10, 100, 1000].map(|workers| requests(workers, MaxUnavailable::Count(10)));
+    let (early, late) = ((hundred - ten) / 90, (thousand - hundred) / 900);
+    assert!(late <= early * 5 / 4 && late <= 40, "a further worker costs {early}, then {late}");
+}
+
+#[test]
+fn a_thousand_workers_are_upgraded_through_mishaps() {
+    let scenario =
+        Scenario { unreliable: true, mishaps: 8, failures: 1, ..Scenario::calm(5, 1000) };
+    let mut simulation = in_batches(MaxUnavailable::Percent(25), scenario);
+    simulation.complete();
+    assert!(simulation.world.witness.acting_terms.len() > 1);
+}
+
+#[test]
+fn answers_that_pile_up_in_an_outage_do_not_make_a_tick_outlast_the_lease() {
+    let mut simulation = in_batches(MaxUnavailable::Percent(100), Scenario::calm(1, 100));
+    simulation.begin_run();
+    simulation.run_until(|it| it.world.machines.iter().filter(|m| m.is_swapping()).count() > 70);
+    simulation.world.outage_until = simulation.world.now + 100;
+    simulation.run_until(Simulation::has_ended);
+    simulation.world.check_end();
+}
+
+#[test]
+fn another_control_plane_goes_on_when_the_conductor_never_returns() {
+    let mut simulation = Simulation::new(Scenario::calm(3, 3));
+    simulation.begin_run();
+    simulation.run_until(|it| it.world.machines[3].is_swapping());
+    let first = simulation.conductor().unwrap();
+    simulation.processes[first] = Process::Ended;
+    simulation.run_until(Simulation::has_ended);
+    simulation.world.check_end();
+    assert_eq!(simulation.outcomes, vec![Ok(()); 5]);
+}
+
+#[test]
+fn no_control_plane_is_restarted_while_another_is_down() {
+    let mut simulation = Simulation::new(Scenario::calm(5, 0));
+    simulation.begin_run();
+    simulation.run_until(|it| it.world.machines[0].half_done);
+    simulation.cut_power(4, simulation.world.now + 600);
+    simulation.run_for(300);
+    while simulation.world.machines[4].off_since.is_some() {
+        let untouched = &simulation.world.machines[3];
+        assert!(untouched.journal.progress.configured.is_none() && !untouched.half_done);
+        simulation.run_for(1);
+    }
+    simulation.run_until(Simulation::has_ended);
+    simulation.world.check_end();
+}
+
+#[test]
+fn a_pause_finishes_the_node_under_way_and_outlasts_its_conductor() {
+    let mut simulation = Simulation::new(Scenario::calm(3, 3));
+    simulation.begin_run();
+    simulation.run_until(|it| it.world.machines[3].drained);
+    simulation.pause(simulation.world.now + 3000);
+    simulation.run_until(|it| it.world.api.node(3).cordon.is_none());
+    simulation.crash(simulation.conductor().unwrap(), simulation.world.now + 100);
+    simulation.run_for(2000);
+    let kubelets = [3, 4, 5].map(|node| simulation.world.machines[node].kubelet.minor);
+    assert_eq!(kubelets, [33, 32, 32]);
+    simulation.run_until(Simulation::has_ended);
+    simulation.world.check_end();
+}
