@@ -1,0 +1,123 @@
+//! `kubeadm upgrade`, as careless as the real one: it writes in place, syncs nothing, and moves a
+//! manifest away before it moves the new one in.
+
+use std::{fs, path::PathBuf};
+
+use sealift_bundle::testing::image;
+use sealift_manifests::{Version, manifest::Component};
+use sealift_node::node::{KUBELET_KUBECONFIG, kubelet, static_pods};
+use serde_json::json;
+
+use super::machine::{Fault, Machine, Reply};
+use crate::support;
+
+pub const ETCD: &str = "https://etcd.invalid:2379";
+
+/// It is JSON, so it also serves as its own mirror pod.
+pub fn manifest(component: Component, version: Version) -> String {
+    let flags = match component {
+        Component::Etcd => vec!["--name=node1".into(), "--data-dir=/var/lib/etcd".into()],
+        _ => vec![format!("--etcd-servers={ETCD}")],
+    };
+    let container =
+        json!({"name": component, "image": image(component, version), "command": flags});
+    let metadata = json!({"name": component, "labels": {"component": component}});
+    json!({"metadata": metadata, "spec": {"containers": [container]}}).to_string()
+}
+
+pub fn image_in(manifest: &str) -> String {
+    manifest.split("\"image\":\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
+}
+
+/// What is renewed with a component, in kubeadm's order. A key and its certificate read alike.
+pub fn credentials(component: Component, version: Version) -> Vec<(PathBuf, String)> {
+    let names: &[&str] = match component {
+        Component::Etcd => &["pki/etcd/server.key", "pki/etcd/server.crt"],
+        Component::KubeApiserver => &["pki/apiserver.key", "pki/apiserver.crt"],
+        Component::KubeScheduler => &["scheduler.conf"],
+        _ => &[],
+    };
+    let file = |name| (format!("/etc/kubernetes/{name}").into(), format!("issued by {version}"));
+    names.iter().map(file).collect()
+}
+
+pub fn kubelet_files(version: Version) -> Vec<(PathBuf, String)> {
+    let mut files = vec![
+        (kubelet::CONFIG.into(), format!("writtenBy: {version}\n")),
+        (kubelet::FLAGS.into(), format!("KUBELET_KUBEADM_ARGS=\"--v={}\"\n", version.minor)),
+    ];
+    files.extend((version.minor >= 34).then(|| (kubelet::INSTANCE_CONFIG.into(), "{}\n".into())));
+    files
+}
+
+pub fn run(machine: &mut Machine, version: Version, args: &[&str]) -> Reply {
+    let (configured, fault) = (machine.state.cluster.configured, machine.state.fault);
+    match args {
+        ["upgrade", "apply", to, "--yes"] => {
+            assert!(
+                to.parse() == Ok(version) && configured.can_hop_to(version),
+                "{version} {args:?}"
+            );
+        }
+        ["upgrade", "node"] => assert!(version <= configured, "kubeadm {version} comes too early"),
+        _ => unimplemented!("kubeadm {args:?}"),
+    }
+    machine.api_server().ok_or("the API server does not answer")?;
+    if fault == Some(Fault::KubeadmRefuses) {
+        return Err("[ERROR CoreDNSUnsupportedPlugins]".into());
+    }
+
+    let mut kubeadm = Kubeadm { machine, written: Vec::new() };
+    let mut files = kubelet_files(version);
+    if kubeadm.machine.state.is_control_plane {
+        for component in static_pods::ALL {
+            kubeadm.replace_pod(component, version)?;
+            if fault == Some(Fault::KubeadmGivesUp) && component == Component::KubeApiserver {
+                return Err("timed out waiting for the condition".into());
+            }
+        }
+        kubeadm.machine.state.cluster.configured = version;
+        files.push((KUBELET_KUBECONFIG.into(), support::kubeconfig("https://node1.invalid:6443")));
+    }
+    files.into_iter().for_each(|(path, content)| kubeadm.write(path, &content));
+    kubeadm.machine.point_losing("kubeadm's end, with all its writes lost", &kubeadm.written);
+    Ok(String::new())
+}
+
+struct Kubeadm<'a> {
+    machine: &'a mut Machine,
+    written: Vec<PathBuf>,
+}
+
+impl Kubeadm<'_> {
+    fn write(&mut self, path: PathBuf, content: &str) {
+        for content in ["", content] {
+            self.machine.put(&path, content);
+            self.machine.point(format_args!(
+                "kubeadm's {} of {} bytes",
+                path.display(),
+                content.len()
+            ));
+        }
+        self.written.push(path);
+    }
+
+    fn replace_pod(&mut self, component: Component, version: Version) -> Result<(), String> {
+        let (path, new) = (static_pods::path(component), manifest(component, version));
+        let old = self.machine.read(&path).ok_or(format!("cannot read {}", path.display()))?;
+        if old != new {
+            for (path, content) in credentials(component, version) {
+                self.write(path, &content);
+            }
+            self.machine.put(format!("/etc/kubernetes/tmp/{component}.yaml"), &old);
+            fs::remove_file(self.machine.path(&path)).unwrap();
+            self.machine.point(format_args!("kubeadm's removal of {component}"));
+            self.write(path, &new);
+        }
+        self.machine.settle();
+        match self.machine.pods.get(&component) == Some(&new) {
+            true => Ok(()),
+            false => Err(format!("{component} did not come up")),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! kubectl, as a client of the API server and of etcd.
+
+use sealift_manifests::manifest::Component;
+use serde_json::{Value, json};
+
+use super::{
+    kubeadm::ETCD,
+    machine::{Machine, Reply},
+};
+use crate::support;
+
+const REFUSED: &str = "The connection to the server was refused";
+
+pub fn run(machine: &Machine, args: &[&str]) -> Reply {
+    let raw = args.iter().position(|arg| *arg == "--raw");
+    let url = args[raw.unwrap_or_else(|| unimplemented!("kubectl {args:?}")) + 1];
+    let path = url.split('?').next().unwrap();
+    let is_for_etcd = args.iter().any(|arg| arg.starts_with("--server="));
+    if is_for_etcd { etcd(machine, path) } else { api(machine, path) }.map(|it| it.to_string())
+}
+
+fn api(machine: &Machine, path: &str) -> Result<Value, String> {
+    let version = machine.api_server().ok_or(REFUSED)?;
+    let list = |items: Vec<Value>| json!({"metadata": {}, "items": items});
+    Ok(match path {
+        "/readyz" => json!("ok"),
+        "/version" => json!({"gitVersion": version}),
+        "/api/v1/nodes" => list(vec![node(machine)]),
+        "/api/v1/nodes/node1" => node(machine),
+        "/api/v1/namespaces/kube-system/pods" => {
+            list(machine.pods.values().map(|it| mirror(it)).collect())
+        }
+        "/api/v1/namespaces/kube-system/configmaps/kubeadm-config" => {
+            support::kubeadm_config(machine.state.cluster.configured)
+        }
+        _ => return Err(format!("Error from server (NotFound): {path}")),
+    })
+}
+
+fn node(machine: &Machine) -> Value {
+    let cluster = &machine.state.cluster;
+    let mut node =
+        support::node(cluster.reported_kubelet, machine.kubelet.is_some(), cluster.cordoned);
+    if machine.state.is_control_plane {
+        node["metadata"]["labels"] = json!({"node-role.kubernetes.io/control-plane": ""});
+    }
+    if cluster.cordoned {
+        node["metadata"]["annotations"] = json!({"sealift.dev/cordon": "\"sealift\""});
+    }
+    node
+}
+
+fn mirror(manifest: &str) -> Value {
+    let mut pod: Value = serde_json::from_str(manifest).unwrap();
+    pod["spec"]["nodeName"] = support::NAME.into();
+    pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    pod
+}
+
+fn etcd(machine: &Machine, path: &str) -> Result<Value, String> {
+    machine.pods.get(&Component::Etcd).ok_or(REFUSED)?;
+    Ok(match path {
+        "/health" => json!({"health": "true"}),
+        "/version" => json!({"etcdserver": "3.5.21"}),
+        "/v3/kv/range" => json!({}),
+        "/v3/cluster/member/list" => {
+            let peer = "https://etcd.invalid:2380";
+            json!({"members": [{"name": support::NAME, "peerURLs": [peer], "clientURLs": [ETCD]}]})
+        }
+        _ => unimplemented!("etcd's {path}"),
+    })
+}

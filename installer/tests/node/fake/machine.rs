@@ -1,0 +1,175 @@
+//! The fake node's state, and what its kubelet does by itself.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sealift_bundle::testing::{binary, image};
+use sealift_manifests::{
+    Version,
+    manifest::{Binary, Component},
+};
+use sealift_node::{
+    node::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG, kubelet, static_pods},
+    plan::Step,
+};
+
+use super::{Cut, HOOK, ctr::Runtime, kubeadm};
+use crate::support;
+
+/// A command's output, or its complaint.
+pub type Reply = Result<String, String>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    KubeletCrashes(Version),
+    KubeletRejectsFlags(Version),
+    KubeadmRefuses,
+    /// After it has replaced the API server's manifest.
+    KubeadmGivesUp,
+    HookFails,
+}
+
+/// What outlasts a power cut, apart from the files.
+#[derive(Clone, PartialEq, Eq)]
+pub struct State {
+    pub is_control_plane: bool,
+    pub fault: Option<Fault>,
+    pub runtime: Runtime,
+    pub cluster: Cluster,
+    /// The step that the conductor has no answer to.
+    pub ordered: Option<Step>,
+}
+
+/// What etcd holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cluster {
+    /// The version in kubeadm-config, and for a worker that of the API servers too.
+    pub configured: Version,
+    pub reported_kubelet: Version,
+    pub cordoned: bool,
+}
+
+pub struct Machine {
+    pub root: PathBuf,
+    pub state: State,
+    pub elapsed: Duration,
+    /// The kubelet that runs.
+    pub kubelet: Option<Version>,
+    pub kubelet_crashes: u32,
+    /// The manifests of the static pods that run.
+    pub pods: BTreeMap<Component, String>,
+    /// `Some` while recording.
+    pub cuts: Option<Vec<Cut>>,
+}
+
+impl State {
+    pub fn new(is_control_plane: bool, version: Version) -> Self {
+        let is_here =
+            |component: &Component| is_control_plane || !static_pods::ALL.contains(component);
+        let images = Component::ALL.into_iter().filter(is_here).map(|it| image(it, version));
+        Self {
+            is_control_plane,
+            fault: None,
+            runtime: Runtime::with(images),
+            cluster: Cluster { configured: version, reported_kubelet: version, cordoned: false },
+            ordered: None,
+        }
+    }
+}
+
+impl Machine {
+    pub fn new(root: &Path, state: State) -> Self {
+        Self {
+            root: root.to_owned(),
+            state,
+            elapsed: Duration::ZERO,
+            kubelet: None,
+            kubelet_crashes: 0,
+            pods: BTreeMap::new(),
+            cuts: None,
+        }
+    }
+
+    /// The files of a node that kubeadm has just set up.
+    pub fn install(&mut self) {
+        let (root, version) = (&self.root.clone(), self.state.cluster.configured);
+        support::join(root);
+        support::put(root, HOOK, 0o755, "hook 1.0.0");
+        for name in Binary::ALL {
+            support::put(root, &format!("/usr/bin/{name}"), 0o755, binary(name, version));
+        }
+        let mut files = kubeadm::kubelet_files(version);
+        if self.state.is_control_plane {
+            files.push((ADMIN_KUBECONFIG.into(), support::kubeconfig(support::SERVER)));
+            for component in static_pods::ALL {
+                files.push((static_pods::path(component), kubeadm::manifest(component, version)));
+                files.extend(kubeadm::credentials(component, version));
+            }
+        }
+        files.iter().for_each(|(path, content)| self.put(path, content));
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.root.join(path.as_ref().strip_prefix("/").unwrap())
+    }
+
+    /// `None` if the file is missing or empty.
+    pub fn read(&self, path: impl AsRef<Path>) -> Option<String> {
+        fs::read_to_string(self.path(path)).ok().filter(|content| !content.is_empty())
+    }
+
+    pub fn put(&self, path: impl AsRef<Path>, content: &str) {
+        support::put(&self.root, path.as_ref().to_str().unwrap(), 0o600, content);
+    }
+
+    /// The version of the API server, if it answers.
+    pub fn api_server(&self) -> Option<Version> {
+        if !self.state.is_control_plane {
+            return Some(self.state.cluster.configured);
+        }
+        self.pods.get(&Component::Etcd)?;
+        kubeadm::image_in(self.pods.get(&Component::KubeApiserver)?)
+            .rsplit(':')
+            .next()?
+            .parse()
+            .ok()
+    }
+
+    /// systemd starts the kubelet if it is down, and the kubelet runs its static pods and reports.
+    pub fn settle(&mut self) {
+        self.kubelet = self.kubelet.or_else(|| self.start_kubelet());
+        let Some(kubelet) = self.kubelet else {
+            self.kubelet_crashes += 1;
+            return;
+        };
+        let pods = static_pods::ALL.into_iter().filter_map(|it| Some((it, self.start_pod(it)?)));
+        self.pods = pods.collect();
+        if let Some(server) = self.api_server() {
+            assert!(kubelet <= server, "the kubelet {kubelet} is newer than the API server");
+            let cluster = &mut self.state.cluster;
+            assert!(cluster.cordoned || cluster.reported_kubelet >= kubelet, "swapped undrained");
+            cluster.reported_kubelet = kubelet;
+        }
+    }
+
+    fn start_kubelet(&self) -> Option<Version> {
+        for needed in [kubelet::CONFIG, kubelet::FLAGS, KUBELET_KUBECONFIG] {
+            self.read(needed)?;
+        }
+        let version = self.read("/usr/bin/kubelet")?.split_whitespace().last()?.parse().ok()?;
+        (self.state.fault != Some(Fault::KubeletCrashes(version))).then_some(version)
+    }
+
+    /// A pod needs an intact image, and a certificate and key that belong together.
+    fn start_pod(&self, component: Component) -> Option<String> {
+        let manifest = self.read(static_pods::path(component))?;
+        let files = kubeadm::credentials(component, self.state.cluster.configured);
+        let contents = files.iter().map(|(path, _)| self.read(path)).collect::<Option<Vec<_>>>()?;
+        let fits = contents.iter().all(|content| *content == contents[0]);
+        (fits && self.state.runtime.can_run(&kubeadm::image_in(&manifest))).then_some(manifest)
+    }
+}

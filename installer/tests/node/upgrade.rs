@@ -1,0 +1,80 @@
+//! `sealift-node upgrade` on a fake node, with this code in the conductor's place and no preflight.
+
+use std::{sync::LazyLock, time::Duration};
+
+use sealift_bundle::{Bundle, testing::Sample};
+use sealift_manifests::{Result, Version};
+use sealift_node::{
+    cluster::health,
+    commands::upgrade::{patient_outlook, settle},
+    job::Job,
+    options::Options,
+    plan::Step,
+    steps,
+};
+
+use crate::{
+    fake::{FakeNode, HOOK},
+    support,
+};
+
+pub const START: Version = Version::new(1, 32, 3);
+pub const MIDDLE: Version = Version::new(1, 33, 4);
+pub const TARGET: Version = Version::new(1, 34, 3);
+
+/// It is read through its open file, so its folder can go.
+pub static BUNDLE: LazyLock<Bundle> = LazyLock::new(|| {
+    let path = tempfile::tempdir().unwrap();
+    Sample::new(support::platform(), &["1.33.4", "1.34.3"]).write(&path.path().join("bundle"))
+});
+
+pub fn options() -> Options {
+    let (timeout, health_timeout) = (Duration::from_secs(30), Duration::from_secs(30));
+    Options { timeout, health_timeout, post_hook: Some(HOOK.into()), ..Options::default() }
+}
+
+/// The whole command: recover, observe, plan, apply, finish.
+pub fn run(node: &FakeNode, options: &Options) -> Result<()> {
+    steps::recover::run(&node.host, options.health_timeout)?;
+    let job = Job::new(&node.host, &BUNDLE, options)?;
+    let outlook = patient_outlook(&job)?;
+    if outlook.plan.is_empty() {
+        settle(&job, &outlook)?;
+    }
+    for phase in &outlook.plan.phases {
+        let mut steps = phase.tasks.iter().flat_map(|task| &task.steps);
+        steps.try_for_each(|step| order(node, &job, *step))?;
+        if let Some(version) = phase.then_healthy_at.filter(|_| job.node.is_control_plane) {
+            health::check(&job, &outlook.plan, version)?;
+        }
+    }
+    steps::finish::run(&job)
+}
+
+/// What a conductor that outlived the cut does: it plans nothing, and gives its last order again.
+pub fn repeat_the_order(node: &FakeNode, options: &Options) -> Result<()> {
+    let Some(step) = node.machine().state.ordered else { return Ok(()) };
+    steps::recover::run(&node.host, options.health_timeout)?;
+    order(node, &Job::new(&node.host, &BUNDLE, options)?, step)
+}
+
+fn order(node: &FakeNode, job: &Job, step: Step) -> Result<()> {
+    {
+        let mut machine = node.machine();
+        machine.state.ordered = Some(step);
+        let cluster = &mut machine.state.cluster;
+        match step {
+            Step::Drain | Step::Uncordon => cluster.cordoned = step == Step::Drain,
+            Step::UpgradeNode(hop) if !job.node.is_control_plane => {
+                cluster.configured = cluster.configured.max(hop);
+            }
+            _ => {}
+        }
+        machine.point("its start");
+    }
+    let outcome = if step.is_done_by_node() { steps::run(job, step) } else { Ok(()) };
+    let mut machine = node.machine();
+    machine.point("its end");
+    machine.state.ordered = None;
+    outcome
+}
