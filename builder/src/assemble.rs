@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use sealift_manifests::gates::Gates;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::manifest::{Blob, FORMAT, Hop, Stored};
 use sealift_manifests::spec::Spec;
@@ -73,7 +74,12 @@ pub fn assemble(
         version: spec.version.clone(),
         installers,
         hops: hops
-            .map(|hop| Hop { version: hop.version, binaries: hop.binaries, images: hop.images })
+            .map(|hop| Hop {
+                version: hop.version,
+                binaries: hop.binaries,
+                images: hop.images,
+                gates: Gates::of(hop.version.series()),
+            })
             .collect(),
         extra_images: spec.images.clone(),
         images: selections

@@ -143,6 +143,7 @@ mod tests {
             version: Version::new(1, 34, 3),
             binaries: Default::default(),
             images: images.into(),
+            gates: Default::default(),
         };
         let config = ClusterConfiguration::parse(config).unwrap();
         hop.images

@@ -26,6 +26,7 @@ macro_rules! serde_as_text {
 pub mod digest;
 mod document;
 pub mod error;
+pub mod gates;
 pub mod image;
 pub mod kubeadm;
 pub mod lock;

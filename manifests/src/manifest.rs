@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, ImageRef, Platform, Result, Version};
+use crate::{Digest, Error, ImageRef, Platform, Result, Version, gates::Gates};
 
 /// The format number that this release writes.
 pub const FORMAT: u32 = 1;
@@ -44,6 +44,9 @@ pub struct Hop {
     pub binaries: BTreeMap<Platform, BTreeMap<Binary, Digest>>,
     /// What exactly this release's kubeadm asks for, by default.
     pub images: BTreeMap<Component, ImageRef>,
+    /// What preflight holds the cluster to.
+    #[serde(default)]
+    pub gates: Gates,
 }
 
 /// A program that Kubernetes puts on a node.

@@ -7,6 +7,7 @@ use std::{
 
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
+    gates::Gates,
     manifest::{Binary, Blob, Component, Encoding, FORMAT, Hop, Image, Stored},
 };
 use sealift_signing::{SigningKey, TrustPolicy};
@@ -57,7 +58,7 @@ impl Sample {
             },
             stored: [(Digest::of(installer), installer.to_vec())].into(),
         };
-        for version in hops.iter().map(|hop| hop.parse().unwrap()) {
+        for version in hops.iter().map(|hop| hop.parse::<Version>().unwrap()) {
             let binaries = Binary::ALL
                 .map(|name| (name, sample.blob(binary(name, version).as_bytes(), Encoding::Zstd)));
             let images = Component::ALL
@@ -66,6 +67,7 @@ impl Sample {
                 version,
                 binaries: [(platform, binaries.into())].into(),
                 images: images.into(),
+                gates: Gates::of(version.series()),
             };
             sample.manifest.hops.push(hop);
         }

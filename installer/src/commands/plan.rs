@@ -81,7 +81,11 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         return output.print(&OwnFindings(preflight::of_node(&job)?));
     }
     if !args.cluster.cluster {
-        return Preview::new(&job, job.outlook()?)?.print(output);
+        return Preview::new(
+            &job,
+            job.outlook().map_err(|error| preflight::explain(&job, error))?,
+        )?
+        .print(output);
     }
     let (preview, untrusted) = remote::plan::preview(&job, args)?;
     let kind = |error: &Error| if untrusted { ErrorKind::Untrusted } else { error.kind };

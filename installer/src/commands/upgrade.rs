@@ -88,9 +88,11 @@ pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
 
 /// After a power cut, or while a control plane is being upgraded, the API server takes a while.
 pub fn patient_outlook(job: &Job) -> Result<Outlook> {
-    job.node.host.wait_until("the cluster", job.options.timeout, || match job.outlook() {
-        Err(error) if error.kind == ErrorKind::Failed => Err(error),
-        certain => Ok(certain),
+    job.node.host.wait_until("the cluster", job.options.timeout, || {
+        match job.outlook().map_err(|error| crate::preflight::explain(job, error)) {
+            Err(error) if error.kind == ErrorKind::Failed => Err(error),
+            certain => Ok(certain),
+        }
     })?
 }
 

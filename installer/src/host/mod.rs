@@ -2,6 +2,7 @@
 //! that tests can put a simulated machine in its place.
 
 mod command;
+mod filesystem;
 mod log;
 mod process;
 mod real;
@@ -16,6 +17,7 @@ use std::{
 };
 
 pub use command::{Command, Finished};
+pub use filesystem::Filesystem;
 use jiff::Timestamp;
 pub use log::LOG;
 pub use real::RealSystem;
@@ -52,6 +54,10 @@ pub trait System: Send + Sync {
     /// How many threads may share one piece of work.
     fn threads(&self) -> usize {
         sealift_bundle::parallel::cores()
+    }
+    /// The filesystem that holds a real path, which exists.
+    fn filesystem(&self, path: &Path) -> io::Result<Filesystem> {
+        Filesystem::of(path)
     }
     /// Called before and after every durable change. A simulation cuts the power here.
     fn on_change(&self, _path: &Path) {}

@@ -63,6 +63,15 @@ pub struct Node {
 #[serde(default)]
 pub struct NodeSpec {
     pub unschedulable: bool,
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -70,6 +79,8 @@ pub struct NodeSpec {
 pub struct NodeStatus {
     pub conditions: Vec<Condition>,
     pub node_info: NodeInfo,
+    /// Only the largest ones.
+    pub images: Vec<NodeImage>,
     pub addresses: Vec<NodeAddress>,
 }
 
@@ -87,6 +98,15 @@ pub struct NodeInfo {
     pub architecture: String,
     pub operating_system: String,
     pub kubelet_version: String,
+    pub os_image: String,
+    pub container_runtime_version: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeImage {
+    pub names: Option<Vec<String>>,
+    pub size_bytes: u64,
 }
 
 impl Node {

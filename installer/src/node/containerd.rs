@@ -38,6 +38,10 @@ pub struct Settings {
     pub root: Option<PathBuf>,
     pub snapshotter: Option<String>,
     pub sandbox_image: Option<ImageRef>,
+    /// The folders of `hosts.toml` files, joined by colons.
+    pub hosts_path: Option<String>,
+    /// Each registry's endpoints, in the form that came before `hosts.toml`.
+    pub mirrors: BTreeMap<String, Vec<String>>,
 }
 
 /// The containerd that this node's kubelet uses.
@@ -265,7 +269,17 @@ fn settings(dump: &str) -> Settings {
     let (v1, v2) = ("io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images");
     let sandbox =
         at(&["plugins", v2, "pinned_images", "sandbox"]).or(at(&["plugins", v1, "sandbox_image"]));
+    let mirrors = [v2, v1].into_iter().find_map(|plugin| {
+        config.get("plugins")?.get(plugin)?.get("registry")?.get("mirrors")?.as_table()
+    });
+    let mirrors = mirrors.into_iter().flatten().filter_map(|(registry, mirror)| {
+        Some((registry.clone(), mirror.get("endpoint")?.clone().try_into().ok()?))
+    });
     Settings {
+        hosts_path: at(&["plugins", v2, "registry", "config_path"])
+            .or(at(&["plugins", v1, "registry", "config_path"]))
+            .map(Into::into),
+        mirrors: mirrors.collect(),
         root: at(&["root"]).map(Into::into),
         snapshotter: at(&["plugins", v2, "snapshotter"])
             .or(at(&["plugins", v1, "containerd", "snapshotter"]))
@@ -299,6 +313,7 @@ mod tests {
             root: Some("/d".into()),
             snapshotter: Some("zfs".into()),
             sandbox_image: "a.io/p:1".parse().ok(),
+            ..Settings::default()
         };
         assert_eq!([settings(v1), settings(v2)], [expected.clone(), expected]);
     }

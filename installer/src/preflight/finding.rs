@@ -45,6 +45,11 @@ impl Finding {
         }
     }
 
+    /// For one object that a check could not judge, while it could judge others.
+    pub fn unchecked(self) -> Self {
+        Self { unchecked: true, ..self }
+    }
+
     pub fn on(self, node: &NodeName) -> Self {
         Self { node: Some(node.clone()), ..self }
     }

@@ -2,12 +2,33 @@
 //!
 //! A new check is one file with a `check` function, and one line in a list below.
 
+mod bare_pods;
+mod certificates;
+mod cgroup_v1;
+mod clock_skew;
+mod container_runtime;
+mod containerd_version;
+mod disk_space;
+mod disruption_budgets;
+mod etcd_health;
+mod etcd_version;
 mod finding;
+mod flags_and_gates;
+mod hand_edits;
 mod images_present;
+mod local_storage;
 mod nodes_ready;
+mod package_managed;
+mod paths;
+mod pod_images;
+mod removed_apis;
+mod support;
+mod version_skew;
 
+use clap::builder::PossibleValuesParser;
 pub use finding::{Finding, refusal};
-use sealift_manifests::Result;
+use sealift_manifests::{Error, ErrorKind, Result};
+use support::subject::{ClusterSubject, NodeSubject};
 
 use crate::{
     job::{Job, Outlook},
@@ -16,34 +37,45 @@ use crate::{
 
 /// Skipping this check also leaves out the workers that it would name.
 pub const NODES_READY: &str = "nodes-ready";
+const CERTIFICATES: &str = "certificates";
 
 type Check<Subject> = (&'static str, fn(&Subject) -> Result<Vec<Finding>>);
 
-/// Run by each node on itself. `outlook` is that node's own.
-pub struct NodeSubject<'a> {
-    pub job: &'a Job<'a>,
-    pub outlook: &'a Outlook,
-}
-
-/// Run by a control plane, on the whole cluster.
-pub struct ClusterSubject<'a> {
-    pub job: &'a Job<'a>,
-    pub outlook: &'a Outlook,
-    /// With the administrator's credentials.
-    pub api: &'a Kubectl,
-}
-
 fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
-    vec![("images-present", images_present::check)]
+    vec![
+        ("paths", paths::check),
+        ("container-runtime", container_runtime::check),
+        ("containerd-version", containerd_version::check),
+        ("cgroup-v1", cgroup_v1::check),
+        (CERTIFICATES, certificates::check),
+        ("disk-space", disk_space::check),
+        ("package-managed", package_managed::check),
+        ("images-present", images_present::check),
+        ("flags-and-gates", flags_and_gates::check),
+        ("hand-edits", hand_edits::check),
+        ("version-skew", version_skew::check_node),
+    ]
 }
 
 fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
-    vec![(NODES_READY, nodes_ready::check)]
+    vec![
+        (NODES_READY, nodes_ready::check),
+        ("clock-skew", clock_skew::check),
+        ("version-skew", version_skew::check),
+        ("etcd-health", etcd_health::check),
+        ("etcd-version", etcd_version::check),
+        ("removed-apis", removed_apis::check),
+        ("disruption-budgets", disruption_budgets::check),
+        ("bare-pods", bare_pods::check),
+        ("local-storage", local_storage::check),
+        ("pod-images", pod_images::check),
+    ]
 }
 
 /// The findings of this node's own checks.
 pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
-    let subject = NodeSubject { job, outlook: &job.own_outlook()? };
+    let outlook = job.own_outlook().map_err(|error| explain(job, error))?;
+    let subject = NodeSubject::new(job, &outlook);
     Ok(run(node_checks(), &subject, &job.options.skipped)
         .into_iter()
         .map(|finding| finding.on(&job.node.name))
@@ -52,7 +84,21 @@ pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
 
 /// The findings of the checks that look at the whole cluster.
 pub fn of_cluster(job: &Job, outlook: &Outlook, api: &Kubectl) -> Vec<Finding> {
-    run(cluster_checks(), &ClusterSubject { job, outlook, api }, &job.options.skipped)
+    run(cluster_checks(), &ClusterSubject::new(job, outlook, api), &job.options.skipped)
+}
+
+/// Expired certificates keep the cluster from being observed at all, so no check would name them.
+/// Turns such a failure into their refusal.
+pub fn explain(job: &Job, error: Error) -> Error {
+    if error.kind != ErrorKind::Failed || job.options.skipped.contains(CERTIFICATES) {
+        return error;
+    }
+    let lasting = certificates::of(&job.node.host).into_iter().flatten().filter(|f| !f.transient);
+    let named = |finding| Finding { check: CERTIFICATES.to_owned(), ..finding }.on(&job.node.name);
+    match &lasting.map(named).collect::<Vec<_>>()[..] {
+        [] => error,
+        findings => refusal(findings).about(error.message),
+    }
 }
 
 fn run<Subject>(checks: Vec<Check<Subject>>, subject: &Subject, skipped: &Skipped) -> Vec<Finding> {
@@ -82,7 +128,7 @@ pub fn names() -> Vec<&'static str> {
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Skipped {
     /// Accept the findings of this preflight check; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = PossibleValuesParser::new(names()))]
     pub skip_check: Vec<String>,
 }
 
@@ -94,5 +140,28 @@ impl Skipped {
     pub fn remove_from(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         findings.retain(|finding| !self.contains(&finding.check));
         findings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::options::Options;
+
+    #[test]
+    fn an_unknown_check_cannot_be_skipped() {
+        let parse = |list| Options::try_parse_from(["", "--skip-check", list]);
+        assert!(parse("etcd-version,nodes-ready").unwrap().skips_unready_workers());
+        let error = parse("etcd").unwrap_err().to_string();
+        assert!(names().iter().all(|name| error.contains(name)), "{error}");
+    }
+
+    #[test]
+    fn a_check_that_cannot_run_is_a_finding_unless_skipped() {
+        let checks = || -> Vec<Check<()>> { vec![("a", |()| Err(Error::failed("no")))] };
+        assert!(run(checks(), &(), &Skipped::default())[0].unchecked);
+        assert_eq!(run(checks(), &(), &Skipped { skip_check: vec!["a".into()] }), []);
     }
 }

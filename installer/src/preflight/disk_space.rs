@@ -1,0 +1,270 @@
+//! Every filesystem to be written has room for all that goes there, and stays clear of the point at
+//! which the kubelet evicts pods.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use sealift_manifests::{
+    Error, IoContext, Result,
+    manifest::{Binary, Component, Hop},
+    text,
+};
+use serde_json::Value;
+
+use super::{
+    Finding, NodeSubject,
+    support::{dry_run, metrics},
+};
+use crate::{
+    backup::{self, Backup},
+    host::{Filesystem, Host},
+    images,
+    node::static_pods,
+    plan::Step,
+    store,
+};
+
+/// containerd keeps a layer both compressed and unpacked, and unpacked it is about three times the size.
+const IMAGE_GROWTH: u64 = 4;
+const KUBEADM_BACKUPS: &str = "/etc/kubernetes/tmp";
+
+/// What will be written in one folder.
+struct Need {
+    what: &'static str,
+    folder: PathBuf,
+    bytes: u64,
+}
+
+pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
+    let host = &subject.job.node.host;
+    let mut needs = Vec::new();
+    for need in [binaries(subject)?, etcd_copies(subject)?, vec![new_images(subject)?]]
+        .into_iter()
+        .flatten()
+    {
+        needs.push((filesystem(host, &need.folder)?, need));
+    }
+    let config = dry_run::current_kubelet_config(host)?;
+    let mut reserves = BTreeMap::new();
+    for (signal, default, folder) in [
+        ("nodefs.available", "10%", Path::new("/var/lib/kubelet")),
+        ("imagefs.available", "15%", subject.runtime()?.root()),
+    ] {
+        let filesystem = filesystem(host, folder)?;
+        let reserve: &mut u64 = reserves.entry(filesystem.device).or_default();
+        *reserve = eviction_point(&config, signal, default, filesystem.size).max(*reserve);
+    }
+    Ok(judge(&needs, &reserves))
+}
+
+fn filesystem(host: &Host, folder: &Path) -> Result<Filesystem> {
+    let existing = folder.ancestors().find(|path| host.exists(path)).unwrap_or(folder);
+    host.system.filesystem(&host.path(existing)).at("measure", existing)
+}
+
+/// The size of a file or of a whole folder. What vanishes meanwhile counts as nothing.
+fn size_of(host: &Host, path: &Path) -> u64 {
+    match host.path(path).symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => {
+            host.list(path).iter().flatten().map(|entry| size_of(host, entry)).sum()
+        }
+        Ok(metadata) => metadata.len(),
+        Err(_) => 0,
+    }
+}
+
+fn binaries(subject: &NodeSubject) -> Result<Vec<Need>> {
+    let (node, manifest) = (&subject.job.node, subject.job.bundle.manifest());
+    let host = &node.host;
+    let size = |hop: &Hop, binary| manifest.blobs[&hop.binaries[&node.platform][&binary]].size;
+    let since = subject.outlook.cluster.nodes[0].kubelet.min(subject.outlook.cluster.configured);
+    let unstaged = (manifest.hops.iter().filter(|hop| hop.version >= since))
+        .flat_map(|hop| {
+            Binary::ALL.map(|binary| (store::path(hop.version, binary), size(hop, binary)))
+        })
+        .filter(|(path, size)| size_of(host, path) != *size);
+    let bytes = unstaged.map(|(_, size)| size).sum();
+    let mut needs = vec![Need { what: "staged binaries", folder: store::FOLDER.into(), bytes }];
+
+    let (kubeadm_hops, kubelet_hops) = (subject.kubeadm_hops(), subject.kubelet_hops());
+    let mut backups = 0;
+    for hop in &kubeadm_hops {
+        backups += u64::from(Backup::load(host, hop.version)?.is_none());
+    }
+    for (binary, path) in &node.binaries {
+        let hops = if *binary == Binary::Kubeadm { &kubeadm_hops } else { &kubelet_hops };
+        // The new file lies beside the old one until the rename.
+        let bytes = hops.iter().map(|hop| size(hop, *binary)).max().unwrap_or(0);
+        needs.push(Need {
+            what: "installed binaries",
+            folder: path.parent().unwrap_or(path).into(),
+            bytes,
+        });
+        let bytes = backups * size_of(host, path);
+        needs.push(Need { what: "backups", folder: backup::FOLDER.into(), bytes });
+    }
+    Ok(needs)
+}
+
+fn etcd_copies(subject: &NodeSubject) -> Result<Vec<Need>> {
+    let node = &subject.job.node;
+    let steps = subject.outlook.plan.steps();
+    let snapshots = steps.filter(|(_, step)| matches!(step, Step::Snapshot(_))).count() as u64;
+    let stacked = static_pods::read(&node.host, Component::Etcd)?;
+    let (database, data) = match stacked.as_ref().and_then(|pod| pod.flag("data-dir")) {
+        Some(data) => {
+            let member = Path::new(data).join("member");
+            (size_of(&node.host, &member.join("snap/db")), size_of(&node.host, &member))
+        }
+        None if snapshots > 0 => (database_size(&node.admin_api()?.get_text("/metrics")?)?, 0),
+        None => (0, 0),
+    };
+    let runs = subject.kubeadm_hops().len() as u64;
+    Ok(vec![
+        Need { what: "etcd snapshots", folder: backup::FOLDER.into(), bytes: snapshots * database },
+        Need {
+            what: "kubeadm's copies of etcd",
+            folder: KUBEADM_BACKUPS.into(),
+            bytes: runs * data,
+        },
+    ])
+}
+
+fn database_size(metrics: &str) -> Result<u64> {
+    // The second is its name before 1.28.
+    let names = ["apiserver_storage_size_bytes", "apiserver_storage_db_total_size_in_bytes"];
+    let sizes = names.iter().flat_map(|name| metrics::samples(metrics, name));
+    (sizes.map(|(_, bytes)| bytes as u64).max())
+        .ok_or_else(|| Error::failed("the API server's metrics do not give the size of etcd"))
+}
+
+fn new_images(subject: &NodeSubject) -> Result<Need> {
+    let (node, manifest, runtime) =
+        (&subject.job.node, subject.job.bundle.manifest(), subject.runtime()?);
+    let cluster = &subject.outlook.cluster;
+    let since = cluster.nodes[0].kubelet.min(cluster.configured);
+    let needed = images::needed(manifest, &subject.outlook.config, node.is_control_plane, since)?;
+    let present: BTreeSet<_> = runtime.images()?.values().map(|record| record.digest).collect();
+    let blobs: BTreeSet<_> = (needed.supplied.values().map(|source| &manifest.images[source]))
+        .filter(|image| !present.contains(&image.digest))
+        .flat_map(|image| image.platforms[&node.platform].iter().copied())
+        .collect();
+    let bytes: u64 =
+        blobs.difference(&runtime.blobs()?).map(|blob| manifest.blobs[blob].size).sum();
+    Ok(Need { what: "images", folder: runtime.root().into(), bytes: bytes * IMAGE_GROWTH })
+}
+
+/// The free bytes below which the kubelet evicts. Setting one signal switches the others' defaults off.
+fn eviction_point(config: &Value, signal: &str, default: &str, size: u64) -> u64 {
+    let hard = &config["evictionHard"];
+    let has_default = hard.is_null() || config["mergeDefaultEvictionSettings"] == true;
+    let threshold = hard[signal].as_str().unwrap_or(if has_default { default } else { "0" });
+    let (number, unit) = threshold.split_at(
+        threshold.find(|c: char| c != '.' && !c.is_ascii_digit()).unwrap_or(threshold.len()),
+    );
+    let unit = match unit {
+        // The kubelet takes 100% for "never".
+        "%" if number == "100" => 0.0,
+        "%" => size as f64 / 100.0,
+        _ => {
+            let power = ['K', 'M', 'G', 'T']
+                .iter()
+                .position(|prefix| unit.to_uppercase().starts_with(*prefix));
+            f64::powi(
+                if unit.ends_with('i') { 1024.0 } else { 1000.0 },
+                power.map_or(0, |index| index as i32 + 1),
+            )
+        }
+    };
+    (number.parse().unwrap_or(0.0) * unit) as u64
+}
+
+/// `reserves` has, for each device, the bytes that must stay free.
+fn judge(needs: &[(Filesystem, Need)], reserves: &BTreeMap<u64, u64>) -> Vec<Finding> {
+    let needs = || needs.iter().filter(|(_, need)| need.bytes > 0);
+    // A folder can be a read-only mount of a device that is writable elsewhere.
+    let read_only: BTreeSet<_> =
+        needs().filter(|(on, _)| on.read_only).map(|(_, need)| &need.folder).collect();
+    let mut findings: Vec<_> = (read_only.iter())
+        .map(|folder| {
+            Finding::new(
+                format!("{} is on a read-only filesystem", folder.display()),
+                "mount it writable",
+            )
+        })
+        .collect();
+
+    let mut devices = BTreeMap::<_, (u64, BTreeMap<_, u64>)>::new();
+    for (on, need) in needs().filter(|(on, _)| !on.read_only) {
+        let (_, parts) = devices.entry(on.device).or_insert((on.free, BTreeMap::new()));
+        *parts.entry((&need.folder, need.what)).or_default() += need.bytes;
+    }
+    for (device, (free, parts)) in devices {
+        let reserve = reserves.get(&device).copied().unwrap_or(0);
+        let total = parts.values().sum::<u64>() + reserve;
+        if total > free {
+            let parts = parts.iter().map(|((folder, what), bytes)| {
+                format!("{} for {what} in {}", text::size(*bytes), folder.display())
+            });
+            let reserve = (reserve > 0)
+                .then(|| format!("{} below which the kubelet evicts pods", text::size(reserve)));
+            findings.push(Finding::new(
+                format!(
+                    "a filesystem has {} free and needs {}: {}",
+                    text::size(free),
+                    text::size(total),
+                    text::list(parts.chain(reserve))
+                ),
+                format!("free {} on it", text::size(total - free)),
+            ));
+        }
+    }
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::support::testing::*, *};
+
+    fn need(device: u64, folder: &str, bytes: u64) -> (Filesystem, Need) {
+        let on = Filesystem { device, size: 1000, free: 100, read_only: folder == "/usr" };
+        (on, Need { what: "things", folder: folder.into(), bytes })
+    }
+
+    #[test]
+    fn needs_add_up_on_one_filesystem_only() {
+        assert_eq!(judge(&[need(1, "/a", 60), need(2, "/b", 60)], &[].into()), []);
+        let finding =
+            only(judge(&[need(1, "/a", 60), need(1, "/b", 60)], &[].into()), "needs 120 B");
+        assert_eq!(finding.remedy, "free 20 B on it");
+    }
+
+    #[test]
+    fn the_kubelets_reserve_and_a_read_only_mount_count_only_where_something_is_written() {
+        assert_eq!(judge(&[need(1, "/a", 0), need(2, "/usr", 0)], &[(1, 150)].into()), []);
+        only(judge(&[need(1, "/a", 60)], &[(1, 50)].into()), "kubelet evicts");
+        only(judge(&[need(1, "/usr", 1)], &[].into()), "/usr is on a read-only");
+    }
+
+    #[test]
+    fn eviction_points_follow_the_kubelets_configuration() {
+        let point = |hard| eviction_point(&json!({"evictionHard": hard}), "a", "10%", 5000);
+        assert_eq!(point(json!(null)), 500);
+        assert_eq!(point(json!({"b": "5%"})), 0);
+        assert_eq!(point(json!({"a": "100%"})), 0);
+        assert_eq!(point(json!({"a": "1.5Gi"})), 3 << 29);
+    }
+
+    #[test]
+    fn external_etcds_size_comes_from_the_api_server() {
+        assert_eq!(
+            database_size("apiserver_storage_size_bytes{id=\"e\"} 2.5e+06\n"),
+            Ok(2_500_000)
+        );
+        assert!(database_size("").is_err());
+    }
+}

@@ -1,0 +1,166 @@
+//! What kubeadm would write on this node, asked of kubeadm itself.
+//!
+//! Only `kubeadm init phase … --dry-run` is run. It asks no server, and writes into a private folder
+//! in memory, which is removed.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use sealift_manifests::{
+    Error, IoContext, Result, Version,
+    manifest::{Binary, Component},
+    text,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    host::{Command, Host},
+    job::Job,
+    node::{MemoryProgram, kubelet, static_pods},
+};
+
+/// Where `kubeadm upgrade` finds this node's address.
+const ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
+
+/// Reads a YAML file of the node that may hold secrets.
+pub fn read(host: &Host, path: impl AsRef<Path>) -> Result<Option<Value>> {
+    let parse = |bytes: Vec<u8>| {
+        text::from_secret_yaml(&bytes).map_err(|error| error.about(path.as_ref().display()))
+    };
+    host.read_if_exists(&path)?.map(parse).transpose()
+}
+
+pub fn current_kubelet_config(host: &Host) -> Result<Value> {
+    read(host, kubelet::CONFIG).map(Option::unwrap_or_default)
+}
+
+pub struct Kubeadm<'a> {
+    job: &'a Job<'a>,
+    version: Version,
+    /// Without it, the installed one runs.
+    program: Option<MemoryProgram>,
+    patches: Option<PathBuf>,
+}
+
+impl<'a> Kubeadm<'a> {
+    /// The kubeadm of a hop, with `--patches`.
+    pub fn of_bundle(job: &'a Job<'a>, version: Version) -> Result<Self> {
+        let program = MemoryProgram::load(job.bundle, job.node.platform, version, Binary::Kubeadm)?;
+        let patches = job.options.patches.as_ref().map(|folder| job.node.host.path(folder));
+        Ok(Self { job, version, program: Some(program), patches })
+    }
+
+    /// The node's own kubeadm, with no patches.
+    pub fn installed(job: &'a Job<'a>, version: Version) -> Self {
+        Self { job, version, program: None, patches: None }
+    }
+
+    /// The manifests for the `ClusterConfiguration` in `cluster`. External etcd has none.
+    pub fn manifests(&self, cluster: &Value) -> Result<BTreeMap<Component, Value>> {
+        let server = static_pods::read(&self.job.node.host, Component::KubeApiserver)?;
+        let endpoint = server.as_ref().and_then(|pod| {
+            let (address, port) = pod.metadata.annotations.get(ENDPOINT)?.rsplit_once(':')?;
+            let (address, port) = (address.trim_matches(['[', ']']), port.parse::<u16>().ok()?);
+            Some(json!({"advertiseAddress": address, "bindPort": port}))
+        });
+        let endpoint = endpoint.ok_or_else(|| {
+            Error::failed(format!("kube-apiserver.yaml has no annotation {ENDPOINT}"))
+                .hint("put it back, as ADDRESS:PORT; kubeadm needs it too")
+        })?;
+        let scratch = Scratch::new()?;
+        for phase in [["control-plane", "all"], ["etcd", "local"]] {
+            self.run(&scratch, &phase, &endpoint, cluster.clone(), None)?;
+        }
+        let mut manifests = BTreeMap::new();
+        for component in static_pods::ALL {
+            let written = scratch.read(&format!("{component}.yaml"))?;
+            manifests.extend(written.map(|manifest| (component, manifest)));
+        }
+        Ok(manifests)
+    }
+
+    /// The kubelet's configuration, given the one that all nodes share.
+    pub fn kubelet_config(&self, shared: &Value) -> Result<Value> {
+        let scratch = Scratch::new()?;
+        let api = if self.version < Version::new(1, 31, 0) { "v1beta3" } else { "v1beta4" };
+        // A worker has a CA without its key, for which kubeadm would demand every certificate.
+        let cluster = json!({
+            "apiVersion": format!("kubeadm.k8s.io/{api}"),
+            "kind": "ClusterConfiguration",
+            "certificatesDir": scratch.0.path(),
+        });
+        // An address reserved for documentation. It is validated, and used for nothing.
+        let endpoint = json!({"advertiseAddress": "192.0.2.1"});
+        self.run(&scratch, &["kubelet-start"], &endpoint, cluster, Some(shared))?;
+        let written = scratch.read("config.yaml")?;
+        written.ok_or_else(|| Error::failed("a dry run of kubeadm wrote no kubelet configuration"))
+    }
+
+    fn run(
+        &self,
+        scratch: &Scratch,
+        phase: &[&str],
+        endpoint: &Value,
+        mut cluster: Value,
+        kubelet: Option<&Value>,
+    ) -> Result<()> {
+        let node = &self.job.node;
+        let init = json!({
+            "apiVersion": cluster["apiVersion"],
+            "kind": "InitConfiguration",
+            "localAPIEndpoint": endpoint,
+            // Given a socket, kubeadm looks for none.
+            "nodeRegistration": {"name": node.name, "criSocket": "unix:///nonexistent"},
+            "patches": self.patches.as_ref().map(|folder| json!({"directory": folder})),
+        });
+        // Anything but a full version would send kubeadm to the internet.
+        if let Some(cluster) = cluster.as_object_mut() {
+            cluster.insert("kubernetesVersion".into(), json!(self.version));
+        }
+        let documents = [&init, &cluster].into_iter().chain(kubelet);
+        let config = scratch.0.path().join("input");
+        let yaml: String = documents.map(|document| format!("---\n{document}\n")).collect();
+        fs::write(&config, yaml).at("write", &config)?;
+
+        let command = match &self.program {
+            Some(program) => Command::new(program.path()),
+            None => node.command(Binary::Kubeadm),
+        };
+        let command = (command.args(["init", "phase"]).args(phase))
+            .args(["--dry-run", &format!("--config={}", config.display())])
+            .env("KUBEADM_INIT_DRYRUN_DIR", scratch.0.path().display());
+        let finished = node.host.system.run(&command, None)?;
+        if finished.succeeded() {
+            return Ok(());
+        }
+        // The lines after the first may quote a patch, and a patch may hold secrets.
+        let is_log = |line: &str| line.get(1..5).is_some_and(|date| date.parse::<u16>().is_ok());
+        let said = finished.stderr.lines().find(|line| !is_log(line)).unwrap_or_default();
+        Err(Error::failed(format!("a dry run of kubeadm {} failed: {said}", self.version))
+            .hint("correct what it names in kubeadm-config, kubelet-config or --patches"))
+    }
+}
+
+struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    fn new() -> Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("sealift-").permissions(Permissions::from_mode(0o700));
+        let made = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir_in("/run"));
+        made.map(Self).at("make a folder in", "/run")
+    }
+
+    /// Some releases of kubeadm write into a folder of their own below the given one.
+    fn read(&self, name: &str) -> Result<Option<Value>> {
+        let top = self.0.path();
+        let below = fs::read_dir(top).at("read", top)?.flatten().map(|entry| entry.path());
+        let mut paths = below.chain([top.to_owned()]).map(|folder| folder.join(name));
+        let Some(path) = paths.find(|path| path.is_file()) else { return Ok(None) };
+        text::from_secret_yaml(&fs::read(&path).at("read", &path)?).map(Some)
+    }
+}

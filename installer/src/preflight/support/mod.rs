@@ -1,0 +1,11 @@
+//! What the checks stand on. Nothing here is a check.
+
+pub mod dry_run;
+pub mod metrics;
+pub mod registries;
+pub mod scheduling;
+pub mod settings;
+pub mod subject;
+#[cfg(test)]
+pub mod testing;
+pub mod workloads;

@@ -1,0 +1,135 @@
+//! What a check is given. Whatever several checks need is gathered once, on first use.
+
+use std::{cell::OnceCell, collections::BTreeSet};
+
+use sealift_manifests::{Result, Version, manifest::Hop, text};
+use serde_json::Value;
+
+use super::{dry_run, workloads::Workloads};
+use crate::{
+    job::{Job, Outlook},
+    kube::Kubectl,
+    node::{containerd::Containerd, etcd::Etcd},
+    plan::Step,
+};
+
+fn once<T>(cell: &OnceCell<Result<T>>, gather: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(gather).as_ref().map_err(Clone::clone)
+}
+
+/// The hops that `pick` finds among the plan's steps, oldest first.
+fn hops<'a>(
+    job: &'a Job,
+    outlook: &Outlook,
+    pick: impl Fn(Step) -> Option<Version>,
+) -> Vec<&'a Hop> {
+    let versions: BTreeSet<_> = outlook.plan.steps().filter_map(|(_, step)| pick(step)).collect();
+    job.bundle.manifest().hops.iter().filter(|hop| versions.contains(&hop.version)).collect()
+}
+
+pub fn kubeadm_version(step: Step) -> Option<Version> {
+    match step {
+        Step::UpgradeApply(version) | Step::UpgradeNode(version) => Some(version),
+        _ => None,
+    }
+}
+
+/// Run by each node on itself. `outlook` is that node's own.
+pub struct NodeSubject<'a> {
+    pub job: &'a Job<'a>,
+    pub outlook: &'a Outlook,
+    runtime: OnceCell<Result<Containerd>>,
+    shared_kubelet_config: OnceCell<Result<Value>>,
+    next_kubelet_config: OnceCell<Result<Value>>,
+}
+
+impl<'a> NodeSubject<'a> {
+    pub fn new(job: &'a Job<'a>, outlook: &'a Outlook) -> Self {
+        Self {
+            job,
+            outlook,
+            runtime: OnceCell::new(),
+            shared_kubelet_config: OnceCell::new(),
+            next_kubelet_config: OnceCell::new(),
+        }
+    }
+
+    fn only_stages(&self) -> bool {
+        self.job.options.control_planes_only && !self.job.node.is_control_plane
+    }
+
+    /// The hops whose kubeadm has yet to run here.
+    pub fn kubeadm_hops(&self) -> Vec<&'a Hop> {
+        hops(self.job, self.outlook, |step| kubeadm_version(step).filter(|_| !self.only_stages()))
+    }
+
+    /// The hops whose kubelet has yet to start here.
+    pub fn kubelet_hops(&self) -> Vec<&'a Hop> {
+        hops(self.job, self.outlook, |step| match step {
+            Step::Kubelet(version) if !self.only_stages() => Some(version),
+            _ => None,
+        })
+    }
+
+    pub fn runtime(&self) -> Result<&Containerd> {
+        once(&self.runtime, || Containerd::find(&self.job.node.host))
+    }
+
+    /// The kubelet-config ConfigMap.
+    pub fn shared_kubelet_config(&self) -> Result<&Value> {
+        once(&self.shared_kubelet_config, || {
+            let yaml = self.job.node.kubelet_api().system_setting("kubelet-config", "kubelet")?;
+            text::from_secret_yaml(yaml.as_bytes())
+                .map_err(|error| error.about("the ConfigMap kubelet-config"))
+        })
+    }
+
+    /// The configuration that the next kubelet will start with.
+    pub fn next_kubelet_config(&self) -> Result<&Value> {
+        once(&self.next_kubelet_config, || {
+            match (self.kubeadm_hops().first(), &self.job.options.patches) {
+                (None, _) => dry_run::current_kubelet_config(&self.job.node.host),
+                (Some(_), None) => self.shared_kubelet_config().cloned(),
+                (Some(hop), Some(_)) => dry_run::Kubeadm::of_bundle(self.job, hop.version)?
+                    .kubelet_config(self.shared_kubelet_config()?),
+            }
+        })
+    }
+}
+
+/// An etcd member's address, and its version if it is healthy.
+pub type EtcdProbe = (String, Result<Version>);
+
+/// Run by a control plane, on the whole cluster.
+pub struct ClusterSubject<'a> {
+    pub job: &'a Job<'a>,
+    pub outlook: &'a Outlook,
+    /// With the administrator's credentials.
+    pub api: &'a Kubectl,
+    etcd: OnceCell<Result<Vec<EtcdProbe>>>,
+    workloads: OnceCell<Result<Workloads<'a>>>,
+}
+
+impl<'a> ClusterSubject<'a> {
+    pub fn new(job: &'a Job<'a>, outlook: &'a Outlook, api: &'a Kubectl) -> Self {
+        Self { job, outlook, api, etcd: OnceCell::new(), workloads: OnceCell::new() }
+    }
+
+    /// The hops that some control plane has yet to make.
+    pub fn control_plane_hops(&self) -> Vec<&'a Hop> {
+        let floor = self.outlook.plan.from;
+        self.job.bundle.manifest().hops.iter().filter(|hop| hop.version > floor).collect()
+    }
+
+    pub fn etcd_members(&self) -> Result<&[EtcdProbe]> {
+        let probes = once(&self.etcd, || {
+            let etcd = Etcd::of(&self.job.node)?;
+            Ok(etcd.member_endpoints().iter().map(|at| (at.clone(), etcd.probe(at))).collect())
+        });
+        probes.map(Vec::as_slice)
+    }
+
+    pub fn workloads(&self) -> Result<&Workloads<'a>> {
+        once(&self.workloads, || Workloads::gather(self.api, self.outlook, self.job.options))
+    }
+}

@@ -1,0 +1,88 @@
+//! Small objects for the checks' tests.
+
+use std::{fs, path::Path, sync::Arc};
+
+use sealift_bundle::testing::Sample;
+use sealift_manifests::{Platform, Version, manifest::Hop};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::workloads::Workloads;
+use crate::{
+    host::{Host, RealSystem},
+    kube::objects::Node,
+    plan::{NodeState, Progress},
+    preflight::Finding,
+};
+
+pub fn from<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+pub fn v(text: &str) -> Version {
+    text.parse().unwrap()
+}
+
+pub fn hop(version: &str) -> Hop {
+    Sample::new(Platform::Amd64, &[version]).manifest.hops.remove(0)
+}
+
+/// The one finding, whose message must hold `words`.
+#[track_caller]
+pub fn only(findings: impl IntoIterator<Item = Finding>, words: &str) -> Finding {
+    let mut findings = Vec::from_iter(findings);
+    assert!(findings.len() == 1 && findings[0].message.contains(words), "{findings:#?}");
+    findings.remove(0)
+}
+
+pub fn state(name: &str, control_plane: Option<&str>, kubelet: &str) -> NodeState {
+    NodeState {
+        name: name.parse().unwrap(),
+        platform: "linux/amd64".into(),
+        control_plane: control_plane.map(|version| (v(version), v(version))),
+        kubelet: v(kubelet),
+        ready: true,
+        draining: false,
+        progress: Progress::default(),
+    }
+}
+
+pub fn node(name: &str) -> Node {
+    from(json!({"metadata": {"name": name, "labels": {"host": name}}}))
+}
+
+/// A running pod of the ReplicaSet `default/web`.
+pub fn pod(node: &str) -> Value {
+    json!({
+        "metadata": {
+            "name": "web-1", "namespace": "default", "labels": {"app": "web"},
+            "ownerReferences": [{"kind": "ReplicaSet", "name": "web", "controller": true}],
+        },
+        "spec": {"nodeName": node, "containers": [{"image": "r.example/web:1"}]},
+        "status": {"phase": "Running"},
+    })
+}
+
+/// A cluster of which the plan drains `w1`.
+pub fn workloads(nodes: &[Node], pods: impl IntoIterator<Item = Value>) -> Workloads<'_> {
+    Workloads::new(pods.into_iter().map(from).collect(), nodes, ["w1".to_owned()].into())
+}
+
+/// A node's files, in a temporary folder.
+pub struct Machine {
+    pub host: Host,
+    _root: tempfile::TempDir,
+}
+
+impl Machine {
+    pub fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        Self { host: Host::new(root.path(), Arc::new(RealSystem::default())), _root: root }
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, content: &str) {
+        let path = self.host.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+}
