@@ -6,6 +6,7 @@ mod commands;
 mod encode;
 mod fetcher;
 mod installers;
+mod inventory;
 mod jobs;
 mod net;
 mod progress;

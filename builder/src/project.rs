@@ -7,6 +7,8 @@ use sealift_manifests::lock::{self, Lock};
 use sealift_manifests::spec::{self, Spec};
 use sealift_manifests::{Error, Result};
 
+use crate::inventory::InventoryFile;
+
 /// The user's files.
 pub struct Project {
     /// The parsed spec.
@@ -41,6 +43,12 @@ impl Project {
                 .or_hint("restore it from git, or pin everything anew with `sealift lock`")
         })?;
         Ok(Some(lock))
+    }
+
+    /// Reads the inventory, if the spec names one.
+    pub fn read_inventory(&self) -> Result<Option<InventoryFile>> {
+        let folder = self.lock_path.parent().unwrap_or(Path::new(""));
+        self.spec.inventory.as_ref().map(|name| InventoryFile::load(&folder.join(name))).transpose()
     }
 
     /// Replaces the lock.

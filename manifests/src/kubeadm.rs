@@ -15,7 +15,9 @@ pub const DEFAULT_REPOSITORY: &str = "registry.k8s.io";
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterConfiguration {
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub kubernetes_version: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub image_repository: String,
     pub dns: Addon,
     pub proxy: Addon,
@@ -26,7 +28,9 @@ pub struct ClusterConfiguration {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Addon {
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub image_repository: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub image_tag: String,
     pub disabled: bool,
 }
@@ -35,7 +39,9 @@ pub struct Addon {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Etcd {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub local: Option<LocalEtcd>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub external: Option<ExternalEtcd>,
 }
 
@@ -43,7 +49,9 @@ pub struct Etcd {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LocalEtcd {
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub image_repository: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub image_tag: String,
 }
 
@@ -51,6 +59,7 @@ pub struct LocalEtcd {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ExternalEtcd {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<String>,
 }
 

@@ -28,6 +28,7 @@ mod document;
 pub mod error;
 pub mod gates;
 pub mod image;
+pub mod inventory;
 pub mod kubeadm;
 pub mod lock;
 pub mod manifest;

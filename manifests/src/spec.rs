@@ -34,6 +34,8 @@ pub struct Spec {
     pub images: BTreeSet<ImageRef>,
     /// Where to fetch from.
     pub sources: Sources,
+    /// The inventory of a cluster that the bundle must serve, from the spec's folder.
+    pub inventory: Option<String>,
 }
 
 /// A Kubernetes version as the spec gives it.
@@ -58,6 +60,7 @@ struct File {
     platforms: Option<Spanned<Vec<Platform>>>,
     images: Option<Vec<ImageRef>>,
     sources: Option<Sources>,
+    inventory: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -110,6 +113,7 @@ impl Spec {
             platforms,
             images: file.images.into_iter().flatten().collect(),
             sources: file.sources.unwrap_or_default(),
+            inventory: file.inventory,
         })
     }
 

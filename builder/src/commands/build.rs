@@ -58,6 +58,7 @@ impl Args {
     /// Checks all that is on this machine, then fetches, then writes.
     pub fn run(self, output: Output) -> Result<()> {
         let project = Project::load(&self.spec.path)?;
+        let inventory = project.read_inventory()?;
         let key = SigningKey::parse(&read_small(&self.key, MAX_KEY_SIZE)?)
             .map_err(|error| error.about(self.key.display()))?;
         let installers =
@@ -65,13 +66,17 @@ impl Args {
         let inputs = [&self.spec.path, &project.lock_path, &self.key];
         check_destination(
             &self.out,
-            inputs.into_iter().chain(installers.values().map(|installer| &installer.path)),
+            inputs
+                .into_iter()
+                .chain(inventory.iter().map(|file| &file.path))
+                .chain(installers.values().map(|installer| &installer.path)),
         )?;
 
         let fetcher = self.fetch.fetcher()?;
         let lock = current_lock(&fetcher, &project, self.locked)?;
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
         let manifest = assemble(&fetcher, &project.spec, &lock, carried.collect())?;
+        inventory.map_or(Ok(()), |inventory| inventory.check(&manifest))?;
 
         fetcher.progress.line(format_args!("Writing {}", self.out.display()));
         sealift_bundle::write(&self.out, &manifest, &key, |digest| {

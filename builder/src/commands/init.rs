@@ -1,18 +1,28 @@
 //! `sealift init`.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use sealift_bundle::cli::Output;
-use sealift_manifests::Result;
+use sealift_manifests::inventory::Inventory;
+use sealift_manifests::{Platform, Result, text};
 use serde::Serialize;
 
 use super::{new_file, options::SpecOption};
+use crate::inventory::InventoryFile;
+
+const TEMPLATE: &str = include_str!("init.yaml");
+/// The name of an inventory's copy beside the spec.
+const COPY: &str = "inventory.yaml";
 
 /// The arguments.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     spec: SpecOption,
+    /// Make the spec for the cluster that `sealift-node inventory` described in this file
+    #[arg(long, value_name = "FILE")]
+    inventory: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -23,9 +33,56 @@ struct Report {
 impl Args {
     /// Writes the spec, unless there is one.
     pub fn run(self, output: Output) -> Result<()> {
-        new_file::create(&self.spec.path, 0o644, include_str!("init.yaml"))?;
-        output.print(&Report { spec: self.spec.path.display().to_string() })
+        let spec = &self.spec.path;
+        match self.inventory.as_deref().map(InventoryFile::load).transpose()? {
+            None => new_file::create(spec, 0o644, TEMPLATE)?,
+            Some(file) => {
+                // The spec goes into git, so it names no file outside its own folder.
+                let inside = name_beside(spec, &file.path);
+                let content = filled_in(&file.inventory, inside.as_deref().unwrap_or(COPY))
+                    .map_err(|error| {
+                        error.about(file.path.display()).or_hint("correct its imageTag")
+                    })?;
+                if inside.is_none() && !spec.exists() {
+                    new_file::create(
+                        &spec.with_file_name(COPY),
+                        0o644,
+                        file.inventory.to_string(),
+                    )?;
+                }
+                new_file::create(spec, 0o644, content)?;
+            }
+        }
+        output.print(&Report { spec: spec.display().to_string() })
     }
+}
+
+/// The path of `file` from the folder of `spec`, if it lies in there.
+fn name_beside(spec: &Path, file: &Path) -> Option<String> {
+    let folder = std::path::absolute(spec).ok()?.parent()?.canonicalize().ok()?;
+    Some(file.canonicalize().ok()?.strip_prefix(folder).ok()?.to_str()?.to_owned())
+}
+
+fn filled_in(inventory: &Inventory, name: &str) -> Result<String> {
+    let (from, mut platforms) = (inventory.floor(), inventory.platforms());
+    if platforms.is_empty() {
+        platforms.insert(Platform::Amd64);
+    }
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let images: String = inventory
+        .images()?
+        .iter()
+        .map(|image| format!("\n  - {}", quoted(&image.to_string())))
+        .collect();
+    let lines = TEMPLATE.lines().map(|line| match line.split_once(':').map(|(key, _)| key) {
+        Some("  from") => format!("  from: {from}"),
+        Some("  to") => format!("  to: {}", from.series().next()),
+        Some("platforms") => format!("platforms: [{}]", text::list(&platforms)),
+        Some("images") => format!("images:{images}"),
+        Some("inventory") => format!("inventory: {}", quoted(name)),
+        _ => line.to_owned(),
+    });
+    Ok(lines.map(|line| line + "\n").collect())
 }
 
 impl fmt::Display for Report {

@@ -20,6 +20,9 @@ platforms: [linux/amd64]
 images:
 #  - registry.k8s.io/metrics-server/metrics-server:v0.8.0
 
+# A file from `sealift-node inventory`. With it, a bundle that would not serve that cluster fails to build.
+inventory:
+
 # Where to fetch from instead of upstream. Artifacts keep their upstream names.
 sources:
 #  binaries: https://files.example.com/kubernetes/release

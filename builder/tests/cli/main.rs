@@ -5,6 +5,7 @@ mod build;
 mod faults;
 mod images;
 mod installer;
+mod inventory;
 mod lock;
 mod spec;
 mod start;

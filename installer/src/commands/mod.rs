@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a file.
 
+mod inventory;
 mod pause;
 pub mod plan;
 mod rollback;
@@ -45,6 +46,8 @@ enum Subcommand {
     Trust(trust::Action),
     #[command(flatten)]
     Bundle(BundleCommand),
+    /// Show what the builder needs to know of this cluster; it holds no secret
+    Inventory,
     /// Show what `upgrade` would do and what stands in its way; changes nothing
     Plan(plan::Args),
     /// Put a bundle's binaries and images on this node; nothing restarts
@@ -87,6 +90,7 @@ impl Cli {
         match &self.command {
             Subcommand::Trust(action) => trust::run(&host, action, output),
             Subcommand::Bundle(command) => command.run(host.root(), output),
+            Subcommand::Inventory => inventory::run(&host, output),
             Subcommand::Plan(args) => plan::run(&host, args, output),
             Subcommand::Stage(args) => stage::run(&host, args, output),
             Subcommand::Upgrade(args) => upgrade::run(&host, args, output),

@@ -142,6 +142,8 @@ pub struct Pod {
 pub struct PodSpec {
     pub node_name: String,
     pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub priority_class_name: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

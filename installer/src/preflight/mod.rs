@@ -151,6 +151,14 @@ mod tests {
     use crate::options::Options;
 
     #[test]
+    fn the_manual_has_a_row_for_every_check() {
+        let manual = include_str!("../../../docs/preflight.md");
+        for name in names() {
+            assert!(manual.contains(&format!("\n| `{name}` |")), "{name}");
+        }
+    }
+
+    #[test]
     fn an_unknown_check_cannot_be_skipped() {
         let parse = |list| Options::try_parse_from(["", "--skip-check", list]);
         assert!(parse("etcd-version,nodes-ready").unwrap().skips_unready_workers());

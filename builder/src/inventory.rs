@@ -1,0 +1,42 @@
+//! A cluster's inventory on disk.
+
+use std::path::{Path, PathBuf};
+
+use sealift_bundle::cli::read_small;
+use sealift_manifests::inventory::{self, Inventory};
+use sealift_manifests::{Error, Manifest, Result};
+
+/// An inventory, and where it was read from.
+pub struct InventoryFile {
+    /// The file.
+    pub path: PathBuf,
+    /// What it says.
+    pub inventory: Inventory,
+}
+
+impl InventoryFile {
+    /// Reads the inventory at `path`.
+    pub fn load(path: &Path) -> Result<Self> {
+        let inventory =
+            Inventory::parse(&read_small(path, inventory::MAX_SIZE)?).map_err(|error| {
+                error
+                    .about(path.display())
+                    .or_hint("write it again with `sealift-node inventory` on a control plane")
+            })?;
+        Ok(Self { path: path.to_owned(), inventory })
+    }
+
+    /// Fails, with every cause, unless the bundle would serve this cluster.
+    pub fn check(&self, manifest: &Manifest) -> Result<()> {
+        let path = self.path.display();
+        let causes = self.inventory.unserved_by(manifest).map_err(|error| error.about(&path))?;
+        if causes.is_empty() {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "the bundle would not serve the cluster of {path}:\n  {}",
+            causes.join("\n  ")
+        ))
+        .hint("correct the spec; or, if the cluster has changed, write the inventory again"))
+    }
+}

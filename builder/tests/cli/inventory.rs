@@ -1,0 +1,77 @@
+//! `init --inventory`, and a build that is held to the inventory.
+
+use sealift_manifests::spec::Spec;
+use sealift_manifests::text;
+
+use crate::support::{BUILD, Site};
+
+const INVENTORY: &str = "\
+apiVersion: sealift.dev/v1
+kind: Inventory
+controlPlane: [v1.33.4]
+nodes:
+- {role: control-plane, count: 1, platform: linux/amd64, os: Debian, containerRuntime: c, kubelet: v1.33.4}
+- {role: worker, count: 9, platform: linux/arm64, os: Debian, containerRuntime: c, kubelet: v1.32.0}
+kubeadm: {imageRepository: r.example, dns: {imageTag: v1.33.0}}
+sandboxImage: registry.k8s.io/pause:3.10
+addonImages: [registry.k8s.io/busybox:1]
+";
+const IMAGES: &str = "registry.k8s.io/busybox:1, registry.k8s.io/coredns/coredns:v1.33.0, registry.k8s.io/pause:3.10";
+
+#[test]
+fn the_spec_made_from_an_inventory_builds_a_bundle_that_serves_it() {
+    let site = Site::new();
+    site.write("from-the-site.yaml", INVENTORY);
+    site.run("init -f new/sealift.yaml --inventory from-the-site.yaml").succeeds();
+    let written = site.text("new/sealift.yaml");
+    let spec = Spec::parse(written.as_bytes()).unwrap();
+    assert_eq!(text::list(spec.hops()), "1.34");
+    assert_eq!(text::list(&spec.images), IMAGES);
+    assert_eq!(spec.inventory.as_deref(), Some("inventory.yaml"));
+
+    let url = &site.upstream.server.url;
+    let sources =
+        format!("\nsources: {{binaries: '{url}/release', mirrors: {{registry.k8s.io: '{url}'}}}}");
+    site.write("new/sealift.yaml", written.replace("\nsources:", &sources));
+    site.run(&format!("{BUILD} -f new/sealift.yaml")).succeeds();
+}
+
+#[test]
+fn an_inventory_beside_the_spec_is_named_and_a_wrong_file_is_refused() {
+    let site = Site::new();
+    site.run("init -f a/sealift.yaml --inventory sealift.yaml").fails(2, &["sealift.yaml: line 2"]);
+    site.write("a/prod.yaml", INVENTORY);
+    site.run("init -f a/sealift.yaml --inventory a/prod.yaml").succeeds();
+    assert!(site.text("a/sealift.yaml").contains("\ninventory: \"prod.yaml\"\n"));
+    assert!(!site.path("a/inventory.yaml").exists());
+}
+
+#[test]
+fn a_build_names_every_way_in_which_it_would_not_serve_the_cluster() {
+    let site = Site::new();
+    site.spec("kubernetes: {to: 1.34.3}\ninventory: i.yaml");
+    site.run(BUILD).fails(2, &["i.yaml"]);
+    site.write("i.yaml", INVENTORY.replace("v1.33.4", "v1.32.3"));
+    let causes = [
+        "the first hop is v1.34.3",
+        "nodes of linux/arm64",
+        "imageTag asks for r.example/coredns:v1.33.0",
+        "sandbox image is registry.k8s.io/pause:3.10",
+        "an addon runs registry.k8s.io/busybox:1",
+    ];
+    site.run(BUILD).fails(2, &causes);
+
+    for (before, after, cause) in [
+        ("kubelet: v1.33.4", "kubelet: v1.34.4", "would be a downgrade"),
+        ("v1.32.0", "v1.30.0", "more than 3 minors behind"),
+        ("linux/arm64", "windows/amd64", "cannot upgrade"),
+    ] {
+        site.write("i.yaml", INVENTORY.replace(before, after));
+        site.run(BUILD).fails(2, &[cause]);
+    }
+    assert!(!site.path("out.tar").exists());
+
+    site.spec("kubernetes: {from: 1.32, to: 1.34.3}\ninventory: i.yaml");
+    site.write("i.yaml", INVENTORY.replace("[v1.33.4]", "[v1.32.3, v1.33.9]"));
+    site.run(BUILD).fails(2, &["partly past the first hop v1.33.4"]);
+}
