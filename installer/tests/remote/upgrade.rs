@@ -39,13 +39,16 @@ fn arguments_that_look_like_shell_stay_text() {
     let (hook, bundle) = (format!("--pre-hook=/{text}"), format!("media/{text}"));
     fs::rename(site.path(BUNDLE), site.path(&bundle)).unwrap();
     site.put("w1/shares-media", "");
-    let flags = [&hook, "--patches=here", "--skip-check=a,b", "--drain-once", "--timeout=1h"];
+    let flags =
+        [&hook, "--patches=here", "--skip-check=paths,bare-pods", "--drain-once", "--timeout=1h"];
     site.run(&[&["upgrade", &bundle, "--cluster", "--yes"], &flags[..]].concat()).expect(0, &[]);
 
     let patches = format!("--patches={}", site.path("here").display());
     for node in NODES {
         let arguments = site.lines(&format!("{node}/arguments"));
-        for flag in [&hook, &patches, "--skip-check=a", "--skip-check=b", flags[3], flags[4]] {
+        for flag in
+            [&hook, &patches, "--skip-check=paths", "--skip-check=bare-pods", flags[3], flags[4]]
+        {
             assert!(arguments.iter().any(|given| given == flag), "{flag} in {arguments:?}");
         }
         assert!(!arguments.contains(&"--cluster".to_owned()));
