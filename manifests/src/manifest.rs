@@ -45,7 +45,6 @@ pub struct Hop {
     /// What exactly this release's kubeadm asks for, by default.
     pub images: BTreeMap<Component, ImageRef>,
     /// What preflight holds the cluster to.
-    #[serde(default)]
     pub gates: Gates,
 }
 
