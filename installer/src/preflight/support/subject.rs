@@ -27,7 +27,7 @@ fn hops<'a>(
     job.bundle.manifest().hops.iter().filter(|hop| versions.contains(&hop.version)).collect()
 }
 
-pub fn kubeadm_version(step: Step) -> Option<Version> {
+fn kubeadm_version(step: Step) -> Option<Version> {
     match step {
         Step::UpgradeApply(version) | Step::UpgradeNode(version) => Some(version),
         _ => None,
