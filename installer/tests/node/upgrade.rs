@@ -36,6 +36,7 @@ pub fn options() -> Options {
 /// The whole command: recover, observe, plan, apply, finish.
 pub fn run(node: &FakeNode, options: &Options) -> Result<()> {
     steps::recover::run(&node.host, options.health_timeout)?;
+    assert!(node.machine().kubelet.is_some(), "no conductor goes on with a node that is not Ready");
     let job = Job::new(&node.host, &BUNDLE, options)?;
     let outlook = patient_outlook(&job)?;
     if outlook.plan.is_empty() {

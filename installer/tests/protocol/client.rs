@@ -55,14 +55,14 @@ impl Client {
 pub struct Connection<'a> {
     client: &'a mut Client,
     world: &'a mut World,
-    /// The process froze in this tick, after it had read the clock and its watch.
+    /// The process froze in this tick, after it had read the clock, and maybe its watch.
     pub is_stale: bool,
 }
 
 impl Nodes for Connection<'_> {
     fn sync(&mut self) -> Result<(), ApiError> {
         let (client, world) = (&mut *self.client, &mut *self.world);
-        if self.is_stale && client.cursor.is_some() {
+        if self.is_stale && client.cursor.is_some() && world.rng.one_in(2) {
             return Ok(());
         }
         let held = client.cursor.take().filter(|_| world.api.up && !world.seldom(500));

@@ -135,3 +135,15 @@ fn a_pause_finishes_the_node_under_way_and_outlasts_its_conductor() {
     simulation.run_until(Simulation::has_ended);
     simulation.world.check_end();
 }
+
+#[test]
+fn a_new_conductor_does_not_go_on_without_a_worker_that_is_down_in_its_swap() {
+    let rollout = Rollout { skip_not_ready: true, ..Rollout::default() };
+    let mut simulation = Simulation::new(Scenario { rollout, ..Scenario::calm(3, 2) });
+    simulation.begin_run();
+    simulation.run_until(|it| it.world.machines[3].is_swapping() && !it.world.api.node(3).ready);
+    simulation.cut_power(3, simulation.world.now + 400);
+    simulation.crash(simulation.conductor().unwrap(), simulation.world.now + 10);
+    simulation.run_until(Simulation::has_ended);
+    simulation.world.check_end();
+}
