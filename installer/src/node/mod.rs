@@ -1,6 +1,7 @@
 //! What this node is, found out by looking.
 
 pub mod containerd;
+pub mod cri_annotation;
 pub mod etcd;
 pub mod kubeconfig;
 pub mod kubelet;

@@ -9,7 +9,7 @@ use crate::{
     images,
     job::Job,
     journal::Journal,
-    node::{containerd::Containerd, etcd::Etcd, kubeconfig, static_pods},
+    node::{containerd::Containerd, cri_annotation, etcd::Etcd, kubeconfig, static_pods},
     store,
 };
 
@@ -31,6 +31,7 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
     let api = node.kubelet_api();
     let config = host.wait_until("the API server", patience, || {
         api.get_text("/readyz")?;
+        cri_annotation::restore(node)?;
         api.cluster_configuration()
     })?;
     if node.is_control_plane {

@@ -10,7 +10,7 @@ use crate::{
     host::Host,
     job::Job,
     journal::Journal,
-    node::{ThisNode, kubelet},
+    node::{ThisNode, cri_annotation, kubelet},
     store,
 };
 
@@ -79,13 +79,13 @@ fn restart_and_await(node: &ThisNode, version: Version, patience: Duration) -> R
     await_health(node, version, patience)
 }
 
-/// Waits until the kubelet stays up, and its Node is Ready at `version`.
+/// Waits until the kubelet stays up, and its Node is Ready at `version` and fit for kubeadm.
 pub fn await_health(node: &ThisNode, version: Version, patience: Duration) -> Result<()> {
     let api = node.kubelet_api();
     await_steady(&node.host, patience, || {
         let seen = api.node(&node.name)?;
         match (seen.kubelet() == Some(version), seen.is_ready()) {
-            (true, true) => Ok(()),
+            (true, true) => cri_annotation::restore(node),
             (true, false) => Err(Error::failed("the Node is not Ready")),
             (false, _) => Err(Error::failed(format!(
                 "the Node still reports {}",
