@@ -3,7 +3,7 @@
 mod inventory;
 mod pause;
 pub mod plan;
-mod rollback;
+pub mod rollback;
 mod stage;
 pub mod status;
 mod trust;

@@ -66,9 +66,9 @@ pub struct PhaseArgs {
 /// What a rollback undoes, or has undone.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Undone {
+pub struct Undone {
     node: NodeName,
-    changed: bool,
+    pub changed: bool,
     /// The hop. `None` if there is nothing to undo.
     hop: Option<Version>,
     scope: Option<Scope>,
@@ -81,6 +81,10 @@ struct Undone {
 }
 
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    output.print(&undo(host, args)?)
+}
+
+pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
     let (node, journal) = (ThisNode::observe(host)?, Journal::load(host)?);
     let last = match journal.rollback {
         Some(begun) => Backup::load(host, begun.hop)?,
@@ -91,7 +95,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         .as_deref()
         .map(|folder| std::path::absolute(folder).unwrap_or(folder.to_owned()));
     let Some(undo) = what_to_undo(&node, args, &journal, last.as_ref(), given)? else {
-        return output.print(&Undone::nothing(node.name));
+        return Ok(Undone::nothing(node.name));
     };
     let snapshot = Snapshot::load(host, &undo.snapshot)?;
     let restored = journal.rollback.is_some_and(|begun| begun.restored);
@@ -131,7 +135,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         }
         undone.changed = true;
     }
-    output.print(&undone)
+    Ok(undone)
 }
 
 pub fn run_phase(host: &Host, args: &PhaseArgs, output: Output) -> Result<()> {

@@ -21,6 +21,8 @@ pub struct Command {
     pub timeout: Duration,
     /// The output is progress: it is shown and logged. Other output may hold secrets and is neither.
     pub narrated: bool,
+    /// Real paths that are synced whenever the command prints a line.
+    pub syncing: Vec<PathBuf>,
 }
 
 /// How a command ended.
@@ -42,6 +44,7 @@ impl Command {
             env: Vec::new(),
             timeout: DEFAULT_TIMEOUT,
             narrated: false,
+            syncing: Vec::new(),
         }
     }
 
@@ -61,6 +64,10 @@ impl Command {
 
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    pub fn syncing(self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self { syncing: paths.into_iter().collect(), ..self }
     }
 
     pub fn narrated(self) -> Self {

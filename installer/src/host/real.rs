@@ -62,6 +62,8 @@ impl System for RealSystem {
         let (finished, fed) = thread::scope(|scope| {
             let feeder = feeding.map(|(feed, mut stdin)| scope.spawn(move || feed(&mut stdin)));
             let finished = process.wait(command, |line| {
+                // Best effort: a path may be missing just now, and the caller syncs again at the end.
+                command.syncing.iter().flat_map(File::open).for_each(|file| drop(file.sync_all()));
                 if command.narrated {
                     self.say(&format!("  | {}", line.trim_end()));
                 }

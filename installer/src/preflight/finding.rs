@@ -76,6 +76,6 @@ impl fmt::Display for Finding {
 /// The error that lists every finding.
 pub fn refusal(findings: &[Finding]) -> Error {
     let listed: String = findings.iter().map(Finding::to_string).collect();
-    Error::refused(format!("preflight has {}, and this run has changed nothing:\n{}", text::count(findings.len(), "finding"), listed.trim_end()))
+    Error::refused(format!("preflight has {}:\n{}", text::count(findings.len(), "finding"), listed.trim_end()))
         .hint("apply each remedy, or accept a finding with --skip-check NAME, then run the same command again")
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use sealift_manifests::{Digest, Error, NodeName, Result};
+use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result};
 
 use super::{
     Cluster, OrderId, Request, Session,
@@ -17,6 +17,7 @@ use crate::preflight::Skipped;
 
 /// How long the conductor tries to tell the others that the run is over.
 const DISMISS_WITHIN: Duration = Duration::from_secs(600);
+const AWAY: &str = "waiting for the API server, which is away for a while in every hop";
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -35,6 +36,8 @@ pub struct Conductor {
     term: Option<Term>,
     last_contact: Option<Duration>,
     last_said: String,
+    /// Steps may have run under an earlier term of this run.
+    is_successor: bool,
 }
 
 struct Term {
@@ -61,6 +64,7 @@ impl Conductor {
             term: None,
             last_contact: None,
             last_said: String::new(),
+            is_successor: false,
         }
     }
 
@@ -93,16 +97,19 @@ impl Conductor {
                 );
             }
             Role::StandingBy(holder) => {
-                (self.term, self.last_contact) = (None, Some(now));
+                (self.term, self.last_contact, self.is_successor) = (None, Some(now), true);
                 cluster.stop_drains();
-                self.say_once(cluster, format!("{holder} conducts; this control plane stands by"));
+                self.say_once(cluster, &format!("{holder} conducts; this control plane stands by"));
                 return None;
             }
         };
         self.last_contact = Some(now);
-        self.say_once(cluster, "this control plane conducts".to_owned());
-
         let current = self.term.take().filter(|term| term.dispatch.term == number);
+        if current.is_none() {
+            self.say_once(cluster, "this control plane conducts");
+        } else if self.last_said == AWAY {
+            self.say_once(cluster, "the API server is back");
+        }
         let fresh = || Term {
             dispatch: Dispatch::new(number, self.bundle),
             stage: Stage::Survey(Survey::new(now)),
@@ -115,6 +122,10 @@ impl Conductor {
                     cluster.say("preflight has passed on every node");
                     *stage = Stage::Execution(Execution::new(plan, now));
                     return None;
+                }
+                // "Refused" promises that nothing has changed, which a successor cannot know.
+                Err(refusal) if self.is_successor && refusal.kind == ErrorKind::Refused => {
+                    Err(refusal.with_kind(ErrorKind::Failed))
                 }
                 Err(refusal) => Err(refusal),
             },
@@ -157,10 +168,7 @@ impl Conductor {
         cluster.stop_drains();
         let silence = now - *self.last_contact.get_or_insert(now);
         if silence >= Duration::from_secs(10) {
-            self.say_once(
-                cluster,
-                "waiting for the API server, which is away for a while in every hop".to_owned(),
-            );
+            self.say_once(cluster, AWAY);
         }
         (silence >= self.settings.timeout).then(|| {
             let error = cause.about(format!("gave up after {} s", silence.as_secs()));
@@ -170,10 +178,10 @@ impl Conductor {
         })
     }
 
-    fn say_once(&mut self, cluster: &mut dyn Cluster, line: String) {
+    fn say_once(&mut self, cluster: &mut dyn Cluster, line: &str) {
         if line != self.last_said {
-            cluster.say(&line);
-            self.last_said = line;
+            cluster.say(line);
+            line.clone_into(&mut self.last_said);
         }
     }
 }

@@ -112,6 +112,10 @@ impl Survey {
                 fresh && now - self.began >= GRACE && nobody_is_busy && !findings.is_empty();
             if hopeless || now - self.began >= settings.timeout {
                 findings.extend(silent.iter().map(|name| absence(cluster, dispatch, name)));
+                if findings.is_empty() {
+                    return Some(Err(Error::failed("orders cannot be written to every Node")
+                        .hint("see why `kubectl annotate node` fails, then run the same command again")));
+                }
                 return Some(Err(preflight::refusal(&findings)));
             }
             if !silent.is_empty() && self.reminder.is_due(now) {

@@ -222,11 +222,13 @@ fn health(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
 fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
     let host = &node.host;
     Journal::update(host, Journal::restored)?;
-    if let Some(backup) = Backup::load(host, undo.hop)?.filter(|_| scope != Scope::Kubelet) {
-        if scope == Scope::Etcd {
-            Member::of(host, &backup)?.tidy()?;
-            host.wait_until("the API server", undo.patience, || forget_the_run(node))?;
-        }
+    let backup = Backup::load(host, undo.hop)?;
+    if let Some(backup) = backup.as_ref().filter(|_| scope == Scope::Etcd) {
+        Member::of(host, backup)?.tidy()?;
+        host.wait_until("the API server", undo.patience, || forget_the_run(node))?;
+    }
+    // A control plane whose kubelet went back alone still has the rest of the hop to undo.
+    if !(node.is_control_plane && scope == Scope::Kubelet) {
         backup::remove(host, undo.hop)?;
     }
     Journal::update(host, |journal| journal.rollback = None)

@@ -1,6 +1,6 @@
 //! `kubeadm upgrade`, with a backup before it and a look at the result after it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use sealift_manifests::{Error, Result, Version, manifest::Binary};
 
@@ -55,18 +55,14 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
     let backup = Backup::take(node, version)?;
     store::install(node, job.bundle, version, Binary::Kubeadm)?;
-    let outcome = upgrade(job, subcommand);
+    let outcome = upgrade(job, &backup, subcommand);
 
     // From 1.33, kubeadm points a control plane's kubelet at its own API server.
     if let Some(server) = &backup.kubelet_server {
         kubeconfig::restore_kubelet_server(host, server)?;
     }
-    // kubeadm syncs nothing, and the journal must not call done what a power cut could undo.
-    backup
-        .files
-        .iter()
-        .flat_map(|file| file.path.ancestors().take(2))
-        .try_for_each(|path| host.sync(path))?;
+    // The journal must not call done what a power cut could undo.
+    rewritten(&backup).iter().try_for_each(|path| host.sync(path))?;
     outcome.map_err(|error| after_failure(job, &backup, error))?;
     if node.is_control_plane {
         host.wait_until("this control plane's pods", job.options.health_timeout, || {
@@ -76,7 +72,12 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     Ok(())
 }
 
-fn upgrade(job: &Job, subcommand: &[&str]) -> Result<()> {
+/// The files that kubeadm writes and never syncs, and their folders.
+fn rewritten(backup: &Backup) -> BTreeSet<&Path> {
+    backup.files.iter().flat_map(|file| file.path.ancestors().take(2)).collect()
+}
+
+fn upgrade(job: &Job, backup: &Backup, subcommand: &[&str]) -> Result<()> {
     let (host, options) = (&job.node.host, job.options);
     let command = (job.node.command(Binary::Kubeadm).arg("upgrade").args(subcommand))
         .args(
@@ -91,6 +92,9 @@ fn upgrade(job: &Job, subcommand: &[&str]) -> Result<()> {
                 .as_ref()
                 .map(|folder| format!("--patches={}", host.path(folder).display())),
         )
+        // kubeadm says when it has moved a manifest, so that is on disk before its pod starts. Were
+        // it lost later, the old one from the backup would meet data that it cannot read.
+        .syncing(rewritten(backup).into_iter().map(|path| host.path(path)))
         .timeout(options.timeout)
         .narrated();
     let mut attempt = 1;

@@ -3,18 +3,18 @@
 
 use std::{path::Path, time::Duration};
 
-use sealift_manifests::{Error, Result, Version};
+use sealift_manifests::{Error, Result, Version, manifest::Binary};
 
-use super::kubelet::{await_steady, put_back};
+use super::kubelet::{await_health, await_steady, put_back};
 use crate::{
     backup::{Backup, Part, SavedFile},
     host::Host,
     journal::Journal,
-    node::kubelet,
+    node::{ThisNode, kubelet},
     plan::Step,
 };
 
-/// Needs no API server, and does nothing unless the journal has an unfinished step.
+/// Works without an API server, and does nothing unless the journal has an unfinished step.
 pub fn run(host: &Host, patience: Duration) -> Result<()> {
     let journal = Journal::load(host)?;
     if let Some(rollback) = journal.rollback {
@@ -39,7 +39,13 @@ pub fn run(host: &Host, patience: Duration) -> Result<()> {
                     .is_err()
             {
                 host.say("the new kubelet does not stay up; putting the old one back");
-                put_back(host, journal.control_plane)?;
+                let old = put_back(host, journal.control_plane)?;
+                // Until the Node reports the old version, a plan would take the swap for done.
+                let node = ThisNode::observe(host)?;
+                if node.binaries.contains_key(&Binary::Kubectl) {
+                    await_health(&node, old, patience)
+                        .unwrap_or_else(|error| host.say(error.message));
+                }
             }
             Ok(())
         }

@@ -3,6 +3,7 @@
 mod cuts;
 mod failures;
 mod fake;
+mod rollback;
 #[path = "../support/mod.rs"]
 mod support;
 mod upgrade;

@@ -15,6 +15,8 @@ pub struct Runtime {
     blobs: BTreeSet<Digest>,
     unsynced: BTreeSet<Digest>,
     ruined: BTreeSet<Digest>,
+    /// Makes each kill a state of its own to be cut at.
+    kills: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -87,8 +89,23 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
         ["run", image, _, "etcdctl", "snapshot", "save", file] if runtime.can_run(image) => {
             machine.put(format!("{file}.part"), "half");
             machine.point("half a snapshot");
-            machine.put(file, &format!("{:?} {:?}", machine.api_server(), machine.state.cluster));
+            let data = serde_json::to_string(&machine.state.cluster).unwrap();
+            machine.put(file, &format!("{:?}\n{data}", machine.api_server()));
             std::fs::remove_file(machine.path(format!("{file}.part"))).unwrap();
+        }
+        ["run", image, _, "etcdutl", "snapshot", "restore", file] if runtime.can_run(image) => {
+            let folder = args.iter().find_map(|arg| arg.strip_prefix("--data-dir=")).unwrap();
+            assert!(!machine.path(folder).exists(), "etcdutl refuses a folder that exists");
+            machine.put(format!("{folder}/member/db"), "half");
+            machine.point("half a restore");
+            machine.put(format!("{folder}/member/db"), &machine.read(file).unwrap());
+        }
+        ["containers" | "tasks", "list", ..] => {
+            return Ok(lines(machine.pods.keys().map(ToString::to_string)));
+        }
+        ["tasks", "kill", id] => {
+            machine.pods.retain(|component, _| component.name() != id);
+            machine.state.runtime.kills += 1;
         }
         _ => unimplemented!("ctr {args:?}"),
     }

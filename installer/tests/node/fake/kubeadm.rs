@@ -50,7 +50,7 @@ pub fn kubelet_files(version: Version) -> Vec<(PathBuf, String)> {
     files
 }
 
-pub fn run(machine: &mut Machine, version: Version, args: &[&str]) -> Reply {
+pub fn run(machine: &mut Machine, version: Version, args: &[&str], syncing: &[PathBuf]) -> Reply {
     let (configured, fault) = (machine.state.cluster.configured, machine.state.fault);
     match args {
         ["upgrade", "apply", to, "--yes"] => {
@@ -63,11 +63,18 @@ pub fn run(machine: &mut Machine, version: Version, args: &[&str]) -> Reply {
         _ => unimplemented!("kubeadm {args:?}"),
     }
     machine.api_server().ok_or("the API server does not answer")?;
+    if !machine.state.cluster.has_cri_annotation
+        && (version.minor < 34 || machine.read(kubelet::INSTANCE_CONFIG).is_none())
+    {
+        return Err(
+            "node node1 doesn't have kubeadm.alpha.kubernetes.io/cri-socket annotation".into()
+        );
+    }
     if fault == Some(Fault::KubeadmRefuses) {
         return Err("[ERROR CoreDNSUnsupportedPlugins]".into());
     }
 
-    let mut kubeadm = Kubeadm { machine, written: Vec::new() };
+    let mut kubeadm = Kubeadm { machine, written: Vec::new(), syncing };
     let mut files = kubelet_files(version);
     if kubeadm.machine.state.is_control_plane {
         for component in static_pods::ALL {
@@ -80,13 +87,17 @@ pub fn run(machine: &mut Machine, version: Version, args: &[&str]) -> Reply {
         files.push((KUBELET_KUBECONFIG.into(), support::kubeconfig("https://node1.invalid:6443")));
     }
     files.into_iter().for_each(|(path, content)| kubeadm.write(path, &content));
+    kubeadm.machine.state.cluster.has_cri_annotation &= version.minor < 34;
     kubeadm.machine.point_losing("kubeadm's end, with all its writes lost", &kubeadm.written);
     Ok(String::new())
 }
 
 struct Kubeadm<'a> {
     machine: &'a mut Machine,
+    /// Not on disk yet.
     written: Vec<PathBuf>,
+    /// What its caller syncs whenever it prints a line.
+    syncing: &'a [PathBuf],
 }
 
 impl Kubeadm<'_> {
@@ -113,6 +124,11 @@ impl Kubeadm<'_> {
             fs::remove_file(self.machine.path(&path)).unwrap();
             self.machine.point(format_args!("kubeadm's removal of {component}"));
             self.write(path, &new);
+            self.machine.point_losing(
+                format_args!("kubeadm's move of {component}, with its writes lost"),
+                &self.written,
+            );
+            self.written.retain(|path| !self.syncing.contains(&self.machine.path(path)));
         }
         self.machine.settle();
         match self.machine.pods.get(&component) == Some(&new) {

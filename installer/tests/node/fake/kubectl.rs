@@ -11,7 +11,20 @@ use crate::support;
 
 const REFUSED: &str = "The connection to the server was refused";
 
-pub fn run(machine: &Machine, args: &[&str]) -> Reply {
+const CRI_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
+
+pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
+    if args.contains(&"patch") {
+        machine.api_server().ok_or(REFUSED)?;
+        let patch: Value = serde_json::from_slice(input).unwrap();
+        assert_eq!(
+            patch,
+            json!({"metadata": {"annotations": {CRI_ANNOTATION: "unix:///run/containerd/containerd.sock"}}})
+        );
+        machine.state.cluster.has_cri_annotation = true;
+        machine.point("the Node's patch");
+        return Ok(node(machine).to_string());
+    }
     let raw = args.iter().position(|arg| *arg == "--raw");
     let url = args[raw.unwrap_or_else(|| unimplemented!("kubectl {args:?}")) + 1];
     let path = url.split('?').next().unwrap();
@@ -46,6 +59,10 @@ fn node(machine: &Machine) -> Value {
     }
     if cluster.cordoned {
         node["metadata"]["annotations"] = json!({"sealift.dev/cordon": "\"sealift\""});
+    }
+    if cluster.has_cri_annotation {
+        node["metadata"]["annotations"][CRI_ANNOTATION] =
+            "unix:///run/containerd/containerd.sock".into();
     }
     node
 }

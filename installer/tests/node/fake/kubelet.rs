@@ -24,8 +24,9 @@ pub fn systemctl(machine: &mut Machine, args: &[&str]) -> Reply {
             return Ok(format!("{}SubState={state}\nNRestarts={crashes}\n", support::UNIT));
         }
         ["reset-failed", "kubelet"] => machine.kubelet_crashes = 0,
+        ["stop", "kubelet"] => (machine.kubelet, machine.kubelet_is_stopped) = (None, true),
         ["restart", "kubelet"] => {
-            machine.kubelet = None;
+            (machine.kubelet, machine.kubelet_is_stopped) = (None, false);
             machine.settle();
             machine.point("the kubelet's restart");
         }

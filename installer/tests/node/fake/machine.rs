@@ -20,6 +20,9 @@ use sealift_node::{
 use super::{Cut, HOOK, ctr::Runtime, kubeadm};
 use crate::support;
 
+const ETCD_DATA: &str = "/var/lib/etcd/member/db";
+const LIVE: &str = "live";
+
 /// A command's output, or its complaint.
 pub type Reply = Result<String, String>;
 
@@ -42,15 +45,18 @@ pub struct State {
     pub cluster: Cluster,
     /// The step that the conductor has no answer to.
     pub ordered: Option<Step>,
+    /// How often etcd has started from restored data.
+    pub restores: u32,
 }
 
 /// What etcd holds.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Cluster {
     /// The version in kubeadm-config, and for a worker that of the API servers too.
     pub configured: Version,
     pub reported_kubelet: Version,
     pub cordoned: bool,
+    pub has_cri_annotation: bool,
 }
 
 pub struct Machine {
@@ -60,6 +66,8 @@ pub struct Machine {
     /// The kubelet that runs.
     pub kubelet: Option<Version>,
     pub kubelet_crashes: u32,
+    /// By `systemctl stop`.
+    pub kubelet_is_stopped: bool,
     /// The manifests of the static pods that run.
     pub pods: BTreeMap<Component, String>,
     /// `Some` while recording.
@@ -75,8 +83,14 @@ impl State {
             is_control_plane,
             fault: None,
             runtime: Runtime::with(images),
-            cluster: Cluster { configured: version, reported_kubelet: version, cordoned: false },
+            cluster: Cluster {
+                configured: version,
+                reported_kubelet: version,
+                cordoned: false,
+                has_cri_annotation: version.minor < 34,
+            },
             ordered: None,
+            restores: 0,
         }
     }
 }
@@ -89,6 +103,7 @@ impl Machine {
             elapsed: Duration::ZERO,
             kubelet: None,
             kubelet_crashes: 0,
+            kubelet_is_stopped: false,
             pods: BTreeMap::new(),
             cuts: None,
         }
@@ -105,6 +120,7 @@ impl Machine {
         let mut files = kubeadm::kubelet_files(version);
         if self.state.is_control_plane {
             files.push((ADMIN_KUBECONFIG.into(), support::kubeconfig(support::SERVER)));
+            files.push((ETCD_DATA.into(), LIVE.into()));
             for component in static_pods::ALL {
                 files.push((static_pods::path(component), kubeadm::manifest(component, version)));
                 files.extend(kubeadm::credentials(component, version));
@@ -141,6 +157,9 @@ impl Machine {
 
     /// systemd starts the kubelet if it is down, and the kubelet runs its static pods and reports.
     pub fn settle(&mut self) {
+        if self.kubelet_is_stopped {
+            return;
+        }
         self.kubelet = self.kubelet.or_else(|| self.start_kubelet());
         let Some(kubelet) = self.kubelet else {
             self.kubelet_crashes += 1;
@@ -148,11 +167,25 @@ impl Machine {
         };
         let pods = static_pods::ALL.into_iter().filter_map(|it| Some((it, self.start_pod(it)?)));
         self.pods = pods.collect();
+        if self.pods.contains_key(&Component::Etcd) {
+            self.open_etcd_data();
+        }
         if let Some(server) = self.api_server() {
+            assert!(server >= self.state.cluster.configured, "{server} runs on newer data");
             assert!(kubelet <= server, "the kubelet {kubelet} is newer than the API server");
             let cluster = &mut self.state.cluster;
             assert!(cluster.cordoned || cluster.reported_kubelet >= kubelet, "swapped undrained");
             cluster.reported_kubelet = kubelet;
+        }
+    }
+
+    /// The live data is `state.cluster`. Restored data replaces it when etcd first opens it.
+    fn open_etcd_data(&mut self) {
+        let data = self.read(ETCD_DATA).expect("etcd starts with no data");
+        if data != LIVE {
+            self.state.cluster = serde_json::from_str(data.lines().last().unwrap()).unwrap();
+            self.state.restores += 1;
+            self.put(ETCD_DATA, LIVE);
         }
     }
 

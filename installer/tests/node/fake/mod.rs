@@ -108,8 +108,8 @@ impl System for FakeSystem {
         let (machine, version) = (&mut *self.machine(), version.parse().unwrap());
         let args: Vec<&str> = command.args.iter().map(String::as_str).collect();
         let reply = match name {
-            "kubeadm" => kubeadm::run(machine, version, &args),
-            "kubectl" => kubectl::run(machine, &args),
+            "kubeadm" => kubeadm::run(machine, version, &args, &command.syncing),
+            "kubectl" => kubectl::run(machine, &args, &input),
             "kubelet" => kubelet::run(machine, version, &args),
             "systemctl" => kubelet::systemctl(machine, &args),
             "journalctl" => Ok("panic: the kubelet's last words".into()),

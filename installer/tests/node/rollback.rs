@@ -1,0 +1,114 @@
+//! A rollback returns the node to where it was before the hop, wherever the power fails.
+
+use std::collections::BTreeMap;
+
+use clap::{Args as _, FromArgMatches};
+use sealift_manifests::{ErrorKind, Result};
+use sealift_node::commands::rollback::{self, Args};
+
+use crate::{
+    cuts::{after_each, assert_in_state},
+    fake::{FakeNode, Fault},
+    upgrade::{self, MIDDLE, START, TARGET, options},
+};
+
+/// Returns whether it changed anything.
+fn roll_back(node: &FakeNode, flags: &[&str]) -> Result<bool> {
+    let line = ["rollback", "--yes", "--health-timeout=30s"].iter().chain(flags);
+    let matches = Args::augment_args(clap::Command::new("rollback")).get_matches_from(line);
+    rollback::undo(&node.host, &Args::from_arg_matches(&matches).unwrap())
+        .map(|undone| undone.changed)
+}
+
+fn upgraded(is_control_plane: bool) -> FakeNode {
+    let node = FakeNode::new(is_control_plane, START);
+    upgrade::run(&node, &options()).unwrap();
+    node
+}
+
+/// The binaries, the kubelet's files and the manifests.
+fn stock_files(node: &FakeNode) -> BTreeMap<String, String> {
+    let mut state = node.end_state();
+    state.retain(|path, _| {
+        ["usr/bin/", "var/lib/kubelet/", "etc/kubernetes/manifests/"]
+            .iter()
+            .any(|it| path.starts_with(it))
+    });
+    state
+}
+
+fn a_rerun_finishes(what: &str, is_control_plane: bool) {
+    let node = upgraded(is_control_plane);
+    let (outcome, cuts) = node.record(|| roll_back(&node, &[]));
+    assert_eq!(outcome, Ok(true));
+    assert_eq!(stock_files(&node), stock_files(&FakeNode::new(is_control_plane, MIDDLE)));
+    assert_eq!(node.machine().kubelet, Some(MIDDLE));
+    assert!(node.machine().state.cluster.has_cri_annotation);
+    assert_eq!(node.machine().state.restores, u32::from(is_control_plane));
+
+    let expected = node.end_state();
+    after_each(what, &cuts, |node| {
+        roll_back(node, &[]).unwrap();
+        assert_in_state(node, &expected);
+        assert_eq!(node.machine().state.restores, u32::from(is_control_plane));
+    });
+    assert_eq!(roll_back(&node, &[]), Ok(false));
+    upgrade::run(&node, &options()).unwrap();
+    assert_eq!(stock_files(&node), stock_files(&upgraded(is_control_plane)));
+}
+
+#[test]
+fn a_control_plane_goes_back_across_a_minor_and_restores_etcd_exactly_once() {
+    a_rerun_finishes("rollback of a control plane", true);
+}
+
+#[test]
+fn a_worker_goes_back() {
+    a_rerun_finishes("rollback of a worker", false);
+}
+
+#[test]
+fn no_upgrade_starts_in_the_middle_of_a_rollback() {
+    let node = upgraded(true);
+    let (_, cuts) = node.record(|| roll_back(&node, &[]));
+    let stopped = cuts.iter().find(|cut| cut.label.contains("ctr tasks kill")).unwrap().boot();
+    let error = upgrade::run(&stopped, &options()).unwrap_err();
+    assert!(error.kind == ErrorKind::Refused && error.message.contains("rollback"), "{error}");
+}
+
+#[test]
+fn a_hop_that_kubeadm_gave_up_can_be_undone() {
+    let node = FakeNode::new(true, MIDDLE);
+    node.machine().state.fault = Some(Fault::KubeadmGivesUp);
+    upgrade::run(&node, &options()).unwrap_err();
+    assert_eq!(roll_back(&node, &[]), Ok(true));
+    assert_eq!(stock_files(&node), stock_files(&FakeNode::new(true, MIDDLE)));
+}
+
+#[test]
+fn a_damaged_snapshot_is_refused_and_a_dry_run_changes_nothing() {
+    let node = upgraded(true);
+    let before = node.end_state();
+    assert_eq!(roll_back(&node, &["--dry-run"]), Ok(false));
+    assert_in_state(&node, &before);
+
+    node.machine().put(format!("/var/lib/sealift/backup/{TARGET}/etcd.db"), "damaged");
+    let before = node.end_state();
+    let error = roll_back(&node, &[]).unwrap_err();
+    assert!(
+        error.kind == ErrorKind::Refused && error.message.contains("etcd.db is missing or damaged"),
+        "{error}"
+    );
+    assert_in_state(&node, &before);
+}
+
+#[test]
+fn a_control_planes_kubelet_can_go_back_alone() {
+    let node = upgraded(true);
+    assert_eq!(roll_back(&node, &["--kubelet-only"]), Ok(true));
+    let machine = node.machine();
+    assert_eq!(
+        (machine.kubelet, machine.api_server(), machine.state.restores),
+        (Some(MIDDLE), Some(TARGET), 0)
+    );
+}
