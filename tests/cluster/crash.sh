@@ -15,7 +15,6 @@ at_once() {
 }
 
 logged() { grep -qE -- "$2" "$WORK/$1.log"; }
-disk_of() { echo "$LAB_DIR/nodes/$1/rootfs"; }
 replaced() { [[ $(stat -c %i:%s "$1") != "$2" ]]; }
 
 # power_cut NODE...

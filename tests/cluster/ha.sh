@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Three control planes behind a load balancer and two workers go through a hop by one command on cp1, under load.
+# Then they go back.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
@@ -205,6 +206,16 @@ report_holds_no_key() {
   equal 0 "$(grep -cF -e "$keys" -e 'PRIVATE KEY-----' "$WORK/report.txt" || true)"
 }
 
+node_versions() {
+  local node
+  for node in "${NODES[@]}"; do node_is "$(lab name "$node")" "$1"; done
+}
+
+kept_only_early_writes() {
+  kubectl -n writes get configmap "$(head -1 "$WORK/writes.log" | cut -d' ' -f2)"
+  equal none "none$(kubectl -n writes get configmap --ignore-not-found -o name "$(tail -1 "$WORK/writes.log" | cut -d' ' -f2)")"
+}
+
 begin $FROM $TO
 
 step "Building the bundle"
@@ -270,10 +281,7 @@ step "Checking the cluster"
 check "w2 is still cordoned" equal true "$(kubectl get node "$(lab name w2)" -o 'jsonpath={.spec.unschedulable}')"
 kubectl uncordon "$(lab name w2)" >/dev/null
 check "all nodes are Ready at v$TO, and no other is cordoned" nodes_ready $TO
-mkdir "$WORK/extracted"
-on cp1 cat /usr/bin/kubeadm >"$WORK/extracted/kubeadm"
-chmod +x "$WORK/extracted/kubeadm"
-check "every kube-system pod is Ready on its new image" system_pods_ready "$WORK/extracted/kubeadm" $TO
+check "every kube-system pod is Ready on its new image" system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $TO
 check "the Corefile's hosts block is intact" corefile_intact
 kubelet_servers >"$WORK/servers.after"
 check "every kubelet.conf keeps its server" diff "$WORK/servers.before" "$WORK/servers.after"
@@ -301,3 +309,14 @@ for node in "${NODES[@]}"; do
   check "the sampler saw both kubelets of $node" sampled "$node" kubelet $FROM $TO
   [[ $node != cp* ]] || check "and both API servers" sampled "$node" kube-apiserver $FROM $TO
 done
+
+step "Rolling all of it back"
+start_installer cp1 rollback --yes
+await_installer cp1
+check "one member alone is refused" exited cp1 4
+start_installer cp1 rollback --yes --cluster
+finish_installers
+check "all nodes are Ready at v$FROM" node_versions $FROM
+check "every kube-system pod is Ready on its old image" eventually 120 system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $FROM
+check "writes from before the snapshot are there, and later ones are gone" kept_only_early_writes
+check "the cluster takes writes again" kubectl -n writes create configmap after

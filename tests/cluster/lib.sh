@@ -73,6 +73,7 @@ eventually() {
 
 lab() { "$REPO/tests/lab/lab" "$@"; }
 on() { lab on "$@" </dev/null; }
+disk_of() { echo "$LAB_DIR/cluster/$1/rootfs"; }
 kubectl() { on cp1 kubectl "$@"; }
 
 clean_up() {

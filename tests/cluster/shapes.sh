@@ -55,12 +55,12 @@ for node in cp1 w1 w2; do check "$node is Ready at v$TO" node_is $node $TO; done
 check "every kube-system pod is Ready on its new image" all_pods_run_the_new_images
 check "only w2 was drained" equal "w2" "$(grep -oP '\w+(?=: drain: done)' "$WORK/cp1.log")"
 
-step "A worker goes back by itself"
-start_installer w2 rollback --yes
-await_installer w2
-check "rollback exits 0" exited w2 0
-check "w2 is Ready at v$FROM" node_is w2 $FROM
-
+step "Version skew"
 stop_sampler
 check "no kubelet was ever newer than an API server" no_skew
 check "w1 went straight to v$TO" sampled w1 kubelet $FROM $TO
+
+step "The worker without kubectl goes back by itself"
+start_installer w1 rollback --yes
+finish_installers
+check "w1 is Ready at v$FROM" node_is w1 $FROM
