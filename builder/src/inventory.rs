@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use sealift_bundle::cli::read_small;
 use sealift_manifests::inventory::{self, Inventory};
 use sealift_manifests::{Error, Manifest, Result};
+use sealift_manifests::{gates, manifest::Component};
 
 /// An inventory, and where it was read from.
 pub struct InventoryFile {
@@ -39,4 +40,24 @@ impl InventoryFile {
         ))
         .hint("correct the spec; or, if the cluster has changed, write the inventory again"))
     }
+}
+
+/// What preflight will say of etcd on site, as far as it can be known here. It is no error, since
+/// the operator may accept it there.
+pub fn etcd_warning(file: Option<&InventoryFile>, manifest: &Manifest) -> Option<String> {
+    let inventory = file.map(|file| &file.inventory);
+    let config = inventory.map(|inventory| inventory.kubeadm.clone()).unwrap_or_default();
+    let hops: Vec<_> = manifest
+        .hops
+        .iter()
+        .filter(|hop| inventory.is_none_or(|known| hop.version > known.floor()))
+        .collect();
+    let members = inventory.and_then(|inventory| inventory.etcd).map(|etcd| (etcd, etcd));
+    let step = gates::unsafe_etcd_step(members, &config, &hops)
+        .ok()?
+        .filter(|_| config.runs(Component::Etcd))?;
+    Some(format!(
+        "{step}. Preflight will refuse that without `--skip-check etcd-version`: {}",
+        step.hint.as_deref()?
+    ))
 }

@@ -31,6 +31,8 @@ pub struct Inventory {
     pub kind: Kind,
     /// Each version among the control plane's components. There are several in mid-upgrade.
     pub control_plane: BTreeSet<Version>,
+    /// The oldest member of a stacked etcd, by its image's tag.
+    pub etcd: Option<Version>,
     pub nodes: Vec<NodeGroup>,
     /// Without the endpoints of an external etcd.
     pub kubeadm: ClusterConfiguration,
@@ -119,6 +121,24 @@ impl Inventory {
                 Err(_) => format!("it has nodes of {name}, which sealift cannot upgrade"),
             }
         }));
+
+        let least = manifest.hops.last().and_then(|hop| hop.gates.containerd);
+        let containerd = |group: &NodeGroup| {
+            Version::from_reported(group.container_runtime.strip_prefix("containerd://")?)
+        };
+        if let Some((old, least)) = self
+            .nodes
+            .iter()
+            .filter_map(containerd)
+            .min()
+            .zip(least)
+            .filter(|(old, least)| old < least)
+        {
+            found.push(format!(
+                "it has containerd {old}, and {} needs {least} or later: upgrade containerd first",
+                manifest.target()
+            ));
+        }
 
         let mut names = manifest.extra_images.clone();
         let mut overridden = BTreeSet::new();

@@ -76,7 +76,10 @@ impl Args {
         let lock = current_lock(&fetcher, &project, self.locked)?;
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
         let manifest = assemble(&fetcher, &project.spec, &lock, carried.collect())?;
-        inventory.map_or(Ok(()), |inventory| inventory.check(&manifest))?;
+        inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&manifest))?;
+        if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
+            fetcher.progress.line(format_args!("Warning: {warning}"));
+        }
 
         fetcher.progress.line(format_args!("Writing {}", self.out.display()));
         sealift_bundle::write(&self.out, &manifest, &key, |digest| {

@@ -75,3 +75,27 @@ fn a_build_names_every_way_in_which_it_would_not_serve_the_cluster() {
     site.write("i.yaml", INVENTORY.replace("[v1.33.4]", "[v1.32.3, v1.33.9]"));
     site.run(BUILD).fails(2, &["partly past the first hop v1.33.4"]);
 }
+
+#[test]
+fn the_gates_are_held_against_the_inventory() {
+    let site = Site::new();
+    site.spec(&format!("kubernetes: {{to: 1.34.3}}\nimages: [{IMAGES}]\ninventory: i.yaml"));
+    let inventory = INVENTORY.replace("arm64", "amd64");
+    site.write(
+        "i.yaml",
+        inventory.replace("containerRuntime: c", "containerRuntime: 'containerd://1.5.9'"),
+    );
+    site.run(BUILD).fails(2, &["containerd v1.5.9"]);
+
+    let tag = "registry.k8s.io/etcd:3.6.5-0";
+    site.upstream.image("etcd", "3.6.5-0", "");
+    site.spec(&format!(
+        "kubernetes: {{to: 1.34.3}}\nimages: [{IMAGES}, '{tag}']\ninventory: i.yaml"
+    ));
+    let inventory =
+        inventory.replace("kubeadm: {", "kubeadm: {etcd: {local: {imageTag: 3.6.5-0}}, ");
+    for (etcd, warns) in [("3.5.21", true), ("3.5.26", false)] {
+        site.write("i.yaml", format!("{inventory}etcd: {etcd}\n"));
+        assert_eq!(site.run(BUILD).succeeds().stderr.contains("--skip-check etcd-version"), warns);
+    }
+}

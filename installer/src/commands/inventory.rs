@@ -67,6 +67,11 @@ fn take(
         api_version: ApiVersion::V1,
         kind: Kind::Inventory,
         control_plane,
+        etcd: control_plane_pods
+            .iter()
+            .filter(|pod| pod.is_static(Component::Etcd))
+            .filter_map(Pod::version)
+            .min(),
         nodes: groups.collect(),
         kubeadm,
         sandbox_image,

@@ -2,7 +2,7 @@
 //! enough.
 
 use sealift_manifests::{
-    Error, Result, Version,
+    Error, Result, Version, gates,
     kubeadm::ClusterConfiguration,
     manifest::{Component, Hop},
 };
@@ -39,35 +39,8 @@ fn judge(
         }));
     }
 
-    let (mut current, mut brought_by) = (oldest, None);
-    for hop in hops {
-        let image = config.image(hop, Component::Etcd)?;
-        let next = image.tag().and_then(Version::from_reported);
-        let next =
-            next.ok_or_else(|| Error::failed(format!("the tag of {image} is no version")))?;
-        // Once a member has made the step, the way out is forward.
-        let enters = next.series() > current.max(newest).series();
-        let least = hop.gates.etcd_upgrades.get(&next.series());
-        if let Some(least) = least.filter(|least| enters && current < **least) {
-            let state = brought_by
-                .map_or("is".to_owned(), |hop| format!("will, after the hop to {hop}, be"));
-            return Ok(Some(Finding::new(
-                format!(
-                    "etcd {state} {current}, and the hop to {} brings {next}, which is safe only from {least} or later",
-                    hop.version
-                ),
-                format!(
-                    "go through a patch release of the minor before {} whose kubeadm brings etcd {least} or later",
-                    hop.version.series()
-                ),
-            )));
-        }
-        // kubeadm never downgrades etcd.
-        if next > current {
-            (current, brought_by) = (next, Some(hop.version));
-        }
-    }
-    Ok(None)
+    let step = gates::unsafe_etcd_step(Some((oldest, newest)), config, hops)?;
+    Ok(step.map(|step| Finding::new(step.message, step.hint.unwrap_or_default())))
 }
 
 #[cfg(test)]
