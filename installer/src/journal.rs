@@ -117,6 +117,14 @@ impl Journal {
         self.progress.configured = None;
     }
 
+    /// The version of the last kubeadm that was started here.
+    pub fn last_hop(&self) -> Option<Version> {
+        self.history.iter().rev().find_map(|record| match record.step {
+            Step::UpgradeApply(version) | Step::UpgradeNode(version) => Some(version),
+            _ => None,
+        })
+    }
+
     pub fn restored(&mut self) {
         self.rollback = self.rollback.map(|rollback| Rollback { restored: true, ..rollback });
     }

@@ -75,6 +75,6 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parsed.ok_or("expected a time with its unit, such as 90s, 10m or 1h30m")
 }
 
-fn absolute(text: &str) -> std::io::Result<PathBuf> {
+pub fn absolute(text: &str) -> std::io::Result<PathBuf> {
     std::path::absolute(text)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component};
 
+use super::addons::{self, Addon};
 use crate::{
     job::Job,
     kube::{
@@ -39,6 +40,7 @@ pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
     let pods = api.control_plane_pods()?;
     let control_planes: BTreeSet<&str> = pods
         .iter()
+        .filter(|pod| static_pods::VERSIONED.iter().any(|component| pod.is_static(*component)))
         .map(|pod| pod.spec.node_name.as_str())
         .chain([job.node.name.as_str()])
         .collect();
@@ -55,19 +57,13 @@ pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
         }
     }
 
-    for (component, path, label) in [
-        (Component::KubeProxy, "daemonsets/kube-proxy", "k8s-app=kube-proxy"),
-        (Component::Coredns, "deployments/coredns", "k8s-app=kube-dns"),
-    ] {
-        let workload =
-            api.get_if_exists::<Workload>(&format!("/apis/apps/v1/namespaces/kube-system/{path}"))?;
-        if let Some(workload) = workload.filter(|_| config.runs(component)) {
-            troubles.extend(addon(
+    for addon in addons::ALL.iter().filter(|addon| config.runs(addon.component)) {
+        if let Some(workload) = addon.workload(&api)? {
+            troubles.extend(addon_troubles(
                 &api,
-                component,
+                addon,
                 &workload,
-                label,
-                &config.image(hop, component)?,
+                &config.image(hop, addon.component)?,
                 &away,
             )?);
         }
@@ -87,23 +83,22 @@ fn unready(pod: &Pod) -> Option<String> {
         .then(|| format!("{} on {}: {}", pod.metadata.name, pod.spec.node_name, pod.trouble()))
 }
 
-fn addon(
+fn addon_troubles(
     api: &Kubectl,
-    component: Component,
+    &Addon { component, selector, .. }: &Addon,
     workload: &Workload,
-    label: &str,
     expected: &ImageRef,
     away: &BTreeSet<&str>,
 ) -> Result<Vec<String>> {
     let wanted = workload.spec.template.image();
-    // kubeadm skips an addon whose ConfigMap is gone: that one is the user's, at whatever image.
+    // An addon whose ConfigMap is gone was skipped by kubeadm: that one is the user's, at whatever image.
     let config_map = format!("/api/v1/namespaces/kube-system/configmaps/{component}");
     if wanted.as_ref().and_then(ImageRef::tag) != expected.tag()
         && api.get_if_exists::<serde_json::Value>(&config_map)?.is_some()
     {
         return Ok(vec![format!("{component} is not set to {expected}")]);
     }
-    let mut pods = api.system_pods(label)?;
+    let mut pods = api.system_pods(selector)?;
     pods.retain(|pod| {
         !away.contains(pod.spec.node_name.as_str())
             && !["Failed", "Succeeded"].contains(&pod.status.phase.as_str())

@@ -1,10 +1,16 @@
 //! The real cluster, as a conductor sees and handles it.
 
+pub mod addons;
 mod drain;
 mod events;
 pub mod health;
 pub mod lease;
 pub mod observe;
+
+use std::{
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+};
 
 pub use drain::DrainOptions;
 use sealift_manifests::{NodeName, Result, Version};
@@ -14,7 +20,7 @@ use crate::{
     kube::{ApiError, Kubectl, NodeWatch},
     plan::Plan,
     preflight::{self, Finding},
-    protocol::{Cluster, Lease, Nodes},
+    protocol::{Cluster, Lease, Nodes, RENEW_EVERY, Session},
 };
 
 /// The cluster behind this control plane's `admin.conf`.
@@ -23,13 +29,35 @@ pub struct LiveCluster<'a> {
     api: Kubectl,
     watch: NodeWatch,
     drains: drain::Drains,
+    /// Whom this installer last wrote into the Lease.
+    holder: Option<(NodeName, Session)>,
 }
 
 impl<'a> LiveCluster<'a> {
     pub fn new(job: &'a Job<'a>) -> Result<Self> {
         let (host, api) = (&job.node.host, job.node.admin_api()?);
         let drains = drain::Drains::new(host, &api, &job.options.drain);
-        Ok(Self { job, watch: NodeWatch::new(host, &api, None), drains, api })
+        Ok(Self { job, watch: NodeWatch::new(host, &api, None), drains, api, holder: None })
+    }
+
+    /// Does `work`, which on a large cluster can outlast the Lease, and renews the Lease meanwhile.
+    fn keeping_the_lease<T: Send>(&self, work: impl FnOnce(&Job, &Kubectl) -> T + Send) -> T {
+        let (job, api, (done, result)) = (self.job, &self.api, mpsc::channel());
+        thread::scope(|scope| {
+            scope.spawn(move || done.send(work(job, api)));
+            loop {
+                match result.recv_timeout(RENEW_EVERY) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    ended => return ended.expect("the work ends with its result"),
+                }
+                if let Some(held) =
+                    lease::get(api).ok().flatten().filter(|lease| lease.holder == self.holder)
+                {
+                    // If this fails, the next tick finds out who conducts.
+                    let _ = lease::put(api, &held, job.node.host.system.now());
+                }
+            }
+        })
     }
 }
 
@@ -43,18 +71,19 @@ impl Cluster for LiveCluster<'_> {
     }
 
     fn put_lease(&mut self, lease: &Lease) -> Result<(), ApiError> {
+        self.holder.clone_from(&lease.holder);
         lease::put(&self.api, lease, self.job.node.host.system.now())
     }
 
     fn plan(&mut self) -> Result<Plan> {
-        Ok(self.job.outlook()?.plan)
+        self.keeping_the_lease(|job, _| Ok(job.outlook()?.plan))
     }
 
     fn findings(&mut self, _: &Plan) -> Vec<Finding> {
-        match self.job.outlook() {
-            Ok(outlook) => preflight::of_cluster(self.job, &outlook, &self.api),
+        self.keeping_the_lease(|job, api| match job.outlook() {
+            Ok(outlook) => preflight::of_cluster(job, &outlook, api),
             Err(error) => vec![Finding::could_not_check("cluster", error)],
-        }
+        })
     }
 
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>> {
@@ -66,7 +95,7 @@ impl Cluster for LiveCluster<'_> {
     }
 
     fn health(&mut self, plan: &Plan, version: Version) -> Result<()> {
-        health::check(self.job, plan, version)
+        self.keeping_the_lease(|job, _| health::check(job, plan, version))
     }
 
     fn say(&mut self, line: &str) {

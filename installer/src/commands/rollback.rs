@@ -14,10 +14,15 @@ use crate::{
     journal::Journal,
     kube::objects::Node,
     node::{ThisNode, etcd::Etcd, static_pods},
-    options::duration,
-    plan::Step,
+    options::{absolute, duration},
     remote::SshOptions,
-    rollback::{self, Alone, Phase, Scope, losses::Losses, over_ssh::OverSsh, phase::Undo, scope},
+    rollback::{
+        self, Alone, Phase, Scope,
+        losses::Losses,
+        over_ssh::OverSsh,
+        phase::Undo,
+        scope::{self, Wish},
+    },
     steps::snapshot::Snapshot,
 };
 
@@ -36,11 +41,14 @@ pub struct Args {
     /// With --cluster: go on without this node; may be repeated
     #[arg(long, value_name = "NODE", value_delimiter = ',', requires = "cluster")]
     skip_node: Vec<NodeName>,
+    /// Undo this hop, which came before the one that was last tried
+    #[arg(long, value_name = "VERSION", conflicts_with = "snapshot")]
+    hop: Option<Version>,
     /// On a control plane, put back only the kubelet
     #[arg(long, conflicts_with_all = ["cluster", "etcd_restored", "snapshot"])]
     kubelet_only: bool,
     /// A copy of the backup folder of the control plane that has the etcd snapshot
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
     snapshot: Option<PathBuf>,
     /// etcd has been restored by other means, as external etcd must be: put back only the files
     #[arg(long, conflicts_with = "snapshot")]
@@ -76,7 +84,7 @@ pub struct Undone {
     control_plane: Option<Version>,
     other_nodes: Vec<NodeName>,
     snapshot_taken: Option<Timestamp>,
-    /// `None` if no data is restored, or if etcd could not be asked.
+    /// `None` if no data is restored, or if the changes could not be listed.
     losses: Option<Losses>,
 }
 
@@ -86,15 +94,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
 
 pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
     let (node, journal) = (ThisNode::observe(host)?, Journal::load(host)?);
-    let last = match journal.rollback {
-        Some(begun) => Backup::load(host, begun.hop)?,
-        None => Backup::all(host)?.pop(),
-    };
-    let given = args
-        .snapshot
-        .as_deref()
-        .map(|folder| std::path::absolute(folder).unwrap_or(folder.to_owned()));
-    let Some(undo) = what_to_undo(&node, args, &journal, last.as_ref(), given)? else {
+    let Some((undo, last)) = what_to_undo(&node, args, &journal)? else {
         return Ok(Undone::nothing(node.name));
     };
     let snapshot = Snapshot::load(host, &undo.snapshot)?;
@@ -115,13 +115,28 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
         ..Undone::nothing(node.name.clone())
     };
     if let Some(snapshot) = snapshot.filter(|_| undo.scope == Scope::Etcd) {
+        if snapshot.members.len() > 1 && !args.cluster && args.snapshot.is_none() {
+            return Err(Error::refused(format!(
+                "etcd has {} members, and one that is restored alone has no quorum",
+                snapshot.members.len()
+            ))
+            .hint(format!(
+                "add --cluster; or give --snapshot {} on every control plane",
+                undo.snapshot.display()
+            )));
+        }
         let losses = || {
             Ok::<_, Error>(Losses::between(
                 &Snapshot::revisions(host, &undo.snapshot)?,
                 &Etcd::of(&node)?.revisions()?,
             ))
         };
-        (undone.snapshot_taken, undone.losses) = (Some(snapshot.taken), losses().ok());
+        undone.snapshot_taken = Some(snapshot.taken);
+        undone.losses = losses()
+            .inspect_err(|error| {
+                host.say(format!("cannot list the changes since the snapshot: {error}"))
+            })
+            .ok();
     }
     if !restored {
         rollback::phase::check(&node, &undo)?;
@@ -150,45 +165,43 @@ pub fn run_phase(host: &Host, args: &PhaseArgs, output: Output) -> Result<()> {
     output.print(&node.name)
 }
 
+/// By default only the hop that was last tried: an older backup may be months old, and a command
+/// that is repeated must not go back one hop more.
 fn what_to_undo(
     node: &ThisNode,
     args: &Args,
     journal: &Journal,
-    last: Option<&Backup>,
-    given: Option<PathBuf>,
-) -> Result<Option<Undo>> {
-    let (hop, scope) = match (journal.rollback, last, &given) {
-        (Some(begun), ..) => (begun.hop, begun.scope),
-        (None, _, Some(folder)) => {
-            let missing = || {
-                Error::usage(format!("{} holds no etcd snapshot", folder.display()))
-                    .hint(format!("copy the whole of {}/VERSION", backup::FOLDER))
-            };
-            (Snapshot::load(&node.host, folder)?.ok_or_else(missing)?.hop, Scope::Etcd)
-        }
-        (None, Some(backup), None) => {
-            // A swap that failed is a step of its own to undo, and costs no data.
-            let swap_failed =
-                matches!(journal.progress.unfinished, Some(Step::Kubelet(_))) && !args.cluster;
-            let etcd = static_pods::read(&node.host, Component::Etcd)
-                .ok()
-                .flatten()
-                .and_then(|pod| pod.image());
-            let whole = scope::of(backup, etcd.as_ref());
-            match whole {
-                _ if args.kubelet_only || swap_failed => (backup.hop, Scope::Kubelet),
-                Scope::Etcd if args.etcd_restored => (backup.hop, Scope::ControlPlane),
-                _ => (backup.hop, whole),
-            }
-        }
-        (None, None, None) => return Ok(None),
+) -> Result<Option<(Undo, Option<Backup>)>> {
+    let host = &node.host;
+    let of_snapshot = |folder: &PathBuf| {
+        Snapshot::load(host, folder)?.map(|snapshot| snapshot.hop).ok_or_else(|| {
+            Error::usage(format!("{} holds no etcd snapshot", folder.display()))
+                .hint(format!("copy the etcd.* files of {}/VERSION", backup::FOLDER))
+        })
     };
-    Ok(Some(Undo {
-        hop,
-        scope,
-        snapshot: given.unwrap_or_else(|| backup::folder(hop)),
-        patience: args.health_timeout,
-    }))
+    let named = args.snapshot.as_ref().map(of_snapshot).transpose()?.or(args.hop);
+    let Some(hop) = journal.rollback.map(|begun| begun.hop).or(named).or(journal.last_hop()) else {
+        return Ok(None);
+    };
+    let backup = Backup::load(host, hop)?;
+    let etcd = static_pods::read(host, Component::Etcd).ok().flatten().and_then(|pod| pod.image());
+    let whole = match (&backup, journal.rollback) {
+        _ if args.snapshot.is_some() => Scope::Etcd,
+        (Some(backup), _) => scope::of(backup, etcd.as_ref()),
+        (None, Some(begun)) => begun.scope,
+        (None, None) => return Ok(None),
+    };
+    let wish = match (args.kubelet_only, args.etcd_restored) {
+        (true, _) => Wish::KubeletOnly,
+        (_, true) => Wish::EtcdRestored,
+        _ => Wish::WholeHop,
+    };
+    let scope = match journal.rollback {
+        Some(begun) if begun.restored => begun.scope,
+        begun => scope::choose(whole, begun.map(|begun| begun.scope), wish),
+    };
+    let snapshot = args.snapshot.clone().unwrap_or_else(|| backup::folder(hop));
+    Ok(Some((Undo { hop, scope, snapshot, patience: args.health_timeout }, backup)))
 }
 
 /// Refuses what would leave a kubelet newer than an API server, or too far behind one. With the
@@ -246,7 +259,10 @@ impl fmt::Display for Undone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nodes = text::list([&self.node].into_iter().chain(&self.other_nodes));
         let Some(hop) = self.hop else {
-            return writeln!(f, "Nothing to do: {nodes} has no hop to undo.");
+            return writeln!(
+                f,
+                "Nothing to do: {nodes} is as it was before the hop that it last tried."
+            );
         };
         if self.changed {
             return writeln!(f, "Done: {nodes} rolled back from {hop}.");
@@ -270,7 +286,7 @@ impl fmt::Display for Undone {
             Some(losses) => {
                 writeln!(f, "{losses}  (`rollback --dry-run --output json` names them all)")
             }
-            None => writeln!(f, "  The changes cannot be listed, because etcd does not answer."),
+            None => Ok(()),
         }
     }
 }

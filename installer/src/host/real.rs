@@ -128,7 +128,7 @@ impl System for RealSystem {
                 return Err(Error::refused(
                     "another sealift-node, or a command that it started, is at work on this node",
                 )
-                .hint(format!("let it end; `sealift-node status` and {LOG} show how far it is")));
+                .hint(format!("see `sealift-node status` and {LOG}; one that only waits can be ended by Ctrl-C, or by `systemctl stop sealift-upgrade`")));
             }
         }
         *self.lock() = Some(lock);

@@ -166,6 +166,9 @@ pub struct PodStatus {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct ContainerStatus {
+    /// `containerd://ID`.
+    #[serde(rename = "containerID")]
+    pub container_id: String,
     pub state: ContainerState,
 }
 

@@ -144,6 +144,13 @@ impl Containerd {
             .map(drop)
     }
 
+    /// The ids of the containers that have not ended.
+    pub fn running_containers(&self) -> Result<BTreeSet<String>> {
+        let tasks = self.host.run(&self.ctr().args(["tasks", "list"]))?;
+        let alive = tasks.lines().filter(|task| !task.contains("STOPPED"));
+        Ok(alive.filter_map(|task| task.split_whitespace().next()).map(Into::into).collect())
+    }
+
     /// Kills the containers of these static pods. Returns how many were running.
     pub fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
         let filters = components.iter().map(|component| {
@@ -151,14 +158,8 @@ impl Containerd {
         });
         let containers =
             self.host.run(&self.ctr().args(["containers", "list", "--quiet"]).args(filters))?;
-        let tasks = self.host.run(&self.ctr().args(["tasks", "list"]))?;
-        let alive = tasks
-            .lines()
-            .filter(|task| !task.contains("STOPPED"))
-            .filter_map(|task| task.split_whitespace().next());
-        let running: Vec<&str> = alive
-            .filter(|id| containers.lines().any(|container| container.trim() == *id))
-            .collect();
+        let mut running = self.running_containers()?;
+        running.retain(|id| containers.lines().any(|container| container.trim() == id));
         for id in &running {
             // It fails for a container that has just ended by itself.
             self.host

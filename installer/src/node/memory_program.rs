@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    io,
     os::fd::AsRawFd,
     path::{Path, PathBuf},
 };
@@ -25,9 +26,23 @@ impl MemoryProgram {
     ) -> Result<Self> {
         let label = PathBuf::from(format!("{binary} {version} in memory"));
         let digest = crate::store::hop(bundle, version)?.binaries[&platform][&binary];
-        let memory = memfd_create(binary.name(), MemfdFlags::CLOEXEC).map_err(Into::into);
-        let mut memory = File::from(memory.at("hold", &label)?);
-        bundle.copy_blob(digest, &mut memory, &label)?;
+        Self::filled(&label, |memory| bundle.copy_blob(digest, memory, &label))
+    }
+
+    /// Of a program in the store, which was verified when it was staged.
+    pub fn copy_of(path: &Path) -> Result<Self> {
+        Self::filled(path, |memory| {
+            File::open(path)
+                .and_then(|mut file| io::copy(&mut file, memory))
+                .map(drop)
+                .at("read", path)
+        })
+    }
+
+    fn filled(label: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
+        let memory = memfd_create("sealift", MemfdFlags::CLOEXEC).map_err(Into::into);
+        let mut memory = File::from(memory.at("hold", label)?);
+        fill(&mut memory)?;
         let path = format!("/proc/{}/fd/{}", std::process::id(), memory.as_raw_fd()).into();
         Ok(Self { _memory: memory, path })
     }

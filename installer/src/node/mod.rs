@@ -21,6 +21,7 @@ use sealift_manifests::{Error, NodeName, Platform, Result, Version, manifest::Bi
 use crate::{
     host::{Command, Host},
     kube::Kubectl,
+    store,
 };
 
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
@@ -36,13 +37,34 @@ pub struct ThisNode {
     pub is_control_plane: bool,
     /// Where each installed binary is. A worker may lack kubectl.
     pub binaries: BTreeMap<Binary, PathBuf>,
-    /// The bundle's kubectl, for a node that has none.
+    /// The bundle's or the store's kubectl, for a node that has none.
     borrowed_kubectl: Option<Arc<MemoryProgram>>,
 }
 
 impl ThisNode {
     /// Looks at files and at the kubelet's unit. Asks no server and changes nothing.
     pub fn observe(host: &Host) -> Result<Self> {
+        Self::look(host)?.with_kubectl(|_| {
+            // Only root can look into the store, and others can do without a kubectl.
+            let newest = store::versions_in(host, store::FOLDER).unwrap_or_default().pop();
+            let path = newest
+                .map(|version| store::path(version, Binary::Kubectl))
+                .filter(|path| host.exists(path));
+            path.map(|path| MemoryProgram::copy_of(&host.path(path))).transpose()
+        })
+    }
+
+    fn with_kubectl(
+        mut self,
+        borrow: impl FnOnce(Platform) -> Result<Option<MemoryProgram>>,
+    ) -> Result<Self> {
+        if !self.binaries.contains_key(&Binary::Kubectl) {
+            self.borrowed_kubectl = borrow(self.platform)?.map(Arc::new);
+        }
+        Ok(self)
+    }
+
+    fn look(host: &Host) -> Result<Self> {
         let platform = Platform::host()
             .ok_or_else(|| Error::refused("Kubernetes has no nodes of this platform"))?;
         let name = kubeconfig::node_name(host)?;
@@ -70,17 +92,10 @@ impl ThisNode {
         {
             return Err(crate::plan::wrong_platform(manifest, "this node", &platform.to_string()));
         }
-        let mut node = Self::observe(host)?;
-        if !node.binaries.contains_key(&Binary::Kubectl) {
-            let kubectl = MemoryProgram::load(
-                bundle,
-                node.platform,
-                manifest.hops[0].version,
-                Binary::Kubectl,
-            )?;
-            node.borrowed_kubectl = Some(Arc::new(kubectl));
-        }
-        Ok(node)
+        let first = manifest.hops[0].version;
+        Self::look(host)?.with_kubectl(|platform| {
+            MemoryProgram::load(bundle, platform, first, Binary::Kubectl).map(Some)
+        })
     }
 
     /// Where `binary` is, or where it would go: beside the kubelet.

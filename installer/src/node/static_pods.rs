@@ -4,8 +4,12 @@ use std::path::{Path, PathBuf};
 
 use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Component, text};
 
-use super::ThisNode;
-use crate::{host::Host, journal::Journal, kube::objects::Pod};
+use super::{ThisNode, containerd::Containerd};
+use crate::{
+    host::Host,
+    journal::Journal,
+    kube::objects::{ContainerStatus, Pod},
+};
 
 pub const FOLDER: &str = "/etc/kubernetes/manifests";
 
@@ -50,15 +54,21 @@ pub fn versions(host: &Host) -> Result<Option<(Version, Version)>> {
     Ok(versions().min().zip(versions().max()))
 }
 
-/// Succeeds if each manifest has a ready mirror pod with its image. The pod of before looks ready too.
+/// Succeeds if each manifest has a ready mirror pod with its image, whose containers run here. A
+/// mirror pod from before a restart, or from a restored etcd, looks ready too.
 pub fn are_ready(node: &ThisNode) -> Result<()> {
     let pods = node.admin_api()?.control_plane_pods()?;
+    let running = Containerd::find(&node.host)?.running_containers()?;
+    let runs = |status: &ContainerStatus| {
+        status.container_id.rsplit('/').next().is_some_and(|id| running.contains(id))
+    };
     for component in ALL {
         let Some(manifest) = read(&node.host, component)? else { continue };
         let is_it = |pod: &&Pod| {
             pod.is_static(component)
                 && pod.spec.node_name == node.name.as_str()
                 && pod.image() == manifest.image()
+                && (!pod.is_ready() || pod.status.container_statuses.iter().all(runs))
         };
         if let Some(trouble) = pods
             .iter()

@@ -21,6 +21,7 @@ mod nodes_ready;
 mod package_managed;
 mod paths;
 mod pod_images;
+mod removed_addons;
 mod removed_apis;
 mod support;
 mod version_skew;
@@ -64,6 +65,7 @@ fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
         ("version-skew", version_skew::check),
         ("etcd-health", etcd_health::check),
         ("etcd-version", etcd_version::check),
+        ("removed-addons", removed_addons::check),
         ("removed-apis", removed_apis::check),
         ("disruption-budgets", disruption_budgets::check),
         ("bare-pods", bare_pods::check),

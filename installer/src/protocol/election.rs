@@ -12,7 +12,7 @@ use crate::kube::ApiError;
 pub const LEASE_DURATION: Duration = Duration::from_secs(40);
 /// A holder that has not renewed for this long stops acting, well before anyone can take over.
 const ACT_WITHIN: Duration = Duration::from_secs(20);
-const RENEW_EVERY: Duration = Duration::from_secs(5);
+pub const RENEW_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Lease {

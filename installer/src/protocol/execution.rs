@@ -1,8 +1,8 @@
 //! Runs a plan, phase by phase. After the first failure no task starts, and those under way end.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use sealift_manifests::{Error, ErrorKind, NodeName, Result, Version, text};
+use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result, Version, text};
 
 use super::{
     Cluster, Cordon, NodeChange, OrderId, Request, Settings, dispatch::Dispatch, every::Every,
@@ -23,6 +23,8 @@ pub struct Execution {
     failures: Vec<Error>,
     /// Since when nothing has been under way, while waiting for health.
     stalled_since: Option<Duration>,
+    /// Since when health has been awaited, and what has been said against it.
+    objections: Option<(Duration, BTreeSet<Digest>)>,
     next_health: Duration,
     reminder: Every,
 }
@@ -46,6 +48,7 @@ impl Execution {
             active: Vec::new(),
             failures: Vec::new(),
             stalled_since: None,
+            objections: None,
             next_health: now,
             reminder,
         }
@@ -191,10 +194,16 @@ impl Execution {
         self.next_health = now + HEALTH_EVERY;
         match cluster.health(&self.plan, version) {
             Ok(()) => {
+                self.objections = None;
                 cluster.say(&format!("the cluster is healthy at {version}"));
                 Some(Ok(()))
             }
             Err(objection) => {
+                // kube-proxy rolls one node at a time, so the patience counts from the last news.
+                let (began, heard) = self.objections.get_or_insert_with(|| (now, BTreeSet::new()));
+                if heard.insert(Digest::of(&objection.message)) && now - *began < settings.timeout {
+                    self.stalled_since = None;
+                }
                 self.stall(cluster, objection, settings.health_timeout, now).err().map(Err)
             }
         }

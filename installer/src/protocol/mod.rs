@@ -16,7 +16,7 @@ mod survey;
 use std::collections::BTreeMap;
 
 pub use conductor::{Conductor, Settings};
-pub use election::{LEASE_DURATION, Lease};
+pub use election::{LEASE_DURATION, Lease, RENEW_EVERY};
 pub use follower::Follower;
 pub use message::{Answer, Order, OrderId, Report, Request, Session};
 pub use node_view::{Cordon, NodeChange, NodeView};

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use sealift_manifests::{Error, ImageRef, Result, manifest::Component, text};
+use sealift_manifests::{Error, ImageRef, IoContext, Result, manifest::Component, text};
 
 use crate::{
     backup::Backup,
@@ -22,6 +22,10 @@ use crate::{
 /// Revisions jump this far and count as compacted, so that every cache in the cluster lists anew.
 const REVISION_BUMP: u64 = 1_000_000_000;
 pub const RESTORE_TIMEOUT: Duration = Duration::from_secs(1800);
+/// etcd sets aside two log files of 64 MiB, and the live member needs room too.
+const ROOM_FOR_LOGS: u64 = 256 << 20;
+const BY_HAND: &str =
+    "restore etcd by hand with etcdutl, then run `sealift-node rollback --etcd-restored`";
 const RESTORED: &str = "sealift-restore-";
 /// The data that the rollback replaced. It stays until the next rollback or the operator removes it.
 const REPLACED: &str = "member.before-rollback";
@@ -59,8 +63,10 @@ impl<'a> Member<'a> {
             .find(|member| Some(member.name.as_str()) == self.pod.flag("name"));
         let (Some(own), Some(image)) = (own, self.pod.image()) else {
             let names = text::list(snapshot.members.iter().map(|member| &member.name));
-            return Err(Error::refused(format!("this node's etcd is not among the snapshot's members ({names})"))
-                .hint("restore etcd by hand with etcdutl, then run `sealift-node rollback --etcd-restored`"));
+            return Err(Error::refused(format!(
+                "this node's etcd is not among the snapshot's members ({names})"
+            ))
+            .hint(BY_HAND));
         };
         let peers = snapshot
             .members
@@ -79,8 +85,23 @@ impl<'a> Member<'a> {
     }
 
     /// Refuses a snapshot that this member could not be restored from.
-    pub fn check(&self, snapshot: &Snapshot) -> Result<()> {
-        self.restore_arguments(snapshot).map(drop)
+    pub fn check(&self, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+        self.restore_arguments(snapshot)?;
+        if let Some(wal) = self.pod.flag("wal-dir") {
+            return Err(Error::refused(format!(
+                "etcd keeps its log apart, in {wal}, and sealift restores only the data folder"
+            ))
+            .hint(BY_HAND));
+        }
+        let (host, file) = (self.host, folder.join(snapshot::DATA));
+        let needed = host.path(&file).metadata().at("read", &file)?.len() + ROOM_FOR_LOGS;
+        let free = host.system.filesystem(&host.path(&self.data)).at("measure", &self.data)?.free;
+        if free < needed && !host.exists(self.restored(snapshot)) {
+            let (needed, free) = (text::size(needed), text::size(free));
+            return Err(Error::refused(format!("restoring etcd needs {needed} in {}, and {free} is free", self.data.display()))
+                .hint(format!("free space there (an earlier rollback may have left {REPLACED}), then run the same command again")));
+        }
+        Ok(())
     }
 
     /// Builds the restored data beside the live data. etcd keeps running.
@@ -102,7 +123,8 @@ impl<'a> Member<'a> {
             runtime.run_once(&image, &[folder, &self.data], &argv, RESTORE_TIMEOUT)
         };
         // Older images have no etcdutl, and newer etcdctl cannot restore.
-        restore("etcdutl").or_else(|error| restore("etcdctl").map_err(|_| error))?;
+        let outcome = restore("etcdutl").or_else(|error| restore("etcdctl").map_err(|_| error));
+        outcome.inspect_err(|_| drop(self.host.remove(&unfinished)))?;
         self.host.sync_filesystem(&self.data)?;
         self.host.rename(&unfinished, &restored)
     }

@@ -1,6 +1,7 @@
 //! The other nodes of `rollback --cluster`: each runs this very installer, one phase at a time.
 
 use clap::ValueEnum;
+use sealift_bundle::parallel;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result};
 
 use super::{Others, Phase, Scope, phase::Undo};
@@ -79,7 +80,13 @@ impl Others for OverSsh<'_> {
             name_of(undo.scope),
             format!("{}s", undo.patience.as_secs()),
         ];
-        let results = ssh.each(&self.peers, |(peer, is_control_plane)| {
+        // With no data to restore, control planes take turns, and the API stays up.
+        let at_once = if (phase, undo.scope) == (Phase::Start, Scope::ControlPlane) {
+            1
+        } else {
+            ssh.width()
+        };
+        let results = parallel::map(&self.peers, at_once, |(peer, is_control_plane)| {
             let run = || {
                 for (name, source) in files.iter().filter(|_| *is_control_plane) {
                     ssh.put(peer, source, &backup::folder(undo.hop).join(name), 0o600)?;

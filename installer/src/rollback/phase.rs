@@ -111,16 +111,28 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
                 restored: false,
             };
             Journal::update(host, |journal| journal.rollback = Some(begun))?;
+            if scope == Scope::EtcdRestored {
+                // The data is the old version's already, and the kubelet is about to start.
+                stop(node)?;
+            }
             steps::kubelet::put_back(host, node.is_control_plane).map(drop)
         }
         (Phase::Stop, Scope::Etcd, _) => stop(node),
-        (Phase::Start, Scope::ControlPlane | Scope::Etcd, Some(backup)) => {
+        (Phase::Start, _, Some(backup)) if scope != Scope::Kubelet => {
             if scope == Scope::Etcd {
                 Member::of(host, backup)?.swap(&snapshot_in(node, undo)?)?;
             }
             backup.restore(host, Part::Kubeadm)?;
             backup.restore(host, Part::StaticPods)?;
-            kubelet::restart(host)
+            kubelet::restart(host)?;
+            if scope == Scope::ControlPlane {
+                // The others go on serving meanwhile. One that is broken must not hold up the rest.
+                let up = host.wait_until("this control plane", undo.patience, || {
+                    static_pods::are_ready(node)
+                });
+                up.unwrap_or_else(|error| host.say(error.message));
+            }
+            Ok(())
         }
         (Phase::Health, ..) => health(node, undo, scope),
         _ => Ok(()),
@@ -158,7 +170,7 @@ pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
     let (host, scope) = (&node.host, undo.scope_on(node));
     if let Some(later) = Backup::all(host)?.pop().filter(|last| last.hop > undo.hop) {
         return Err(Error::refused(format!("this node has begun a later hop, {}", later.hop))
-            .hint("run `sealift-node rollback` here first"));
+            .hint(format!("run `sealift-node rollback --hop {}` here first", later.hop)));
     }
     let Some(backup) = Backup::load(host, undo.hop)? else {
         let newest = static_pods::versions(host)?
@@ -186,7 +198,7 @@ pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
             .hint("import them with `ctr -n k8s.io images import`, from another node or an older bundle"));
     }
     if scope == Scope::Etcd {
-        Member::of(host, &backup)?.check(&snapshot_in(node, undo)?)
+        Member::of(host, &backup)?.check(&snapshot_in(node, undo)?, &undo.snapshot)
     } else {
         Ok(())
     }
@@ -216,7 +228,12 @@ fn health(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
         });
         healthy.map_err(|error| error.hint("etcd needs every control plane rolled back; when they are, run the same command again"))?;
     }
-    steps::kubelet::await_health(node, node.installed_kubelet()?, undo.patience)
+    // A kubelet may have to go back alone precisely because the API server is down.
+    if undo.scope == Scope::Kubelet && node.kubelet_api().get_text("/readyz").is_err() {
+        node.host.say("the API server does not answer, so the kubelet is only seen to stay up");
+        return steps::kubelet::await_steady(&node.host, undo.patience, || Ok(()));
+    }
+    steps::kubelet::await_return(node, node.installed_kubelet()?, undo.patience)
 }
 
 fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
@@ -225,6 +242,8 @@ fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
     let backup = Backup::load(host, undo.hop)?;
     if let Some(backup) = backup.as_ref().filter(|_| scope == Scope::Etcd) {
         Member::of(host, backup)?.tidy()?;
+    }
+    if scope >= Scope::EtcdRestored {
         host.wait_until("the API server", undo.patience, || forget_the_run(node))?;
     }
     // A control plane whose kubelet went back alone still has the rest of the hop to undo.

@@ -5,15 +5,38 @@ use serde::{Deserialize, Serialize};
 
 use crate::backup::Backup;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+/// Each undoes more than the one before.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
     /// The kubelet and its configuration.
     Kubelet,
     /// Those, kubeadm and the static pods.
     ControlPlane,
+    /// Those, over etcd data that the operator has restored.
+    EtcdRestored,
     /// Those, and etcd's data from the snapshot.
     Etcd,
+}
+
+/// What the operator asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wish {
+    KubeletOnly,
+    WholeHop,
+    EtcdRestored,
+}
+
+/// `whole` is what the hop takes. A rollback that has `begun` may be widened, never narrowed.
+pub fn choose(whole: Scope, begun: Option<Scope>, wish: Wish) -> Scope {
+    let wanted = if wish == Wish::KubeletOnly { Scope::Kubelet } else { whole };
+    match (begun, wanted.max(begun.unwrap_or(Scope::Kubelet))) {
+        (Some(Scope::EtcdRestored), _) => Scope::EtcdRestored,
+        (_, Scope::ControlPlane | Scope::Etcd) if wish == Wish::EtcdRestored => Scope::EtcdRestored,
+        (_, scope) => scope,
+    }
 }
 
 /// What going back to `backup` takes. `etcd` is the image that the node's etcd has now.
@@ -44,6 +67,19 @@ mod tests {
             &serde_json::from_value(backup).unwrap(),
             Some(&format!("registry.k8s.io/etcd:{etcd_now}").parse().unwrap()),
         )
+    }
+
+    #[test]
+    fn a_rollback_that_has_begun_is_widened_but_never_narrowed() {
+        assert_eq!(choose(Scope::Etcd, None, Wish::KubeletOnly), Scope::Kubelet);
+        assert_eq!(choose(Scope::Etcd, Some(Scope::Kubelet), Wish::WholeHop), Scope::Etcd);
+        assert_eq!(choose(Scope::ControlPlane, Some(Scope::Etcd), Wish::KubeletOnly), Scope::Etcd);
+        assert_eq!(choose(Scope::Etcd, Some(Scope::Etcd), Wish::EtcdRestored), Scope::EtcdRestored);
+        assert_eq!(
+            choose(Scope::Etcd, Some(Scope::EtcdRestored), Wish::WholeHop),
+            Scope::EtcdRestored
+        );
+        assert_eq!(choose(Scope::Kubelet, None, Wish::EtcdRestored), Scope::Kubelet);
     }
 
     #[test]

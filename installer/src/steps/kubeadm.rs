@@ -118,8 +118,13 @@ fn upgrade(job: &Job, backup: &Backup, subcommand: &[&str]) -> Result<()> {
 /// that the next attempt takes a fresh snapshot and backup.
 fn after_failure(job: &Job, backup: &Backup, mut error: Error) -> Error {
     let host = &job.node.host;
+    // kubeadm may have run a new component and gone back by itself. It says so, and it
+    // renews credentials first.
     let unchanged =
-        [Part::StaticPods, Part::Kubelet].iter().all(|part| backup.is_current(host, *part));
+        !["earlier state", "pre-upgrade state"].iter().any(|said| error.message.contains(said))
+            && [Part::StaticPods, Part::Kubelet, Part::Credentials]
+                .iter()
+                .all(|part| backup.is_current(host, *part));
     let forget = || {
         backup.restore(host, Part::Kubeadm)?;
         Journal::update(host, Journal::abandon)?;

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use sealift_manifests::{Error, Result, Version, manifest::Binary};
+use serde_json::Value;
 
 use crate::{
     backup::{self, Backup, Part},
@@ -48,9 +49,10 @@ pub fn swap(job: &Job, version: Version) -> Result<()> {
     {
         store::install(node, job.bundle, version, binary)?;
     }
-    let Err(mut error) = restart_and_await(node, version, job.options.health_timeout) else {
-        return Ok(());
-    };
+    let healthy = kubelet::restart(host).and_then(|()| {
+        await_steady(host, job.options.health_timeout, || is_ready_at(node, version))
+    });
+    let Err(mut error) = healthy else { return Ok(()) };
 
     error.message = format!(
         "the kubelet {version} did not become healthy: {error}\n{}",
@@ -58,45 +60,54 @@ pub fn swap(job: &Job, version: Version) -> Result<()> {
     );
     host.say(format!("the kubelet {version} is not healthy; putting the old one back"));
     let back = put_back(host, node.is_control_plane)
-        .and_then(|old| await_health(node, old, job.options.health_timeout).map(|()| old));
-    Err(match back {
+        .and_then(|old| await_return(node, old, job.options.health_timeout).map(|()| old));
+    error.message += &match back {
         Ok(old) => {
-            error.message += &format!(
-                "\nThe kubelet {old} and its configuration are back, and the node is Ready."
-            );
-            error.hint("remove the cause (see `journalctl -u kubelet` there), then run the same command again")
+            format!("\nThe kubelet {old} and its configuration are back, and the node is Ready.")
         }
         Err(second) => {
-            error.message +=
-                &format!("\nGoing back failed too, so the node has no healthy kubelet: {second}");
-            error.hint("remove the cause (see `journalctl -u kubelet` there), then run `sealift-node rollback` there")
+            format!("\nGoing back failed too, so the node has no healthy kubelet: {second}")
         }
-    })
+    };
+    Err(error.hint(
+        "remove the cause (see `journalctl -u kubelet` there), then run the same command again",
+    ))
 }
 
-fn restart_and_await(node: &ThisNode, version: Version, patience: Duration) -> Result<()> {
-    kubelet::restart(&node.host)?;
-    await_health(node, version, patience)
-}
-
-/// Waits until the kubelet stays up, and its Node is Ready at `version` and fit for kubeadm.
-pub fn await_health(node: &ThisNode, version: Version, patience: Duration) -> Result<()> {
-    let api = node.kubelet_api();
+/// Waits until a kubelet that was put back is healthy. Its Node may look right without its doing, as
+/// it was before the swap or in a restored etcd, so it must also be seen to renew its Lease.
+pub fn await_return(node: &ThisNode, version: Version, patience: Duration) -> Result<()> {
+    let path =
+        format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", node.name);
+    let mut first = None;
     await_steady(&node.host, patience, || {
-        let seen = api.node(&node.name)?;
-        match (seen.kubelet() == Some(version), seen.is_ready()) {
-            (true, true) => cri_annotation::restore(node),
-            (true, false) => Err(Error::failed("the Node is not Ready")),
-            (false, _) => Err(Error::failed(format!(
-                "the Node still reports {}",
-                seen.status.node_info.kubelet_version
-            ))),
+        let renewed = node.kubelet_api().get::<Value>(&path)?["spec"]["renewTime"].take();
+        if *first.get_or_insert_with(|| renewed.clone()) == renewed {
+            return Err(Error::failed("it has not renewed its Lease yet"));
         }
+        is_ready_at(node, version)?;
+        cri_annotation::restore(node)
     })
+}
+
+fn is_ready_at(node: &ThisNode, version: Version) -> Result<()> {
+    let seen = node.kubelet_api().node(&node.name)?;
+    match (seen.kubelet() == Some(version), seen.is_ready()) {
+        (true, true) => Ok(()),
+        (true, false) => Err(Error::failed("the Node is not Ready")),
+        (false, _) => Err(Error::failed(format!(
+            "the Node still reports {}",
+            seen.status.node_info.kubelet_version
+        ))),
+    }
 }
 
 /// Waits until the kubelet stays up and `also` holds. Gives up early on a crash loop.
-pub fn await_steady(host: &Host, patience: Duration, also: impl Fn() -> Result<()>) -> Result<()> {
+pub fn await_steady(
+    host: &Host,
+    patience: Duration,
+    mut also: impl FnMut() -> Result<()>,
+) -> Result<()> {
     let (mut steady, mut restarts) = (0, 0);
     host.wait_until("the kubelet", patience, || {
         let (activity, was_steady) = (kubelet::activity(host)?, std::mem::take(&mut steady));

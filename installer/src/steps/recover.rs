@@ -3,9 +3,9 @@
 
 use std::{path::Path, time::Duration};
 
-use sealift_manifests::{Error, Result, Version, manifest::Binary};
+use sealift_manifests::{Error, Result, Version};
 
-use super::kubelet::{await_health, await_steady, put_back};
+use super::kubelet::{await_return, await_steady, put_back};
 use crate::{
     backup::{Backup, Part, SavedFile},
     host::Host,
@@ -41,11 +41,8 @@ pub fn run(host: &Host, patience: Duration) -> Result<()> {
                 host.say("the new kubelet does not stay up; putting the old one back");
                 let old = put_back(host, journal.control_plane)?;
                 // Until the Node reports the old version, a plan would take the swap for done.
-                let node = ThisNode::observe(host)?;
-                if node.binaries.contains_key(&Binary::Kubectl) {
-                    await_health(&node, old, patience)
-                        .unwrap_or_else(|error| host.say(error.message));
-                }
+                await_return(&ThisNode::observe(host)?, old, patience)
+                    .unwrap_or_else(|error| host.say(error.message));
             }
             Ok(())
         }

@@ -11,8 +11,9 @@ use crate::{
     host::Host,
     job::Job,
     journal::{parse_record, write_record},
-    kube::objects::Node,
+    kube::objects::{Node, Pod},
     node::{
+        ThisNode,
         containerd::Containerd,
         etcd::{Etcd, Member, Revisions},
         static_pods,
@@ -33,7 +34,7 @@ pub struct Snapshot {
     pub hop: Version,
     pub taken: Timestamp,
     pub digest: Digest,
-    /// Empty if etcd would not list them.
+    /// Empty for an external etcd that would not list them.
     pub members: Vec<Member>,
     /// Whom a rollback must reach, when there may be no API server to ask.
     pub nodes: Vec<KnownNode>,
@@ -94,6 +95,7 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
     let (etcd, file) = (Etcd::of(node)?, folder.join(DATA));
     host.wait_until("etcd", job.options.health_timeout, || etcd.all_healthy())?;
     let nodes = KnownNode::all(&node.admin_api()?.list::<Node>("/api/v1/nodes", &[])?.items)?;
+    let members = etcd.members().or_else(|_| stacked_members(node))?;
     // Without the keys a rollback still works, but cannot list what it would lose.
     if let Ok(revisions) = etcd.revisions() {
         write_record(host, folder.join(KEYS), &revisions)?;
@@ -106,13 +108,20 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
     write_record(
         host,
         folder.join(RECORD),
-        &Snapshot {
-            format: FORMAT,
-            hop,
-            taken,
-            digest,
-            members: etcd.members().unwrap_or_default(),
-            nodes,
-        },
+        &Snapshot { format: FORMAT, hop, taken, digest, members, nodes },
     )
+}
+
+/// The members as their pods describe them, for an etcd whose JSON gateway is off.
+fn stacked_members(node: &ThisNode) -> Result<Vec<Member>> {
+    let pods = node.admin_api()?.control_plane_pods()?;
+    let member = |pod: &Pod| {
+        let urls = |flag| pod.flag(flag).map(|urls| urls.split(',').map(Into::into).collect());
+        Some(Member {
+            name: pod.flag("name")?.into(),
+            peer_urls: urls("initial-advertise-peer-urls")?,
+            client_urls: urls("advertise-client-urls")?,
+        })
+    };
+    Ok(pods.iter().filter(|pod| pod.is_static(Component::Etcd)).filter_map(member).collect())
 }

@@ -112,3 +112,51 @@ fn a_control_planes_kubelet_can_go_back_alone() {
         (Some(MIDDLE), Some(TARGET), 0)
     );
 }
+
+#[test]
+fn an_older_hop_is_undone_only_by_name() {
+    let node = FakeNode::new(true, START);
+    node.machine().state.fault = Some(Fault::KubeletCrashes(TARGET));
+    upgrade::run(&node, &options()).unwrap_err();
+    assert_eq!(roll_back(&node, &[]), Ok(true));
+    assert_eq!(roll_back(&node, &[]), Ok(false));
+    assert_eq!(node.machine().api_server(), Some(MIDDLE));
+    assert_eq!(roll_back(&node, &["--hop=1.33.4"]), Ok(true));
+    assert_eq!(stock_files(&node), stock_files(&FakeNode::new(true, START)));
+}
+
+#[test]
+fn a_control_plane_whose_api_server_is_down_goes_back_in_two_steps() {
+    let node = upgraded(true);
+    node.machine().put("/etc/kubernetes/pki/apiserver.key", "");
+    assert_eq!(roll_back(&node, &["--kubelet-only"]), Ok(true));
+    assert_eq!(node.machine().api_server(), None);
+    let certificate = node.machine().read("/etc/kubernetes/pki/apiserver.crt").unwrap();
+    node.machine().put("/etc/kubernetes/pki/apiserver.key", &certificate);
+    assert_eq!(roll_back(&node, &[]), Ok(true));
+    assert_eq!(node.machine().api_server(), Some(MIDDLE));
+}
+
+#[test]
+fn a_worker_without_kubectl_goes_back() {
+    let node = FakeNode::new(false, START);
+    node.host.remove("/usr/bin/kubectl").unwrap();
+    upgrade::run(&node, &options()).unwrap();
+    assert_eq!(roll_back(&node, &[]), Ok(true));
+    assert!(node.machine().kubelet == Some(MIDDLE) && !node.host.exists("/usr/bin/kubectl"));
+}
+
+#[test]
+fn the_new_version_never_meets_data_that_the_operator_restored() {
+    let node = upgraded(true);
+    {
+        let mut machine = node.machine();
+        (machine.kubelet, machine.kubelet_is_stopped) = (None, true);
+        machine.pods.clear();
+        let snapshot = machine.read(format!("/var/lib/sealift/backup/{TARGET}/etcd.db")).unwrap();
+        machine.put("/var/lib/etcd/member/db", &snapshot);
+    }
+    assert_eq!(roll_back(&node, &["--etcd-restored"]), Ok(true));
+    let machine = node.machine();
+    assert_eq!((machine.api_server(), machine.state.restores), (Some(MIDDLE), 1));
+}

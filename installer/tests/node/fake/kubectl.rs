@@ -38,6 +38,9 @@ fn api(machine: &Machine, path: &str) -> Result<Value, String> {
     Ok(match path {
         "/readyz" => json!("ok"),
         "/version" => json!({"gitVersion": version}),
+        "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/node1" => {
+            json!({"spec": {"renewTime": machine.kubelet.map(|_| machine.elapsed)}})
+        }
         "/api/v1/nodes" => list(vec![node(machine)]),
         "/api/v1/nodes/node1" => node(machine),
         "/api/v1/namespaces/kube-system/pods" => {
@@ -70,7 +73,8 @@ fn node(machine: &Machine) -> Value {
 fn mirror(manifest: &str) -> Value {
     let mut pod: Value = serde_json::from_str(manifest).unwrap();
     pod["spec"]["nodeName"] = support::NAME.into();
-    pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    let id = format!("containerd://{}", pod["metadata"]["name"].as_str().unwrap());
+    pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"containerID": id}]});
     pod
 }
 

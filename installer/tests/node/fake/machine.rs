@@ -185,6 +185,10 @@ impl Machine {
         if data != LIVE {
             self.state.cluster = serde_json::from_str(data.lines().last().unwrap()).unwrap();
             self.state.restores += 1;
+            assert!(
+                self.api_server() <= Some(self.state.cluster.configured),
+                "a new API server on restored data"
+            );
             self.put(ETCD_DATA, LIVE);
         }
     }
