@@ -119,10 +119,20 @@ impl Survey {
                 return Some(Err(preflight::refusal(&findings)));
             }
             if !silent.is_empty() && self.reminder.is_due(now) {
-                cluster.say(&format!(
-                    "waiting for `sealift-node upgrade`, with this bundle, on {}",
-                    text::list(&silent)
-                ));
+                let (joined, absent): (Vec<&NodeName>, Vec<_>) =
+                    silent.iter().partition(|name| self.checks.contains_key(name));
+                if !absent.is_empty() {
+                    cluster.say(&format!(
+                        "waiting for `sealift-node upgrade`, with this bundle, on {}",
+                        text::list(absent)
+                    ));
+                }
+                if !joined.is_empty() {
+                    cluster.say(&format!(
+                        "waiting for the installer on {} to answer preflight",
+                        text::list(joined)
+                    ));
+                }
                 findings.iter().for_each(|finding| cluster.say(finding.to_string().trim_end()));
             }
             return None;
