@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# A less usual cluster: external etcd, its own image repository, a worker without kubectl that is
-# drained once for two hops, and a worker that is off and catches up later.
+# A less usual cluster: external etcd, its own image repository, a control plane whose kubelet goes through
+# the load balancer, a worker without kubectl that is drained once for two hops, and one that is off and catches up.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
 FROM=1.32.3 HOP=1.33.4 TO=1.34.3
 REPOSITORY=registry.site.example/k8s
 
+kubelet_uses_load_balancer() { on cp1 grep -F "server: https://198.51.100.1:6443" /etc/kubernetes/kubelet.conf; }
 pinned() { on "$1" ctr -n k8s.io images list "name==$2" | grep -q io.cri-containerd.pinned=pinned; }
 not_pinned() { on "$1" ctr -n k8s.io images list "name==$2" | grep -F "$2" | grep -qv io.cri-containerd.pinned=pinned; }
 
@@ -19,10 +20,11 @@ all_pods_run_the_new_images() {
 begin $FROM $HOP $TO
 must "the spec locks" write_spec $FROM $TO
 must "the bundle builds" build_bundle bundle
-cluster_up --external-etcd --image-repository $REPOSITORY $FROM cp1 w1 w2
+cluster_up --load-balancer --external-etcd --image-repository $REPOSITORY $FROM cp1 w1 w2
 carry bundle
 for node in cp1 w1 w2; do must "first contact on $node" first_contact $node; done
 on w1 rm /usr/bin/kubectl
+must "the kubelet of cp1 talks to the load balancer" kubelet_uses_load_balancer
 start_sampler
 
 step "A worker is off"
@@ -40,7 +42,8 @@ for node in w1 cp1; do start_upgrade $node --skip-check nodes-ready --drain-once
 finish_installers
 check "w1 is Ready at v$TO" node_is w1 $TO
 check "it was drained once" equal 1 "$(grep -c 'w1: drain: done' "$WORK/cp1.log")"
-check "it still has no kubectl" on w1 test ! -e /usr/bin/kubectl
+check "the kubelet of cp1 still talks to the load balancer" kubelet_uses_load_balancer
+check "w1 still has no kubectl" on w1 test ! -e /usr/bin/kubectl
 check "external etcd has a snapshot" on cp1 test -s /var/lib/sealift/backup/v$TO/etcd.db
 check "the earlier hop's backup is pruned" on cp1 test ! -e /var/lib/sealift/backup/v$HOP
 check "the target's images are pinned, under the cluster's names" pinned cp1 $REPOSITORY/kube-apiserver:v$TO
