@@ -1,18 +1,15 @@
 //! `sealift-node rollback`.
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use jiff::Timestamp;
 use sealift_bundle::cli::Output;
-use sealift_manifests::{Error, ErrorKind, NodeName, Result, Version, manifest::Component, text};
-use serde::Serialize;
+use sealift_manifests::{Error, NodeName, Result, Version, manifest::Component};
 
 use super::confirm;
 use crate::{
     backup::{self, Backup},
     host::Host,
     journal::Journal,
-    kube::objects::Node,
     node::{ThisNode, etcd::Etcd, static_pods},
     options::{absolute, duration},
     remote::SshOptions,
@@ -22,6 +19,7 @@ use crate::{
         over_ssh::OverSsh,
         phase::Undo,
         scope::{self, Wish},
+        undone::Undone,
     },
     steps::snapshot::Snapshot,
 };
@@ -69,23 +67,6 @@ pub struct PhaseArgs {
     scope: Scope,
     #[arg(value_parser = duration)]
     patience: Duration,
-}
-
-/// What a rollback undoes, or has undone.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Undone {
-    node: NodeName,
-    pub changed: bool,
-    /// The hop. `None` if there is nothing to undo.
-    hop: Option<Version>,
-    scope: Option<Scope>,
-    kubelet: Option<Version>,
-    control_plane: Option<Version>,
-    other_nodes: Vec<NodeName>,
-    snapshot_taken: Option<Timestamp>,
-    /// `None` if no data is restored, or if the changes could not be listed.
-    losses: Option<Losses>,
 }
 
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
@@ -140,7 +121,7 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
     }
     if !restored {
         rollback::phase::check(&node, &undo)?;
-        check_skew(&node, &undone)?;
+        rollback::skew::check(&node, &undone)?;
     }
     if !args.dry_run {
         confirm(&undone.to_string(), args.yes)?;
@@ -202,91 +183,4 @@ fn what_to_undo(
     };
     let snapshot = args.snapshot.clone().unwrap_or_else(|| backup::folder(hop));
     Ok(Some((Undo { hop, scope, snapshot, patience: args.health_timeout }, backup)))
-}
-
-/// Refuses what would leave a kubelet newer than an API server, or too far behind one. With the
-/// API server away, as is common when a rollback is wanted, the operator is told and decides.
-fn check_skew(node: &ThisNode, undone: &Undone) -> Result<()> {
-    let judge = || {
-        let Some(server) = undone.control_plane else {
-            let server = node.kubelet_api().server_version()?;
-            return match undone.kubelet.filter(|kubelet| !kubelet.kubelet_fits(server)) {
-                Some(kubelet) => Err(Error::refused(format!("a kubelet at {kubelet} cannot work with the API server at {server}"))
-                    .hint("roll the control plane back together with it: `sealift-node rollback --cluster`")),
-                None => Ok(()),
-            };
-        };
-        let nodes: Vec<Node> = node.admin_api()?.list("/api/v1/nodes", &[])?.items;
-        let stays = |other: &&Node| {
-            other.name().is_ok_and(|name| name != node.name && !undone.other_nodes.contains(&name))
-        };
-        let newer = nodes.iter().filter(stays).filter(|other| {
-            other.is_ready()
-                && other.kubelet().is_some_and(|kubelet| kubelet.series() > server.series())
-        });
-        match newer.map(|other| &other.metadata.name).collect::<Vec<_>>()[..] {
-            [] => Ok(()),
-            ref names => Err(Error::refused(format!("the kubelets on {} would be newer than the API server at {server}", text::list(names)))
-                .hint("add --cluster, or first run `sealift-node rollback --kubelet-only` on each of them")),
-        }
-    };
-    judge().or_else(|error| match error.kind {
-        ErrorKind::Failed => {
-            node.host.say(format!("version skew was not checked, so see to it that no kubelet stays newer than the API server: {error}"));
-            Ok(())
-        }
-        _ => Err(error),
-    })
-}
-
-impl Undone {
-    fn nothing(node: NodeName) -> Self {
-        Self {
-            node,
-            changed: false,
-            hop: None,
-            scope: None,
-            kubelet: None,
-            control_plane: None,
-            other_nodes: Vec::new(),
-            snapshot_taken: None,
-            losses: None,
-        }
-    }
-}
-
-impl fmt::Display for Undone {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let nodes = text::list([&self.node].into_iter().chain(&self.other_nodes));
-        let Some(hop) = self.hop else {
-            return writeln!(
-                f,
-                "Nothing to do: {nodes} is as it was before the hop that it last tried."
-            );
-        };
-        if self.changed {
-            return writeln!(f, "Done: {nodes} rolled back from {hop}.");
-        }
-        writeln!(f, "Undo the hop to {hop} on {nodes}:")?;
-        if let Some(kubelet) = self.kubelet {
-            writeln!(
-                f,
-                "- the kubelet goes back to {kubelet}, with its configuration; pods are not drained, and may restart"
-            )?;
-        }
-        if let Some(version) = self.control_plane {
-            writeln!(f, "- the static pods and kubeadm go back to {version}")?;
-        }
-        let Some(taken) = self.snapshot_taken else { return Ok(()) };
-        writeln!(
-            f,
-            "- etcd is restored to {taken:.0}. EVERY CHANGE TO THE CLUSTER SINCE THEN IS LOST, and the API is away meanwhile"
-        )?;
-        match &self.losses {
-            Some(losses) => {
-                writeln!(f, "{losses}  (`rollback --dry-run --output json` names them all)")
-            }
-            None => Ok(()),
-        }
-    }
 }

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::plan::{Plan, Step};
 
+const NOT_READY: &str = "; it is not Ready (after a reboot, run the same command there again)";
 const HEALTH_EVERY: Duration = Duration::from_secs(2);
 /// Each ended step costs a request for its Event, and a long tick would lose the Lease.
 const ENDS_PER_TICK: usize = 10;
@@ -158,7 +159,7 @@ impl Execution {
                 None => {
                     if active.reminder.is_due(now) {
                         let down = cluster.nodes().view().get(node).is_some_and(|node| !node.ready);
-                        let note = if down { "; it is not Ready, and if it was restarted, its installer must be too" } else { "" };
+                        let note = if down { NOT_READY } else { "" };
                         cluster.say(&format!("{node}: {step}: {seconds} s so far{note}"));
                     }
                     return true;

@@ -9,6 +9,8 @@ mod member;
 pub mod over_ssh;
 pub mod phase;
 pub mod scope;
+pub mod skew;
+pub mod undone;
 
 use sealift_manifests::Result;
 

@@ -1,0 +1,78 @@
+//! What the operator is told, before a rollback and after it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use sealift_manifests::{NodeName, Version, text};
+use serde::Serialize;
+
+use super::{Scope, losses::Losses};
+
+/// What a rollback undoes, or has undone.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Undone {
+    pub node: NodeName,
+    pub changed: bool,
+    /// The hop. `None` if there is nothing to undo.
+    pub hop: Option<Version>,
+    pub scope: Option<Scope>,
+    pub kubelet: Option<Version>,
+    pub control_plane: Option<Version>,
+    pub other_nodes: Vec<NodeName>,
+    pub snapshot_taken: Option<Timestamp>,
+    /// `None` if no data is restored, or if the changes could not be listed.
+    pub losses: Option<Losses>,
+}
+
+impl Undone {
+    pub fn nothing(node: NodeName) -> Self {
+        Self {
+            node,
+            changed: false,
+            hop: None,
+            scope: None,
+            kubelet: None,
+            control_plane: None,
+            other_nodes: Vec::new(),
+            snapshot_taken: None,
+            losses: None,
+        }
+    }
+}
+
+impl fmt::Display for Undone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nodes = text::list([&self.node].into_iter().chain(&self.other_nodes));
+        let Some(hop) = self.hop else {
+            return writeln!(
+                f,
+                "Nothing to do: {nodes} is as it was before the hop that it last tried."
+            );
+        };
+        if self.changed {
+            return writeln!(f, "Done: {nodes} rolled back from {hop}.");
+        }
+        writeln!(f, "Undo the hop to {hop} on {nodes}:")?;
+        if let Some(kubelet) = self.kubelet {
+            writeln!(
+                f,
+                "- the kubelet goes back to {kubelet}, with its configuration; pods are not drained, and may restart"
+            )?;
+        }
+        if let Some(version) = self.control_plane {
+            writeln!(f, "- the static pods and kubeadm go back to {version}")?;
+        }
+        let Some(taken) = self.snapshot_taken else { return Ok(()) };
+        writeln!(
+            f,
+            "- etcd is restored to {taken:.0}. EVERY CHANGE TO THE CLUSTER SINCE THEN IS LOST, and the API is away meanwhile"
+        )?;
+        match &self.losses {
+            Some(losses) => {
+                writeln!(f, "{losses}  (`rollback --dry-run --output json` names them all)")
+            }
+            None => Ok(()),
+        }
+    }
+}
