@@ -26,6 +26,7 @@ builds_from_inventory() {
   mkdir "$WORK/site"
   on cp1 sealift-node inventory >"$WORK/site/inventory.yaml"
   "$SEALIFT" init -f "$WORK/site/sealift.yaml" --inventory "$WORK/site/inventory.yaml"
+  sed -i '/^sources:/d' "$WORK/site/sealift.yaml"
   sed -n '/^sources:/,$p' "$WORK/sealift.yaml" >>"$WORK/site/sealift.yaml"
   "$SEALIFT" build -f "$WORK/site/sealift.yaml" --key "$WORK/release" --cache "$WORK/cache-bundle" -o "$WORK/site.sealift"
   "$SEALIFT" inspect "$WORK/site.sealift" | grep "^Kubernetes  v${TO%.*}"
