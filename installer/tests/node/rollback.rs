@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use clap::{Args as _, FromArgMatches};
-use sealift_manifests::{ErrorKind, Result};
-use sealift_node::commands::rollback::{self, Args};
+use sealift_manifests::{ErrorKind, Result, Version};
+use sealift_node::{
+    backup,
+    commands::rollback::{self, Args},
+};
 
 use crate::{
     cuts::{after_each, assert_in_state},
@@ -157,6 +160,37 @@ fn the_new_version_never_meets_data_that_the_operator_restored() {
         machine.put("/var/lib/etcd/member/db", &snapshot);
     }
     assert_eq!(roll_back(&node, &["--etcd-restored"]), Ok(true));
+    let machine = node.machine();
+    assert_eq!((machine.api_server(), machine.state.restores), (Some(MIDDLE), 1));
+}
+
+#[test]
+fn within_a_minor_no_data_is_restored_wherever_the_power_fails() {
+    let earlier = Version::new(1, 34, 0);
+    let node = FakeNode::new(true, earlier);
+    upgrade::run(&node, &options()).unwrap();
+    let (outcome, cuts) = node.record(|| roll_back(&node, &[]));
+    assert_eq!(outcome, Ok(true));
+    assert_eq!(stock_files(&node), stock_files(&FakeNode::new(true, earlier)));
+    assert_eq!(node.machine().state.restores, 0);
+
+    let expected = node.end_state();
+    after_each("rollback within a minor", &cuts, |node| {
+        roll_back(node, &[]).unwrap();
+        assert_in_state(node, &expected);
+    });
+    upgrade::run(&node, &options()).unwrap();
+    assert_eq!(node.machine().api_server(), Some(TARGET));
+}
+
+#[test]
+fn a_control_plane_without_the_snapshot_takes_a_copy_of_it() {
+    let node = upgraded(true);
+    for name in ["etcd.db", "etcd.json"] {
+        node.host.rename(backup::folder(TARGET).join(name), format!("/root/copy/{name}")).unwrap();
+    }
+    assert!(roll_back(&node, &[]).unwrap_err().hint.unwrap().contains("--snapshot"));
+    assert_eq!(roll_back(&node, &["--snapshot=/root/copy"]), Ok(true));
     let machine = node.machine();
     assert_eq!((machine.api_server(), machine.state.restores), (Some(MIDDLE), 1));
 }

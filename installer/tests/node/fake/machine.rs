@@ -171,7 +171,10 @@ impl Machine {
             self.open_etcd_data();
         }
         if let Some(server) = self.api_server() {
-            assert!(server >= self.state.cluster.configured, "{server} runs on newer data");
+            assert!(
+                server.series() >= self.state.cluster.configured.series(),
+                "{server} runs on newer data"
+            );
             assert!(kubelet <= server, "the kubelet {kubelet} is newer than the API server");
             let cluster = &mut self.state.cluster;
             assert!(cluster.cordoned || cluster.reported_kubelet >= kubelet, "swapped undrained");
