@@ -87,5 +87,6 @@ pub fn assemble(
             .map(|(name, selection)| (name.clone(), selection.image))
             .collect(),
         blobs: blobs.into_iter().collect(),
+        ..Manifest::default()
     })
 }

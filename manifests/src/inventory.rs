@@ -11,12 +11,13 @@ use crate::{
     document::Document,
     kubeadm::{self, ClusterConfiguration},
     manifest::Component,
+    packages::NodeSystem,
     text,
     version::MAX_KUBELET_LAG,
 };
 
 /// The size over which a file is not taken for an inventory.
-pub const MAX_SIZE: u64 = 1 << 20;
+pub const MAX_SIZE: u64 = 16 << 20;
 
 const HEADER: &str = "\
 # Written by `sealift-node inventory`, for `sealift init --inventory`.
@@ -40,6 +41,9 @@ pub struct Inventory {
     pub sandbox_image: Option<ImageRef>,
     /// Of the cluster's own pods, but for those that kubeadm manages.
     pub addon_images: BTreeSet<ImageRef>,
+    /// What the nodes have installed. The counts fall short of `nodes` if not all were asked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub systems: Vec<NodeSystem>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

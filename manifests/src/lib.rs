@@ -23,6 +23,7 @@ macro_rules! serde_as_text {
     };
 }
 
+pub mod addon;
 pub mod digest;
 mod document;
 pub mod error;
@@ -33,6 +34,7 @@ pub mod kubeadm;
 pub mod lock;
 pub mod manifest;
 pub mod node_name;
+pub mod packages;
 pub mod platform;
 pub mod sources;
 pub mod spec;

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, ImageRef, Platform, Result, Version, gates::Gates};
+use crate::{Digest, Error, ImageRef, Platform, Result, Version, addon::{Addon, Content, KubeadmAddon}, gates::Gates, packages::{File, PackageSet}};
 
 /// The format number that this release writes.
 pub const FORMAT: u32 = 1;
@@ -17,7 +17,7 @@ const USE_CARRIED_INSTALLER: &str =
 
 /// The table of contents of a bundle.
 // Unknown fields are refused throughout: an installer that skipped one would do half an upgrade.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Manifest {
     pub format: u32,
@@ -32,6 +32,19 @@ pub struct Manifest {
     pub extra_images: BTreeSet<ImageRef>,
     /// Every image, under its upstream name.
     pub images: BTreeMap<ImageRef, Image>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<PackageSet>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
+    /// Those of one place are applied in this order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addons: Vec<Addon>,
+    /// For CoreDNS and kube-proxy, where the spec chooses other than the default.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kubeadm_addons: BTreeMap<Component, KubeadmAddon>,
+    /// The program, if an addon is a chart.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub helm: BTreeMap<Platform, Digest>,
     /// Every blob, by the digest of its decoded content.
     pub blobs: BTreeMap<Digest, Blob>,
 }
@@ -232,6 +245,25 @@ impl Manifest {
                 }
             }
         }
+        self.packages.iter().try_for_each(PackageSet::validate)?;
+        self.files.iter().try_for_each(File::validate)?;
+        for set in self.packages.iter().filter(|set| !set.hops.is_empty()) {
+            for (hop, binary) in self.hops.iter().flat_map(|hop| Binary::ALL.map(|b| (hop, b))) {
+                if set.hops.get(&hop.version).is_none_or(|all| !all.contains_key(binary.name())) {
+                    return lacks(format!("{binary} {} among {set}", hop.version));
+                }
+            }
+        }
+        let pinned = self.kubeadm_addons.values().filter_map(|addon| addon.image.as_ref());
+        let mut of_addons = self.addons.iter().flat_map(|addon| &addon.images).chain(pinned);
+        if let Some(image) = of_addons.find(|image| !self.extra_images.contains(image)) {
+            return lacks(format!("the image {image} of an addon"));
+        }
+        if self.addons.iter().any(|addon| matches!(addon.content, Content::Chart { .. }))
+            && let Some(platform) = self.platforms().find(|own| !self.helm.contains_key(own))
+        {
+            return lacks(format!("helm for {platform}"));
+        }
         if let Some(image) = images.iter().find(|image| !self.images.contains_key(image)) {
             return lacks(format!("the image {image}"));
         }
@@ -276,6 +308,15 @@ impl Manifest {
         let images = self.images.iter().flat_map(|(name, image)| {
             image.platforms.values().flatten().map(move |digest| (*digest, format!("image {name}")))
         });
-        binaries.chain(images)
+        let packages = self.packages.iter().flat_map(|set| {
+            set.files().map(move |(path, digest)| (digest, format!("{path} of {set}")))
+        });
+        let files = self.files.iter().map(|file| (file.digest, format!("file {}", file.destination)));
+        let addons = self.addons.iter().flat_map(|addon| {
+            let user = format!("addon {} {}", addon.name, addon.version);
+            addon.blobs().into_iter().map(move |digest| (digest, user.clone()))
+        });
+        let helm = self.helm.iter().map(|(platform, digest)| (*digest, format!("helm for {platform}")));
+        binaries.chain(images).chain(packages).chain(files).chain(addons).chain(helm)
     }
 }

@@ -1,7 +1,7 @@
 //! Tiny signed bundles.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     path::Path,
 };
 
@@ -51,10 +51,7 @@ impl Sample {
                 name: "sample".into(),
                 version: "1".into(),
                 installers: [(platform, Stored::of(installer))].into(),
-                hops: Vec::new(),
-                extra_images: BTreeSet::new(),
-                images: BTreeMap::new(),
-                blobs: BTreeMap::new(),
+                ..Manifest::default()
             },
             stored: [(Digest::of(installer), installer.to_vec())].into(),
         };
@@ -81,7 +78,8 @@ impl Sample {
         self
     }
 
-    fn blob(&mut self, content: &[u8], encoding: Encoding) -> Digest {
+    /// Adds content for the manifest to refer to.
+    pub fn blob(&mut self, content: &[u8], encoding: Encoding) -> Digest {
         let bytes = match encoding {
             Encoding::Raw => content.to_vec(),
             Encoding::Zstd => zstd::encode_all(content, 1).unwrap(),

@@ -76,6 +76,7 @@ fn take(
         kubeadm,
         sandbox_image,
         addon_images,
+        systems: Vec::new(),
     })
 }
 
