@@ -6,11 +6,9 @@ use std::{
 };
 
 use sealift_manifests::{IoContext, Result};
-use sealift_signing::PublicKey;
+use sealift_signing::{MAX_KEY_SIZE, PublicKey};
 
 use crate::{cli::read_small, durable};
-
-const MAX_KEY_SIZE: u64 = 64 << 10;
 
 /// The trust store of the machine whose root folder was given.
 pub struct TrustStore {

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     host::Host,
-    journal::{parse_record, write_record},
     node::{KUBELET_KUBECONFIG, ThisNode, kubeconfig::Kubeconfig, kubelet, static_pods},
+    record,
 };
 
 pub const FOLDER: &str = "/var/lib/sealift/backup";
@@ -87,10 +87,7 @@ pub fn remove(host: &Host, hop: Version) -> Result<()> {
 
 impl Backup {
     pub fn load(host: &Host, hop: Version) -> Result<Option<Self>> {
-        let path = folder(hop).join("backup.json");
-        host.read_if_exists(&path)?
-            .map(|bytes| parse_record(&path.to_string_lossy(), FORMAT, &bytes))
-            .transpose()
+        record::read(host, folder(hop).join("backup.json"), FORMAT)
     }
 
     /// Every whole backup, oldest first.
@@ -123,7 +120,7 @@ impl Backup {
         for file in backup.files.iter().filter(|file| file.existed) {
             host.copy(&file.path, &backup.copy_of(&file.path))?;
         }
-        write_record(host, folder(hop).join("backup.json"), &backup)?;
+        record::write(host, folder(hop).join("backup.json"), &backup)?;
         Ok(backup)
     }
 

@@ -47,7 +47,7 @@ impl<'a> Job<'a> {
         }
         let (api, options) = (self.node.admin_api()?, self.options);
         let config = api.cluster_configuration()?;
-        let nodes: Vec<Node> = api.list("/api/v1/nodes", &[])?.items;
+        let nodes = api.nodes()?;
         let states = observe::node_states(&nodes, &api.control_plane_pods()?)?;
         let only = match &options.selector {
             Some(selector) => Some(api.node_names(selector)?),

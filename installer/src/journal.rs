@@ -1,12 +1,13 @@
 //! The journal: what this node has begun and finished. Intent is durable before a step starts.
 
 use jiff::Timestamp;
-use sealift_manifests::{Digest, Error, Result, Version};
+use sealift_manifests::{Digest, Result, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     host::Host,
     plan::{Progress, Step},
+    record,
     rollback::Scope,
 };
 
@@ -73,8 +74,7 @@ impl Default for Journal {
 impl Journal {
     /// A node that sealift has never changed has an empty journal.
     pub fn load(host: &Host) -> Result<Self> {
-        host.read_if_exists(PATH)?
-            .map_or_else(|| Ok(Self::default()), |bytes| parse_record(PATH, FORMAT, &bytes))
+        Ok(record::read(host, PATH, FORMAT)?.unwrap_or_default())
     }
 
     /// Loads, applies `change`, and writes if that changed anything.
@@ -82,7 +82,7 @@ impl Journal {
         let before = Self::load(host)?;
         let mut after = before.clone();
         change(&mut after);
-        if after == before { Ok(()) } else { write_record(host, PATH, &after) }
+        if after == before { Ok(()) } else { record::write(host, PATH, &after) }
     }
 
     pub fn begin(&mut self, step: Step, control_plane: bool, now: Timestamp) {
@@ -138,42 +138,4 @@ impl Journal {
 /// Whether cutting `step` off leaves something that observation alone could mistake for done.
 fn leaves_the_node_between_versions(step: Step) -> bool {
     matches!(step, Step::UpgradeApply(_) | Step::UpgradeNode(_) | Step::Kubelet(_))
-}
-
-/// Reads one of the installer's own JSON files, whose `format` must be no newer than `known`.
-pub fn parse_record<T: serde::de::DeserializeOwned>(
-    path: &str,
-    known: u32,
-    bytes: &[u8],
-) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Header {
-        format: u32,
-    }
-    let unreadable = |cause| {
-        Error::refused(format!("cannot read {path}: {cause}")).hint(
-            "move it away; sealift then goes by what it observes, and cannot undo what came before",
-        )
-    };
-    let Header { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
-    if format > known {
-        return Err(Error::refused(format!(
-            "{path} has format {format}, and this program reads up to {known}"
-        ))
-        .hint("use the sealift-node that wrote it, or a newer one"));
-    }
-    serde_json::from_slice(bytes).map_err(unreadable)
-}
-
-/// Writes one of the installer's own JSON files, durably.
-pub fn write_record(
-    host: &Host,
-    path: impl AsRef<std::path::Path>,
-    record: &impl Serialize,
-) -> Result<()> {
-    host.write(
-        path,
-        0o600,
-        serde_json::to_string_pretty(record).expect("every key of a record is a string") + "\n",
-    )
 }

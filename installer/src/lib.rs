@@ -17,6 +17,7 @@ pub mod options;
 pub mod plan;
 pub mod preflight;
 pub mod protocol;
+pub mod record;
 pub mod remote;
 pub mod rollback;
 pub mod run;

@@ -7,7 +7,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, ImageRef, Platform, Result, Version, addon::{Addon, Content, KubeadmAddon}, gates::Gates, packages::{File, PackageSet}};
+use crate::{
+    Digest, Error, ImageRef, Platform, Result, Version,
+    addon::{Addon, Content, KubeadmAddon},
+    gates::Gates,
+    packages::{File, PackageSet},
+};
 
 /// The format number that this release writes.
 pub const FORMAT: u32 = 1;
@@ -311,12 +316,14 @@ impl Manifest {
         let packages = self.packages.iter().flat_map(|set| {
             set.files().map(move |(path, digest)| (digest, format!("{path} of {set}")))
         });
-        let files = self.files.iter().map(|file| (file.digest, format!("file {}", file.destination)));
+        let files =
+            self.files.iter().map(|file| (file.digest, format!("file {}", file.destination)));
         let addons = self.addons.iter().flat_map(|addon| {
             let user = format!("addon {} {}", addon.name, addon.version);
             addon.blobs().into_iter().map(move |digest| (digest, user.clone()))
         });
-        let helm = self.helm.iter().map(|(platform, digest)| (*digest, format!("helm for {platform}")));
+        let helm =
+            self.helm.iter().map(|(platform, digest)| (*digest, format!("helm for {platform}")));
         binaries.chain(images).chain(packages).chain(files).chain(addons).chain(helm)
     }
 }

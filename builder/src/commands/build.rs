@@ -7,7 +7,7 @@ use std::{env, fmt};
 use sealift_bundle::cli::{Output, read_small};
 use sealift_manifests::lock::Lock;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
-use sealift_signing::SigningKey;
+use sealift_signing::{MAX_KEY_SIZE, SigningKey};
 use serde::Serialize;
 
 use super::options::{FetchOptions, SpecOption};
@@ -16,8 +16,6 @@ use crate::fetcher::Fetcher;
 use crate::installers;
 use crate::project::Project;
 use crate::resolve::resolve;
-
-const MAX_KEY_SIZE: u64 = 64 << 10;
 
 /// The arguments.
 #[derive(clap::Args)]

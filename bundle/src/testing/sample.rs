@@ -1,9 +1,6 @@
 //! Tiny signed bundles.
 
-use std::{
-    collections::BTreeMap,
-    path::Path,
-};
+use std::{collections::BTreeMap, path::Path};
 
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,

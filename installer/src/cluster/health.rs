@@ -22,7 +22,7 @@ const TROUBLES_NAMED: usize = 10;
 pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
     let api = job.node.admin_api()?;
     let (config, hop) = (api.cluster_configuration()?, store::hop(job.bundle, version)?);
-    let nodes: Vec<Node> = api.list("/api/v1/nodes", &[])?.items;
+    let nodes = api.nodes()?;
     let away: BTreeSet<&str> = nodes
         .iter()
         .filter(|node| !node.is_ready())

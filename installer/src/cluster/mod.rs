@@ -16,7 +16,7 @@ pub use drain::DrainOptions;
 use sealift_manifests::{NodeName, Result, Version};
 
 use crate::{
-    job::Job,
+    job::{Job, Outlook},
     kube::{ApiError, Kubectl, NodeWatch},
     plan::Plan,
     preflight::{self, Finding},
@@ -31,13 +31,22 @@ pub struct LiveCluster<'a> {
     drains: drain::Drains,
     /// Whom this installer last wrote into the Lease.
     holder: Option<(NodeName, Session)>,
+    /// Behind the last plan.
+    outlook: Option<Outlook>,
 }
 
 impl<'a> LiveCluster<'a> {
     pub fn new(job: &'a Job<'a>) -> Result<Self> {
         let (host, api) = (&job.node.host, job.node.admin_api()?);
         let drains = drain::Drains::new(host, &api, &job.options.drain);
-        Ok(Self { job, watch: NodeWatch::new(host, &api, None), drains, api, holder: None })
+        Ok(Self {
+            job,
+            watch: NodeWatch::new(host, &api, None),
+            drains,
+            api,
+            holder: None,
+            outlook: None,
+        })
     }
 
     /// Does `work`, which on a large cluster can outlast the Lease, and renews the Lease meanwhile.
@@ -76,14 +85,13 @@ impl Cluster for LiveCluster<'_> {
     }
 
     fn plan(&mut self) -> Result<Plan> {
-        self.keeping_the_lease(|job, _| Ok(job.outlook()?.plan))
+        let outlook = self.keeping_the_lease(|job, _| job.outlook())?;
+        Ok(self.outlook.insert(outlook).plan.clone())
     }
 
-    fn findings(&mut self, _: &Plan) -> Vec<Finding> {
-        self.keeping_the_lease(|job, api| match job.outlook() {
-            Ok(outlook) => preflight::of_cluster(job, &outlook, api),
-            Err(error) => vec![Finding::could_not_check("cluster", error)],
-        })
+    fn findings(&mut self) -> Vec<Finding> {
+        let outlook = self.outlook.as_ref().expect("findings are for a plan");
+        self.keeping_the_lease(|job, api| preflight::of_cluster(job, outlook, api))
     }
 
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>> {

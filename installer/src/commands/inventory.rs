@@ -19,7 +19,7 @@ use crate::{
 
 pub fn run(host: &Host, output: Output) -> Result<()> {
     let api = ThisNode::observe(host)?.admin_api()?;
-    let nodes = api.list("/api/v1/nodes", &[])?.items;
+    let nodes = api.nodes()?;
     let alive = [("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")];
     let pods = api.list("/api/v1/pods", &alive)?.items;
     let sandbox_image = Containerd::find(host)?.settings.sandbox_image;

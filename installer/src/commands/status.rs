@@ -12,7 +12,6 @@ use crate::{
     cluster::lease,
     host::Host,
     journal::{Applied, Journal, Record},
-    kube::objects::Node,
     node::{ThisNode, static_pods},
     plan::Step,
     protocol::{NodeView, Request},
@@ -101,12 +100,7 @@ impl Status {
 fn cluster_status(node: &ThisNode) -> Result<ClusterStatus> {
     let api = node.admin_api()?;
     let lease = lease::get(&api)?.unwrap_or_default();
-    let views = api
-        .list::<Node>("/api/v1/nodes", &[])?
-        .items
-        .iter()
-        .map(NodeView::of)
-        .collect::<Result<Vec<_>>>()?;
+    let views = api.nodes()?.iter().map(NodeView::of).collect::<Result<Vec<_>>>()?;
     let nodes = views.into_iter().map(|view| NodeStatus {
         activity: activity(&view),
         name: view.name,

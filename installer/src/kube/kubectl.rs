@@ -155,6 +155,10 @@ impl Kubectl {
         self.json(&format!("Node {name}"), &args, Some(patch))
     }
 
+    pub fn nodes(&self) -> Result<Vec<Node>, ApiError> {
+        Ok(self.list("/api/v1/nodes", &[])?.items)
+    }
+
     pub fn node(&self, name: &NodeName) -> Result<Node, ApiError> {
         self.get(&format!("/api/v1/nodes/{name}"))
     }

@@ -25,9 +25,7 @@ pub struct ListMeta {
 pub struct Meta {
     pub name: String,
     pub namespace: String,
-    pub uid: String,
     pub resource_version: String,
-    pub generation: i64,
     pub deletion_timestamp: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,

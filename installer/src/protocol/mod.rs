@@ -42,8 +42,8 @@ pub trait Cluster {
     fn put_lease(&mut self, lease: &Lease) -> Result<(), ApiError>;
     /// Observes the cluster and plans what is left. An error of the kind `Failed` may pass.
     fn plan(&mut self) -> Result<Plan>;
-    /// The preflight checks that need to see the whole cluster.
-    fn findings(&mut self, plan: &Plan) -> Vec<Finding>;
+    /// The preflight checks that need to see the whole cluster, for the plan that was made last.
+    fn findings(&mut self) -> Vec<Finding>;
     /// Starts evicting a cordoned node's pods or looks how far that is. `None` until it has ended.
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>>;
     fn stop_drains(&mut self);

@@ -40,7 +40,7 @@ struct Draft {
 
 impl Draft {
     fn new(cluster: &mut dyn Cluster, dispatch: &Dispatch, plan: Plan) -> Self {
-        let findings = if plan.is_empty() { Vec::new() } else { cluster.findings(&plan) };
+        let findings = if plan.is_empty() { Vec::new() } else { cluster.findings() };
         let participants = plan.participants();
         let nodes = cluster.nodes().view().values();
         let drained =

@@ -8,7 +8,6 @@ use super::{Others, Phase, Scope, phase::Undo};
 use crate::{
     backup,
     host::Command,
-    kube::objects::Node,
     node::ThisNode,
     remote::{Peer, Source, Ssh, SshOptions, Workspace, all_or_report},
     steps::snapshot::{self, KnownNode, Snapshot},
@@ -32,7 +31,7 @@ impl<'a> OverSsh<'a> {
     ) -> Result<Self> {
         let mut known = match snapshot {
             Some(snapshot) => snapshot.nodes.clone(),
-            None => KnownNode::all(&node.admin_api()?.list::<Node>("/api/v1/nodes", &[])?.items)?,
+            None => KnownNode::all(&node.admin_api()?.nodes()?)?,
         };
         if let Some(name) = skipped
             .iter()

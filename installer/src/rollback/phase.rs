@@ -13,7 +13,6 @@ use crate::{
     backup::{self, Backup, Part},
     cluster::lease,
     journal::{Journal, Rollback},
-    kube::objects::Node,
     node::{ThisNode, containerd::Containerd, etcd::Etcd, kubelet, static_pods},
     protocol::{Lease, NodeView},
     steps::{
@@ -259,7 +258,7 @@ fn forget_the_run(node: &ThisNode) -> Result<()> {
     if let Some(held) = lease::get(&api)?.filter(|lease| lease.holder.is_some()) {
         lease::put(&api, &Lease { holder: None, paused: false, ..held }, node.host.system.now())?;
     }
-    for view in api.list::<Node>("/api/v1/nodes", &[])?.items.iter().map(NodeView::of) {
+    for view in api.nodes()?.iter().map(NodeView::of) {
         let view = view?;
         if view.order.is_some() || view.report.is_some() {
             api.patch_node(&view.name, &NodeView::forgetting_patch())?;

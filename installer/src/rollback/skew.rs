@@ -17,7 +17,7 @@ pub fn check(node: &ThisNode, undone: &Undone) -> Result<()> {
                 None => Ok(()),
             };
         };
-        let nodes: Vec<Node> = node.admin_api()?.list("/api/v1/nodes", &[])?.items;
+        let nodes = node.admin_api()?.nodes()?;
         let stays = |other: &&Node| {
             other.name().is_ok_and(|name| name != node.name && !undone.other_nodes.contains(&name))
         };

@@ -10,7 +10,6 @@ use crate::{
     backup,
     host::Host,
     job::Job,
-    journal::{parse_record, write_record},
     kube::objects::{Node, Pod},
     node::{
         ThisNode,
@@ -19,7 +18,7 @@ use crate::{
         static_pods,
     },
     protocol::NodeView,
-    store,
+    record, store,
 };
 
 const FORMAT: u32 = 1;
@@ -71,10 +70,7 @@ impl Snapshot {
 
     /// Reads the record of the snapshot in `folder`.
     pub fn load(host: &Host, folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(RECORD);
-        host.read_if_exists(&path)?
-            .map(|bytes| parse_record(&path.to_string_lossy(), FORMAT, &bytes))
-            .transpose()
+        record::read(host, folder.join(RECORD), FORMAT)
     }
 }
 
@@ -94,18 +90,18 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
     };
     let (etcd, file) = (Etcd::of(node)?, folder.join(DATA));
     host.wait_until("etcd", job.options.health_timeout, || etcd.all_healthy())?;
-    let nodes = KnownNode::all(&node.admin_api()?.list::<Node>("/api/v1/nodes", &[])?.items)?;
+    let nodes = KnownNode::all(&node.admin_api()?.nodes()?)?;
     let members = etcd.members().or_else(|_| stacked_members(node))?;
     // Without the keys a rollback still works, but cannot list what it would lose.
     if let Ok(revisions) = etcd.revisions() {
-        write_record(host, folder.join(KEYS), &revisions)?;
+        record::write(host, folder.join(KEYS), &revisions)?;
     }
     let taken = host.system.now();
     etcd.snapshot(&Containerd::find(host)?, &image, &file)?;
     let digest = host
         .digest(&file)
         .ok_or_else(|| Error::failed(format!("etcdctl left no snapshot at {}", file.display())))?;
-    write_record(
+    record::write(
         host,
         folder.join(RECORD),
         &Snapshot { format: FORMAT, hop, taken, digest, members, nodes },

@@ -6,7 +6,7 @@ use sealift_bundle::{oci, parallel};
 use sealift_manifests::{Digest, ImageRef, Result, Version, manifest::Binary, text};
 use serde::Serialize;
 
-use crate::{images, job::Job, journal::write_record, node::containerd::Containerd, store};
+use crate::{images, job::Job, node::containerd::Containerd, record, store};
 
 /// Lists images that were new to the node and are not yet known to be on its disk.
 const IMPORTING: &str = "/var/lib/sealift/importing.json";
@@ -101,7 +101,7 @@ fn stage_images(
         .map(digest)
         .filter(|new| !known.contains(new) && !replacing.contains(new))
         .collect();
-    write_record(host, IMPORTING, &new)?;
+    record::write(host, IMPORTING, &new)?;
     runtime.import(
         job.node.platform,
         Box::new(|to| {

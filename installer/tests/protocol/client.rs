@@ -122,7 +122,7 @@ impl Cluster for Connection<'_> {
         self.world.plan(self.client.node)
     }
 
-    fn findings(&mut self, _: &Plan) -> Vec<Finding> {
+    fn findings(&mut self) -> Vec<Finding> {
         let world = &mut *self.world;
         world.api.requests += 2 + world.pages();
         let unready = world.api.nodes().filter(|node| !node.ready && !world.rollout.skip_not_ready);
