@@ -131,7 +131,8 @@ impl Journal {
 
     /// The node's files are again as they were before its last hop.
     pub fn undone(&mut self) {
-        (self.progress, self.control_plane, self.applied) = (Progress::default(), false, None);
+        self.progress = Progress { extras: self.progress.extras, ..Progress::default() };
+        (self.control_plane, self.applied) = (false, None);
     }
 }
 

@@ -301,6 +301,15 @@ impl Manifest {
         self.hops.iter().find(|hop| hop.version == version)
     }
 
+    /// Stands for all files and extra packages, if there are any. A node that has them notes it.
+    pub fn extras(&self) -> Option<Digest> {
+        let sets = self.packages.iter().filter(|set| !set.extra.is_empty());
+        let packages: Vec<_> = sets.map(|set| (&set.system, set.platform, &set.extra)).collect();
+        (!packages.is_empty() || !self.files.is_empty()).then(|| {
+            Digest::of(serde_json::to_vec(&(packages, &self.files)).expect("its keys are strings"))
+        })
+    }
+
     /// Each use of a blob, with the artifact that uses it as people would name it.
     pub fn uses(&self) -> impl Iterator<Item = (Digest, String)> + '_ {
         let binaries = self.hops.iter().flat_map(|hop| {

@@ -6,6 +6,7 @@ use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
     gates::Gates,
     manifest::{Binary, Blob, Component, Encoding, FORMAT, Hop, Image, Stored},
+    packages::File,
 };
 use sealift_signing::{SigningKey, TrustPolicy};
 
@@ -72,6 +73,14 @@ impl Sample {
     pub fn with_image(mut self, name: &str) -> Self {
         let name = self.image(name.parse().unwrap());
         self.manifest.extra_images.insert(name);
+        self
+    }
+
+    /// Adds a file as the spec's `files` would.
+    pub fn with_file(mut self, destination: &str, mode: u32, content: &str) -> Self {
+        let digest = self.blob(content.as_bytes(), Encoding::Zstd);
+        let file = File { destination: destination.into(), mode, platform: None, digest };
+        self.manifest.files.push(file);
         self
     }
 

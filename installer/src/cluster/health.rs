@@ -9,7 +9,7 @@ use crate::{
     job::Job,
     kube::{
         Kubectl,
-        objects::{Node, Pod, Workload},
+        objects::{Pod, Workload},
     },
     node::{etcd::Etcd, static_pods},
     plan::Plan,

@@ -1,6 +1,8 @@
 //! The planner. It walks a model of the cluster through each hop and writes down what it changes,
 //! so a half-finished upgrade needs no special case: what is done already adds no step.
 
+use std::collections::BTreeSet;
+
 use sealift_manifests::{Error, Manifest, Result, Version};
 
 use super::{ClusterState, NodeState, Phase, Plan, Progress, Rollout, Step, Task, route};
@@ -30,6 +32,8 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
             planner.then_check_health(hop);
         }
     }
+
+    planner.extras();
 
     let to = manifest.target();
     let left_out = planner
@@ -169,6 +173,34 @@ impl Planner<'_> {
         }
         self.add(hop, "workers", batch, workers);
     }
+
+    /// A node gets its files and extra packages as its first turn begins, so canaries and batches
+    /// hold for them too. A node that has no turn gets one at the end.
+    fn extras(&mut self) {
+        let (Some(extras), rollout) = (self.manifest.extras(), self.rollout) else { return };
+        let is_worker = |node: &&NodeState| node.control_plane.is_none();
+        let is_chosen = |node: &&NodeState| {
+            !is_worker(node) || rollout.only.as_ref().is_none_or(|only| only.contains(&node.name))
+        };
+        let mut owed: BTreeSet<_> = (self.model.nodes.iter().filter(is_chosen))
+            .filter(|node| node.progress.extras != Some(extras) && !is_away(node, rollout))
+            .map(|node| node.name.clone())
+            .collect();
+        for task in self.phases.iter_mut().flat_map(|phase| &mut phase.tasks) {
+            if owed.remove(&task.node) {
+                task.steps.insert(0, Step::Extras);
+            }
+        }
+        let (target, workers) = (self.manifest.target(), self.model.nodes.iter().filter(is_worker));
+        let batch = rollout.max_unavailable.of(workers.count());
+        let (canaries, others): (Vec<_>, Vec<_>) = (owed.into_iter())
+            .map(|node| Task { node, steps: vec![Step::Extras] })
+            .partition(|task| rollout.canaries.contains(&task.node));
+        for tasks in [canaries, others].into_iter().filter(|tasks| !tasks.is_empty()) {
+            self.add(target, "files and extra packages", batch, tasks);
+            self.then_check_health(target);
+        }
+    }
 }
 
 /// Takes the model of `node` to `hop`, all the way if `swap`, and returns the steps that do so.
@@ -187,7 +219,7 @@ fn kubelet_steps(manifest: &Manifest, node: &mut NodeState, hop: Version, swap: 
     };
     let mut steps: Vec<Step> =
         manifest.hops.iter().map(|hop| hop.version).filter(due).map(Step::UpgradeNode).collect();
-    node.progress = Progress { unfinished: None, configured: Some(done.max(hop)) };
+    node.progress = Progress { unfinished: None, configured: Some(done.max(hop)), ..node.progress };
     if swap {
         steps.extend([Step::Prepare(hop), Step::Drain, Step::Kubelet(hop), Step::Uncordon]);
         (node.kubelet, node.draining) = (hop, false);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
-use sealift_manifests::{NodeName, Version};
+use sealift_manifests::{Digest, NodeName, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Step;
@@ -38,6 +38,9 @@ pub struct Progress {
     pub unfinished: Option<Step>,
     /// The last version whose kubeadm finished here.
     pub configured: Option<Version>,
+    /// Stands for the files and extra packages that were last installed here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extras: Option<Digest>,
 }
 
 /// How workers are to be upgraded.

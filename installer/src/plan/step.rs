@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub enum Step {
     /// Binaries into the store, images into the runtime.
     Stage,
+    /// The spec's files and extra packages.
+    Extras,
     /// An etcd snapshot, before the hop to this version.
     Snapshot(Version),
     /// `kubeadm upgrade apply`.
@@ -39,6 +41,7 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stage => f.write_str("stage"),
+            Self::Extras => f.write_str("install files and extra packages"),
             Self::Snapshot(_) => f.write_str("snapshot etcd"),
             Self::UpgradeApply(version) => write!(f, "kubeadm upgrade apply {version}"),
             Self::UpgradeNode(version) => write!(f, "kubeadm upgrade node ({version})"),

@@ -133,7 +133,8 @@ fn a_cut_off_swap_is_repeated_though_the_node_reports_the_new_version() {
     let mut cluster = cluster(33, 1, 1);
     let worker = node(&mut cluster, "w1");
     worker.draining = true;
-    worker.progress = Progress { unfinished: Some(Step::Kubelet(v(33))), configured: Some(v(33)) };
+    worker.progress =
+        Progress { unfinished: Some(Step::Kubelet(v(33))), configured: Some(v(33)), extras: None };
     assert_eq!(outline(&plan(&[33], &cluster)), "w1 kubelet 33");
 
     node(&mut cluster, "w1").progress.unfinished = None;
@@ -259,8 +260,11 @@ fn a_kubeadm_that_was_cut_off_runs_again_though_it_had_finished_before() {
     let mut cluster = cluster(33, 1, 1);
     let worker = node(&mut cluster, "w1");
     worker.kubelet = v(32);
-    worker.progress =
-        Progress { unfinished: Some(Step::UpgradeNode(v(33))), configured: Some(v(33)) };
+    worker.progress = Progress {
+        unfinished: Some(Step::UpgradeNode(v(33))),
+        configured: Some(v(33)),
+        extras: None,
+    };
     assert_eq!(outline(&plan(&[33], &cluster)), "w1 node 33, w1 kubelet 33");
 }
 
@@ -286,4 +290,23 @@ fn a_worker_that_lags_does_not_hold_up_a_hop_that_has_begun() {
         "cp1 apply 34, cp1 kubelet 34, w1 node 33, w1 node 34, w1 kubelet 34"
     );
     assert!(plan.phases.iter().all(|phase| phase.then_healthy_at != Some(v(33))));
+}
+
+#[test]
+fn extras_open_each_nodes_first_turn_or_get_a_turn_of_their_own() {
+    let sample = Sample::new(Platform::Amd64, &["1.33.0", "1.34.0"]);
+    let manifest = sample.with_file("/usr/local/bin/helm", 0o755, "helm").manifest;
+    let plan = make(&manifest, &cluster(32, 1, 1), &Rollout::default()).unwrap();
+    for name in ["cp1", "w1"] {
+        let steps = steps_of(&plan, name);
+        assert_eq!(steps[..2], [Step::Stage, Step::Extras]);
+        assert!(!steps[2..].contains(&Step::Extras));
+    }
+
+    let mut upgraded = cluster(34, 1, 3);
+    node(&mut upgraded, "w1").progress.extras = manifest.extras();
+    let rollout = Rollout { only: Some(names(&["w1", "w2"])), ..Rollout::default() };
+    let plan = make(&manifest, &upgraded, &rollout).unwrap();
+    assert_eq!(plan.participants(), names(&["cp1", "w2"]));
+    assert_eq!(steps_of(&plan, "w2"), [Step::Stage, Step::Extras]);
 }

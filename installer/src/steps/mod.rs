@@ -1,5 +1,6 @@
 //! What each step means on this node. Any of them may be cut off at any point and run again.
 
+pub mod extras;
 pub mod finish;
 mod hook;
 mod kubeadm;
@@ -22,7 +23,7 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
             kubeadm::get_ready(job, version)?
         }
         Step::Kubelet(version) => kubelet::get_ready(job, version)?,
-        Step::Stage | Step::Drain | Step::Uncordon => {}
+        Step::Stage | Step::Extras | Step::Drain | Step::Uncordon => {}
     }
     let host = &job.node.host;
     Journal::update(host, |journal| {
@@ -30,6 +31,7 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
     })?;
     let outcome = match step {
         Step::Stage => stage::run(job).map(drop),
+        Step::Extras => extras::run(job),
         Step::Snapshot(version) => snapshot::run(job, version),
         Step::UpgradeApply(version) => {
             kubeadm::run(job, version, &["apply", &version.to_string(), "--yes"])
