@@ -9,8 +9,8 @@ control_planes() { lab_nodes | sed -n /^cp/p; }
 workers() { lab_nodes | sed -n /^w/p; }
 
 parse_up() {
-  local node
-  LOAD_BALANCER='' UNLIKE_NAMES='' IMAGE_REPOSITORY='' EXTERNAL_ETCD='' DISK_SIZE=''
+  local node packaged
+  LOAD_BALANCER='' UNLIKE_NAMES='' IMAGE_REPOSITORY='' EXTERNAL_ETCD='' DISK_SIZE='' DEB_NODES='' RPM_NODES=''
   while [[ ${1:-} == -* ]]; do
     case $1 in
       --load-balancer) LOAD_BALANCER=1 ;;
@@ -18,6 +18,8 @@ parse_up() {
       --external-etcd) EXTERNAL_ETCD=1 ;;
       --image-repository) IMAGE_REPOSITORY=${2:-}; shift ;;
       --disk-size) DISK_SIZE=${2:-}; shift ;;
+      --deb) DEB_NODES+=,${2:-}; shift ;;
+      --rpm) RPM_NODES+=,${2:-}; shift ;;
       *) usage ;;
     esac
     shift || usage
@@ -28,6 +30,11 @@ parse_up() {
     [[ $node =~ ^(cp[1-9]|w[1-9][0-9]?)$ ]] || die "'$node' is none of cp1 to cp9 and w1 to w99"
   done
   [[ -z $(printf '%s\n' "${NODES[@]}" | sort | uniq -d) ]] || die "a node is named twice"
+  IFS=, read -ra packaged <<<"$DEB_NODES$RPM_NODES"
+  for node in "${packaged[@]:1}"; do
+    [[ " ${NODES[*]} " == *" $node "* ]] || die "--deb or --rpm names '$node', which is none of ${NODES[*]}"
+  done
+  [[ -z $(printf '%s\n' "${packaged[@]}" | sort | uniq -d) ]] || die "a node is named twice in --deb and --rpm"
   MACHINES=("${NODES[@]}" ${EXTERNAL_ETCD:+etcd1})
 }
 
@@ -112,6 +119,8 @@ lab_up() {
   once "$FETCHED/v$VERSION" fetch_binaries "$VERSION"
   IMAGES=$(images_of "$FETCHED/v$VERSION/kubeadm" "$VERSION"; echo "$BUSYBOX")
   for image in $IMAGES; do once "$(pulled "$image")" pull "$image"; done
+  [[ -z $DEB_NODES$RPM_NODES ]] || publish_packages "$VERSION"
+  [[ -z $RPM_NODES ]] || once "$LAB/rpm-layer" rpm_layer
 
   # Background jobs do not hear Ctrl-C, and would go on making nodes.
   trap stop_jobs EXIT

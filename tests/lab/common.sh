@@ -12,10 +12,12 @@ NET=198.51.100       # exists only inside the lab's namespaces
 VERSIONS=${LAB_VERSIONS:-1.32.3 1.33.4 1.34.0 1.34.3}
 FILES_PORT=${LAB_FILES_PORT:-8056}
 LOCAL_BINARIES=http://127.0.0.1:$FILES_PORT/release
+LOCAL_PACKAGES=http://127.0.0.1:$FILES_PORT/packages
 LOCAL_REGISTRY=127.0.0.1:${LAB_REGISTRY_PORT:-5056}
 UPSTREAM_BINARIES=${LAB_UPSTREAM_BINARIES:-https://dl.k8s.io/release}
 UPSTREAM_REGISTRY=${LAB_UPSTREAM_REGISTRY:-https://registry.k8s.io}
 BUSYBOX=registry.k8s.io/busybox:1
+FILES=$LAB/conda/files # what the file server serves
 CRANE=$LAB/conda/tools/bin/crane
 
 say() { echo "lab: $*" >&2; }
@@ -48,7 +50,7 @@ wait_all() {
   return $status
 }
 
-# lock: one `prepare`, `up` or `down` at a time. Whatever outlives the command must close descriptor 9.
+# lock: one command that builds or removes at a time. Whatever outlives the command must close descriptor 9.
 lock() {
   mkdir -p "$LAB"/{log,run,media}
   exec 9>"$LAB/lock"

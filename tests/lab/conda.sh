@@ -34,6 +34,8 @@ etcd_files() {
   install "$LAB/rootfs/usr/bin/etcd" "$1/usr/local/bin/etcd-3.5"
 }
 
+name_files() { echo "$1" >"$2/name"; }
+
 arm64_files() { echo "This image only fills a place in an index." >"$1/stand-in"; }
 
 # pack COMMAND... FILE: a reproducible tar of what COMMAND puts in a folder.
@@ -99,17 +101,35 @@ release() {
   done
 }
 
-conda_publish() {
-  local version releases=$CONDA/files/release
-  need docker-registry python3 gcc /usr/include/stdio.h=libc6-dev
-  serve
+# What any push needs.
+open_registry() {
+  serve_registry
   conda_install tools coredns crane
+  layer arm64 arm64_files
+  layer busybox program_files "$LAB/rootfs/usr/bin/busybox"
+}
+
+lab_push() {
+  local name
+  [[ $1 =~ ^[a-z0-9][a-z0-9._/-]*:[A-Za-z0-9_][A-Za-z0-9._-]*$ ]] || die "'$1' is not a NAME:TAG such as addons/web:1.0"
+  lock
+  [[ -d $LAB/rootfs ]] || die "run 'lab prepare' first"
+  open_registry
+  name=name-$(sha256_of <<<"$1")
+  layer "$name" name_files "$1"
+  push "lab/$1" busybox busybox "$name"
+  "$CRANE" digest --full-ref "$LOCAL_REGISTRY/$1"
+}
+
+conda_publish() {
+  local version releases=$FILES/release
+  need gcc /usr/include/stdio.h=libc6-dev
+  open_registry
+  serve_files
   layer base base_files
   layer pause pause_files
   layer etcd etcd_files
-  layer arm64 arm64_files
   layer coredns program_files "$CONDA/tools/bin/coredns"
-  layer busybox program_files "$LAB/rootfs/usr/bin/busybox"
   push "$BUSYBOX" busybox busybox
   for version; do once "$releases/v$version" release "$version"; done
   # In rising order, so that the newest patch of each minor is the one that stays.

@@ -5,9 +5,10 @@ volume_dir() { echo "$CLUSTER/$1/volumes/${2##*/}"; }
 
 # containerd's overlays cannot lie on another overlay, so it always has a volume.
 create_disks() {
-  local dir=$CLUSTER/$1 name
+  local dir=$CLUSTER/$1 name lower=$LAB/rootfs
+  [[ $(format_of "$1") != rpm ]] || lower=$LAB/rpm-layer:$lower
   mkdir -p "$dir"/{upper,work,rootfs,volumes/containerd}
-  mount -t overlay overlay -o "lowerdir=$LAB/rootfs,upperdir=$dir/upper,workdir=$dir/work" "$dir/rootfs"
+  mount -t overlay overlay -o "lowerdir=$lower,upperdir=$dir/upper,workdir=$dir/work" "$dir/rootfs"
   [[ -n $DISK_SIZE ]] || return 0
   for name in containerd sealift; do
     truncate -s "$DISK_SIZE" "$dir/$name.img"

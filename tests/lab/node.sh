@@ -44,23 +44,9 @@ furnish_ssh() {
   [[ $1 != cp* ]] || install -m 600 -t "$root/root/.ssh" "$CLUSTER"/{id_ed25519,known_hosts}
 }
 
-# What an administrator has put on a node before `kubeadm init`.
-furnish_kubernetes() {
-  local node=$1 root=$CLUSTER/$1/rootfs units=$CLUSTER/$1/rootfs/etc/systemd/system
+furnish_unpackaged() {
+  local root=$CLUSTER/$1/rootfs units=$CLUSTER/$1/rootfs/etc/systemd/system
   cp "$FETCHED/v$VERSION"/kube{adm,let,ctl} "$root/usr/bin/"
-  mkdir -p "$root/etc/cni/net.d"
-  cat >"$root/etc/containerd/config.toml" <<E
-version = 2
-[plugins."io.containerd.grpc.v1.cri"]
-  sandbox_image = "$(name_in_cluster "$(grep /pause: <<<"$IMAGES")")"
-  restrict_oom_score_adj = true
-  [plugins."io.containerd.grpc.v1.cri".cni]
-    bin_dir = "/usr/lib/cni"
-E
-  cat >"$root/etc/cni/net.d/10-lab.conflist" <<E
-{"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "ptp", "ipMasq": true,
-  "ipam": {"type": "host-local", "dataDir": "/run/cni", "subnet": "$(pod_subnet "$node")", "routes": [{"dst": "0.0.0.0/0"}]}}]}
-E
   cat >"$units/kubelet.service" <<'E'
 [Unit]
 After=containerd.service
@@ -75,7 +61,31 @@ RestartSec=1
 WantedBy=multi-user.target
 E
   ln -s ../kubelet.service "$units/multi-user.target.wants/"
-  ln -sf /dev/null "$units/etcd.service"
+}
+
+# What an administrator has put on a node before `kubeadm init`.
+furnish_kubernetes() {
+  local node=$1 root=$CLUSTER/$1/rootfs plugins=/usr/lib/cni
+  if [[ -n $(format_of "$node") ]]; then
+    furnish_packaged "$node"
+    plugins=/opt/cni/bin
+  else
+    furnish_unpackaged "$node"
+  fi
+  mkdir -p "$root/etc/cni/net.d"
+  cat >"$root/etc/containerd/config.toml" <<E
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "$(name_in_cluster "$(grep /pause: <<<"$IMAGES")")"
+  restrict_oom_score_adj = true
+  [plugins."io.containerd.grpc.v1.cri".cni]
+    bin_dir = "$plugins"
+E
+  cat >"$root/etc/cni/net.d/10-lab.conflist" <<E
+{"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "ptp", "ipMasq": true,
+  "ipam": {"type": "host-local", "dataDir": "/run/cni", "subnet": "$(pod_subnet "$node")", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+E
+  ln -sf /dev/null "$root/etc/systemd/system/etcd.service"
 }
 
 write_runc_spec() {
@@ -119,6 +129,7 @@ create_node() {
   if [[ $node == etcd* ]]; then furnish_etcd "$node"; else furnish_kubernetes "$node"; fi
   write_runc_spec "$node"
   lab_boot "$node"
+  [[ -z $(format_of "$node") ]] || install_packages "$node"
   for image in $IMAGES; do
     if runs_image "$node" "$image"; then import_image "$node" "$image"; fi
   done

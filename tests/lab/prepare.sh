@@ -84,7 +84,18 @@ lab_prepare() {
   say "$SOURCE: binaries at $BINARIES, images at $REGISTRY"
 }
 
+# The Debian mirror that this machine's apt uses, if it uses one.
+debian_mirror() {
+  local mirror
+  # shellcheck disable=SC2016  # apt fills this in.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 2>/dev/null | grep -m1 '^http' || true)
+  mirror=${mirror:-http://deb.debian.org/debian}
+  echo "${mirror%/}"
+}
+
 lab_env() {
   load_source
-  printf '%s=%q\n' LAB_DIR "$LAB" LAB_MEDIA "$LAB/media" LAB_BINARIES "$BINARIES" LAB_REGISTRY "$REGISTRY"
+  printf '%s=%q\n' LAB_DIR "$LAB" LAB_MEDIA "$LAB/media" LAB_BINARIES "$BINARIES" LAB_REGISTRY "$REGISTRY" \
+    LAB_OWN_REGISTRY "http://$LOCAL_REGISTRY" LAB_PACKAGES "$LOCAL_PACKAGES" LAB_KEYS "$LAB/keys" \
+    LAB_DEBIAN "$(debian_mirror)" LAB_DEBIAN_KEYRING "$LAB/rootfs/usr/share/keyrings/debian-archive-keyring.gpg"
 }

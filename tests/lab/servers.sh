@@ -40,8 +40,8 @@ server() {
   retry 20 answers "$url" || die "the $name server did not start: see $LAB/log/$name.log"
 }
 
-serve() {
-  mkdir -p "$LAB/conda/files/release"
+serve_registry() {
+  need docker-registry
   cat >"$LAB/run/registry.yml" <<E
 version: 0.1
 log: {level: error, accesslog: {disabled: true}}
@@ -49,7 +49,12 @@ storage: {filesystem: {rootdirectory: "$LAB/conda/registry"}}
 http: {addr: "$LOCAL_REGISTRY"}
 E
   server registry "http://$LOCAL_REGISTRY/v2/" docker-registry serve "$LAB/run/registry.yml"
-  server files "$LOCAL_BINARIES/" python3 -m http.server --bind 127.0.0.1 --directory "$LAB/conda/files" "$FILES_PORT"
+}
+
+serve_files() {
+  need python3
+  mkdir -p "$FILES/release"
+  server files "$LOCAL_BINARIES/" python3 "$HERE/files.py" "$FILES_PORT" "$FILES"
 }
 
 lab_stop() {
