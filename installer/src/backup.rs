@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     host::Host,
     node::{KUBELET_KUBECONFIG, ThisNode, kubeconfig::Kubeconfig, kubelet, static_pods},
+    packages::saved::{self, SavedPackage},
     record,
 };
 
@@ -44,6 +45,12 @@ pub enum Part {
     Credentials,
 }
 
+impl Part {
+    fn of(binary: Binary) -> Self {
+        if binary == Binary::Kubeadm { Self::Kubeadm } else { Self::Kubelet }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SavedFile {
     pub part: Part,
@@ -67,6 +74,8 @@ pub struct Backup {
     /// The images of the static pods.
     pub images: Vec<ImageRef>,
     pub files: Vec<SavedFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<SavedPackage>,
 }
 
 /// The folder of the backup before `hop`, which also holds its etcd snapshot.
@@ -116,6 +125,7 @@ impl Backup {
             files: files_of(node)
                 .map(|(part, path)| SavedFile { part, existed: host.exists(&path), path })
                 .collect(),
+            packages: SavedPackage::all(node)?,
         };
         for file in backup.files.iter().filter(|file| file.existed) {
             host.copy(&file.path, &backup.copy_of(&file.path))?;
@@ -141,7 +151,16 @@ impl Backup {
     }
 
     pub fn restore(&self, host: &Host, part: Part) -> Result<()> {
-        self.files_in(part).try_for_each(|file| self.restore_file(host, file))
+        let packages: Vec<_> =
+            self.packages.iter().filter(|package| Part::of(package.binary) == part).collect();
+        saved::put_back(host, &packages)?;
+        // A copy over a package's own file would show in `rpm --verify`.
+        let is_back = |file: &SavedFile| {
+            packages.iter().any(|package| file.path.ends_with(package.binary.name()))
+                && host.digest(&file.path) == host.digest(&self.copy_of(&file.path))
+        };
+        (self.files_in(part).filter(|file| !is_back(file)))
+            .try_for_each(|file| self.restore_file(host, file))
     }
 
     pub fn restore_file(&self, host: &Host, file: &SavedFile) -> Result<()> {

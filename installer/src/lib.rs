@@ -14,6 +14,7 @@ pub mod journal;
 pub mod kube;
 pub mod node;
 pub mod options;
+pub mod packages;
 pub mod plan;
 pub mod preflight;
 pub mod protocol;

@@ -1,29 +1,114 @@
 //! `sealift-node inventory`: what the builder needs to know of this cluster.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::PathBuf,
+};
 
-use sealift_bundle::cli::Output;
+use sealift_bundle::cli::{Output, read_small};
 use sealift_manifests::{
-    ImageRef, Result,
-    inventory::{ApiVersion, Inventory, Kind, NodeGroup, Role},
+    ImageRef, NodeName, Result,
+    inventory::{self, ApiVersion, Inventory, Kind, NodeGroup, Role},
     kubeadm::ClusterConfiguration,
     manifest::Component,
+    packages::NodeSystem,
+    text,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::observe,
-    host::Host,
+    host::{Command, Host},
     kube::objects::{Node, Pod},
     node::{ThisNode, containerd::Containerd, static_pods},
+    packages::system::System,
+    remote::{Ssh, SshOptions, Workspace, all_or_report},
 };
 
-pub fn run(host: &Host, output: Output) -> Result<()> {
-    let api = ThisNode::observe(host)?.admin_api()?;
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// List only this node's installed packages, for --with on a control plane; works on any node
+    #[arg(long, conflicts_with_all = ["with", "cluster"])]
+    node: bool,
+    /// Add what `inventory --node` wrote on another node; may be repeated
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "cluster")]
+    with: Vec<PathBuf>,
+    /// Ask every node for its installed packages, over ssh
+    #[arg(long, help_heading = "Reaching other nodes, with --cluster")]
+    cluster: bool,
+    #[command(flatten)]
+    ssh: SshOptions,
+}
+
+/// What `--node` prints. The name only keeps a node from counting twice, and reaches no inventory.
+#[derive(Serialize, Deserialize)]
+struct OneNode {
+    node: NodeName,
+    system: NodeSystem,
+}
+
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    let node = ThisNode::observe(host)?;
+    let own = OneNode { node: node.name.clone(), system: System::observe(&node)?.describe(&node)? };
+    if args.node {
+        return output.print(&own);
+    }
+    let api = node.admin_api()?;
     let nodes = api.nodes()?;
+    let others =
+        if args.cluster { ask_others(&node, &nodes, &args.ssh)? } else { read(&args.with)? };
+    let mut known: BTreeMap<_, _> =
+        others.into_iter().chain([own]).map(|one| (one.node, one.system)).collect();
+    known.retain(|name, _| nodes.iter().any(|node| node.metadata.name == name.as_str()));
+    if known.len() < nodes.len() {
+        host.say(format!(
+            "the packages of {} are not known, so a bundle will carry every dependency; add --cluster or --with for a smaller one",
+            text::count(nodes.len() - known.len(), "node")
+        ));
+    }
+    let mut each = Vec::from_iter(known.into_values());
+    each.sort();
+    let systems = each
+        .chunk_by(PartialEq::eq)
+        .map(|alike| NodeSystem { count: alike.len(), ..alike[0].clone() });
+
     let alive = [("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")];
     let pods = api.list("/api/v1/pods", &alive)?.items;
     let sandbox_image = Containerd::find(host)?.settings.sandbox_image;
-    output.print(&take(api.cluster_configuration()?, nodes, pods, sandbox_image)?)
+    let inventory = take(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
+    output.print(&Inventory { systems: systems.collect(), ..inventory })
+}
+
+fn ask_others(this: &ThisNode, nodes: &[Node], options: &SshOptions) -> Result<Vec<OneNode>> {
+    let ssh = Ssh::new(&this.host, &this.name, options);
+    let workspace = Workspace::new(&ssh, "inventory")?;
+    let mut peers = nodes.iter().map(|node| ssh.peer(node)).collect::<Result<Vec<_>>>()?;
+    peers.retain(|peer| !ssh.is_this_node(peer));
+    let answers = ssh.each(&peers, |peer| {
+        let answer = workspace.put_installer(peer, None).and_then(|installer| {
+            let answer = ssh.ask(peer, Command::new(installer).args(["inventory", "--node"]));
+            workspace.remove(peer).and(answer)
+        });
+        (peer.name.clone(), answer)
+    });
+    all_or_report(answers, "so there is no inventory")
+}
+
+fn read(files: &[PathBuf]) -> Result<Vec<OneNode>> {
+    let one = |file: &PathBuf| {
+        text::from_yaml(&read_small(file, inventory::MAX_SIZE)?).map_err(|error| {
+            error.about(file.display()).hint("write it with `sealift-node inventory --node`")
+        })
+    };
+    files.iter().map(one).collect()
+}
+
+impl fmt::Display for OneNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
 }
 
 fn take(

@@ -47,7 +47,7 @@ enum Subcommand {
     #[command(flatten)]
     Bundle(BundleCommand),
     /// Show what the builder needs to know of this cluster; it holds no secret
-    Inventory,
+    Inventory(inventory::Args),
     /// Show what `upgrade` would do and what stands in its way; changes nothing
     Plan(plan::Args),
     /// Put a bundle's binaries and images on this node; nothing restarts
@@ -90,7 +90,7 @@ impl Cli {
         match &self.command {
             Subcommand::Trust(action) => trust::run(&host, action, output),
             Subcommand::Bundle(command) => command.run(host.root(), output),
-            Subcommand::Inventory => inventory::run(&host, output),
+            Subcommand::Inventory(args) => inventory::run(&host, args, output),
             Subcommand::Plan(args) => plan::run(&host, args, output),
             Subcommand::Stage(args) => stage::run(&host, args, output),
             Subcommand::Upgrade(args) => upgrade::run(&host, args, output),

@@ -39,10 +39,12 @@ impl fmt::Display for Outcome {
             return writeln!(f, "Nothing to do: {node} has {hops} staged already.");
         }
         let images = self.staged.images.iter().filter(|name| name.digest().is_some()).count();
+        let packages = Some(self.staged.packages).filter(|count| *count > 0);
+        let programs = text::count(self.staged.binaries, "program");
         writeln!(
             f,
             "Staged {hops} on {node}: {} and {}.",
-            text::count(self.staged.binaries, "program"),
+            text::list([programs].into_iter().chain(packages.map(|n| text::count(n, "package")))),
             text::count(images, "image")
         )
     }

@@ -223,6 +223,14 @@ impl Host {
         .map(drop)
     }
 
+    /// A private folder in memory, at a real path. It is removed when dropped, and by a power cut.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("sealift-").permissions(fs::Permissions::from_mode(0o700));
+        let made = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir_in("/run"));
+        made.at("make a folder in", "/run")
+    }
+
     /// Runs a command that must succeed, and returns its output.
     pub fn run(&self, command: &Command) -> Result<String> {
         self.system.run(command, None)?.or_fail(command)

@@ -9,6 +9,7 @@ use std::{
 use sealift_manifests::{
     Error, IoContext, Result,
     manifest::{Binary, Component, Hop},
+    packages::KUBERNETES_CNI,
     text,
 };
 use serde_json::Value;
@@ -23,11 +24,14 @@ use crate::{
     images,
     node::static_pods,
     plan::Step,
+    steps::extras,
     store,
 };
 
 /// containerd keeps a layer both compressed and unpacked, and unpacked it is about three times the size.
 const IMAGE_GROWTH: u64 = 4;
+/// Unpacked, a package of programs is about this many times its size.
+const PACKAGE_GROWTH: u64 = 4;
 const KUBEADM_BACKUPS: &str = "/etc/kubernetes/tmp";
 
 /// What will be written in one folder.
@@ -40,9 +44,14 @@ struct Need {
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let host = &subject.job.node.host;
     let mut needs = Vec::new();
-    for need in [binaries(subject)?, etcd_copies(subject)?, vec![new_images(subject)?]]
-        .into_iter()
-        .flatten()
+    for need in [
+        binaries(subject)?,
+        packages_and_files(subject)?,
+        etcd_copies(subject)?,
+        vec![new_images(subject)?],
+    ]
+    .into_iter()
+    .flatten()
     {
         needs.push((filesystem(host, &need.folder)?, need));
     }
@@ -105,6 +114,31 @@ fn binaries(subject: &NodeSubject) -> Result<Vec<Need>> {
         let bytes = backups * size_of(host, path);
         needs.push(Need { what: "backups", folder: backup::FOLDER.into(), bytes });
     }
+    Ok(needs)
+}
+
+fn packages_and_files(subject: &NodeSubject) -> Result<Vec<Need>> {
+    let (host, blobs) = (&subject.job.node.host, &subject.job.bundle.manifest().blobs);
+    let files = extras::owed_files(subject.job).map(|(file, path)| Need {
+        what: "files",
+        folder: path.parent().unwrap_or(&path).into(),
+        bytes: blobs[&file.digest].size,
+    });
+    let mut needs = Vec::from_iter(files);
+    let Some(packaging) = subject.packaging()? else { return Ok(needs) };
+    let unstaged = packaging.to_stage().filter(|package| !host.exists(packaging.path_of(package)));
+    let bytes = unstaged.map(|package| blobs[&package.digest].size).sum();
+    needs.push(Need { what: "staged packages", folder: store::FOLDER.into(), bytes });
+
+    let last = subject.transactions()?.last().into_iter();
+    let arriving = (last.flat_map(|(_, changes)| changes.iter().flatten()))
+        .filter(|change| Binary::ALL.iter().all(|binary| binary.name() != change.name))
+        .filter_map(|change| packaging.set.package(&change.name, change.to.as_ref()?));
+    needs.extend(arriving.map(|package| Need {
+        what: "installed packages",
+        folder: if package.name == KUBERNETES_CNI { "/opt" } else { "/usr" }.into(),
+        bytes: blobs[&package.digest].size * PACKAGE_GROWTH,
+    }));
     Ok(needs)
 }
 

@@ -12,13 +12,17 @@ mod disk_space;
 mod disruption_budgets;
 mod etcd_health;
 mod etcd_version;
+mod files;
 mod finding;
 mod flags_and_gates;
 mod hand_edits;
 mod images_present;
 mod local_storage;
 mod nodes_ready;
+mod package_edits;
 mod package_managed;
+mod package_rollback;
+mod package_transaction;
 mod paths;
 mod pod_images;
 mod removed_addons;
@@ -51,6 +55,10 @@ fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
         (CERTIFICATES, certificates::check),
         ("disk-space", disk_space::check),
         ("package-managed", package_managed::check),
+        ("package-transaction", package_transaction::check),
+        ("package-edits", package_edits::check),
+        ("package-rollback", package_rollback::check),
+        ("files", files::check),
         ("images-present", images_present::check),
         ("flags-and-gates", flags_and_gates::check),
         ("hand-edits", hand_edits::check),

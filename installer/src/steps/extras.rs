@@ -7,13 +7,16 @@ use std::{
 
 use sealift_manifests::{Result, packages::File};
 
-use crate::{job::Job, journal::Journal};
+use crate::{job::Job, journal::Journal, packages::Packaging};
 
 /// Keeps what was at a file's destination, under the same path.
 const REPLACED: &str = "/var/lib/sealift/replaced";
 
 pub fn run(job: &Job) -> Result<()> {
     let (host, manifest) = (&job.node.host, job.bundle.manifest());
+    if let Some(packaging) = Packaging::of(job)? {
+        packaging.install(&packaging.wanted_extras())?;
+    }
     for (file, path) in owed_files(job) {
         if host.digest(&path).is_some_and(|present| present != file.digest) {
             host.copy(&path, &Path::new(REPLACED).join(path.strip_prefix("/").unwrap_or(&path)))?;

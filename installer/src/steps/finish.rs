@@ -1,7 +1,7 @@
 //! Tidying up once a node has reached the bundle's target and the cluster is healthy.
 //!
-//! What stays: the target's binaries and pins, the backup and snapshot of the last hop, and the
-//! pins of what that backup would run. All else that sealift put here is removed or unpinned.
+//! What stays: the target's binaries, packages and pins, the backup and snapshot of the last hop, and
+//! the packages and pins of what that backup would run. All else is removed or unpinned.
 
 use std::collections::BTreeSet;
 
@@ -13,6 +13,7 @@ use crate::{
     job::Job,
     journal::{Applied, Journal},
     node::containerd::Containerd,
+    packages::{self, Packaging, saved::SavedPackage},
     store,
 };
 
@@ -54,6 +55,11 @@ pub fn run(job: &Job) -> Result<()> {
         }
     }
     store::prune(host, target)?;
+    if let Some(packaging) = Packaging::of(job)? {
+        let saved = kept.iter().flat_map(|backup| &backup.packages).map(SavedPackage::path);
+        let staged = packaging.to_stage().map(|package| packaging.path_of(package));
+        packages::store::prune(host, &saved.chain(staged).collect())?;
+    }
     for hop in backup::hops(host)?
         .into_iter()
         .filter(|hop| kept.first().is_some_and(|oldest| *hop < oldest.hop))

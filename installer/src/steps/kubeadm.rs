@@ -10,7 +10,7 @@ use crate::{
     job::Job,
     journal::Journal,
     node::{containerd::Containerd, cri_annotation, etcd::Etcd, kubeconfig, static_pods},
-    store,
+    packages, store,
 };
 
 /// kubeadm gives up early on a slow health-check Job or a restarting API server. Such a failure is
@@ -54,7 +54,7 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
 pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
     let backup = Backup::take(node, version)?;
-    store::install(node, job.bundle, version, Binary::Kubeadm)?;
+    packages::install_binaries(job, version, &[Binary::Kubeadm])?;
     let outcome = upgrade(job, &backup, subcommand);
 
     // From 1.33, kubeadm points a control plane's kubelet at its own API server.

@@ -12,7 +12,7 @@ use crate::{
     job::Job,
     journal::Journal,
     node::{ThisNode, cri_annotation, kubelet},
-    store,
+    packages, store,
 };
 
 /// A kubelet that systemd has had to restart this often will not become healthy.
@@ -43,12 +43,9 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
 
 pub fn swap(job: &Job, version: Version) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
-    for binary in [Binary::Kubectl, Binary::Kubelet]
-        .into_iter()
-        .filter(|binary| node.binaries.contains_key(binary))
-    {
-        store::install(node, job.bundle, version, binary)?;
-    }
+    let mut binaries = vec![Binary::Kubectl, Binary::Kubelet];
+    binaries.retain(|binary| node.binaries.contains_key(binary));
+    packages::install_binaries(job, version, &binaries)?;
     let healthy = kubelet::restart(host).and_then(|()| {
         await_steady(host, job.options.health_timeout, || is_ready_at(node, version))
     });

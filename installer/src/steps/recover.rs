@@ -11,10 +11,11 @@ use crate::{
     host::Host,
     journal::Journal,
     node::{ThisNode, kubelet},
+    packages,
     plan::Step,
 };
 
-/// Works without an API server, and does nothing unless the journal has an unfinished step.
+/// Works without an API server, and does nothing unless a step or a package transaction is unfinished.
 pub fn run(host: &Host, patience: Duration) -> Result<()> {
     let journal = Journal::load(host)?;
     if let Some(rollback) = journal.rollback {
@@ -24,6 +25,7 @@ pub fn run(host: &Host, patience: Duration) -> Result<()> {
         ))
         .hint("run the same `sealift-node rollback` again"));
     }
+    packages::transaction::repair(host)?;
     let Some(step) = journal.progress.unfinished else { return Ok(()) };
     host.system.take_over(host.root())?;
     host.say(format!("the last run did not finish this step: {step}"));

@@ -1,4 +1,4 @@
-//! Staging: binaries into the store, images into the runtime. Nothing restarts.
+//! Staging: binaries and packages into the store, images into the runtime. Nothing restarts.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -6,7 +6,7 @@ use sealift_bundle::{oci, parallel};
 use sealift_manifests::{Digest, ImageRef, Result, Version, manifest::Binary, text};
 use serde::Serialize;
 
-use crate::{images, job::Job, node::containerd::Containerd, record, store};
+use crate::{images, job::Job, node::containerd::Containerd, packages::Packaging, record, store};
 
 /// Lists images that were new to the node and are not yet known to be on its disk.
 const IMPORTING: &str = "/var/lib/sealift/importing.json";
@@ -18,13 +18,15 @@ pub struct Staged {
     pub hops: Vec<Version>,
     /// How many were put into the store.
     pub binaries: usize,
+    /// Likewise.
+    pub packages: usize,
     /// Names that were imported or pinned.
     pub images: Vec<ImageRef>,
 }
 
 impl Staged {
     pub fn changed(&self) -> bool {
-        self.binaries > 0 || !self.images.is_empty()
+        self.binaries + self.packages > 0 || !self.images.is_empty()
     }
 }
 
@@ -46,6 +48,7 @@ pub fn run(job: &Job) -> Result<Staged> {
         store::stage(node, job.bundle, *hop, *binary)
     });
     let binaries = staged.into_iter().map(|new| new.map(usize::from)).sum::<Result<usize>>()?;
+    let packages = Packaging::of(job)?.map_or(Ok(0), |packaging| packaging.stage())?;
 
     let named = needed.supplied.into_iter().map(|(name, source)| oci::NamedImage { name, source });
     let images = stage_images(job, &runtime, named.collect()).map_err(|error| {
@@ -54,7 +57,7 @@ pub fn run(job: &Job) -> Result<Staged> {
             runtime.root().display()
         ))
     })?;
-    Ok(Staged { hops, binaries, images })
+    Ok(Staged { hops, binaries, packages, images })
 }
 
 fn stage_images(

@@ -5,8 +5,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -71,7 +70,7 @@ impl<'a> Kubeadm<'a> {
             Error::failed(format!("kube-apiserver.yaml has no annotation {ENDPOINT}"))
                 .hint("put it back, as ADDRESS:PORT; kubeadm needs it too")
         })?;
-        let scratch = Scratch::new()?;
+        let scratch = Scratch(self.job.node.host.scratch()?);
         for phase in [["control-plane", "all"], ["etcd", "local"]] {
             self.run(&scratch, &phase, &endpoint, cluster.clone(), None)?;
         }
@@ -85,7 +84,7 @@ impl<'a> Kubeadm<'a> {
 
     /// The kubelet's configuration, given the one that all nodes share.
     pub fn kubelet_config(&self, shared: &Value) -> Result<Value> {
-        let scratch = Scratch::new()?;
+        let scratch = Scratch(self.job.node.host.scratch()?);
         let api = if self.version < Version::new(1, 31, 0) { "v1beta3" } else { "v1beta4" };
         // A worker has a CA without its key, for which kubeadm would demand every certificate.
         let cluster = json!({
@@ -148,13 +147,6 @@ impl<'a> Kubeadm<'a> {
 struct Scratch(tempfile::TempDir);
 
 impl Scratch {
-    fn new() -> Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("sealift-").permissions(Permissions::from_mode(0o700));
-        let made = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir_in("/run"));
-        made.map(Self).at("make a folder in", "/run")
-    }
-
     /// Some releases of kubeadm write into a folder of their own below the given one.
     fn read(&self, name: &str) -> Result<Option<Value>> {
         let top = self.0.path();

@@ -2,7 +2,11 @@
 
 use std::{cell::OnceCell, collections::BTreeSet};
 
-use sealift_manifests::{Result, Version, manifest::Hop, text};
+use sealift_manifests::{
+    Result, Version,
+    manifest::{Binary, Hop},
+    text,
+};
 use serde_json::Value;
 
 use super::{dry_run, workloads::Workloads};
@@ -10,6 +14,7 @@ use crate::{
     job::{Job, Outlook},
     kube::Kubectl,
     node::{containerd::Containerd, etcd::Etcd},
+    packages::{Packaging, Versions, change::Change},
     plan::Step,
 };
 
@@ -34,6 +39,9 @@ fn kubeadm_version(step: Step) -> Option<Version> {
     }
 }
 
+/// Packages to be installed, and what the package manager would do for them.
+pub type Simulated = (Versions, Result<Vec<Change>>);
+
 /// Run by each node on itself. `outlook` is that node's own.
 pub struct NodeSubject<'a> {
     pub job: &'a Job<'a>,
@@ -41,6 +49,8 @@ pub struct NodeSubject<'a> {
     runtime: OnceCell<Result<Containerd>>,
     shared_kubelet_config: OnceCell<Result<Value>>,
     next_kubelet_config: OnceCell<Result<Value>>,
+    packaging: OnceCell<Result<Option<Packaging<'a>>>>,
+    transactions: OnceCell<Result<Vec<Simulated>>>,
 }
 
 impl<'a> NodeSubject<'a> {
@@ -51,6 +61,8 @@ impl<'a> NodeSubject<'a> {
             runtime: OnceCell::new(),
             shared_kubelet_config: OnceCell::new(),
             next_kubelet_config: OnceCell::new(),
+            packaging: OnceCell::new(),
+            transactions: OnceCell::new(),
         }
     }
 
@@ -69,6 +81,40 @@ impl<'a> NodeSubject<'a> {
             Step::Kubelet(version) if !self.only_stages() => Some(version),
             _ => None,
         })
+    }
+
+    pub fn installs_extras(&self) -> bool {
+        !self.only_stages() && self.outlook.plan.steps().any(|(_, step)| step == Step::Extras)
+    }
+
+    pub fn packaging(&self) -> Result<Option<&Packaging<'a>>> {
+        once(&self.packaging, || Packaging::of(self.job)).map(Option::as_ref)
+    }
+
+    /// One for each step that installs packages. Each also has all that the steps before it install.
+    pub fn transactions(&self) -> Result<&[Simulated]> {
+        let all = once(&self.transactions, || {
+            let (mut wanted, mut all) = (Versions::new(), Vec::new());
+            let Some(packaging) = self.packaging()?.filter(|_| !self.only_stages()) else {
+                return Ok(all);
+            };
+            for (_, step) in self.outlook.plan.steps() {
+                let more = match (step, kubeadm_version(step)) {
+                    (_, Some(hop)) => packaging.wanted_for(hop, &[Binary::Kubeadm]),
+                    (Step::Kubelet(hop), _) => {
+                        packaging.wanted_for(hop, &[Binary::Kubectl, Binary::Kubelet])
+                    }
+                    (Step::Extras, _) => packaging.wanted_extras(),
+                    _ => Versions::new(),
+                };
+                if !more.is_empty() {
+                    wanted.extend(more);
+                    all.push((wanted.clone(), packaging.simulate(&wanted)));
+                }
+            }
+            Ok(all)
+        });
+        all.map(Vec::as_slice)
     }
 
     pub fn runtime(&self) -> Result<&Containerd> {

@@ -1,0 +1,108 @@
+//! Guards a package transaction against a power cut. What it takes to finish one, and to give the
+//! user's holds and configuration files back, is on disk before the package manager starts.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use sealift_manifests::{Digest, Result, packages::Format, text};
+use serde::{Deserialize, Serialize};
+
+use super::{Manager, Versions, manager};
+use crate::{
+    host::{Command, Host},
+    record,
+};
+
+const PATH: &str = "/var/lib/sealift/transaction.json";
+const FORMAT: u32 = 1;
+/// Where packages and their databases put files. Each may be a filesystem of its own.
+const WRITTEN: [&str; 5] = ["/etc", "/opt", "/usr", "/var/lib", "/"];
+
+/// The file in the store of each package that is to be installed.
+pub type Files = BTreeMap<String, PathBuf>;
+
+#[derive(Serialize, Deserialize)]
+struct Transaction {
+    format: u32,
+    manager: Format,
+    files: Files,
+    /// Among those packages, with the versions that they had.
+    holds: Versions,
+    /// Their configuration files that the user has edited.
+    edited: BTreeMap<PathBuf, Digest>,
+}
+
+/// Has `install` install `files`. Holds and edited files are back afterwards, even if it fails.
+pub fn run(
+    host: &Host,
+    manager: &dyn Manager,
+    files: Files,
+    install: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let mut holds = manager.holds(host)?;
+    holds.retain(|name, _| files.contains_key(name));
+    let present = manager.installed(host)?.into_iter().map(|package| package.name);
+    let present: Vec<_> = present.filter(|name| files.contains_key(name)).collect();
+    // With no name, both managers would verify the whole system.
+    let edited = if present.is_empty() { Vec::new() } else { manager.edited(host, &present)? };
+    let edited = (edited.into_iter().filter(|file| file.is_config))
+        .filter_map(|file| Some((file.path.clone(), host.digest(&file.path)?)))
+        .collect();
+    let transaction =
+        Transaction { format: FORMAT, manager: manager.format(), files, holds, edited };
+    record::write(host, PATH, &transaction)?;
+    let outcome = install();
+    outcome.and(transaction.end(host))
+}
+
+/// Installs `files`, whichever versions of them are there. It needs no index and no bundle.
+pub fn force(host: &Host, manager: &dyn Manager, files: Files) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    let paths: Vec<_> = files.values().cloned().collect();
+    run(host, manager, files, || manager.force(host, &paths))
+}
+
+/// Finishes a transaction that was cut off. All its packages are installed anew, since any file
+/// that was not yet on the disk may be empty, whatever the database says.
+pub fn repair(host: &Host) -> Result<()> {
+    if !host.exists(PATH) {
+        return Ok(());
+    }
+    host.system.take_over(host.root())?;
+    let Some(cut) = record::read::<Transaction>(host, PATH, FORMAT)? else { return Ok(()) };
+    host.say(format!("finishing the installation of {}", text::list(cut.files.keys())));
+    let (manager, paths) = (manager::of(cut.manager), Vec::from_iter(cut.files.values().cloned()));
+    let outcome = manager.force(host, &paths).and_then(|()| manager.settle(host));
+    outcome.and(cut.end(host))
+}
+
+impl Transaction {
+    fn end(&self, host: &Host) -> Result<()> {
+        manager::of(self.manager).restore_holds(host, &self.holds)?;
+        for (path, digest) in &self.edited {
+            keep_edit(host, path, *digest)?;
+        }
+        // rpm syncs nothing, and dpkg can be told not to.
+        for folder in WRITTEN.map(Path::new).into_iter().filter(|folder| host.exists(folder)) {
+            host.sync_filesystem(folder)?;
+        }
+        host.run(&Command::new("systemctl").arg("daemon-reload"))?;
+        host.remove(PATH)
+    }
+}
+
+/// rpm moves an edited file aside unless its package says `noreplace`. This swaps the two.
+fn keep_edit(host: &Host, path: &Path, digest: Digest) -> Result<()> {
+    let aside = path.with_added_extension("rpmsave");
+    if host.digest(path) == Some(digest) || host.digest(&aside) != Some(digest) {
+        return Ok(());
+    }
+    if host.exists(path) {
+        host.rename(path, path.with_added_extension("rpmnew"))?;
+    }
+    host.rename(aside, path)
+}
