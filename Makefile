@@ -1,8 +1,8 @@
 # The targets that start a cluster share one lab, so nothing here runs side by side.
 .NOTPARALLEL:
-.PHONY: build lint test demo scenarios setup
+.PHONY: build lint test demo scenarios setup bench debian-closures closures-example
 
-SHELL_FILES := .ci/run $(wildcard tools/* tests/lab/*.sh tests/cluster/*) tests/lab/lab tests/lab/stand-ins/etcd \
+SHELL_FILES := .ci/run $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*) tests/lab/lab tests/lab/stand-ins/etcd \
 	$(wildcard installer/tests/*/stand-in)
 SCENARIOS := $(filter-out %/lib.sh %/upgrade.sh,$(wildcard tests/cluster/*.sh))
 
@@ -27,6 +27,16 @@ demo: setup build
 scenarios: setup build
 	@test -n "$(SCENARIOS)" || { echo "tests/cluster has no scenario but upgrade.sh, which 'make test' runs" >&2; exit 1; }
 	@failed=; for scenario in $(SCENARIOS); do tools/as-root $$scenario || failed="$$failed $$scenario"; done; \
+	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
+
+closures-example:
+	cargo build --release --locked -p sealift-packages --example closures
+
+debian-closures: closures-example
+	tools/as-root env DEBIAN_MIRROR="$$DEBIAN_MIRROR" tests/packages/debian.sh
+
+bench: closures-example
+	@failed=; for bench in $(wildcard tests/bench/*.sh); do $$bench || failed="$$failed $$bench"; done; \
 	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
 
 setup:

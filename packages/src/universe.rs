@@ -24,6 +24,8 @@ pub struct Universe {
     pub(crate) format: Format,
     pub(crate) arch: &'static str,
     pub(crate) entries: Vec<Entry>,
+    /// The name and version of each entry that has a SHA-256.
+    known: HashSet<Box<str>>,
     pub(crate) providers: Providers,
     pub(crate) not_automatic: BTreeSet<usize>,
     /// The paths to look for in file lists. `None` until one is added.
@@ -45,6 +47,7 @@ impl Universe {
             format,
             arch: Self::arch(format, platform),
             entries: Vec::new(),
+            known: HashSet::new(),
             providers: Providers::default(),
             not_automatic: BTreeSet::new(),
             unlisted: None,
@@ -132,10 +135,11 @@ impl Universe {
         if ![self.arch, "all", "noarch"].contains(&entry.arch.as_str()) {
             return Ok(());
         }
-        let is_same = |other: &Entry| other.version == entry.version && other.sha256.is_some();
-        if self.named(&entry.name).any(|id| is_same(&self.entries[id])) {
+        let key = format!("{} {}", entry.name, entry.version).into_boxed_str();
+        if self.known.contains(&key) {
             return Ok(());
         }
+        self.known.extend(entry.sha256.map(|_| key));
         let id = self.entries.len();
         if id == MAX_ENTRIES {
             return Err(Error::failed(format!("the indexes have over {MAX_ENTRIES} packages"))

@@ -7,8 +7,11 @@ use sealift_manifests::packages::Format;
 /// Orders two versions of the form `[EPOCH:]VERSION[-RELEASE]`.
 pub fn compare(format: Format, a: &str, b: &str) -> Ordering {
     let (a, b) = (Parts::of(a), Parts::of(b));
-    a.compare_without_release(format, &b)
-        .then_with(|| compare_part(format, a.release.unwrap_or(""), b.release.unwrap_or("")))
+    a.compare_without_release(format, &b).then_with(|| match (format, a.release, b.release) {
+        // To rpm no release is before any, and to dpkg it is 0.
+        (Format::Rpm, None, _) | (Format::Rpm, _, None) => a.release.cmp(&b.release),
+        _ => compare_part(format, a.release.unwrap_or(""), b.release.unwrap_or("")),
+    })
 }
 
 /// Drops an epoch of 0.
