@@ -17,7 +17,7 @@ impl Document {
         if self.0.trim().is_empty() {
             return Err(Error::usage("the file is empty"));
         }
-        serde_saphyr::from_str(&self.0).map_err(|cause| {
+        serde_saphyr::from_str_with_options(&self.0, crate::yaml::scalars()).map_err(|cause| {
             let line = cause.location().map_or(1, |location| location.line());
             let mut cause = UserMessageFormatter.format_message(cause.without_snippet());
             // It comes with text copied from a web page, and cannot be seen.

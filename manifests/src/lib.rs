@@ -24,6 +24,8 @@ macro_rules! serde_as_text {
 }
 
 pub mod addon;
+pub mod addon_lock;
+pub mod addon_spec;
 pub mod digest;
 mod document;
 pub mod error;
@@ -40,6 +42,7 @@ pub mod sources;
 pub mod spec;
 pub mod text;
 pub mod version;
+pub mod yaml;
 
 pub use digest::{Digest, Hasher};
 pub use error::{Error, ErrorKind, IoContext, Result};

@@ -7,12 +7,14 @@ use serde::{Deserialize, Deserializer};
 use crate::{Error, ImageRef, Result, text};
 
 const UPSTREAM_BINARIES: &str = "https://dl.k8s.io/release";
+const UPSTREAM_HELM: &str = "https://get.helm.sh";
 
 /// Stand-ins for upstream's servers.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sources {
     binaries: Option<SourceUrl>,
+    helm: Option<SourceUrl>,
     mirrors: Option<BTreeMap<RegistryName, SourceUrl>>,
 }
 
@@ -20,6 +22,11 @@ impl Sources {
     /// The folder that holds `stable-1.N.txt` and a folder for each release.
     pub fn binaries(&self) -> SourceUrl {
         self.binaries.clone().unwrap_or_else(|| UPSTREAM_BINARIES.parse().expect("it is a URL"))
+    }
+
+    /// The folder that holds Helm's release archives.
+    pub fn helm(&self) -> SourceUrl {
+        self.helm.clone().unwrap_or_else(|| UPSTREAM_HELM.parse().expect("it is a URL"))
     }
 
     /// The mirror of an image's registry, or else that registry itself.

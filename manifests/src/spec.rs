@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use crate::{
-    Error, ImageRef, Minor, Platform, Result, Version, document::Document, sources::Sources,
+    Error, ImageRef, Minor, Platform, Result, Version,
+    addon_spec::{self, Addons},
+    document::Document,
+    sources::Sources,
 };
 
 /// The size over which a file is not taken for a spec.
@@ -36,6 +39,8 @@ pub struct Spec {
     pub sources: Sources,
     /// The inventory of a cluster that the bundle must serve, from the spec's folder.
     pub inventory: Option<String>,
+    /// Addons, CoreDNS and kube-proxy.
+    pub addons: Addons,
 }
 
 /// A Kubernetes version as the spec gives it.
@@ -61,6 +66,10 @@ struct File {
     images: Option<Vec<ImageRef>>,
     sources: Option<Sources>,
     inventory: Option<String>,
+    addons: Option<Vec<Spanned<addon_spec::Entry>>>,
+    coredns: Option<Spanned<addon_spec::KubeadmSection>>,
+    kube_proxy: Option<Spanned<addon_spec::KubeadmSection>>,
+    helm: Option<addon_spec::HelmSection>,
 }
 
 #[derive(Deserialize)]
@@ -105,7 +114,7 @@ impl Spec {
             Some(list) => list.value.into_iter().collect(),
             None => [Platform::Amd64].into(),
         };
-        Ok(Self {
+        let spec = Self {
             name: file.name.value,
             version: file.version.value,
             from,
@@ -114,7 +123,11 @@ impl Spec {
             images: file.images.into_iter().flatten().collect(),
             sources: file.sources.unwrap_or_default(),
             inventory: file.inventory,
-        })
+            addons: Addons::default(),
+        };
+        let File { addons, coredns, kube_proxy, helm, .. } = file;
+        let sections = addon_spec::Sections { addons, coredns, kube_proxy, helm };
+        Ok(Self { addons: sections.check(&spec, &document)?, ..spec })
     }
 
     /// Each minor after `from`, oldest first, ending with `to`.
@@ -133,7 +146,7 @@ impl Spec {
 }
 
 /// Names and versions end up in paths and in Kubernetes objects.
-fn is_label(text: &str) -> bool {
+pub(crate) fn is_label(text: &str) -> bool {
     text.len() <= 63
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c))

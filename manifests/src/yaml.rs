@@ -1,0 +1,39 @@
+//! YAML as kubectl and Helm read it, which is YAML 1.1: `0644` is octal, and `no` is false.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, MessageFormatter, Options, UserMessageFormatter};
+
+use crate::{Error, Result, text};
+
+/// The size over which text is not taken for manifests, values or a chart repository's index.
+pub const MAX_SIZE: u64 = 64 << 20;
+
+/// How unquoted scalars get their type.
+pub(crate) fn scalars() -> Options {
+    serde_saphyr::options! { legacy_octal_numbers: true, allow_numeric_underscores: true }
+}
+
+/// Every document that is not empty. An error names the line and does not show it, as it may be a Secret's.
+pub fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
+    Ok(typed::<Value>(bytes)?.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+/// Like [`documents`], for a known shape.
+pub fn typed<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
+    let mut options = scalars();
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.with_snippet = false;
+    // The CRDs of an operator are far over the parser's own limits. Those on aliases stay.
+    options.budget = serde_saphyr::budget! {
+        max_events: 20_000_000,
+        max_nodes: 10_000_000,
+        max_documents: 100_000,
+        max_depth: 100,
+        enforce_alias_anchor_ratio: false,
+    };
+    serde_saphyr::from_str_multiple_with_options(&text::decode(bytes)?, options).map_err(|cause| {
+        let line = cause.location().map_or(1, |location| location.line());
+        Error::usage(format!("line {line}: {}", UserMessageFormatter.format_message(&cause)))
+    })
+}
