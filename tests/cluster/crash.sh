@@ -14,15 +14,7 @@ at_once() {
   done
 }
 
-logged() { grep -qE -- "$2" "$WORK/$1.log"; }
 replaced() { [[ $(stat -c %i:%s "$1") != "$2" ]]; }
-
-# power_cut NODE...
-power_cut() {
-  local node
-  for node; do lab crash "$node"; done
-  for node; do await_installer "$node"; lab boot "$node"; done
-}
 
 # cut_off NODE STEP: the node's last step began and never ended, so the cut did hit it.
 cut_off() {

@@ -243,6 +243,38 @@ finish_installers() {
   done
 }
 
+logged() { grep -qE -- "$2" "$WORK/$1.log"; }
+
+# power_cut NODE...
+power_cut() {
+  local node
+  for node; do lab crash "$node"; done
+  for node; do await_installer "$node"; lab boot "$node"; done
+}
+
+# roll_back NODE CODE [FLAG...]
+roll_back() {
+  start_installer "$1" rollback --yes "${@:3}"
+  await_installer "$1"
+  must "rollback ${*:3} on $1 exits $2" exited "$1" "$2"
+}
+
+# ---- Preflight ----
+
+# finds CHECK NODE TEXT: NODE is null for a finding about the cluster, or "any".
+finds() {
+  jq -e --arg check "$1" --arg node "$2" --arg text "$3" '.findings[]
+    | select(.check == $check and (.unchecked | not) and ($node == "any" or "\(.node)" == $node) and (.message | contains($text)))' \
+    "$WORK/plan.json" || { jq .findings "$WORK/plan.json"; return 1; }
+}
+
+# plan CODE FLAG...: leaves the whole cluster's in WORK/plan.json.
+plan() {
+  local status=0
+  on cp1 sealift-node plan $BUNDLE --cluster --output json "${@:2}" >"$WORK/plan.json" || status=$?
+  equal "$1" $status || { jq .findings "$WORK/plan.json"; return 1; }
+}
+
 # ---- Version skew ----
 
 start_sampler() {

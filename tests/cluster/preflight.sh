@@ -7,20 +7,6 @@ FROM=1.33.4 TO=1.34.3
 ONLY_ON_W1=registry.site.example/app:1
 FAULTY_FLAGS=(--pre-hook /etc/no-such-hook --patches /root/patches)
 
-# finds CHECK NODE TEXT: NODE is null for a finding about the cluster, or "any".
-finds() {
-  jq -e --arg check "$1" --arg node "$2" --arg text "$3" '.findings[]
-    | select(.check == $check and (.unchecked | not) and ($node == "any" or "\(.node)" == $node) and (.message | contains($text)))' \
-    "$WORK/plan.json" || { jq .findings "$WORK/plan.json"; return 1; }
-}
-
-# plan CODE FLAG...
-plan() {
-  local status=0
-  on cp1 sealift-node plan $BUNDLE --cluster --output json "${@:2}" >"$WORK/plan.json" || status=$?
-  equal "$1" $status || { jq .findings "$WORK/plan.json"; return 1; }
-}
-
 # A build for this very cluster, from nothing but its inventory.
 builds_from_inventory() {
   mkdir "$WORK/site"

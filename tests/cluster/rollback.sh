@@ -10,13 +10,6 @@ kubelet_files() { on "$1" sh -c 'sha256sum /usr/bin/kube* /var/lib/kubelet/*.yam
 value_of() { kubectl get configmap "$1" --ignore-not-found -o 'jsonpath={.data.value}'; }
 server_is() { equal "v$1" "$(kubectl get --raw /version | jq -r .gitVersion)"; }
 
-# roll_back NODE CODE [FLAG...]
-roll_back() {
-  start_installer "$1" rollback --yes "${@:3}"
-  await_installer "$1"
-  must "rollback ${*:3} on $1 exits $2" exited "$1" "$2"
-}
-
 upgrade_all() {
   for node in w1 cp1; do start_upgrade $node; done
   finish_installers
