@@ -1,5 +1,5 @@
 //! Nodes whose binaries belong to dpkg or rpm are upgraded by their own package manager, from a
-//! repository on disk. See `docs/packages.md`.
+//! repository on disk. See `docs/packages-on-site.md`.
 
 mod apt;
 pub mod change;
