@@ -143,7 +143,19 @@ deploy() {
 
 # ---- The bundle ----
 
-# write_spec FROM TO: leaves sealift.yaml, sealift.lock, and the key pair release and release.pub in WORK.
+# The spec's `packages`, for the lab's deb and rpm nodes. More of that section may follow.
+# shellcheck disable=SC2153  # `lab env` sets LAB_KEYS.
+packages_section() {
+  cat <<E
+packages:
+  systems:
+    - {name: debian-13, key: $LAB_DEBIAN_KEYRING, repositories: [{url: "$LAB_DEBIAN", suite: trixie, components: [main]}]}
+    - {name: rocky-9, key: $LAB_KEYS/base.asc, repositories: [{url: "$LAB_PACKAGES/base/rpm"}]}
+  kubernetes: {mirror: "$LAB_PACKAGES", key: $LAB_KEYS/kubernetes.asc}
+E
+}
+
+# write_spec FROM TO [LINES]: leaves sealift.yaml, sealift.lock, and the key pair release and release.pub in WORK.
 write_spec() {
   cat >"$WORK/sealift.yaml" <<E
 apiVersion: sealift.dev/v1
@@ -154,6 +166,7 @@ kubernetes:
   from: $1
   to: $2
 images: [$BUSYBOX]
+${3:-}
 E
   if [[ $LAB_BINARIES != https://dl.k8s.io/release || $LAB_REGISTRY != https://registry.k8s.io ]]; then
     printf 'sources:\n  binaries: %s\n  mirrors: {registry.k8s.io: "%s"}\n' "$LAB_BINARIES" "$LAB_REGISTRY" >>"$WORK/sealift.yaml"
@@ -318,6 +331,17 @@ system_pods_ready() {
   equal "$("$1" config images list --kubernetes-version "v$2" | sed -e '\|/pause:|d' -e 's/$/ Ready=True/' | sort)" \
     "$(kubectl -n kube-system get pods -o json | jq -r '.items[]
       | "\(.spec.containers[].image) Ready=\([.status.conditions[]? | select(.type == "Ready").status][0])"' | sort -u)"
+}
+
+# debs_are NODE VERSION [EDITED]: held, whole, and as their database says.
+# shellcheck disable=SC2016  # dpkg-query has ${fields} of its own.
+debs_are() {
+  equal "hi kubeadm $2 hi kubectl $2 hi kubelet $2" \
+    "$(on "$1" dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${source:Upstream-Version}\n' kubeadm kubectl kubelet | xargs)"
+  equal "kubeadm kubectl kubelet" "$(on "$1" apt-mark showhold | xargs)"
+  equal "edited: ${3:-}" "edited: $(on "$1" dpkg --verify | awk '{ print $NF }' | xargs)"
+  equal "audit: " "audit: $(on "$1" dpkg --audit)"
+  on "$1" apt-get check
 }
 
 # deployment_ready NAME REPLICAS

@@ -17,11 +17,7 @@ packaged_bundle() {
   echo "tool for $2" >"$WORK/tool"
   cat >>"$WORK/sealift.yaml" <<E
 inventory: ${4:-}
-packages:
-  systems:
-    - {name: debian-13, key: $LAB_DEBIAN_KEYRING, repositories: [{url: "$LAB_DEBIAN", suite: trixie, components: [main]}]}
-    - {name: rocky-9, key: $LAB_KEYS/base.asc, repositories: [{url: "$LAB_PACKAGES/base/rpm"}]}
-  kubernetes: {mirror: "$LAB_PACKAGES", key: $LAB_KEYS/kubernetes.asc}
+$(packages_section)
   repositories:
     - {url: "$LAB_PACKAGES/extra/deb", suite: stable, components: [main], key: $LAB_KEYS/extra.asc}
     - {url: "$LAB_PACKAGES/extra/rpm", format: rpm, key: $LAB_KEYS/extra.asc}
@@ -70,16 +66,6 @@ cut_in_the_package_manager() {
   must "$1 installs the kubelet's package" eventually 900 on "$1" test -s $STALL
   check "no script of kubeadm or site-agent has restarted its kubelet" equal "$(cat "$WORK/$1.start")" "$(kubelet_start "$1")"
   power_cut "$1"
-}
-
-# debs_are NODE VERSION [EDITED]: held, whole, and as their database says.
-debs_are() {
-  equal "hi kubeadm $2 hi kubectl $2 hi kubelet $2" \
-    "$(on "$1" dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${source:Upstream-Version}\n' kubeadm kubectl kubelet | xargs)"
-  equal "kubeadm kubectl kubelet" "$(on "$1" apt-mark showhold | xargs)"
-  equal "edited: ${3:-}" "edited: $(on "$1" dpkg --verify | awk '{ print $NF }' | xargs)"
-  equal "audit: " "audit: $(on "$1" dpkg --audit)"
-  on "$1" apt-get check
 }
 
 # rpms_are NODE VERSION EDITED

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A control plane and a worker go through two hops with one bundle and one command on each node.
+# A control plane with plain binaries and a worker with held debs go through two hops with one bundle and one command on each node.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
@@ -48,9 +48,10 @@ judge_catches_skew() {
 }
 
 begin $FROM "${HOPS[@]}"
+lab packages $FROM "${HOPS[@]}"
 
 step "Building the bundle twice, from one lock and two empty caches"
-must "the spec locks" write_spec $FROM $TO
+must "the spec locks" write_spec $FROM $TO "$(packages_section)"
 must "the bundle builds" build_bundle first
 must "it builds again" build_bundle second
 check "the two are byte-identical" cmp "$WORK/first.sealift" "$WORK/second.sealift"
@@ -67,7 +68,7 @@ done
 check "$BUSYBOX has upstream's digest" image_equals_upstream $BUSYBOX
 check "every extracted blob matches its digest" blobs_match_their_names
 
-cluster_up $FROM cp1 w1
+cluster_up --deb w1 $FROM cp1 w1
 must "the nodes are Ready at v$FROM" nodes_ready $FROM
 must "a Deployment runs" deploy workload 2
 start_sampler
@@ -94,6 +95,7 @@ finish_installers
 step "Checking the cluster"
 check "both nodes are Ready and schedulable at v$TO" nodes_ready $TO
 check "every kube-system pod is Ready on its new image" system_pods_ready "$(extracted $TO kubeadm)" $TO
+check "the worker's debs are held at v$TO, and dpkg --verify is clean" debs_are w1 $TO
 check "the Corefile's hosts block is intact" corefile_intact
 check "the Deployment still runs" eventually 60 deployment_ready workload 2
 check "the worker has no admin credentials" no_admin_credentials w1
