@@ -21,7 +21,7 @@ use crate::{
     cluster::observe,
     host::{Command, Host},
     kube::objects::{Node, Pod},
-    node::{ThisNode, containerd::Containerd, static_pods},
+    node::{ThisNode, runtime::Runtime, static_pods},
     packages::system::System,
     remote::{Ssh, SshOptions, Workspace, all_or_report},
 };
@@ -76,7 +76,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
 
     let alive = [("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")];
     let pods = api.list("/api/v1/pods", &alive)?.items;
-    let sandbox_image = Containerd::find(host)?.settings.sandbox_image;
+    let sandbox_image = Runtime::find(host)?.sandbox_image();
     let inventory = take(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
     output.print(&Inventory { systems: systems.collect(), ..inventory })
 }

@@ -1,4 +1,4 @@
-//! The container runtime, driven through the node's own `ctr`.
+//! containerd, driven through the node's own `ctr`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,31 +6,19 @@ use std::{
     time::Duration,
 };
 
-use sealift_manifests::{
-    Digest, Error, ImageRef, Platform, Result, Version, manifest::Component, text,
-};
-use serde::Deserialize;
+use sealift_bundle::parallel;
+use sealift_manifests::{Digest, Error, ImageRef, Platform, Result, Version, manifest::Component};
 
-use super::kubelet;
+use super::runtime::{Driver, ImageRecord};
 use crate::host::{Command, Feed, Host};
 
-const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
 /// The kubelet's garbage collector leaves an image with this label alone.
 const PINNED: &str = "io.cri-containerd.pinned";
 /// Set last, so it also says that the import was complete. Its value tells whose image it is.
 const OWNER: &str = "sealift.dev/bundle";
-/// The one container that [`Containerd::run_once`] has at a time.
+/// The one container that [`Driver::run_once`] has at a time.
 const TOOL_CONTAINER: &str = "sealift-tool";
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
-
-/// An image that the runtime knows under one name.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ImageRecord {
-    pub digest: Digest,
-    pub pinned: bool,
-    /// Set if sealift pinned it.
-    pub owner: Option<String>,
-}
 
 /// The settings of containerd's CRI plugin that matter here.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -54,8 +42,7 @@ pub struct Containerd {
 }
 
 impl Containerd {
-    pub fn find(host: &Host) -> Result<Self> {
-        let socket = cri_socket(host)?;
+    pub fn at(host: &Host, socket: PathBuf) -> Result<Self> {
         let unsupported = |cause: String| {
             Error::refused(format!("no containerd answers at the kubelet's CRI socket {}: {cause}", socket.display()))
                 .hint("sealift stages images into containerd with `ctr`; check `systemctl status containerd`")
@@ -83,7 +70,24 @@ impl Containerd {
         self.settings.snapshotter.as_ref().map(|name| format!("--snapshotter={name}"))
     }
 
-    pub fn images(&self) -> Result<BTreeMap<ImageRef, ImageRecord>> {
+    fn label(&self, images: &[ImageRef], labels: [String; 2]) -> Result<()> {
+        let labelled = parallel::map(images, self.host.system.threads(), |image| {
+            self.host.run(&self.ctr().args(["images", "label", &image.to_string()]).args(&labels))
+        });
+        labelled.into_iter().try_for_each(|outcome| outcome.map(drop))
+    }
+}
+
+impl Driver for Containerd {
+    fn name(&self) -> &'static str {
+        "containerd"
+    }
+
+    fn sandbox_image(&self) -> Option<ImageRef> {
+        self.settings.sandbox_image.clone()
+    }
+
+    fn images(&self) -> Result<BTreeMap<ImageRef, ImageRecord>> {
         Ok(self
             .host
             .run(&self.ctr().args(["images", "list"]))?
@@ -92,14 +96,12 @@ impl Containerd {
             .collect())
     }
 
-    /// The blobs in the content store.
-    pub fn blobs(&self) -> Result<BTreeSet<Digest>> {
+    fn blobs(&self) -> Result<BTreeSet<Digest>> {
         let listed = self.host.run(&self.ctr().args(["content", "list", "--quiet"]))?;
         Ok(listed.lines().filter_map(|line| line.trim().parse().ok()).collect())
     }
 
-    /// Imports and unpacks the OCI archive that `archive` writes.
-    pub fn import(&self, platform: Platform, archive: Feed) -> Result<()> {
+    fn import(&self, platform: Platform, archive: Feed) -> Result<()> {
         // 2.x would hand the work to its transfer service, which wants every platform of an index.
         let local = (self.version.major >= 2).then_some("--local");
         let command =
@@ -108,13 +110,11 @@ impl Containerd {
         self.host.system.run(&command, Some(archive))?.or_fail(&command).map(drop)
     }
 
-    /// The folder of its content and snapshots.
-    pub fn root(&self) -> &Path {
+    fn root(&self) -> &Path {
         self.settings.root.as_deref().unwrap_or(Path::new("/var/lib/containerd"))
     }
 
-    /// Removes an image under all its names, with the layers that nothing else uses.
-    pub fn remove(&self, digest: Digest) -> Result<()> {
+    fn remove(&self, digest: Digest) -> Result<()> {
         let names = self.host.run(&self.ctr().args([
             "images",
             "list",
@@ -129,30 +129,21 @@ impl Containerd {
             .map(drop)
     }
 
-    pub fn pin(&self, image: &ImageRef, owner: &str) -> Result<()> {
-        self.label(image, [format!("{PINNED}=pinned"), format!("{OWNER}={owner}")])
+    fn pin(&self, images: &[ImageRef], owner: &str) -> Result<()> {
+        self.label(images, [format!("{PINNED}=pinned"), format!("{OWNER}={owner}")])
     }
 
-    /// The image stays until the kubelet needs its space and no pod uses it.
-    pub fn unpin(&self, image: &ImageRef) -> Result<()> {
-        self.label(image, [format!("{PINNED}="), format!("{OWNER}=")])
+    fn unpin(&self, images: &[ImageRef]) -> Result<()> {
+        self.label(images, [format!("{PINNED}="), format!("{OWNER}=")])
     }
 
-    fn label(&self, image: &ImageRef, labels: [String; 2]) -> Result<()> {
-        self.host
-            .run(&self.ctr().args(["images", "label", &image.to_string()]).args(labels))
-            .map(drop)
-    }
-
-    /// The ids of the containers that have not ended.
-    pub fn running_containers(&self) -> Result<BTreeSet<String>> {
+    fn running_containers(&self) -> Result<BTreeSet<String>> {
         let tasks = self.host.run(&self.ctr().args(["tasks", "list"]))?;
         let alive = tasks.lines().filter(|task| !task.contains("STOPPED"));
         Ok(alive.filter_map(|task| task.split_whitespace().next()).map(Into::into).collect())
     }
 
-    /// Kills the containers of these static pods. Returns how many were running.
-    pub fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
+    fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
         let filters = components.iter().map(|component| {
             format!(r#"labels."io.kubernetes.pod.namespace"==kube-system,labels."io.kubernetes.container.name"=={component}"#)
         });
@@ -169,8 +160,7 @@ impl Containerd {
         Ok(running.len())
     }
 
-    /// Runs a program of an image on the node's network, with `paths` of the node mounted in place.
-    pub fn run_once(
+    fn run_once(
         &self,
         image: &ImageRef,
         paths: &[&Path],
@@ -216,25 +206,6 @@ fn ctr(host: &Host, socket: &Path) -> Command {
     Command::new("ctr")
         .arg(format!("--address={}", host.path(socket).display()))
         .arg("--namespace=k8s.io")
-}
-
-/// A flag overrides the kubelet's configuration file.
-pub fn cri_socket(host: &Host) -> Result<PathBuf> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Config {
-        container_runtime_endpoint: Option<String>,
-    }
-    let unit = kubelet::Unit::read(host)?;
-    let config = host.read_if_exists(unit.flag("config").unwrap_or(kubelet::CONFIG))?;
-    let configured = config.and_then(|bytes| {
-        text::from_secret_yaml::<Config>(&bytes).ok()?.container_runtime_endpoint
-    });
-    let endpoint = unit
-        .flag("container-runtime-endpoint")
-        .or(configured.as_deref())
-        .filter(|given| !given.is_empty());
-    Ok(endpoint.unwrap_or(DEFAULT_SOCKET).trim_start_matches("unix://").into())
 }
 
 /// A row of `ctr images list`: name, type, digest, size, platforms, labels.

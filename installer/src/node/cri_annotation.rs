@@ -6,7 +6,7 @@
 use sealift_manifests::Result;
 use serde_json::json;
 
-use super::{ThisNode, containerd, kubelet};
+use super::{ThisNode, kubelet, runtime};
 
 const ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
@@ -18,7 +18,7 @@ pub fn restore(node: &ThisNode) -> Result<()> {
     {
         return Ok(());
     }
-    let socket = format!("unix://{}", containerd::cri_socket(&node.host)?.display());
+    let socket = format!("unix://{}", runtime::cri_socket(&node.host)?.display());
     api.patch_node(&node.name, &json!({"metadata": {"annotations": {ANNOTATION: socket}}}))?;
     Ok(())
 }

@@ -12,7 +12,7 @@ use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component, t
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ThisNode, containerd::Containerd, static_pods};
+use super::{ThisNode, runtime::Runtime, static_pods};
 use crate::kube::{ApiError, Kubectl};
 
 /// etcd's keys, each with the revision of its last change.
@@ -165,7 +165,7 @@ impl<'a> Etcd<'a> {
     }
 
     /// Saves a snapshot to `file` with the `etcdctl` of `image`, which checks and syncs it.
-    pub fn snapshot(&self, runtime: &Containerd, image: &ImageRef, file: &Path) -> Result<()> {
+    pub fn snapshot(&self, runtime: &Runtime, image: &ImageRef, file: &Path) -> Result<()> {
         let endpoint = self
             .endpoints
             .iter()

@@ -6,6 +6,7 @@ pub mod etcd;
 pub mod kubeconfig;
 pub mod kubelet;
 mod memory_program;
+pub mod runtime;
 pub mod static_pods;
 
 use std::{

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Component, text};
 
-use super::{ThisNode, containerd::Containerd};
+use super::{ThisNode, runtime::Runtime};
 use crate::{
     host::Host,
     journal::Journal,
@@ -58,7 +58,7 @@ pub fn versions(host: &Host) -> Result<Option<(Version, Version)>> {
 /// mirror pod from before a restart, or from a restored etcd, looks ready too.
 pub fn are_ready(node: &ThisNode) -> Result<()> {
     let pods = node.admin_api()?.control_plane_pods()?;
-    let running = Containerd::find(&node.host)?.running_containers()?;
+    let running = Runtime::find(&node.host)?.running_containers()?;
     let runs = |status: &ContainerStatus| {
         status.container_id.rsplit('/').next().is_some_and(|id| running.contains(id))
     };

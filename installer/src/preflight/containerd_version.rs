@@ -3,10 +3,12 @@
 use sealift_manifests::{Result, Version, manifest::Hop};
 
 use super::{Finding, NodeSubject};
+use crate::node::runtime::Runtime;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let Some(last) = subject.kubelet_hops().pop() else { return Ok(Vec::new()) };
-    Ok(Vec::from_iter(judge(subject.runtime()?.version, last)))
+    let Runtime::Containerd(containerd) = subject.runtime()?;
+    Ok(Vec::from_iter(judge(containerd.version, last)))
 }
 
 fn judge(containerd: Version, hop: &Hop) -> Option<Finding> {

@@ -12,7 +12,7 @@ use super::{
         workloads::{self, Pod, Workloads},
     },
 };
-use crate::{images, kube::objects::Node, node::containerd::Containerd};
+use crate::{images, kube::objects::Node, node::runtime::Runtime};
 
 /// By default a Node lists only this many images, the largest.
 const LISTED: usize = 50;
@@ -40,13 +40,11 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let asked = Vec::from_iter(pulled.map(|(image, _)| image.registry()).collect::<BTreeSet<_>>());
     let mut reachable = BTreeSet::new();
     if !asked.is_empty() {
-        let (host, api, runtime) = (&node.host, subject.api, Containerd::find(&node.host)?);
+        let (host, api, runtime) = (&node.host, subject.api, Runtime::find(&node.host)?);
         let threads = host.system.threads();
         let at_once = if threads > 1 { threads * PROBES_PER_THREAD } else { 1 };
         let answers = parallel::map(&asked, at_once, |registry| -> Result<bool> {
-            for endpoint in
-                registries::endpoints(host, &runtime.settings, runtime.version, registry)?
-            {
+            for endpoint in registries::endpoints(host, &runtime, registry)? {
                 if endpoint.answers(host, api)? {
                     return Ok(true);
                 }

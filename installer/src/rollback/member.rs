@@ -15,7 +15,7 @@ use crate::{
     backup::Backup,
     host::Host,
     kube::objects::Pod,
-    node::{containerd::Containerd, static_pods},
+    node::{runtime::Runtime, static_pods},
     steps::snapshot::{self, Snapshot},
 };
 
@@ -105,7 +105,7 @@ impl<'a> Member<'a> {
     }
 
     /// Builds the restored data beside the live data. etcd keeps running.
-    pub fn prepare(&self, runtime: &Containerd, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+    pub fn prepare(&self, runtime: &Runtime, snapshot: &Snapshot, folder: &Path) -> Result<()> {
         let (restored, (image, arguments)) =
             (self.restored(snapshot), self.restore_arguments(snapshot)?);
         if self.host.exists(&restored) {

@@ -13,7 +13,7 @@ use crate::{
     backup::{self, Backup, Part},
     cluster::lease,
     journal::{Journal, Rollback},
-    node::{ThisNode, containerd::Containerd, etcd::Etcd, kubelet, static_pods},
+    node::{ThisNode, etcd::Etcd, kubelet, runtime::Runtime, static_pods},
     protocol::{Lease, NodeView},
     steps::{
         self,
@@ -95,7 +95,7 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
         (Phase::Prepare, _, Some(backup)) => {
             if scope == Scope::Etcd {
                 Member::of(host, backup)?.prepare(
-                    &Containerd::find(host)?,
+                    &Runtime::find(host)?,
                     &snapshot_in(node, undo)?,
                     &undo.snapshot,
                 )?;
@@ -189,7 +189,7 @@ pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
     if scope == Scope::Kubelet {
         return Ok(());
     }
-    let present = Containerd::find(host)?.images()?;
+    let present = Runtime::find(host)?.images()?;
     let missing: Vec<_> =
         backup.images.iter().filter(|image| !present.contains_key(&image.lookup_name())).collect();
     if !missing.is_empty() {
@@ -208,7 +208,7 @@ fn stop(node: &ThisNode) -> Result<()> {
     let host = &node.host;
     static_pods::ALL.iter().try_for_each(|component| host.remove(static_pods::path(*component)))?;
     kubelet::stop(host)?;
-    let runtime = Containerd::find(host)?;
+    let runtime = Runtime::find(host)?;
     host.wait_until("the control plane to stop", Duration::from_secs(120), || {
         match runtime.kill_system_containers(&static_pods::ALL)? {
             0 => Ok(()),

@@ -12,7 +12,7 @@ use crate::{
     images,
     job::Job,
     journal::{Applied, Journal},
-    node::containerd::Containerd,
+    node::runtime::Runtime,
     packages::{self, Packaging, saved::SavedPackage},
     store,
 };
@@ -34,13 +34,13 @@ pub fn run(job: &Job) -> Result<()> {
     let config = host.wait_until("the API server", job.options.health_timeout, || {
         node.kubelet_api().cluster_configuration()
     })?;
-    let (runtime, owner) = (Containerd::find(host)?, images::owner(manifest));
+    let (runtime, owner) = (Runtime::find(host)?, images::owner(manifest));
     let present = runtime.images()?;
     let mut needed: BTreeSet<_> = images::needed(manifest, &config, node.is_control_plane, target)?
         .supplied
         .into_keys()
         .collect();
-    needed.extend(runtime.settings.sandbox_image.clone());
+    needed.extend(runtime.sandbox_image());
     if let Some(last) = kept.last() {
         needed.extend(last.images.iter().cloned());
         needed.extend(images::replaced_addons(
@@ -49,11 +49,9 @@ pub fn run(job: &Job) -> Result<()> {
             present.keys(),
         )?);
     }
-    for (name, record) in &present {
-        if record.owner.as_ref() == Some(&owner) && !needed.contains(name) {
-            runtime.unpin(name)?;
-        }
-    }
+    let spent = (present.into_iter())
+        .filter(|(name, record)| record.owner.as_ref() == Some(&owner) && !needed.contains(name));
+    runtime.unpin(&Vec::from_iter(spent.map(|(name, _)| name)))?;
     store::prune(host, target)?;
     if let Some(packaging) = Packaging::of(job)? {
         let saved = kept.iter().flat_map(|backup| &backup.packages).map(SavedPackage::path);

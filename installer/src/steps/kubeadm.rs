@@ -9,7 +9,7 @@ use crate::{
     images,
     job::Job,
     journal::Journal,
-    node::{containerd::Containerd, cri_annotation, etcd::Etcd, kubeconfig, static_pods},
+    node::{cri_annotation, etcd::Etcd, kubeconfig, runtime::Runtime, static_pods},
     packages, store,
 };
 
@@ -40,15 +40,15 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
     let backup = Backup::take(node, version)?;
 
     // Once replaced, the old images are unused, and the kubelet may collect what a rollback needs.
-    let runtime = Containerd::find(host)?;
+    let runtime = Runtime::find(host)?;
     let present = runtime.images()?;
     let addons = images::replaced_addons(&config, hop, present.keys())?;
-    let mut loose = backup
+    let loose = backup
         .images
         .iter()
         .chain(&addons)
         .filter(|image| present.get(image).is_some_and(|record| !record.pinned));
-    loose.try_for_each(|image| runtime.pin(image, &images::owner(job.bundle.manifest())))
+    runtime.pin(&Vec::from_iter(loose.cloned()), &images::owner(job.bundle.manifest()))
 }
 
 pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {

@@ -9,6 +9,7 @@ pub mod kubelet_trial;
 pub mod recover;
 pub mod snapshot;
 pub mod stage;
+pub mod stage_images;
 
 use sealift_manifests::{Error, Result};
 

@@ -13,8 +13,8 @@ use crate::{
     kube::objects::{Node, Pod},
     node::{
         ThisNode,
-        containerd::Containerd,
         etcd::{Etcd, Member, Revisions},
+        runtime::Runtime,
         static_pods,
     },
     protocol::NodeView,
@@ -97,7 +97,7 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
         record::write(host, folder.join(KEYS), &revisions)?;
     }
     let taken = host.system.now();
-    etcd.snapshot(&Containerd::find(host)?, &image, &file)?;
+    etcd.snapshot(&Runtime::find(host)?, &image, &file)?;
     let digest = host
         .digest(&file)
         .ok_or_else(|| Error::failed(format!("etcdctl left no snapshot at {}", file.display())))?;

@@ -1,15 +1,11 @@
 //! Staging: binaries and packages into the store, images into the runtime. Nothing restarts.
 
-use std::{collections::BTreeSet, path::Path};
-
 use sealift_bundle::{oci, parallel};
-use sealift_manifests::{Digest, ImageRef, Result, Version, manifest::Binary, text};
+use sealift_manifests::{ImageRef, Result, Version, manifest::Binary};
 use serde::Serialize;
 
-use crate::{images, job::Job, node::containerd::Containerd, packages::Packaging, record, store};
-
-/// Lists images that were new to the node and are not yet known to be on its disk.
-const IMPORTING: &str = "/var/lib/sealift/importing.json";
+use super::stage_images;
+use crate::{images, job::Job, node::runtime::Runtime, packages::Packaging, store};
 
 /// What staging did.
 #[derive(Debug, Default, Serialize)]
@@ -40,7 +36,7 @@ pub fn run(job: &Job) -> Result<Staged> {
     let hops: Vec<Version> =
         manifest.hops.iter().map(|hop| hop.version).filter(|hop| *hop >= since).collect();
     let needed = images::needed(manifest, &config, node.is_control_plane, since)?;
-    let runtime = Containerd::find(&node.host)?;
+    let runtime = Runtime::find(&node.host)?;
 
     let binaries: Vec<_> =
         hops.iter().flat_map(|hop| Binary::ALL.map(|binary| (*hop, binary))).collect();
@@ -51,73 +47,7 @@ pub fn run(job: &Job) -> Result<Staged> {
     let packages = Packaging::of(job)?.map_or(Ok(0), |packaging| packaging.stage())?;
 
     let named = needed.supplied.into_iter().map(|(name, source)| oci::NamedImage { name, source });
-    let images = stage_images(job, &runtime, named.collect()).map_err(|error| {
-        error.or_hint(format!(
-            "check the free space in {} and containerd's log, then run the same command again",
-            runtime.root().display()
-        ))
-    })?;
+    let images =
+        stage_images::run(&node.host, job.bundle, node.platform, &runtime, named.collect())?;
     Ok(Staged { hops, binaries, packages, images })
-}
-
-fn stage_images(
-    job: &Job,
-    runtime: &Containerd,
-    mut wanted: Vec<oci::NamedImage>,
-) -> Result<Vec<ImageRef>> {
-    let (host, manifest) = (&job.node.host, job.bundle.manifest());
-    // After a power cut, containerd takes half-written layers for whole. They must go first.
-    if let Some(list) = host.read_if_exists(IMPORTING)? {
-        serde_json::from_slice::<Vec<Digest>>(&list)
-            .unwrap_or_default()
-            .into_iter()
-            .try_for_each(|digest| runtime.remove(digest))?;
-        host.remove(IMPORTING)?;
-    }
-
-    let present = runtime.images()?;
-    let digest = |image: &oci::NamedImage| manifest.images[&image.source].digest;
-    wanted.retain(|image| {
-        present
-            .get(&image.name)
-            .is_none_or(|record| record.digest != digest(image) || !record.pinned)
-    });
-    if wanted.is_empty() {
-        return Ok(Vec::new());
-    }
-
-    let held = runtime.blobs()?;
-    let blobs = wanted
-        .iter()
-        .flat_map(|image| &manifest.images[&image.source].platforms[&job.node.platform]);
-    let blobs: BTreeSet<Digest> = blobs.filter(|blob| !held.contains(blob)).copied().collect();
-    let sources: BTreeSet<_> = wanted.iter().map(|image| &image.source).collect();
-    let size = text::size(blobs.iter().map(|blob| manifest.blobs[blob].size).sum());
-    host.say(format!("importing {} ({size})", text::count(sources.len(), "image")));
-
-    // An image that the node has, or whose name it has, may be in use and is never taken away.
-    let known: BTreeSet<Digest> = present.values().map(|record| record.digest).collect();
-    let replacing: BTreeSet<Digest> =
-        wanted.iter().filter(|image| present.contains_key(&image.name)).map(digest).collect();
-    let new: BTreeSet<Digest> = wanted
-        .iter()
-        .map(digest)
-        .filter(|new| !known.contains(new) && !replacing.contains(new))
-        .collect();
-    record::write(host, IMPORTING, &new)?;
-    runtime.import(
-        job.node.platform,
-        Box::new(|to| {
-            oci::write_archive(job.bundle, &wanted, &blobs, to, Path::new("the input of ctr"))
-        }),
-    )?;
-    // containerd does not sync the layers that it unpacks.
-    host.sync_filesystem(runtime.root())?;
-    host.remove(IMPORTING)?;
-
-    let owner = images::owner(manifest);
-    let pinned = parallel::map(&wanted, host.system.threads(), |image| {
-        runtime.pin(&image.name, &owner).map(|()| image.name.clone())
-    });
-    pinned.into_iter().collect()
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::{
     host::{Finished, Host},
     kube::Kubectl,
-    node::containerd::Settings,
+    node::{containerd::Settings, runtime::Runtime},
 };
 
 /// containerd 2 reads it unless told otherwise.
@@ -66,8 +66,14 @@ fn is_answer(finished: &Finished) -> bool {
     finished.succeeded() || finished.stderr.contains("You must be logged in")
 }
 
-/// Where containerd would pull an image of `registry` from, mirrors first.
-pub fn endpoints(
+/// Where the runtime would pull an image of `registry` from, mirrors first.
+pub fn endpoints(host: &Host, runtime: &Runtime, registry: &str) -> Result<Vec<Endpoint>> {
+    match runtime {
+        Runtime::Containerd(it) => of_containerd(host, &it.settings, it.version, registry),
+    }
+}
+
+fn of_containerd(
     host: &Host,
     settings: &Settings,
     containerd: Version,
@@ -124,7 +130,8 @@ mod tests {
             ..Settings::default()
         };
         let urls = |registry| -> Vec<String> {
-            let all = endpoints(&machine.host, &settings, Version::new(1, 7, 0), registry).unwrap();
+            let all =
+                of_containerd(&machine.host, &settings, Version::new(1, 7, 0), registry).unwrap();
             all.into_iter().map(|endpoint| endpoint.origin + &endpoint.path).collect()
         };
         assert_eq!(urls("a.example:5000"), ["https://m.example/v2/", "http://b.example/v2/"]);

@@ -13,7 +13,7 @@ use super::{dry_run, workloads::Workloads};
 use crate::{
     job::{Job, Outlook},
     kube::Kubectl,
-    node::{containerd::Containerd, etcd::Etcd},
+    node::{etcd::Etcd, runtime::Runtime},
     packages::{Packaging, Versions, change::Change},
     plan::Step,
 };
@@ -46,7 +46,7 @@ pub type Simulated = (Versions, Result<Vec<Change>>);
 pub struct NodeSubject<'a> {
     pub job: &'a Job<'a>,
     pub outlook: &'a Outlook,
-    runtime: OnceCell<Result<Containerd>>,
+    runtime: OnceCell<Result<Runtime>>,
     shared_kubelet_config: OnceCell<Result<Value>>,
     next_kubelet_config: OnceCell<Result<Value>>,
     packaging: OnceCell<Result<Option<Packaging<'a>>>>,
@@ -117,8 +117,8 @@ impl<'a> NodeSubject<'a> {
         all.map(Vec::as_slice)
     }
 
-    pub fn runtime(&self) -> Result<&Containerd> {
-        once(&self.runtime, || Containerd::find(&self.job.node.host))
+    pub fn runtime(&self) -> Result<&Runtime> {
+        once(&self.runtime, || Runtime::find(&self.job.node.host))
     }
 
     /// The kubelet-config ConfigMap.
