@@ -12,7 +12,7 @@ use crate::{
     kube::objects::Node,
     node::{ThisNode, static_pods},
     options::Options,
-    plan::{self, ClusterState, Plan, Rollout},
+    plan::{self, ClusterState, Plan, Progress, Rollout},
     protocol::NodeView,
 };
 
@@ -59,8 +59,10 @@ impl<'a> Job<'a> {
             canaries: options.canary.iter().cloned().collect(),
             drain_once: options.drain_once,
             skip_not_ready: options.skips_unready_workers(),
+            applier: Some(self.node.name.clone()),
         };
-        self.plan(config, nodes, states, &rollout)
+        let cluster = ClusterState::new(config.version()?, states);
+        self.plan(config, nodes, cluster, &rollout)
     }
 
     /// Observes and plans this node alone, with the kubelet's credentials.
@@ -69,10 +71,11 @@ impl<'a> Job<'a> {
         let (config, node) = (api.cluster_configuration()?, api.node(&self.node.name)?);
         let state =
             observe::node_state(NodeView::of(&node)?, static_pods::versions(&self.node.host)?)?;
+        let cluster = ClusterState::new(config.version()?, vec![state]);
         self.plan(
             config,
             vec![node],
-            vec![state],
+            cluster,
             &Rollout { drain_once: self.options.drain_once, ..Rollout::default() },
         )
     }
@@ -81,14 +84,15 @@ impl<'a> Job<'a> {
         &self,
         config: ClusterConfiguration,
         nodes: Vec<Node>,
-        mut states: Vec<plan::NodeState>,
+        mut cluster: ClusterState,
         rollout: &Rollout,
     ) -> Result<Outlook> {
         // The journal is newer than the report that this node last published.
-        if let Some(own) = states.iter_mut().find(|state| state.name == self.node.name) {
-            own.progress = Journal::load(&self.node.host)?.progress;
+        if let Some(own) = cluster.nodes.iter_mut().find(|state| state.name == self.node.name) {
+            // But a conductor waits for this node until the report says that it has the images.
+            let addon_images = own.progress.addon_images;
+            own.progress = Progress { addon_images, ..Journal::load(&self.node.host)?.progress };
         }
-        let cluster = ClusterState { configured: config.version()?, nodes: states };
         let plan = plan::make(self.bundle.manifest(), &cluster, rollout)?;
         Ok(Outlook { config, cluster, nodes, plan })
     }

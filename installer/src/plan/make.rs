@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use sealift_manifests::{Error, Manifest, Result, Version};
 
-use super::{ClusterState, NodeState, Phase, Plan, Progress, Rollout, Step, Task, route};
+use super::{ClusterState, NodeState, Phase, Plan, Progress, Rollout, Step, Task, addons, route};
 
 /// Plans the upgrade of `cluster` to the bundle's target.
 pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> Result<Plan> {
@@ -21,21 +21,31 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
     let title = "Stage binaries and images".to_owned();
     let stage = Phase { title, at_once: 0, tasks: Vec::new(), then_healthy_at: None };
     let mut planner = Planner { manifest, rollout, model: cluster.clone(), phases: vec![stage] };
+    let owed = addons::owed(manifest, cluster, &hops);
+    let addons_in =
+        |slot| owed.iter().filter(move |(own, _)| *own == slot).map(|(_, addon)| *addon);
     for (index, &hop) in hops.iter().enumerate() {
+        planner.addons(addons_in(2 * index), hops[..index].last().copied());
         let before = planner.phases.len();
         route::check_skew(&planner.model, hop)?;
         planner.control_planes(hop);
+        if planner.phases.len() > before || index == 0 && cluster.kubeadm_addons_owed {
+            planner
+                .add_for_the_cluster(format!("{hop}: kubeadm's addons"), Step::KubeadmAddons(hop));
+        }
         planner.kubelets(hop, hops.get(index + 1).copied());
         // Nothing records a passed check, so the one after sealift's last hop may still be owed.
         let made_here = cluster.nodes.iter().any(|node| node.progress.configured == Some(hop));
         if planner.phases.len() > before || made_here && hop < manifest.target() {
             planner.then_check_health(hop);
         }
+        planner.addons(addons_in(2 * index + 1), Some(hop));
     }
 
-    planner.extras();
-
     let to = manifest.target();
+    planner.extras();
+    planner.addons(addons_in(2 * hops.len()), Some(to));
+
     let left_out = planner
         .model
         .nodes
@@ -48,10 +58,13 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
 
     // kubeadm's health check and the addons run on any node, so a control plane hop needs the images everywhere.
     let (everywhere, participants) = (plan.from < to, plan.participants());
+    // A worker cannot see which addons are owed, so both sides go by what it has staged.
+    let images = addons::images_mark(manifest);
+    let lacks_images = |node: &NodeState| images.is_some() && node.progress.addon_images != images;
     // Only a drained node's own installer knows whether its swap has ended, so it must take part.
     let staged = cluster.nodes.iter().filter(|node| {
         participants.contains(&node.name)
-            || (everywhere || node.draining) && !is_away(node, rollout)
+            || (everywhere || node.draining || lacks_images(node)) && !is_away(node, rollout)
     });
     let mut tasks = Vec::new();
     for node in staged {
@@ -88,6 +101,31 @@ impl Planner<'_> {
 
     fn then_check_health(&mut self, hop: Version) {
         self.phases.last_mut().expect("staging is a phase").then_healthy_at = Some(hop);
+    }
+
+    /// A worker's own plan has no control plane in it, and so none of these steps.
+    fn add_for_the_cluster(&mut self, title: String, step: Step) -> bool {
+        let control_planes = self.model.nodes.iter().filter(|node| node.control_plane.is_some());
+        let applier = self.rollout.applier.as_ref();
+        let Some(node) = control_planes.min_by_key(|node| Some(&node.name) != applier) else {
+            return false;
+        };
+        let tasks = vec![Task { node: node.name.clone(), steps: vec![step] }];
+        self.phases.push(Phase { title, at_once: 1, tasks, then_healthy_at: None });
+        true
+    }
+
+    /// `reached` is the bundle's hop that the cluster is at by then, if any.
+    fn addons(&mut self, indexes: impl Iterator<Item = usize>, reached: Option<Version>) {
+        let mut added = false;
+        for index in indexes {
+            let addon = &self.manifest.addons[index];
+            let title = format!("Addon {} {}", addon.name, addon.version);
+            added |= self.add_for_the_cluster(title, Step::Addon(index));
+        }
+        if let Some(hop) = reached.filter(|_| added) {
+            self.then_check_health(hop);
+        }
     }
 
     fn control_planes(&mut self, hop: Version) {

@@ -1,5 +1,6 @@
 //! The plan: a plain value, made by a pure function. `plan` prints it and `upgrade` runs it.
 
+mod addons;
 mod make;
 mod route;
 mod state;
@@ -9,6 +10,7 @@ mod tests;
 
 use std::{collections::BTreeSet, fmt};
 
+pub use addons::{AddonState, fingerprint, images_mark};
 pub use make::make;
 pub use route::wrong_platform;
 use sealift_manifests::{NodeName, Version, text};
@@ -74,6 +76,14 @@ impl Plan {
             .collect()
     }
 
+    /// The addons that will be applied, by their index in the manifest.
+    pub fn addons(&self) -> impl Iterator<Item = usize> {
+        self.steps().filter_map(|(_, step)| match step {
+            Step::Addon(index) => Some(index),
+            _ => None,
+        })
+    }
+
     /// The versions that some node will go to.
     pub fn hops(&self) -> BTreeSet<Version> {
         let version = |step| match step {
@@ -90,6 +100,9 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.is_empty(), self.from == self.to) {
             (true, _) => writeln!(f, "Nothing to do: already at {}.", self.to)?,
+            (false, true) if !self.steps().any(|(_, step)| step.disturbs_the_node()) => {
+                writeln!(f, "Stay at {}, and update the addons:", self.to)?
+            }
             (false, true) => writeln!(f, "Finish the upgrade to {}:", self.to)?,
             (false, false) => writeln!(f, "Upgrade from {} to {}:", self.from, self.to)?,
         }

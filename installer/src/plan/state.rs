@@ -1,11 +1,15 @@
 //! What the planner is given: the cluster as observed, and the operator's wishes.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
 
 use sealift_manifests::{Digest, NodeName, Version};
 use serde::{Deserialize, Serialize};
 
-use super::Step;
+use super::{AddonState, Step};
 
 /// The cluster, or as much of it as a worker can see.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -14,6 +18,10 @@ pub struct ClusterState {
     pub configured: Version,
     /// Sorted by name.
     pub nodes: Vec<NodeState>,
+    /// CoreDNS or kube-proxy is not as it should be at the control plane's present version.
+    pub kubeadm_addons_owed: bool,
+    /// The addons that sealift has applied, by name.
+    pub addons: BTreeMap<String, AddonState>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +49,9 @@ pub struct Progress {
     /// Stands for the files and extra packages that were last installed here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extras: Option<Digest>,
+    /// Stands for the addons' images that were last staged here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub addon_images: Option<Digest>,
 }
 
 /// How workers are to be upgraded.
@@ -54,6 +65,8 @@ pub struct Rollout {
     pub drain_once: bool,
     /// Leave out workers that are not Ready. They catch up in a later run.
     pub skip_not_ready: bool,
+    /// The control plane that applies addons. `None` is the first.
+    pub applier: Option<NodeName>,
 }
 
 /// How many workers may be out of service at once: `3`, or `10%`.
@@ -102,6 +115,11 @@ impl fmt::Display for MaxUnavailable {
 }
 
 impl ClusterState {
+    /// A cluster of whose addons nothing is known.
+    pub fn new(configured: Version, nodes: Vec<NodeState>) -> Self {
+        Self { configured, nodes, kubeadm_addons_owed: false, addons: BTreeMap::new() }
+    }
+
     /// The version that every control plane has reached.
     pub fn control_plane_floor(&self) -> Version {
         self.nodes

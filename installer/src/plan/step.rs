@@ -28,12 +28,21 @@ pub enum Step {
     Kubelet(Version),
     /// Undo the cordon, unless it was the user's. The conductor does it.
     Uncordon,
+    /// CoreDNS and kube-proxy, once all control planes are at this version. A control plane does it.
+    KubeadmAddons(Version),
+    /// The addon with this index in the manifest. A control plane does it.
+    Addon(usize),
 }
 
 impl Step {
     /// Whether the node's own installer does this step.
     pub fn is_done_by_node(self) -> bool {
         !matches!(self, Self::Drain | Self::Uncordon)
+    }
+
+    /// Whether anything on the node may stop or restart.
+    pub fn disturbs_the_node(self) -> bool {
+        !matches!(self, Self::Stage | Self::KubeadmAddons(_) | Self::Addon(_))
     }
 }
 
@@ -49,6 +58,8 @@ impl fmt::Display for Step {
             Self::Drain => f.write_str("drain"),
             Self::Kubelet(version) => write!(f, "swap the kubelet to {version}"),
             Self::Uncordon => f.write_str("uncordon"),
+            Self::KubeadmAddons(_) => f.write_str("update CoreDNS and kube-proxy"),
+            Self::Addon(_) => f.write_str("apply the addon"),
         }
     }
 }

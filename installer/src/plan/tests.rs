@@ -1,5 +1,7 @@
 //! The planner, by example.
 
+mod addons;
+
 use std::collections::BTreeSet;
 
 use sealift_bundle::testing::Sample;
@@ -28,7 +30,7 @@ fn cluster(minor: u32, control_planes: usize, workers: usize) -> ClusterState {
     };
     let control_planes = (1..=control_planes).map(|number| node(format!("cp{number}")));
     let workers = (1..=workers).map(|number| node(format!("w{number}")));
-    ClusterState { configured: v(minor), nodes: control_planes.chain(workers).collect() }
+    ClusterState::new(v(minor), control_planes.chain(workers).collect())
 }
 
 fn node<'a>(cluster: &'a mut ClusterState, name: &str) -> &'a mut NodeState {
@@ -95,12 +97,14 @@ fn the_printed_form_gives_order_pace_and_what_is_left() {
   2. v1.33.0: control planes, one at a time
        cp1: snapshot etcd, kubeadm upgrade apply v1.33.0
        cp2: kubeadm upgrade node (v1.33.0)
-  3. v1.33.0: control planes' kubelets, one at a time
+  3. v1.33.0: kubeadm's addons
+       cp1: update CoreDNS and kube-proxy
+  4. v1.33.0: control planes' kubelets, one at a time
        cp1, cp2: {swap}
-  4. v1.33.0: canaries
+  5. v1.33.0: canaries
        w3: kubeadm upgrade node (v1.33.0), {swap}
        then check that the cluster is healthy at v1.33.0
-  5. v1.33.0: workers, 2 at a time
+  6. v1.33.0: workers, 2 at a time
        w1, w2, w4: kubeadm upgrade node (v1.33.0), {swap}
        then check that the cluster is healthy at v1.33.0
 Left for a later run: w5
@@ -133,8 +137,11 @@ fn a_cut_off_swap_is_repeated_though_the_node_reports_the_new_version() {
     let mut cluster = cluster(33, 1, 1);
     let worker = node(&mut cluster, "w1");
     worker.draining = true;
-    worker.progress =
-        Progress { unfinished: Some(Step::Kubelet(v(33))), configured: Some(v(33)), extras: None };
+    worker.progress = Progress {
+        unfinished: Some(Step::Kubelet(v(33))),
+        configured: Some(v(33)),
+        ..Progress::default()
+    };
     assert_eq!(outline(&plan(&[33], &cluster)), "w1 kubelet 33");
 
     node(&mut cluster, "w1").progress.unfinished = None;
@@ -201,7 +208,7 @@ fn a_share_counts_all_workers_and_rounds_down_but_never_to_zero() {
         let rollout = Rollout { max_unavailable: share.parse().unwrap(), ..Rollout::default() };
         let plan = try_plan(&[33], &cluster(32, 3, 9), &rollout).unwrap();
         let paces: Vec<_> = plan.phases[1..].iter().map(|phase| phase.at_once).collect();
-        assert_eq!(paces, [1, 1, at_once], "{share}");
+        assert_eq!(paces, [1, 1, 1, at_once], "{share}");
     }
     for bad in ["0", "0%", "101%", "-1", "1.5", "%", ""] {
         assert!(bad.parse::<MaxUnavailable>().is_err(), "{bad}");
@@ -263,7 +270,7 @@ fn a_kubeadm_that_was_cut_off_runs_again_though_it_had_finished_before() {
     worker.progress = Progress {
         unfinished: Some(Step::UpgradeNode(v(33))),
         configured: Some(v(33)),
-        extras: None,
+        ..Progress::default()
     };
     assert_eq!(outline(&plan(&[33], &cluster)), "w1 node 33, w1 kubelet 33");
 }

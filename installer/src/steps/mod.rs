@@ -13,7 +13,12 @@ pub mod stage_images;
 
 use sealift_manifests::{Error, Result};
 
-use crate::{job::Job, journal::Journal, plan::Step, store};
+use crate::{
+    job::Job,
+    journal::Journal,
+    plan::{self, Step},
+    store,
+};
 
 /// Does one step, between two entries in the journal.
 pub fn run(job: &Job, step: Step) -> Result<()> {
@@ -24,6 +29,7 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
             kubeadm::get_ready(job, version)?
         }
         Step::Kubelet(version) => kubelet::get_ready(job, version)?,
+        Step::KubeadmAddons(_) | Step::Addon(_) => {}
         Step::Stage | Step::Extras | Step::Drain | Step::Uncordon => {}
     }
     let host = &job.node.host;
@@ -31,7 +37,10 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
         journal.begin(step, job.node.is_control_plane, host.system.now())
     })?;
     let outcome = match step {
-        Step::Stage => stage::run(job).map(drop),
+        Step::Stage => stage::run(job).and_then(|_| {
+            let staged = plan::images_mark(job.bundle.manifest());
+            Journal::update(host, |journal| journal.progress.addon_images = staged)
+        }),
         Step::Extras => extras::run(job),
         Step::Snapshot(version) => snapshot::run(job, version),
         Step::UpgradeApply(version) => {
@@ -42,6 +51,10 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
             .and_then(|()| hook::run(job, &job.options.pre_hook, version)),
         Step::Kubelet(version) => kubelet::swap(job, version)
             .and_then(|()| hook::run(job, &job.options.post_hook, version)),
+        // kubeadm has updated them.
+        Step::KubeadmAddons(_) => Ok(()),
+
+        Step::Addon(_) => Err(Error::failed("this installer cannot apply addons")),
         Step::Drain | Step::Uncordon => {
             Err(Error::failed(format!("{step} is not a step that a node does itself")))
         }

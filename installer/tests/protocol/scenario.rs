@@ -63,6 +63,7 @@ impl Scenario {
         let names = |nodes: &[usize]| nodes.iter().map(|node| calm.name(*node)).collect();
         let off = some_workers(rng, 4);
         let rollout = Rollout {
+            applier: None,
             max_unavailable: match rng.below(4) {
                 0 => MaxUnavailable::Percent(50),
                 count => MaxUnavailable::Count(count),

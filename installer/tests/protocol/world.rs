@@ -181,11 +181,7 @@ impl World {
             }
             nodes.push(state);
         }
-        plan::make(
-            &self.manifest,
-            &ClusterState { configured: self.api.configured, nodes },
-            &rollout,
-        )
+        plan::make(&self.manifest, &ClusterState::new(self.api.configured, nodes), &rollout)
     }
 }
 

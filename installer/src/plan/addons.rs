@@ -1,0 +1,81 @@
+//! Which of the bundle's addons are owed, and where among the hops each one goes.
+
+use sealift_manifests::{
+    Digest, Manifest, Version,
+    addon::{Addon, Place},
+};
+
+use super::{ClusterState, Step};
+
+/// What the cluster's record says of an addon.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AddonState {
+    /// The last version that was begun, and not taken back.
+    pub version: String,
+    /// Its [`fingerprint`]. `None` if it was cut off.
+    pub applied: Option<Digest>,
+}
+
+/// Stands for what an addon puts into the cluster. Its place is no part of that.
+pub fn fingerprint(addon: &Addon) -> Digest {
+    let parts = (&addon.version, &addon.namespace, &addon.content);
+    Digest::of(serde_json::to_vec(&parts).expect("it has no map"))
+}
+
+/// Stands for the images that addons need on every node, if they need any.
+pub fn images_mark(manifest: &Manifest) -> Option<Digest> {
+    let pinned = manifest.kubeadm_addons.values().filter_map(|addon| addon.image.as_ref());
+    let names = manifest.addons.iter().flat_map(|addon| &addon.images).chain(pinned);
+    let mut images: Vec<_> =
+        names.map(|name| format!("{name} {}", manifest.images[name].digest)).collect();
+    images.sort();
+    images.dedup();
+    (!images.is_empty()).then(|| Digest::of(images.join("\n")))
+}
+
+/// The owed addons by index, in order, each with its slot: `2 * n` is before `hops[n]`,
+/// `2 * n + 1` is after it, and `2 * hops.len()` is the end.
+pub fn owed(manifest: &Manifest, cluster: &ClusterState, hops: &[Version]) -> Vec<(usize, usize)> {
+    let floor = cluster.control_plane_floor();
+    let has_begun = cluster.configured >= hops[0]
+        || cluster.nodes.iter().any(|node| {
+            node.control_plane.is_some_and(|(_, newest)| newest >= hops[0])
+                || node.progress.unfinished == Some(Step::UpgradeApply(hops[0]))
+        });
+    // A hop that has begun is finished before anything else.
+    let front = usize::from(has_begun);
+    let mut all: Vec<_> = manifest.addons.iter().enumerate().collect();
+    all.sort_by_key(|(_, addon)| match addon.place {
+        Place::Before(minor) => (false, Some(minor), false),
+        Place::After(minor) => (false, Some(minor), true),
+        Place::End => (true, None, false),
+    });
+    // `None` for a place that the cluster has left behind.
+    let slot = |addon: &Addon| {
+        let (minor, after) = match addon.place {
+            Place::Before(minor) => (minor, false),
+            Place::After(minor) => (minor, true),
+            Place::End => return Some(2 * hops.len()),
+        };
+        if minor < hops[0].series() {
+            return (after && minor == floor.series() && !has_begun).then_some(0);
+        }
+        let hop = hops.iter().position(|hop| hop.series() == minor);
+        let slot = hop.map_or(2 * hops.len(), |hop| 2 * hop + usize::from(after));
+        (slot >= front).then_some(slot)
+    };
+
+    let mut owed = Vec::new();
+    for (position, &(index, addon)) in all.iter().enumerate() {
+        let state = cluster.addons.get(&addon.name);
+        let mut later = all[position + 1..].iter().filter(|(_, other)| other.name == addon.name);
+        let is_outdated = later.any(|(_, other)| {
+            state.is_some_and(|state| state.version == other.version)
+                || slot(addon).is_none() && slot(other).is_none_or(|slot| slot <= 2 * front)
+        });
+        if !is_outdated && state.is_none_or(|state| state.applied != Some(fingerprint(addon))) {
+            owed.push((slot(addon).unwrap_or(front), index));
+        }
+    }
+    owed
+}
