@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use sealift_manifests::gates::Gates;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::manifest::{Blob, FORMAT, Hop, Stored};
-use sealift_manifests::spec::Spec;
 use sealift_manifests::{Digest, ImageRef, Manifest, Platform, Result};
 
 use crate::fetcher::Fetcher;
+use crate::project::Project;
 use crate::sources::images::Registries;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
+use crate::sources::{files, packages};
 use crate::{encode, jobs};
 
 /// Where one blob comes from.
@@ -23,10 +24,13 @@ enum Origin<'a> {
 /// Fetches what `lock` pins and describes it. The result depends on no source, cache or clock.
 pub fn assemble(
     fetcher: &Fetcher,
-    spec: &Spec,
+    project: &Project,
     lock: &Lock,
     installers: BTreeMap<Platform, Stored>,
 ) -> Result<Manifest> {
+    let spec = &project.spec;
+    let (files, of_files) = files::assemble(fetcher, project, lock)?;
+    let (packages, of_packages) = packages::assemble(fetcher, project, lock)?;
     let releases = Releases::new(fetcher, spec.sources.binaries());
     let registries = Registries::new(fetcher, &spec.sources, lock.images.keys());
     let selections = jobs::run(&Vec::from_iter(&lock.images), |&(name, &digest)| {
@@ -49,6 +53,7 @@ pub fn assemble(
             }
         }
     }
+    origins.retain(|digest, _| !of_packages.contains_key(digest));
     // The longest jobs go first, so that none of them runs alone at the end.
     let mut origins = Vec::from_iter(origins);
     origins.sort_by_key(|(_, origin)| match origin {
@@ -86,7 +91,9 @@ pub fn assemble(
             .into_iter()
             .map(|(name, selection)| (name.clone(), selection.image))
             .collect(),
-        blobs: blobs.into_iter().collect(),
+        packages,
+        files,
+        blobs: of_files.into_iter().chain(of_packages).chain(blobs).collect(),
         ..Manifest::default()
     })
 }

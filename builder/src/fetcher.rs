@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use sealift_manifests::manifest::Stored;
-use sealift_manifests::{Digest, Hasher, IoContext, Result};
+use sealift_manifests::{Digest, Error, Hasher, IoContext, Result};
 
 use crate::cache::{self, Cache};
 use crate::net::{Again, Attempt, Body, Failure, Net};
@@ -35,6 +35,11 @@ pub struct Wanted<'a> {
 
 const WRONG_BYTES: &str = "the source, or a proxy on the way, does not serve what is pinned: try another source; \
                            only if you know why it changed, pin it anew with `sealift lock`";
+
+/// Gives `error` another hint if it is that a download had the wrong bytes.
+pub fn if_wrong_bytes(error: Error, hint: &str) -> Error {
+    if error.hint.as_deref() == Some(WRONG_BYTES) { error.hint(hint) } else { error }
+}
 
 impl Fetcher {
     /// Makes sure that the cache has `wanted`. `open` requests it from an offset, and is not called if it does.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use sealift_bundle::{cli::read_small, durable};
+use sealift_manifests::file_spec::Origin;
 use sealift_manifests::lock::{self, Lock};
 use sealift_manifests::spec::{self, Spec};
 use sealift_manifests::{Error, Result};
@@ -32,6 +33,20 @@ impl Project {
         Ok(Self { spec, lock_path: path.with_file_name("sealift.lock") })
     }
 
+    /// What the spec's paths start from.
+    pub fn folder(&self) -> &Path {
+        self.lock_path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The local files that `packages` and `files` name.
+    pub fn package_and_file_inputs(&self) -> Vec<PathBuf> {
+        let files = self.spec.files.iter().filter_map(|file| match &file.origin {
+            Origin::Path(name) => Some(name),
+            Origin::Url(_) => None,
+        });
+        files.chain(self.spec.packages.paths()).map(|name| self.folder().join(name)).collect()
+    }
+
     /// Reads the lock, if there is one.
     pub fn read_lock(&self) -> Result<Option<Lock>> {
         if matches!(self.lock_path.try_exists(), Ok(false)) {
@@ -47,7 +62,7 @@ impl Project {
 
     /// Reads the inventory, if the spec names one.
     pub fn read_inventory(&self) -> Result<Option<InventoryFile>> {
-        let folder = self.lock_path.parent().unwrap_or(Path::new(""));
+        let folder = self.folder();
         self.spec.inventory.as_ref().map(|name| InventoryFile::load(&folder.join(name))).transpose()
     }
 

@@ -9,11 +9,15 @@ use sealift_manifests::{Digest, Error, ImageRef, Result};
 
 use crate::fetcher::Fetcher;
 use crate::jobs;
+use crate::project::Project;
 use crate::sources::images::Registries;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
+use crate::sources::{files, packages};
 
-/// Pins all that `spec` needs. The pins of `previous` that still apply are kept.
-pub fn resolve(fetcher: &Fetcher, spec: &Spec, previous: Option<&Lock>) -> Result<Lock> {
+/// Pins all that the spec needs. The pins of `previous` that still apply are kept.
+pub fn resolve(fetcher: &Fetcher, project: &Project, previous: Option<&Lock>) -> Result<Lock> {
+    let spec = &project.spec;
+    let files = files::resolve(project)?;
     let releases = Releases::new(fetcher, spec.sources.binaries());
     let mut hops = jobs::run(&spec.hops(), |&release| {
         hop(&releases, spec, release, previous.and_then(|lock| lock.hop(spec, release)))
@@ -29,7 +33,8 @@ pub fn resolve(fetcher: &Fetcher, spec: &Spec, previous: Option<&Lock>) -> Resul
 
     let names = hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images).collect();
     let images = images(fetcher, spec, names, previous)?;
-    Ok(Lock { format: FORMAT, hops, images })
+    let packages = packages::resolve(fetcher, project, &hops, previous)?;
+    Ok(Lock { format: FORMAT, hops, images, files, packages })
 }
 
 fn hop(

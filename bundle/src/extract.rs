@@ -6,7 +6,8 @@ use sealift_manifests::Result;
 
 use crate::{Bundle, durable, layout, oci, parallel};
 
-/// Writes `DIR/bin/vX.Y.Z/ARCH/NAME`, and every image into the OCI layout `DIR/images`.
+/// Writes `DIR/bin/vX.Y.Z/ARCH/NAME`, every image into the OCI layout `DIR/images`, the repositories
+/// `DIR/packages/SYSTEM/ARCH`, and each file as `DIR/files/ARCH/DESTINATION`.
 pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
     let manifest = bundle.manifest();
     let images = dir.join("images");
@@ -23,6 +24,17 @@ pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
     }
     for digest in manifest.images.values().flat_map(|image| image.platforms.values().flatten()) {
         files.insert(images.join(layout::blob(*digest)), (*digest, 0o644));
+    }
+    for set in &manifest.packages {
+        let folder = dir.join("packages").join(&set.system).join(set.platform.arch());
+        files.extend(set.files().map(|(path, digest)| (folder.join(path), (digest, 0o644))));
+    }
+    for platform in manifest.platforms() {
+        for file in manifest.files.iter().filter(|file| file.is_for(platform)) {
+            let path = dir.join(format!("files/{}{}", platform.arch(), file.destination));
+            // Setuid is meant for the nodes, and not for whoever unpacks a bundle.
+            files.insert(path, (file.digest, file.mode & 0o777));
+        }
     }
     let written =
         parallel::map(&Vec::from_iter(files), parallel::cores(), |(path, (digest, mode))| {

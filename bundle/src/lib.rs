@@ -2,12 +2,15 @@
 
 mod archive;
 pub mod cli;
+pub mod compression;
 pub mod durable;
 mod extract;
 mod layout;
 pub mod oci;
+pub mod packed;
 pub mod parallel;
 mod read;
+pub mod rpm;
 mod stream;
 mod summary;
 #[cfg(feature = "testing")]

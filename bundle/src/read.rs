@@ -10,6 +10,7 @@ use std::{
 use sealift_manifests::{
     Digest, Error, IoContext, Manifest, Platform, Result,
     manifest::{Encoding, Stored},
+    packages::Format,
     text,
 };
 use sealift_signing::{PublicKey, Signature, TrustPolicy};
@@ -17,7 +18,7 @@ use sealift_signing::{PublicKey, Signature, TrustPolicy};
 use crate::{
     Summary,
     archive::{Archive, damaged},
-    layout, parallel,
+    layout, packed, parallel,
     stream::{Fault, copy_checked},
 };
 
@@ -166,11 +167,17 @@ impl Bundle {
             .ok_or_else(|| Error::failed(format!("the bundle has no blob {digest}")))?;
         let name = layout::blob(blob.stored.digest);
         let stored = self.archive.reader(self.archive.member(&name)?);
-        let content: Box<dyn Read> = match blob.encoding {
-            Encoding::Raw => Box::new(stored),
-            Encoding::Zstd => Box::new(zstd::Decoder::new(stored).at("decode", &name)?),
+        let expected = Stored { digest, size: blob.size };
+        let mut copy = |content: &mut dyn Read| self.copy(&name, content, expected, to, label);
+        let (format, path) = match &blob.encoding {
+            Encoding::Raw => return copy(&mut { stored }),
+            Encoding::Zstd => return copy(&mut zstd::Decoder::new(stored).at("decode", &name)?),
+            Encoding::Deb(path) => (Format::Deb, path),
+            Encoding::Rpm(path) => (Format::Rpm, path),
         };
-        self.copy(&name, content, Stored { digest, size: blob.size }, to, label)
+        packed::read_member(format, stored, path, copy).map_err(|cause| {
+            damaged(format!("{name}, which holds {path}, cannot be read: {cause}"))
+        })?
     }
 
     /// Streams the installer for `platform`, checked as [`Self::copy_blob`] checks a blob.

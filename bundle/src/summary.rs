@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use sealift_manifests::{Digest, ImageRef, Manifest, Platform, Version, text};
+use sealift_manifests::{
+    Digest, ImageRef, Manifest, Platform, Version,
+    packages::{File, Format, Package},
+    text,
+};
 use sealift_signing::PublicKey;
 use serde::Serialize;
 
@@ -24,6 +28,29 @@ pub struct Summary {
     pub platforms: Vec<Platform>,
     pub hops: Vec<Version>,
     pub images: Vec<ImageSummary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<SetSummary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileSummary>,
+}
+
+/// The packages for one system on one platform.
+#[derive(Debug, Serialize)]
+pub struct SetSummary {
+    pub system: String,
+    pub format: Format,
+    pub platform: Platform,
+    /// Of its packages and its index, those shared with other sets included.
+    pub size: u64,
+    pub packages: Vec<Package>,
+}
+
+/// One file of a bundle.
+#[derive(Debug, Serialize)]
+pub struct FileSummary {
+    #[serde(flatten)]
+    pub file: File,
+    pub size: u64,
 }
 
 /// One image of a bundle.
@@ -50,6 +77,18 @@ impl Summary {
                 .fold(0, u64::saturating_add);
             ImageSummary { reference: reference.clone(), digest: image.digest, size }
         });
+        let size_of = |blob| manifest.blobs[&blob].size;
+        let packages = manifest.packages.iter().map(|set| SetSummary {
+            system: set.system.clone(),
+            format: set.format,
+            platform: set.platform,
+            size: set.files().map(|(_, blob)| size_of(blob)).fold(0, u64::saturating_add),
+            packages: set.packages.clone(),
+        });
+        let files = manifest
+            .files
+            .iter()
+            .map(|file| FileSummary { file: file.clone(), size: size_of(file.digest) });
         Self {
             name: manifest.name.clone(),
             version: manifest.version.clone(),
@@ -61,6 +100,8 @@ impl Summary {
             platforms: manifest.platforms().collect(),
             hops: manifest.hops.iter().map(|hop| hop.version).collect(),
             images: images.collect(),
+            packages: packages.collect(),
+            files: files.collect(),
         }
     }
 }
@@ -90,6 +131,18 @@ impl fmt::Display for Summary {
             self.images.iter().map(|image| image.reference.to_string().len()).max().unwrap_or(0);
         for ImageSummary { reference, digest, size } in &self.images {
             writeln!(f, "  {reference:width$}  {:>10}  {digest}", text::size(*size))?;
+        }
+        for SetSummary { system, format, platform, size, packages } in &self.packages {
+            let count = text::count(packages.len(), &format!("{format} package"));
+            writeln!(f, "Packages    {system} on {platform}: {count}, {}", text::size(*size))?;
+            packages.iter().try_for_each(|package| writeln!(f, "  {package}"))?;
+        }
+        if !self.files.is_empty() {
+            writeln!(f, "Files")?;
+        }
+        for FileSummary { file: File { destination, mode, platform, .. }, size } in &self.files {
+            let only = platform.map(|platform| format!(" ({platform})")).unwrap_or_default();
+            writeln!(f, "  {mode:04o}  {:>10}  {destination}{only}", text::size(*size))?;
         }
         Ok(())
     }

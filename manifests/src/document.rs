@@ -34,7 +34,12 @@ impl Document {
 
     pub(crate) fn error(&self, line: u64, cause: &str) -> Error {
         let source = self.0.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
-        let source: String = hide_passwords(source).chars().take(200).collect();
+        // No document has such a key, so whoever writes one is about to see that line.
+        let source = match source.to_ascii_lowercase().find("password:") {
+            Some(at) => format!("{} ***", &source[..at + "password:".len()]),
+            None => source.to_owned(),
+        };
+        let source: String = hide_passwords(&source).chars().take(200).collect();
         let shown = if source.trim().is_empty() {
             String::new()
         } else {

@@ -12,7 +12,7 @@ use crate::{
     kubeadm::{self, ClusterConfiguration},
     manifest::Component,
     packages::NodeSystem,
-    text,
+    systems, text,
     version::MAX_KUBELET_LAG,
 };
 
@@ -97,6 +97,12 @@ impl Inventory {
         self.nodes.iter().filter_map(|group| group.platform.parse().ok()).collect()
     }
 
+    /// Whether `systems` tells of every node.
+    pub fn has_all_systems(&self) -> bool {
+        let told = self.systems.iter().map(|system| system.count).fold(0, usize::saturating_add);
+        told >= self.nodes.iter().map(|group| group.count).fold(0, usize::saturating_add)
+    }
+
     /// The images that a spec must list for this cluster.
     pub fn images(&self) -> Result<BTreeSet<ImageRef>> {
         let etcd = self.kubeadm.etcd.local.as_ref().map_or("", |local| &local.image_tag);
@@ -125,6 +131,8 @@ impl Inventory {
                 Err(_) => format!("it has nodes of {name}, which sealift cannot upgrade"),
             }
         }));
+
+        found.extend(self.unserved_systems(manifest));
 
         let least = manifest.hops.last().and_then(|hop| hop.gates.containerd);
         let containerd = |group: &NodeGroup| {
@@ -171,6 +179,24 @@ impl Inventory {
             sandbox.chain(addons).filter(|(_, image)| !staged.contains(&image.lookup_name()));
         found.extend(missing.map(|(what, image)| format!("{what} {image}: add that to `images`")));
         Ok(found)
+    }
+
+    fn unserved_systems(&self, manifest: &Manifest) -> BTreeSet<String> {
+        let unserved = self.systems.iter().filter(|node| node.managed).filter_map(|node| {
+            let NodeSystem { os, platform, .. } = node;
+            let remedy = match (node.set_among(&manifest.packages), systems::name_of(os)) {
+                (Some(set), _) if !set.hops.is_empty() => return None,
+                (Some(_), _) => "take `kubernetes: false` out of `packages`".to_owned(),
+                (None, Some(name)) => format!("add {name} to `packages.systems`"),
+                (None, None) => {
+                    "add that system, with its repositories, to `packages.systems`".to_owned()
+                }
+            };
+            Some(format!(
+                "it has nodes of {os} on {platform} whose Kubernetes comes from packages: {remedy}"
+            ))
+        });
+        unserved.collect()
     }
 
     fn unserved_versions(&self, manifest: &Manifest) -> Vec<String> {

@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Digest, Error, ImageRef, Platform, Result, Version,
     document::Document,
+    inventory::Inventory,
     manifest::{Binary, Component},
+    package_lock::{self, LockedFile, LockedSet},
     spec::{Release, Spec},
 };
 
 /// The format number that this release writes.
 pub const FORMAT: u32 = 1;
 /// The size over which a file is not taken for a lock.
-pub const MAX_SIZE: u64 = 8 << 20;
+pub const MAX_SIZE: u64 = 48 << 20;
 
 const HEADER: &str =
     "# Written by `sealift lock`. Keep it in git beside the spec, and do not edit it.\n";
@@ -31,6 +33,11 @@ pub struct Lock {
     pub hops: Vec<LockedHop>,
     /// The top-level digest of each image, which pins the image for every platform.
     pub images: BTreeMap<ImageRef, Digest>,
+    /// In the order of the spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<LockedFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<LockedSet>,
 }
 
 /// The pins of one hop.
@@ -86,7 +93,7 @@ impl Lock {
     }
 
     /// How this lock fails to be that of `spec`, a line each. With none, it pins all that a build needs.
-    pub fn differences(&self, spec: &Spec) -> Vec<String> {
+    pub fn differences(&self, spec: &Spec, inventory: Option<&Inventory>) -> Vec<String> {
         let mut found = Vec::new();
         let mut kept = Vec::new();
         for release in spec.hops() {
@@ -114,6 +121,7 @@ impl Lock {
         for image in self.images.keys().filter(|image| !images.contains(image)) {
             found.push(format!("the image {image} is pinned, but the spec does not ask for it"));
         }
+        found.extend(package_lock::differences(self, spec, inventory));
         found
     }
 }

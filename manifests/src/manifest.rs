@@ -119,11 +119,14 @@ pub struct Stored {
 }
 
 /// How stored bytes become content.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Encoding {
     Raw,
     Zstd,
+    /// The stored bytes are a package, and the content is the file at this path in it.
+    Deb(String),
+    Rpm(String),
 }
 
 impl Binary {

@@ -99,6 +99,18 @@ impl SourceUrl {
     pub fn join(&self, relative: &str) -> Self {
         Self { path: format!("{}/{relative}", self.path), ..self.clone() }
     }
+
+    /// This address with more text at its end. After a bare host, that begins a path.
+    pub(crate) fn followed_by(&self, suffix: &str) -> Self {
+        let path = format!("{}{suffix}", self.path);
+        let slash = if path.is_empty() || path.starts_with('/') { "" } else { "/" };
+        Self { path: format!("{slash}{path}"), ..self.clone() }
+    }
+
+    /// This address with a placeholder in its path filled in.
+    pub(crate) fn with(&self, placeholder: &str, value: &str) -> Self {
+        Self { path: self.path.replace(placeholder, value), ..self.clone() }
+    }
 }
 
 impl FromStr for SourceUrl {

@@ -9,6 +9,8 @@ use crate::{
     Error, ImageRef, Minor, Platform, Result, Version,
     addon_spec::{self, Addons},
     document::Document,
+    file_spec::{self, FileSpec},
+    package_spec::{self, Packages},
     sources::Sources,
 };
 
@@ -35,6 +37,10 @@ pub struct Spec {
     pub platforms: BTreeSet<Platform>,
     /// Images beside those that kubeadm asks for.
     pub images: BTreeSet<ImageRef>,
+    /// deb and rpm packages.
+    pub packages: Packages,
+    /// Anything else for the nodes.
+    pub files: Vec<FileSpec>,
     /// Where to fetch from.
     pub sources: Sources,
     /// The inventory of a cluster that the bundle must serve, from the spec's folder.
@@ -64,6 +70,8 @@ struct File {
     kubernetes: Kubernetes,
     platforms: Option<Spanned<Vec<Platform>>>,
     images: Option<Vec<ImageRef>>,
+    packages: Option<package_spec::Section>,
+    files: Option<Vec<Spanned<file_spec::Entry>>>,
     sources: Option<Sources>,
     inventory: Option<String>,
     addons: Option<Vec<Spanned<addon_spec::Entry>>>,
@@ -114,6 +122,8 @@ impl Spec {
             Some(list) => list.value.into_iter().collect(),
             None => [Platform::Amd64].into(),
         };
+        let packages = file.packages.map(|section| section.check(&document)).transpose()?;
+        let files = file_spec::check(file.files.unwrap_or_default(), &platforms, &document)?;
         let spec = Self {
             name: file.name.value,
             version: file.version.value,
@@ -121,6 +131,8 @@ impl Spec {
             to: to.value,
             platforms,
             images: file.images.into_iter().flatten().collect(),
+            packages: packages.unwrap_or_default(),
+            files,
             sources: file.sources.unwrap_or_default(),
             inventory: file.inventory,
             addons: Addons::default(),

@@ -26,7 +26,9 @@ fn run(args: &[String]) -> Result<()> {
     let [arch, installed, out, closures @ ..] = args else {
         return Err(Error::usage("usage: closures ARCH INSTALLED OUT NAME[,NAME...]..."));
     };
-    let platform = Platform::ALL.into_iter().find(|&own| Universe::arch(Format::Deb, own) == arch);
+    let platform = Platform::ALL
+        .into_iter()
+        .find(|&own| sealift_manifests::repository::architecture(Format::Deb, own) == arch);
     let platform = platform.ok_or_else(|| Error::usage(format!("no node runs on {arch}")))?;
     let installed = fs::read_to_string(installed).at("read", installed)?;
     let installed: Vec<_> = installed.lines().map(package).collect();

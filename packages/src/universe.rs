@@ -8,6 +8,7 @@ use std::{
 use sealift_manifests::{
     Error, Platform, Result,
     packages::{Format, Installed},
+    repository::architecture,
 };
 
 use crate::{
@@ -45,22 +46,12 @@ impl Universe {
     pub fn new(format: Format, platform: Platform) -> Self {
         Self {
             format,
-            arch: Self::arch(format, platform),
+            arch: architecture(format, platform),
             entries: Vec::new(),
             known: HashSet::new(),
             providers: Providers::default(),
             not_automatic: BTreeSet::new(),
             unlisted: None,
-        }
-    }
-
-    /// The architecture as repositories of this format name it.
-    pub fn arch(format: Format, platform: Platform) -> &'static str {
-        match (format, platform) {
-            (Format::Deb, Platform::Ppc64le) => "ppc64el",
-            (Format::Rpm, Platform::Amd64) => "x86_64",
-            (Format::Rpm, Platform::Arm64) => "aarch64",
-            _ => platform.arch(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use sealift_bundle::cli::{Output, read_small};
+use sealift_manifests::inventory::Inventory;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
 use sealift_signing::{MAX_KEY_SIZE, SigningKey};
@@ -16,6 +17,7 @@ use crate::fetcher::Fetcher;
 use crate::installers;
 use crate::project::Project;
 use crate::resolve::resolve;
+use crate::sources::files;
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -62,18 +64,25 @@ impl Args {
         let installers =
             installers::find(&project.spec.platforms, &self.installer, &own_folder()?)?;
         let inputs = [&self.spec.path, &project.lock_path, &self.key];
+        let named = project.package_and_file_inputs();
         check_destination(
             &self.out,
             inputs
                 .into_iter()
+                .chain(&named)
                 .chain(inventory.iter().map(|file| &file.path))
                 .chain(installers.values().map(|installer| &installer.path)),
         )?;
 
         let fetcher = self.fetch.fetcher()?;
-        let lock = current_lock(&fetcher, &project, self.locked)?;
+        let lock = current_lock(
+            &fetcher,
+            &project,
+            inventory.as_ref().map(|file| &file.inventory),
+            self.locked,
+        )?;
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
-        let manifest = assemble(&fetcher, &project.spec, &lock, carried.collect())?;
+        let manifest = assemble(&fetcher, &project, &lock, carried.collect())?;
         inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&manifest))?;
         if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
             fetcher.progress.line(format_args!("Warning: {warning}"));
@@ -101,24 +110,33 @@ impl Args {
 }
 
 /// The lock that matches the spec, made or updated first if that is needed and allowed.
-fn current_lock(fetcher: &Fetcher, project: &Project, locked: bool) -> Result<Lock> {
+fn current_lock(
+    fetcher: &Fetcher,
+    project: &Project,
+    inventory: Option<&Inventory>,
+    locked: bool,
+) -> Result<Lock> {
     let path = project.lock_path.display();
     let previous = project.read_lock()?;
     let problem = match &previous {
         None => format!("{path} does not exist"),
-        Some(lock) => match &lock.differences(&project.spec)[..] {
-            [] => return Ok(lock.clone()),
-            differences => {
-                format!("{path} does not match the spec:\n  {}", differences.join("\n  "))
+        Some(lock) => {
+            match &[lock.differences(&project.spec, inventory), files::changed(project, lock)?]
+                .concat()[..]
+            {
+                [] => return Ok(lock.clone()),
+                differences => {
+                    format!("{path} does not match the spec:\n  {}", differences.join("\n  "))
+                }
             }
-        },
+        }
     };
     if locked {
         return Err(Error::usage(problem)
             .hint("build once without --locked, which keeps the pins that still apply, or run `sealift lock`; then commit the lock"));
     }
     fetcher.progress.line(format_args!("Locking, because {problem}"));
-    let lock = resolve(fetcher, &project.spec, previous.as_ref())?;
+    let lock = resolve(fetcher, project, previous.as_ref())?;
     project.write_lock(&lock)?;
     Ok(lock)
 }

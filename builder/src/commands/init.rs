@@ -1,11 +1,13 @@
 //! `sealift init`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use sealift_bundle::cli::Output;
 use sealift_manifests::inventory::Inventory;
-use sealift_manifests::{Platform, Result, text};
+use sealift_manifests::packages::NodeSystem;
+use sealift_manifests::{Platform, Result, systems, text};
 use serde::Serialize;
 
 use super::{new_file, options::SpecOption};
@@ -68,21 +70,47 @@ fn filled_in(inventory: &Inventory, name: &str) -> Result<String> {
     if platforms.is_empty() {
         platforms.insert(Platform::Amd64);
     }
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let images: String = inventory
         .images()?
         .iter()
         .map(|image| format!("\n  - {}", quoted(&image.to_string())))
         .collect();
+    let systems = String::from_iter(systems(inventory));
     let lines = TEMPLATE.lines().map(|line| match line.split_once(':').map(|(key, _)| key) {
         Some("  from") => format!("  from: {from}"),
         Some("  to") => format!("  to: {}", from.series().next()),
         Some("platforms") => format!("platforms: [{}]", text::list(&platforms)),
         Some("images") => format!("images:{images}"),
+        Some("# packages") if !systems.is_empty() => "packages:".to_owned(),
+        Some("  # systems") if !systems.is_empty() => format!("  systems:{systems}"),
         Some("inventory") => format!("inventory: {}", quoted(name)),
         _ => line.to_owned(),
     });
     Ok(lines.map(|line| line + "\n").collect())
+}
+
+/// An entry for each system whose nodes have Kubernetes from packages.
+fn systems(inventory: &Inventory) -> BTreeSet<String> {
+    let managed = inventory.systems.iter().filter(|node| node.managed);
+    let entries = managed.filter_map(|NodeSystem { os, format, .. }| {
+        let format = (*format)?;
+        let known = systems::name_of(os).filter(|name| systems::KNOWN[*name].format == format);
+        Some(known.map(|name| format!("\n    - {name}")).unwrap_or_else(|| {
+            let name = format!("{}-{}-{format}", os.id, os.version);
+            format!(
+                "\n    # Add its repositories, if the nodes lack a dependency.\
+                 \n    - {{name: {}, format: {format}, os: {{id: {}, version: {}}}, repositories: []}}",
+                quoted(&name),
+                quoted(&os.id),
+                quoted(&os.version)
+            )
+        }))
+    });
+    entries.collect()
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }
 
 impl fmt::Display for Report {

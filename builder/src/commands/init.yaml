@@ -20,6 +20,22 @@ platforms: [linux/amd64]
 images:
 #  - registry.k8s.io/metrics-server/metrics-server:v0.8.0
 
+# deb and rpm packages with their dependencies, for nodes that got Kubernetes from apt or dnf.
+# packages:
+  # What the nodes run: debian-12, debian-13, ubuntu-22.04, ubuntu-24.04, and rhel-, rocky- or alma-8, 9 or 10.
+  # systems: [debian-13, {name: rocky-9, mirror: "https://mirror.example.com/rocky"}]
+  # A mirror of pkgs.k8s.io, or `false` to leave out kubeadm, kubelet, kubectl, cri-tools and kubernetes-cni.
+  # kubernetes: {mirror: "https://mirror.example.com/k8s"}
+  # Further repositories. A key is a file beside this one, or a url with a fingerprint.
+  # repositories: [{url: "https://apt.example.com", suite: stable, components: [main], key: example.asc}]
+  # Further packages for every node: NAME or NAME=VERSION.
+  # extra: [jq]
+
+# Anything else for every node, by url with its sha256, or by path. `member` takes one file
+# out of a tar archive, and `unpack: true` puts all of them into a folder.
+files:
+#  - {path: crictl.tar.gz, member: crictl, destination: /usr/local/bin/crictl, mode: 0755}
+
 # A file from `sealift-node inventory`. With it, a bundle that would not serve that cluster fails to build.
 inventory:
 

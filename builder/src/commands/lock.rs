@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::options::{FetchOptions, SpecOption};
 use crate::project::Project;
 use crate::resolve::resolve;
+use crate::sources::packages;
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -32,7 +33,9 @@ impl Args {
     /// Resolves everything anew. The file is touched only if a pin moved.
     pub fn run(self, output: Output) -> Result<()> {
         let project = Project::load(&self.spec.path)?;
-        let lock = resolve(&self.fetch.fetcher()?, &project.spec, None)?;
+        let fetcher = self.fetch.fetcher()?;
+        let lock = resolve(&fetcher, &project, None)?;
+        packages::warn(&fetcher, &lock);
         // A lock that cannot be read, as after a merge conflict, is replaced like any other.
         let changed = project.read_lock().ok().flatten().as_ref() != Some(&lock);
         if changed {
@@ -46,6 +49,15 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let state = if self.changed { "now pins" } else { "is unchanged, and pins" };
         let hops = text::list(self.lock.hops.iter().map(|hop| hop.version));
-        writeln!(f, "{} {state} Kubernetes {hops} and {} images", self.file, self.lock.images.len())
+        writeln!(
+            f,
+            "{} {state} Kubernetes {hops} and {} images",
+            self.file,
+            self.lock.images.len()
+        )?;
+        self.lock.packages.iter().try_for_each(|set| {
+            let count = text::count(set.packages.len(), "package");
+            writeln!(f, "  with {count} for {} on {}", set.system, set.platform)
+        })
     }
 }

@@ -7,6 +7,7 @@ use std::io;
 use std::time::Duration;
 
 use reqwest::StatusCode;
+use rustls::AlertDescription as Alert;
 
 const CHECK_NETWORK: &str = "check the address under `sources`, the network, and HTTPS_PROXY, HTTP_PROXY and NO_PROXY; \
                              a second run resumes where this one stopped";
@@ -100,6 +101,18 @@ impl Failure {
                 Again::Once,
                 format!("the server does not speak TLS ({tls})"),
                 "if it serves plain HTTP, give its http:// address under `sources`",
+            ),
+            Some(
+                tls @ rustls::Error::AlertReceived(
+                    Alert::CertificateRequired
+                    | Alert::BadCertificate
+                    | Alert::CertificateExpired
+                    | Alert::UnknownCA,
+                ),
+            ) => Self::new(
+                Again::Never,
+                format!("the server wants a client certificate that it trusts ({tls})"),
+                "for a package repository, give a current one as `login.certificate`",
             ),
             _ => Self::interrupted(root.to_string()),
         }

@@ -8,13 +8,20 @@ use reqwest::header::{HeaderMap, RANGE, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use sealift_manifests::sources::SourceUrl;
 
-use super::{Attempt, Body, Failure, Net, credentials};
+use super::{Access, Attempt, Body, Failure, Net, credentials};
 
 impl Net {
     /// Opens `url` at `offset`, following redirects. A user and password in it are sent as basic authentication.
     pub fn get(&self, url: &SourceUrl, offset: u64) -> Attempt<Body> {
-        let mut request = self.client()?.get(url.to_string());
-        if let Some((user, password)) = credentials::in_url(url) {
+        self.get_with(url, offset, &Access::default())
+    }
+
+    /// Like [`Self::get`], with a password or a certificate from elsewhere.
+    pub fn get_with(&self, url: &SourceUrl, offset: u64, access: &Access) -> Attempt<Body> {
+        let client = access.client.as_ref().map_or_else(|| self.client(), Ok)?;
+        let mut request = client.get(url.to_string());
+        if let Some((user, password)) = access.password.clone().or_else(|| credentials::in_url(url))
+        {
             request = request.basic_auth(user, Some(password));
         }
         if offset > 0 {

@@ -2,6 +2,7 @@
 //!
 //! Callers are plain threads. The asynchronous clients stay behind this module.
 
+mod access;
 mod body;
 mod credentials;
 mod failure;
@@ -18,6 +19,7 @@ use rustls::pki_types::pem::PemObject;
 use sealift_manifests::{Error, Result};
 use tokio::runtime::Runtime;
 
+pub use self::access::Access;
 pub use self::body::Body;
 pub use self::failure::{Again, Attempt, Failure};
 pub use self::registry::Registry;
@@ -91,19 +93,19 @@ impl Net {
     }
 
     fn client(&self) -> Attempt<&reqwest::Client> {
-        let client = self
-            .client
-            .get_or_init(|| self.make_client().map_err(|error| Failure::transport(error).cause));
+        let client = self.client.get_or_init(|| {
+            self.make_client(None).map_err(|error| Failure::transport(error).cause)
+        });
         client.as_ref().map_err(|cause| unusable_tls(cause))
     }
 
-    fn make_client(&self) -> reqwest::Result<reqwest::Client> {
+    fn make_client(&self, identity: Option<reqwest::Identity>) -> reqwest::Result<reqwest::Client> {
         let authorities: Vec<_> = self
             .authorities
             .iter()
             .map(|der| reqwest::Certificate::from_der(der))
             .collect::<reqwest::Result<_>>()?;
-        reqwest::Client::builder()
+        (identity.into_iter().fold(reqwest::Client::builder(), |client, own| client.identity(own)))
             .user_agent(USER_AGENT)
             .connect_timeout(self.settings.timeout)
             .read_timeout(self.settings.timeout)

@@ -1,4 +1,6 @@
 //! One module for each kind of source.
 
+pub mod files;
 pub mod images;
 pub mod kubernetes;
+pub mod packages;

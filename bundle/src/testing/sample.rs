@@ -89,6 +89,7 @@ impl Sample {
         let bytes = match encoding {
             Encoding::Raw => content.to_vec(),
             Encoding::Zstd => zstd::encode_all(content, 1).unwrap(),
+            Encoding::Deb(_) | Encoding::Rpm(_) => panic!("a sample makes no packages"),
         };
         let blob = Blob { size: content.len() as u64, encoding, stored: Stored::of(&bytes) };
         self.stored.insert(blob.stored.digest, bytes);

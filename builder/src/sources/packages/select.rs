@@ -1,0 +1,197 @@
+//! Which packages one system needs: those of each hop, the spec's own, and those for a rollback.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sealift_manifests::manifest::Binary;
+use sealift_manifests::package_lock::{LockedSet, Order};
+use sealift_manifests::package_spec::Extra;
+use sealift_manifests::packages::{CRI_TOOLS, Installed, KUBERNETES_CNI, NodeSystem};
+use sealift_manifests::spec::{Release, Spec};
+use sealift_manifests::{Error, Minor, Result, Version, text};
+use sealift_packages::{Entry, Request};
+
+use super::catalog::Catalog;
+use crate::fetcher::Fetcher;
+use crate::project::Project;
+
+/// Packages by name and version.
+type Chosen = BTreeMap<(String, String), Entry>;
+
+/// Resolves one order against its repositories as they are now.
+pub fn select(
+    fetcher: &Fetcher,
+    project: &Project,
+    order: &Order,
+    hops: &[Version],
+) -> Result<LockedSet> {
+    let kubernetes = project.spec.packages.kubernetes.as_ref();
+    let hops = if kubernetes.is_some() { hops } else { &[] };
+    let before =
+        if kubernetes.is_some() { Before::of(&project.spec, order) } else { Before::default() };
+    let minors = BTreeSet::from_iter(hops.iter().map(|hop| hop.series()).chain(before.minors()));
+    let mut catalog =
+        Catalog::load(fetcher, project.folder(), order, kubernetes, &Vec::from_iter(minors))?;
+
+    let nodes = kinds_of_node(order, |_| true);
+    // The others get a hop's bare binaries.
+    let any_managed = order.nodes.iter().any(|node| node.managed);
+    let managed = kinds_of_node(order, |node| node.managed || !any_managed);
+    let mut chosen = Chosen::new();
+    let mut of_hops = BTreeMap::new();
+    for &hop in hops {
+        let versions = of_hop(&catalog, hop)?;
+        let requests = Vec::from_iter(versions.iter().map(|(name, own)| Request::exact(name, own)));
+        for installed in &managed {
+            add(&mut chosen, catalog.closure(&requests, installed)?);
+        }
+        of_hops.insert(hop, versions);
+    }
+    let extra = extra(&mut catalog, &order.system.extra, &nodes, &mut chosen)?;
+    let warnings = before.add(&catalog, &mut chosen);
+
+    let entries = Vec::from_iter(chosen.values());
+    let index = sealift_packages::index(order.system.format, chosen.values()).into_iter();
+    Ok(LockedSet {
+        system: order.system.name.clone(),
+        platform: order.platform,
+        spec: order.spec,
+        inventory: order.inventory,
+        hops: of_hops,
+        extra,
+        warnings,
+        packages: catalog.pin(&entries)?,
+        index: index.map(|(path, text)| (path, String::from_utf8_lossy(&text).into())).collect(),
+    })
+}
+
+/// What the chosen nodes have installed. Unless all are known, that is one node with nothing.
+fn kinds_of_node<'a>(
+    order: &Order<'a>,
+    is_chosen: impl Fn(&NodeSystem) -> bool,
+) -> BTreeSet<&'a [Installed]> {
+    if !order.has_all_nodes || order.nodes.is_empty() {
+        return [&[][..]].into();
+    }
+    order.nodes.iter().filter(|node| is_chosen(node)).map(|node| &node.installed[..]).collect()
+}
+
+fn add(chosen: &mut Chosen, entries: impl IntoIterator<Item = Entry>) {
+    chosen.extend(entries.into_iter().map(|own| ((own.name.clone(), own.version.clone()), own)));
+}
+
+/// Whether a package's version is a build of `release`, whatever its revision.
+fn is_build_of(release: Version, version: &str) -> bool {
+    version.split('-').next().and_then(|own| own.parse().ok()) == Some(release)
+}
+
+fn of_hop(catalog: &Catalog, hop: Version) -> Result<BTreeMap<String, String>> {
+    let mut versions = BTreeMap::new();
+    for name in Binary::ALL.map(Binary::name) {
+        let all = catalog.versions_in(hop.series(), name)?;
+        let Some(version) = all.iter().find(|version| is_build_of(hop, version)) else {
+            let newest =
+                if all.is_empty() { "none".into() } else { text::list(all.iter().take(3)) };
+            return Err(Error::failed(format!(
+                "the Kubernetes repository of {} has no {name} {hop}; its newest: {newest}",
+                hop.series()
+            ))
+            .hint("bring the mirror up to date, or wait for the packages of that release, or ask for a version that it has"));
+        };
+        versions.insert(name.to_owned(), (*version).to_owned());
+    }
+    for name in [CRI_TOOLS, KUBERNETES_CNI] {
+        let newest = catalog.versions_in(hop.series(), name)?.first().copied();
+        versions.extend(newest.map(|version| (name.to_owned(), version.to_owned())));
+    }
+    Ok(versions)
+}
+
+/// The first kind of node settles each version, since all get the same.
+fn extra(
+    catalog: &mut Catalog,
+    wanted: &[Extra],
+    nodes: &BTreeSet<&[Installed]>,
+    chosen: &mut Chosen,
+) -> Result<BTreeMap<String, String>> {
+    let mut wanted = Vec::from_iter(wanted);
+    wanted.sort();
+    let mut versions = BTreeMap::<String, String>::new();
+    for installed in nodes.iter().filter(|_| !wanted.is_empty()) {
+        let requests = Vec::from_iter(wanted.iter().map(|Extra { name, version }| Request {
+            name: name.clone(),
+            version: versions.get(name).or(version.as_ref()).cloned(),
+        }));
+        let closure = catalog.closure(&requests, installed)?;
+        for Extra { name, .. } in &wanted {
+            let entry = closure.iter().find(|entry| entry.name == *name).ok_or_else(|| {
+                Error::usage(format!("{name} is not a package, but something that one provides"))
+                    .hint("put that package's own name into `packages.extra`")
+            })?;
+            versions.insert(name.clone(), entry.version.clone());
+        }
+        add(chosen, closure);
+    }
+    Ok(versions)
+}
+
+/// kubeadm, kubelet and kubectl as nodes have them before the first hop.
+#[derive(Default)]
+struct Before<'a> {
+    installed: BTreeSet<(&'a str, &'a str)>,
+    /// What stands in for the nodes that the inventory does not tell of.
+    release: Option<Version>,
+    is_unknown: bool,
+}
+
+impl<'a> Before<'a> {
+    fn of(spec: &Spec, order: &Order<'a>) -> Self {
+        let installed: BTreeSet<_> = (order.nodes.iter().flat_map(|node| &node.installed))
+            .filter(|package| Binary::ALL.iter().any(|binary| binary.name() == package.name))
+            .map(|package| (package.name.as_str(), package.version.as_str()))
+            .collect();
+        let is_told = order.has_all_nodes && !order.nodes.is_empty();
+        let release = match spec.from {
+            Some(Release::Exact(from)) if !is_told => Some(from),
+            _ => None,
+        };
+        Self { is_unknown: !is_told && release.is_none(), installed, release }
+    }
+
+    fn minors(&self) -> impl Iterator<Item = Minor> {
+        let installed = self.installed.iter().filter_map(|(_, own)| Version::from_reported(own));
+        installed.chain(self.release).map(Version::series)
+    }
+
+    /// Adds those that a repository still has, and returns a warning for the rest.
+    fn add(&self, catalog: &Catalog, chosen: &mut Chosen) -> Vec<String> {
+        let exact = self.installed.iter().map(|&(name, version)| {
+            catalog.find(name, |own| own == version).ok_or(format!("{name} {version}"))
+        });
+        let builds = self.release.into_iter().flat_map(|release| {
+            Binary::ALL.map(|binary| {
+                let found = catalog.find(binary.name(), |own| is_build_of(release, own));
+                found.ok_or(format!("{binary} {release}"))
+            })
+        });
+        let mut missing = Vec::new();
+        for found in exact.chain(builds) {
+            match found {
+                Ok(entry) => add(chosen, [entry.clone()]),
+                Err(package) => missing.push(package),
+            }
+        }
+        let lacking = (!missing.is_empty()).then(|| {
+            format!(
+                "no repository has {}, so a rollback of the first hop will lack them: \
+                 add a repository that has them, and run `sealift lock`",
+                text::list(missing)
+            )
+        });
+        let unknown = self.is_unknown.then(|| {
+            "what the nodes have now is not known, so a rollback of the first hop will lack its \
+             packages: give an inventory of all nodes, or an exact `kubernetes.from`"
+                .to_owned()
+        });
+        lacking.into_iter().chain(unknown).collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! `files` in the spec: anything else that nodes need.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_saphyr::Spanned;
+
+use crate::{
+    Digest, Error, Platform, Result, document::Document, manifest::Binary, packages::File,
+    sources::SourceUrl,
+};
+
+const STATE: &str = "/var/lib/sealift";
+
+/// One entry.
+#[derive(Debug, Clone)]
+pub struct FileSpec {
+    pub origin: Origin,
+    /// Of what is fetched: the archive, if it is one. A URL always has it.
+    pub sha256: Option<Digest>,
+    pub placement: Placement,
+}
+
+/// Where a file comes from.
+#[derive(Debug, Clone)]
+pub enum Origin {
+    Url(SourceUrl),
+    /// From the spec's folder.
+    Path(String),
+}
+
+/// What becomes of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Placement {
+    /// A folder if `unpack` is set.
+    pub destination: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<Platform>,
+    /// The one file to take from a tar archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
+    /// Whether to take every regular file of a tar archive.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unpack: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Entry {
+    url: Option<SourceUrl>,
+    path: Option<String>,
+    sha256: Option<String>,
+    destination: String,
+    mode: Option<String>,
+    platform: Option<Platform>,
+    member: Option<String>,
+    unpack: Option<bool>,
+}
+
+pub(crate) fn check(
+    entries: Vec<Spanned<Entry>>,
+    platforms: &BTreeSet<Platform>,
+    document: &Document,
+) -> Result<Vec<FileSpec>> {
+    let mut taken = Destinations::default();
+    let checked = entries.into_iter().map(|entry| {
+        let file = entry.value.check(platforms).and_then(|file| {
+            let Placement { destination, platform, unpack, .. } = &file.placement;
+            // What an archive holds is known only once it is fetched.
+            if *unpack { allow(destination) } else { taken.take(destination, *platform) }?;
+            Ok(file)
+        });
+        file.map_err(|error| document.error(entry.referenced.line(), &error.message))
+    });
+    checked.collect()
+}
+
+impl Entry {
+    fn check(self, platforms: &BTreeSet<Platform>) -> Result<FileSpec> {
+        let Self { url, path, sha256, mut destination, mode, platform, member, unpack } = self;
+        let wrong = |cause: &str| Err(Error::usage(cause));
+        let origin = match (url, path) {
+            (Some(_), None) if sha256.is_none() => {
+                return wrong("a file from a url needs its sha256");
+            }
+            (Some(url), None) => Origin::Url(url),
+            (None, Some(path)) => Origin::Path(path),
+            _ => return wrong("a file has either a url or a path"),
+        };
+        let unpack = unpack.unwrap_or_default();
+        if unpack && member.is_some() {
+            return wrong("a file has either a member or unpack");
+        }
+        if unpack && destination.ends_with('/') {
+            destination.pop();
+        }
+        if let Some(other) = platform.filter(|platform| !platforms.contains(platform)) {
+            return wrong(&format!("{other} is not among platforms"));
+        }
+        let sha256 = sha256.map(|hex| Digest::from_hex(hex.trim().trim_start_matches("sha256:")));
+        let mode = mode.as_deref().map(octal).transpose()?;
+        let placement = Placement { destination, mode, platform, member, unpack };
+        Ok(FileSpec { origin, sha256: sha256.transpose()?, placement })
+    }
+}
+
+fn octal(text: &str) -> Result<u32> {
+    let mode = u32::from_str_radix(text.trim().trim_start_matches("0o"), 8).ok();
+    mode.filter(|mode| *mode <= 0o7777)
+        .ok_or_else(|| Error::usage(format!("{text:?} is not an octal mode like 0755")))
+}
+
+/// Guards against files that get in each other's way on a node, or in the upgrade's.
+#[derive(Default)]
+pub struct Destinations(BTreeSet<(Platform, String)>);
+
+impl Destinations {
+    /// Adds one file. `None` is every platform.
+    pub fn take(&mut self, path: &str, platform: Option<Platform>) -> Result<()> {
+        allow(path)?;
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        if folder.ends_with("bin") && Binary::ALL.iter().any(|binary| binary.name() == name) {
+            return Err(Error::usage(format!(
+                "{path} is a Kubernetes binary, which the upgrade itself installs"
+            )));
+        }
+        for own in Platform::ALL.into_iter().filter(|own| platform.is_none_or(|one| one == *own)) {
+            let inside = format!("{path}/");
+            let below = (self.0.range((own, inside.clone())..).next())
+                .filter(|(other, file)| *other == own && file.starts_with(&inside))
+                .map(|(_, file)| (path, file.as_str()));
+            let above = (path.match_indices('/').map(|(end, _)| (&path[..end], path)))
+                .find(|(folder, _)| self.0.contains(&(own, (*folder).to_owned())));
+            if let Some((outer, inner)) = below.or(above) {
+                return Err(Error::usage(format!("{outer} is a file, so it cannot hold {inner}")));
+            }
+            if !self.0.insert((own, path.to_owned())) {
+                return Err(Error::usage(format!("two files go to {path}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn allow(path: &str) -> Result<()> {
+    File { destination: path.to_owned(), mode: 0, platform: None, digest: Digest::of("") }
+        .validate()?;
+    if std::path::Path::new(path).starts_with(STATE) {
+        return Err(Error::usage(format!("{path} is in {STATE}, which is sealift's own")));
+    }
+    Ok(())
+}
