@@ -9,18 +9,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::server::WebPkiClientVerifier;
 use serde_json::json;
 
 use crate::support::server::{Reply, Server};
 use crate::support::upstream::Upstream;
 use crate::support::{BUILD, Outcome, Site};
 
-const PASSWORD: &str = "hunter2";
+pub const PASSWORD: &str = "hunter2";
 /// `me:hunter2` in base64.
 const LOGIN: &str = "bWU6aHVudGVyMg==";
 const TOKEN: &str = "t0ken-of-the-day";
 
-fn demand_basic(site: &Site, under: &'static str) {
+pub fn demand_basic(site: &Site, under: &'static str) {
     site.upstream.fault(move |request, reply| {
         let allowed = !request.path().starts_with(under)
             || request.header("authorization") == Some(&format!("Basic {LOGIN}"));
@@ -63,7 +64,7 @@ fn docker_login(site: &Site, folder: &str, login: &str) {
 }
 
 #[track_caller]
-fn assert_no_secret(site: &Site, outcome: &Outcome) {
+pub fn assert_no_secret(site: &Site, outcome: &Outcome) {
     let file =
         |name| String::from_utf8_lossy(&fs::read(site.path(name)).unwrap_or_default()).into_owned();
     let everything = [file("sealift.lock"), file("out.tar"), format!("{outcome:?}")].concat();
@@ -184,12 +185,17 @@ fn every_plain_request_goes_through_the_proxy() {
     }
 }
 
-/// A site whose upstream speaks TLS, certified by the CA in `ca.pem`.
-fn site_with_private_ca() -> Site {
+pub fn authority() -> CertifiedIssuer<'static, KeyPair> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "a private CA");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap()
+}
+
+/// A site whose upstream speaks TLS, certified by the CA in `ca.pem`. With `clients`, it wants to
+/// see a certificate from them.
+pub fn site_with_tls(clients: Option<&CertifiedIssuer<KeyPair>>) -> Site {
+    let authority = authority();
     let key = KeyPair::generate().unwrap();
     let certificate = CertificateParams::new(["127.0.0.1".to_owned()])
         .unwrap()
@@ -197,10 +203,15 @@ fn site_with_private_ca() -> Site {
         .unwrap();
     #[allow(deprecated, reason = "ring is the provider that sealift itself uses")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |clients| {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(clients.der().clone()).unwrap();
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap()
+    });
     let config = rustls::ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .unwrap()
-        .with_no_client_auth();
+        .with_client_cert_verifier(verifier);
     let config = config
         .with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
     let site = Site::with(Upstream::start(Some(Arc::new(config.unwrap()))));
@@ -210,7 +221,7 @@ fn site_with_private_ca() -> Site {
 
 #[test]
 fn a_private_ca_is_trusted_only_when_it_is_named() {
-    let site = site_with_private_ca();
+    let site = site_with_tls(None);
     site.run(BUILD).fails(1, &["certificate", "--ca-file"]);
     site.run(&format!("{BUILD} --ca-file key.pub")).fails(2, &["key.pub: it holds no certificate"]);
     site.run(&format!("{BUILD} --ca-file ca.pem")).succeeds();
@@ -219,7 +230,7 @@ fn a_private_ca_is_trusted_only_when_it_is_named() {
 #[cfg(target_os = "linux")]
 #[test]
 fn ssl_cert_file_replaces_the_cas_of_the_system() {
-    let site = site_with_private_ca();
+    let site = site_with_tls(None);
     let build = |file, extra| {
         Outcome::of(site.command(&format!("{BUILD}{extra}")).env("SSL_CERT_FILE", file))
     };
@@ -230,7 +241,7 @@ fn ssl_cert_file_replaces_the_cas_of_the_system() {
 
 #[test]
 fn every_tls_connection_is_tunnelled_through_the_proxy() {
-    let site = site_with_private_ca();
+    let site = site_with_tls(None);
     let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", proxy.local_addr().unwrap());
     let tunnels = Arc::new(AtomicUsize::new(0));

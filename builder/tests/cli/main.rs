@@ -3,10 +3,14 @@
 mod access;
 mod build;
 mod faults;
+mod files;
 mod images;
 mod installer;
 mod inventory;
 mod lock;
+mod packages;
+#[path = "../../../tests/programs.rs"]
+mod programs;
 mod spec;
 mod start;
 mod support;

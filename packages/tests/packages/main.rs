@@ -3,11 +3,11 @@
 mod dnf;
 mod indexes;
 mod ordering;
+#[path = "../../../tests/programs.rs"]
+mod programs;
 mod resolve_deb;
 mod resolve_rpm;
 mod search;
-
-use std::{env, process::Command};
 
 use sealift_manifests::{
     Digest, Platform,
@@ -15,25 +15,7 @@ use sealift_manifests::{
 };
 use sealift_packages::{Request, Universe};
 
-/// Whether a real tool runs here. In CI it must.
-fn has(program: &str) -> bool {
-    let output = Command::new("env").args(program.split(' ')).arg("--version").output();
-    let found = output.is_ok_and(|output| output.status.success());
-    assert!(found || env::var_os("CI").is_none(), "`{program}` does not run: see tools/setup");
-    if !found {
-        // The test harness hides what eprintln! prints.
-        let line = format!("\nNOT RUN: a test needs `{program}`; see tools/setup\n");
-        std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
-    }
-    found
-}
-
-fn run(command: &mut Command) -> String {
-    let output = command.env("LC_ALL", "C").output().unwrap();
-    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success(), "{command:?}\n{out}\n{err}");
-    out.into_owned()
-}
+use self::programs::{has, run};
 
 /// A `Packages` from lines such as `a 1; Depends: b; Breaks: c`.
 fn packages(lines: &[impl AsRef<str>]) -> String {

@@ -58,6 +58,11 @@ impl Upstream {
         self.state.lock().unwrap().files.insert(path.to_owned(), reply);
     }
 
+    /// Takes away every path that begins so.
+    pub fn remove(&self, start: &str) {
+        self.state.lock().unwrap().files.retain(|path, _| !path.starts_with(start));
+    }
+
     pub fn get(&self, path: &str) -> Vec<u8> {
         self.state.lock().unwrap().files[path].body.clone()
     }
