@@ -10,6 +10,7 @@ use sealift_manifests::{Digest, ImageRef, Manifest, Platform, Result};
 
 use crate::fetcher::Fetcher;
 use crate::project::Project;
+use crate::sources::addons::Addons;
 use crate::sources::images::Registries;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
 use crate::sources::{files, packages};
@@ -26,6 +27,7 @@ pub fn assemble(
     fetcher: &Fetcher,
     project: &Project,
     lock: &Lock,
+    addons: Addons,
     installers: BTreeMap<Platform, Stored>,
 ) -> Result<Manifest> {
     let spec = &project.spec;
@@ -73,7 +75,7 @@ pub fn assemble(
     })?;
 
     let hops = lock.hops.iter().cloned();
-    Ok(Manifest {
+    let mut manifest = Manifest {
         format: FORMAT,
         name: spec.name.clone(),
         version: spec.version.clone(),
@@ -95,5 +97,7 @@ pub fn assemble(
         files,
         blobs: of_files.into_iter().chain(of_packages).chain(blobs).collect(),
         ..Manifest::default()
-    })
+    };
+    addons.assemble(fetcher, spec, &mut manifest)?;
+    Ok(manifest)
 }

@@ -10,18 +10,21 @@ use sealift_manifests::{Digest, Error, ImageRef, Result};
 use crate::fetcher::Fetcher;
 use crate::jobs;
 use crate::project::Project;
+use crate::sources::addons::{self, Addons};
 use crate::sources::images::Registries;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
 use crate::sources::{files, packages};
 
 /// Pins all that the spec needs. The pins of `previous` that still apply are kept.
-pub fn resolve(fetcher: &Fetcher, project: &Project, previous: Option<&Lock>) -> Result<Lock> {
+pub fn resolve(
+    fetcher: &Fetcher,
+    project: &Project,
+    previous: Option<&Lock>,
+) -> Result<(Lock, Addons)> {
     let spec = &project.spec;
     let files = files::resolve(project)?;
     let releases = Releases::new(fetcher, spec.sources.binaries());
-    let mut hops = jobs::run(&spec.hops(), |&release| {
-        hop(&releases, spec, release, previous.and_then(|lock| lock.hop(spec, release)))
-    })?;
+    let mut hops = hops(fetcher, spec, previous)?;
 
     // Every download ends before the first kubeadm starts: a child process would inherit a file
     // that is open for writing, and for that moment it could not be run.
@@ -31,10 +34,23 @@ pub fn resolve(fetcher: &Fetcher, project: &Project, previous: Option<&Lock>) ->
         hop.images = releases.image_list(hop.version, kubeadm)?;
     }
 
-    let names = hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images).collect();
+    let addons = addons::prepare(fetcher, project, &hops, previous.map(|lock| &lock.addons))?;
+    let names = hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images);
+    let names = names.chain(addons.pins.all_images()).collect();
     let images = images(fetcher, spec, names, previous)?;
     let packages = packages::resolve(fetcher, project, &hops, previous)?;
-    Ok(Lock { format: FORMAT, hops, images, files, packages })
+    Ok((
+        Lock { format: FORMAT, hops, images, files, packages, addons: addons.pins.clone() },
+        addons,
+    ))
+}
+
+/// The version and checksums of each hop. One that `previous` does not pin has no images yet.
+pub fn hops(fetcher: &Fetcher, spec: &Spec, previous: Option<&Lock>) -> Result<Vec<LockedHop>> {
+    let releases = Releases::new(fetcher, spec.sources.binaries());
+    jobs::run(&spec.hops(), |&release| {
+        hop(&releases, spec, release, previous.and_then(|lock| lock.hop(spec, release)))
+    })
 }
 
 fn hop(

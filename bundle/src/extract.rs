@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use sealift_manifests::Result;
+use sealift_manifests::{Result, addon::Content};
 
 use crate::{Bundle, durable, layout, oci, parallel};
 
 /// Writes `DIR/bin/vX.Y.Z/ARCH/NAME`, every image into the OCI layout `DIR/images`, the repositories
-/// `DIR/packages/SYSTEM/ARCH`, and each file as `DIR/files/ARCH/DESTINATION`.
+/// `DIR/packages/SYSTEM/ARCH`, each file as `DIR/files/ARCH/DESTINATION`, each addon into
+/// `DIR/addons/NAME/VERSION`, and `DIR/bin/helm/ARCH/helm`.
 pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
     let manifest = bundle.manifest();
     let images = dir.join("images");
@@ -35,6 +36,24 @@ pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
             // Setuid is meant for the nodes, and not for whoever unpacks a bundle.
             files.insert(path, (file.digest, file.mode & 0o777));
         }
+    }
+    for addon in &manifest.addons {
+        let parts = match addon.content {
+            Content::Objects(objects) => vec![("objects.json", Some(objects))],
+            Content::Chart { archive, values, kustomization } => vec![
+                ("chart.tgz", Some(archive)),
+                ("values.json", Some(values)),
+                ("kustomization.json", kustomization),
+            ],
+        };
+        let folder = dir.join("addons").join(&addon.name).join(&addon.version);
+        // They may hold secrets.
+        files.extend(
+            parts.iter().filter_map(|(name, blob)| Some((folder.join(name), ((*blob)?, 0o600)))),
+        );
+    }
+    for (platform, digest) in &manifest.helm {
+        files.insert(dir.join(format!("bin/helm/{}/helm", platform.arch())), (*digest, 0o755));
     }
     let written =
         parallel::map(&Vec::from_iter(files), parallel::cores(), |(path, (digest, mode))| {

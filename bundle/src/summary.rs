@@ -1,9 +1,14 @@
 //! What `verify` and `inspect` report.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
+    addon::{Addon, Content, KubeadmAddon, Mode, Place},
+    manifest::Component,
     packages::{File, Format, Package},
     text,
 };
@@ -32,6 +37,10 @@ pub struct Summary {
     pub packages: Vec<SetSummary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileSummary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addons: Vec<Addon>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub kubeadm_addons: BTreeMap<Component, KubeadmAddon>,
 }
 
 /// The packages for one system on one platform.
@@ -102,6 +111,8 @@ impl Summary {
             images: images.collect(),
             packages: packages.collect(),
             files: files.collect(),
+            addons: manifest.addons.clone(),
+            kubeadm_addons: manifest.kubeadm_addons.clone(),
         }
     }
 }
@@ -143,6 +154,35 @@ impl fmt::Display for Summary {
         for FileSummary { file: File { destination, mode, platform, .. }, size } in &self.files {
             let only = platform.map(|platform| format!(" ({platform})")).unwrap_or_default();
             writeln!(f, "  {mode:04o}  {:>10}  {destination}{only}", text::size(*size))?;
+        }
+        self.fmt_addons(f)
+    }
+}
+
+impl Summary {
+    fn fmt_addons(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.addons.is_empty() || !self.kubeadm_addons.is_empty() {
+            writeln!(f, "Addons")?;
+        }
+        for (component, KubeadmAddon { mode, image, patches }) in &self.kubeadm_addons {
+            let mode = match mode {
+                Mode::Keep => "the cluster's changes are kept",
+                Mode::Reset => "the cluster's changes are dropped",
+                Mode::HandsOff => "kubeadm leaves it alone",
+            };
+            let image = image.as_ref().map(|image| format!(", image {image}")).unwrap_or_default();
+            let patched = if patches.is_empty() { "" } else { ", patched" };
+            writeln!(f, "  {component}: {mode}{image}{patched}")?;
+        }
+        for Addon { name, version, place, namespace, content, images } in &self.addons {
+            let kind = if matches!(content, Content::Chart { .. }) { "chart" } else { "objects" };
+            let place = match place {
+                Place::Before(minor) => format!("before {minor}"),
+                Place::After(minor) => format!("after {minor}"),
+                Place::End => "at the end".to_owned(),
+            };
+            let images = text::count(images.len(), "image");
+            writeln!(f, "  {name} {version}: {kind} in {namespace}, {place}, {images}")?;
         }
         Ok(())
     }

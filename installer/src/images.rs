@@ -33,7 +33,15 @@ pub fn needed(
             needed.supplied.insert(name, source.clone());
         }
     };
-    manifest.extra_images.iter().for_each(|image| supply(image, image));
+    // `repo:tag@digest` goes first, so that a plain `repo:tag` keeps its own content.
+    let (pinned, plain): (Vec<_>, Vec<_>) =
+        manifest.extra_images.iter().partition(|image| image.digest().is_some());
+    for image in pinned.into_iter().chain(plain) {
+        supply(image, image);
+        if manifest.relocated_images.contains(image) {
+            supply(&config.relocated(image)?, image);
+        }
+    }
     for hop in manifest.hops.iter().filter(|hop| hop.version >= since) {
         // External etcd needs no image, but its snapshot needs the etcdctl in one.
         let here = |component: &Component| match static_pods::ALL.contains(component) {
@@ -114,6 +122,24 @@ mod tests {
             tags(sample(), "imageRepository: r.example\nproxy: {disabled: true}", false);
         assert_eq!(supplied, ["r.example/coredns:v1.34.0", "r.example/pause:3.10"]);
         assert_eq!(tags(sample(), "{}", true).0.len(), 7);
+    }
+
+    #[test]
+    fn an_addons_image_is_there_under_each_name_that_it_is_asked_for() {
+        let plain: ImageRef = "registry.k8s.io/tools/dns:1".parse().unwrap();
+        let mut manifest = sample().with_image(&plain.to_string()).manifest;
+        let mut older = manifest.images[&plain].clone();
+        older.digest = sealift_manifests::Digest::of("older");
+        let pinned: ImageRef = format!("{plain}@{}", older.digest).parse().unwrap();
+        manifest.images.insert(pinned.clone(), older);
+        manifest.extra_images.insert(pinned.clone());
+        manifest.relocated_images.insert(plain.clone());
+
+        let config = ClusterConfiguration::parse("imageRepository: r.example/k8s").unwrap();
+        let supplied = needed(&manifest, &config, false, Version::new(1, 34, 0)).unwrap().supplied;
+        assert_eq!(supplied[&plain], plain);
+        assert_eq!(supplied[&pinned.lookup_name()], pinned);
+        assert_eq!(supplied[&"r.example/k8s/tools/dns:1".parse().unwrap()], plain);
     }
 
     #[test]

@@ -13,6 +13,10 @@ pub struct AddonPins {
     /// Manifests and charts, by their address without any login.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub downloads: BTreeMap<String, Digest>,
+    /// What each addon came to, by its name and version. That covers local files, and whatever
+    /// a kustomization fetches by itself.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub content: BTreeMap<String, Digest>,
     /// What each addon runs, by its name and version.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, BTreeSet<ImageRef>>,
@@ -51,10 +55,14 @@ impl AddonPins {
 
     /// How these pins fail to be `needed`, a line each.
     pub fn differences(&self, needed: &Self) -> Vec<String> {
+        let changed = (needed.content.iter())
+            .filter(|(addon, digest)| self.content.get(*addon).is_some_and(|own| own != *digest))
+            .map(|(addon, _)| format!("the addon {addon} has changed"));
         let (pinned, needed) = (self.facts(), needed.facts());
         let missing = needed.difference(&pinned).map(|fact| format!("{fact} is not pinned"));
         let stale = pinned.difference(&needed);
-        missing.chain(stale.map(|fact| format!("{fact} is pinned, but no longer needed"))).collect()
+        let stale = stale.map(|fact| format!("{fact} is pinned, but no longer needed"));
+        changed.chain(missing).chain(stale).collect()
     }
 
     fn facts(&self) -> BTreeSet<String> {
@@ -64,6 +72,7 @@ impl AddonPins {
         let helm = self.helm.iter().flat_map(|LockedHelm { version, platforms }| {
             platforms.keys().map(move |platform| format!("helm {version} for {platform}"))
         });
-        self.downloads.keys().cloned().chain(images).chain(helm).collect()
+        let addons = self.content.keys().map(|addon| format!("the addon {addon}"));
+        self.downloads.keys().cloned().chain(addons).chain(images).chain(helm).collect()
     }
 }

@@ -87,6 +87,15 @@ impl ClusterConfiguration {
         }
     }
 
+    /// `image`, which is in kubeadm's default repository, under this cluster's own.
+    pub fn relocated(&self, image: &ImageRef) -> Result<ImageRef> {
+        let (name, own) = (image.to_string(), &self.image_repository);
+        let path = name.strip_prefix(DEFAULT_REPOSITORY).filter(|_| !own.is_empty());
+        path.map_or(Ok(image.clone()), |path| format!("{own}{path}").parse()).map_err(|error| {
+            Error::refused(format!("kubeadm-config: {error}")).hint("correct its imageRepository")
+        })
+    }
+
     /// The name under which the kubeadm of `hop` asks for `component` in this cluster.
     pub fn image(&self, hop: &Hop, component: Component) -> Result<ImageRef> {
         let (repository, tag) = match (component, &self.etcd.local) {

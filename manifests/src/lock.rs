@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest, Error, ImageRef, Platform, Result, Version,
+    addon_lock::AddonPins,
     document::Document,
     inventory::Inventory,
     manifest::{Binary, Component},
@@ -38,6 +39,8 @@ pub struct Lock {
     pub files: Vec<LockedFile>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<LockedSet>,
+    #[serde(default, skip_serializing_if = "AddonPins::is_empty")]
+    pub addons: AddonPins,
 }
 
 /// The pins of one hop.
@@ -92,7 +95,8 @@ impl Lock {
         self.images.get(image).copied().filter(|&pin| image.digest().is_none_or(|own| own == pin))
     }
 
-    /// How this lock fails to be that of `spec`, a line each. With none, it pins all that a build needs.
+    /// How this lock fails to be that of `spec`, a line each. With none, it pins all that a
+    /// build needs, but for addons: those must be rendered to tell.
     pub fn differences(&self, spec: &Spec, inventory: Option<&Inventory>) -> Vec<String> {
         let mut found = Vec::new();
         let mut kept = Vec::new();
@@ -113,8 +117,8 @@ impl Lock {
         }
         found.extend(kept.iter().flat_map(|hop| hop.differences(&spec.platforms)));
 
-        let images: BTreeSet<_> =
-            self.hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images).collect();
+        let images = self.hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images);
+        let images: BTreeSet<_> = images.chain(self.addons.all_images()).collect();
         for image in images.iter().filter(|image| self.image(image).is_none()) {
             found.push(format!("the image {image} is not pinned"));
         }

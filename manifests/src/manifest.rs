@@ -35,6 +35,9 @@ pub struct Manifest {
     pub hops: Vec<Hop>,
     /// Images that the spec names. They go to every node.
     pub extra_images: BTreeSet<ImageRef>,
+    /// Those among them that an addon asks for under the cluster's `imageRepository`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub relocated_images: BTreeSet<ImageRef>,
     /// Every image, under its upstream name.
     pub images: BTreeMap<ImageRef, Image>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -255,6 +258,11 @@ impl Manifest {
         }
         self.packages.iter().try_for_each(PackageSet::validate)?;
         self.files.iter().try_for_each(File::validate)?;
+        // They end up in paths.
+        let mut labels = self.addons.iter().flat_map(|addon| [&addon.name, &addon.version]);
+        if let Some(label) = labels.find(|label| !crate::spec::is_label(label)) {
+            return lacks(format!("a valid name and version for the addon with {label:?}"));
+        }
         for set in self.packages.iter().filter(|set| !set.hops.is_empty()) {
             for (hop, binary) in self.hops.iter().flat_map(|hop| Binary::ALL.map(|b| (hop, b))) {
                 if set.hops.get(&hop.version).is_none_or(|all| !all.contains_key(binary.name())) {
@@ -263,7 +271,8 @@ impl Manifest {
             }
         }
         let pinned = self.kubeadm_addons.values().filter_map(|addon| addon.image.as_ref());
-        let mut of_addons = self.addons.iter().flat_map(|addon| &addon.images).chain(pinned);
+        let of_addons = self.addons.iter().flat_map(|addon| &addon.images);
+        let mut of_addons = of_addons.chain(pinned).chain(&self.relocated_images);
         if let Some(image) = of_addons.find(|image| !self.extra_images.contains(image)) {
             return lacks(format!("the image {image} of an addon"));
         }

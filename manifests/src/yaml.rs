@@ -16,7 +16,25 @@ pub(crate) fn scalars() -> Options {
 
 /// Every document that is not empty. An error names the line and does not show it, as it may be a Secret's.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
-    Ok(typed::<Value>(bytes)?.into_iter().filter(|document| !document.is_null()).collect())
+    let mut documents = typed::<Value>(bytes)?;
+    documents.retain(|document| !document.is_null());
+    documents.iter_mut().for_each(make_whole);
+    Ok(documents)
+}
+
+/// Go writes `1e3` and `2.0` without a fraction, so a field for an integer takes them.
+fn make_whole(value: &mut Value) {
+    let is_whole = |number: &f64| number.fract() == 0.0 && number.abs() < i64::MAX as f64;
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        _ if value.is_f64() => {
+            if let Some(number) = value.as_f64().filter(is_whole) {
+                *value = (number as i64).into();
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Like [`documents`], for a known shape.

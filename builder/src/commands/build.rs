@@ -17,6 +17,7 @@ use crate::fetcher::Fetcher;
 use crate::installers;
 use crate::project::Project;
 use crate::resolve::resolve;
+use crate::sources::addons::{self, Addons};
 use crate::sources::files;
 
 /// The arguments.
@@ -75,14 +76,15 @@ impl Args {
         )?;
 
         let fetcher = self.fetch.fetcher()?;
-        let lock = current_lock(
+        let (lock, addons) = current_lock(
             &fetcher,
             &project,
             inventory.as_ref().map(|file| &file.inventory),
             self.locked,
         )?;
+        addons.warn(&fetcher);
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
-        let manifest = assemble(&fetcher, &project, &lock, carried.collect())?;
+        let manifest = assemble(&fetcher, &project, &lock, addons, carried.collect())?;
         inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&manifest))?;
         if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
             fetcher.progress.line(format_args!("Warning: {warning}"));
@@ -109,26 +111,29 @@ impl Args {
     }
 }
 
-/// The lock that matches the spec, made or updated first if that is needed and allowed.
+/// The lock that matches the spec, made or updated first if that is needed and allowed, and
+/// the addons that it pins.
 fn current_lock(
     fetcher: &Fetcher,
     project: &Project,
     inventory: Option<&Inventory>,
     locked: bool,
-) -> Result<Lock> {
+) -> Result<(Lock, Addons)> {
     let path = project.lock_path.display();
     let previous = project.read_lock()?;
     let problem = match &previous {
         None => format!("{path} does not exist"),
         Some(lock) => {
-            match &[lock.differences(&project.spec, inventory), files::changed(project, lock)?]
-                .concat()[..]
-            {
-                [] => return Ok(lock.clone()),
-                differences => {
-                    format!("{path} does not match the spec:\n  {}", differences.join("\n  "))
+            let mut differences = lock.differences(&project.spec, inventory);
+            differences.extend(files::changed(project, lock)?);
+            if differences.is_empty() {
+                let addons = addons::prepare(fetcher, project, &lock.hops, Some(&lock.addons))?;
+                differences = lock.addons.differences(&addons.pins);
+                if differences.is_empty() {
+                    return Ok((lock.clone(), addons));
                 }
             }
+            format!("{path} does not match the spec:\n  {}", differences.join("\n  "))
         }
     };
     if locked {
@@ -136,9 +141,9 @@ fn current_lock(
             .hint("build once without --locked, which keeps the pins that still apply, or run `sealift lock`; then commit the lock"));
     }
     fetcher.progress.line(format_args!("Locking, because {problem}"));
-    let lock = resolve(fetcher, project, previous.as_ref())?;
+    let (lock, addons) = resolve(fetcher, project, previous.as_ref())?;
     project.write_lock(&lock)?;
-    Ok(lock)
+    Ok((lock, addons))
 }
 
 /// The bundle takes its place by a rename, which would destroy a device or one of the build's own inputs.

@@ -20,6 +20,21 @@ platforms: [linux/amd64]
 images:
 #  - registry.k8s.io/metrics-server/metrics-server:v0.8.0
 
+# The CNI and other addons, from `manifests`, a `kustomize` folder or a Helm `chart`. Their images are
+# found and carried: `sealift addons` lists them. `when` is `before 1.34`, `after 1.34` or `end`.
+addons:
+#  - {name: flannel, version: 0.27.4, manifests: [kube-flannel.yml], when: before 1.34, patches: [network.yaml]}
+#  - name: metrics-server
+#    version: 3.13.0
+#    chart: {repository: "https://kubernetes-sigs.github.io/metrics-server", values: [metrics-server.yaml]}
+
+# kubeadm's own addons. By default each gets kubeadm's version and keeps what was changed in the cluster.
+# `mode` is keep, reset or handsOff; `version`, `image`, `patches` and `manifests` choose otherwise.
+coredns:
+#  version: 1.13.1
+kubeProxy:
+#  mode: handsOff
+
 # deb and rpm packages with their dependencies, for nodes that got Kubernetes from apt or dnf.
 # packages:
   # What the nodes run: debian-12, debian-13, ubuntu-22.04, ubuntu-24.04, and rhel-, rocky- or alma-8, 9 or 10.
@@ -42,5 +57,6 @@ inventory:
 # Where to fetch from instead of upstream. Artifacts keep their upstream names.
 sources:
 #  binaries: https://files.example.com/kubernetes/release
+#  helm: https://files.example.com/helm
 #  mirrors:
 #    registry.k8s.io: https://harbor.example.com/k8s

@@ -34,7 +34,8 @@ impl Args {
     pub fn run(self, output: Output) -> Result<()> {
         let project = Project::load(&self.spec.path)?;
         let fetcher = self.fetch.fetcher()?;
-        let lock = resolve(&fetcher, &project, None)?;
+        let (lock, addons) = resolve(&fetcher, &project, None)?;
+        addons.warn(&fetcher);
         packages::warn(&fetcher, &lock);
         // A lock that cannot be read, as after a merge conflict, is replaced like any other.
         let changed = project.read_lock().ok().flatten().as_ref() != Some(&lock);

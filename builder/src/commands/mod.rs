@@ -1,5 +1,6 @@
 //! The command line, with a file for each subcommand.
 
+mod addons;
 mod build;
 mod init;
 mod keygen;
@@ -29,6 +30,8 @@ enum Command {
     Keygen(keygen::Args),
     /// Write a commented spec to start from
     Init(init::Args),
+    /// List the images of each addon, and what only looks like one; no image is pulled
+    Addons(addons::Args),
     /// Pin the newest versions and digests that the spec allows, in sealift.lock beside it
     Lock(lock::Args),
     /// Fetch what the lock pins and write the signed bundle
@@ -44,6 +47,7 @@ impl Cli {
         output.finish(match self.command {
             Command::Keygen(args) => args.run(output),
             Command::Init(args) => args.run(output),
+            Command::Addons(args) => args.run(output),
             Command::Lock(args) => args.run(output),
             Command::Build(args) => args.run(output),
             Command::Bundle(command) => command.run(Path::new("/"), output),

@@ -1,5 +1,6 @@
 //! One module for each kind of source.
 
+pub mod addons;
 pub mod files;
 pub mod images;
 pub mod kubernetes;

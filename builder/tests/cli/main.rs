@@ -1,6 +1,7 @@
 //! The `sealift` command, run against a stand-in for upstream on loopback.
 
 mod access;
+mod addons;
 mod build;
 mod faults;
 mod files;

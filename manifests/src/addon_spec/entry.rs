@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{AddonSpec, Chart, ChartOrigin, Location, Patch, Range, Source, Values};
-use crate::{Error, ImageRef, addon::Place};
+use crate::{Error, ImageRef, addon::Place, repository::Login};
 
 /// Helm's limit on the name of a release.
 const MAX_NAME: usize = 53;
@@ -32,6 +32,7 @@ pub(crate) struct Entry {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ChartEntry {
     repository: Option<String>,
+    login: Option<Login>,
     oci: Option<String>,
     path: Option<String>,
     name: Option<String>,
@@ -56,7 +57,9 @@ impl Entry {
         let source = match (self.manifests, self.kustomize, self.chart) {
             (Some(manifests), None, None) => Source::Manifests(locations(manifests)?),
             (None, Some(folder), None) => Source::Kustomize(folder),
-            (None, None, Some(chart)) => Source::Chart(chart.check(&self.name, &self.version)?),
+            (None, None, Some(chart)) => {
+                Source::Chart(chart.check(&self.name, &self.version)?.into())
+            }
             _ => return Err("give exactly one of `manifests`, `kustomize` and `chart`".into()),
         };
         let accept_images = self.accept_images.unwrap_or_default();
@@ -87,13 +90,19 @@ impl ChartEntry {
             );
         }
         let name = self.name.clone().unwrap_or_else(|| addon.to_owned());
+        let is_plain = self.repository.as_ref().is_some_and(|url| !url.starts_with("oci://"));
+        if self.login.is_some() && !is_plain {
+            return Err("`login` goes with `repository`; for a registry use `docker login`".into());
+        }
+        let login = self.login.unwrap_or_default();
+        login.fault().map_or(Ok(()), Err)?;
         let origin = match (self.repository, self.oci, self.path) {
             (Some(url), None, None) if url.starts_with("oci://") => {
                 oci(&url, Some(&name), &version)?
             }
             (Some(url), None, None) => {
                 let url = url.parse().map_err(|error: Error| error.message)?;
-                ChartOrigin::Repository { url, name, version }
+                ChartOrigin::Repository { url, login, name, version }
             }
             (None, Some(address), None) => oci(&address, self.name.as_deref(), &version)?,
             (None, None, Some(path)) => ChartOrigin::Path { path, version: self.version },

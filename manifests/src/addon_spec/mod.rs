@@ -18,6 +18,7 @@ use crate::{
     addon::{Mode, Place},
     document::Document,
     manifest::Component,
+    repository::Login,
     sources::SourceUrl,
     spec::Spec,
     text,
@@ -62,7 +63,7 @@ pub struct AddonSpec {
 pub enum Source {
     Manifests(Vec<Location>),
     Kustomize(String),
-    Chart(Chart),
+    Chart(Box<Chart>),
 }
 
 /// Where manifests are.
@@ -86,7 +87,7 @@ pub struct Chart {
 /// Where a chart is.
 #[derive(Debug, Clone)]
 pub enum ChartOrigin {
-    Repository { url: SourceUrl, name: String, version: String },
+    Repository { url: SourceUrl, login: Login, name: String, version: String },
     Oci(ImageRef),
     Path { path: String, version: Option<String> },
 }

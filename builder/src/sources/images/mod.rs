@@ -110,7 +110,8 @@ impl Repository<'_> {
         self.check_size(blob, found.size).map(|()| found)
     }
 
-    fn document(&self, digest: Digest) -> Result<Vec<u8>> {
+    /// The manifest or index with `digest`.
+    pub fn document(&self, digest: Digest) -> Result<Vec<u8>> {
         let label = format!("manifest {} of {}", &digest.hex()[..12], self.image);
         let wanted =
             Wanted { label: &label, origin: self.registry.url(), digest, limit: MAX_DOCUMENT };

@@ -4,6 +4,7 @@ mod constants;
 mod kubeadm;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use sealift_manifests::manifest::{Binary, Component, Stored};
 use sealift_manifests::sources::SourceUrl;
@@ -27,8 +28,8 @@ pub struct ReleaseFile {
 }
 
 impl ReleaseFile {
-    /// One of a node's programs.
-    pub fn binary(version: Version, platform: Platform, binary: Binary) -> Self {
+    /// One of a node's programs. `platform` reads like `linux/amd64`.
+    pub fn binary(version: Version, platform: impl Display, binary: Binary) -> Self {
         Self {
             label: format!("{binary} {version} for {platform}"),
             path: format!("{version}/bin/{platform}/{binary}"),

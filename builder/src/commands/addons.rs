@@ -1,0 +1,56 @@
+//! `sealift addons`.
+
+use std::fmt;
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::{Result, text};
+use serde::Serialize;
+
+use super::options::{FetchOptions, SpecOption};
+use crate::project::Project;
+use crate::resolve;
+use crate::sources::addons;
+
+/// The arguments.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    spec: SpecOption,
+    #[command(flatten)]
+    fetch: FetchOptions,
+}
+
+#[derive(Serialize)]
+struct Report {
+    addons: Vec<addons::Report>,
+    /// How many undecided candidates and problems would fail a build.
+    obstacles: usize,
+}
+
+impl Args {
+    /// Follows the lock where there is one, and never writes it.
+    pub fn run(self, output: Output) -> Result<()> {
+        let project = Project::load(&self.spec.path)?;
+        let (fetcher, lock) = (self.fetch.fetcher()?, project.read_lock()?);
+        let hops = resolve::hops(&fetcher, &project.spec, lock.as_ref())?;
+        let pins = lock.map(|lock| lock.addons).unwrap_or_default();
+        let addons = addons::examine(&fetcher, &project, &hops, &pins)?.reports;
+        let obstacles = addons.iter().map(|addon| addon.obstacles().len()).sum();
+        output.print(&Report { addons, obstacles })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.addons.iter().try_for_each(|addon| writeln!(f, "{addon}"))?;
+        match self.obstacles {
+            0 if self.addons.is_empty() => writeln!(f, "The spec has no addons."),
+            0 => writeln!(f, "Nothing is left to decide."),
+            count => writeln!(
+                f,
+                "{} would fail a build. List each undecided image under its addon's `acceptImages` or `ignoreImages`.",
+                text::count(count, "point")
+            ),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! One addon, from its entry in the spec to its content and its images.
+
+use sealift_manifests::addon::{Addon, Content};
+use sealift_manifests::addon_spec::{AddonSpec, Chart, Source};
+use sealift_manifests::{Digest, Result, Version};
+use serde_json::{Map, Value};
+
+use super::discover::{self, Finding};
+use super::overrides::Overrides;
+use super::report::Report;
+use super::{Addons, Context, chart, decide, kustomize, lifetime, objects, placeholders, warnings};
+use crate::jobs;
+
+/// An addon that is ready, but for the user's word on its images.
+struct Made {
+    content: Content,
+    /// Stands for the content in the lock.
+    fingerprint: Digest,
+    findings: Vec<Finding>,
+}
+
+/// What the making of one addon works with.
+struct Work<'a, 'c> {
+    context: &'a Context<'c>,
+    entry: &'a AddonSpec,
+    /// Of Kubernetes, while this addon is installed.
+    versions: Vec<Version>,
+    patches: Vec<Value>,
+    overrides: Overrides,
+    report: Report,
+    addons: &'a mut Addons,
+}
+
+/// Makes the addon of `entry`, and adds it to `addons`.
+pub fn add(context: &Context, entry: &AddonSpec, addons: &mut Addons) -> Result<()> {
+    let versions = lifetime::versions(context.spec, context.hops, entry);
+    let mut report = Report::new(&entry.name, Some(&entry.version), &versions);
+    report.problems.extend(lifetime::unsupported(entry, &versions));
+    let patches = kustomize::patches(context.folder, &entry.patches)?;
+    let overrides = Overrides::new(&entry.image_overrides)?;
+    let mut work = Work { context, entry, versions, patches, overrides, report, addons };
+    let Made { content, fingerprint, findings } = match &entry.source {
+        Source::Manifests(locations) => {
+            let (objects, comments) = objects::read(context, locations)?;
+            work.objects(objects, comments)?
+        }
+        Source::Kustomize(folder) => {
+            work.objects(kustomize::build(context, folder)?, Vec::new())?
+        }
+        Source::Chart(chart) => work.chart(chart)?,
+    };
+
+    let mut report = work.report;
+    decide::decide(&findings, &entry.accept_images, &entry.ignore_images, &mut report);
+    addons.pins.content.insert(report.title(), fingerprint);
+    let images = addons.record(report);
+    addons.list.push(Addon {
+        name: entry.name.clone(),
+        version: entry.version.clone(),
+        place: entry.place,
+        namespace: entry.namespace.clone(),
+        content,
+        images,
+    });
+    Ok(())
+}
+
+impl Work<'_, '_> {
+    fn objects(&mut self, objects: Vec<Value>, comments: Vec<Finding>) -> Result<Made> {
+        let mut objects = objects::distinct(objects, &self.entry.namespace)?;
+        if !self.patches.is_empty() {
+            let kustomize = self.context.programs.kustomize()?;
+            self.report.warnings.extend(kustomize::idle(kustomize, &objects, &self.patches)?);
+            objects = kustomize::apply(kustomize, &objects, &self.kustomization(Vec::new()))?;
+        }
+        for object in &objects {
+            placeholders::check(object).map_err(|error| error.about(objects::title(object)))?;
+        }
+        let before = discover::in_objects(&objects);
+        let mut findings = before.clone();
+        if self.overrides.rewrite(&before, &mut objects) {
+            findings = discover::in_objects(&objects);
+        }
+        self.report.problems.extend(self.overrides.misses(&before, &findings, "a patch"));
+        findings.extend(comments);
+        self.report
+            .problems
+            .extend(lifetime::removed(&objects, &self.versions).map(|(_, why)| why));
+        self.report.warnings.extend(warnings::of(&objects));
+
+        let digest = self.keep(&objects::json(&objects))?;
+        Ok(Made { content: Content::Objects(digest), fingerprint: digest, findings })
+    }
+
+    fn chart(&mut self, chart: &Chart) -> Result<Made> {
+        let archive = chart::fetch(self.context, &chart.origin)?;
+        let values = chart::values(self.context.folder, &chart.values)?;
+        let helm = self.context.programs.helm()?;
+        let entry = self.entry;
+        let mut renderings = chart::render(helm, entry, chart, &archive, &values, &self.versions)?;
+        let find = |renderings: &[chart::Rendering]| {
+            Vec::from_iter(renderings.iter().flat_map(|one| discover::in_objects(&one.objects)))
+        };
+        let before = find(&renderings);
+        let kustomization = self.kustomization(self.overrides.for_kustomize(&before));
+        let is_patched = kustomization.as_object().is_some_and(|keys| !keys.is_empty());
+
+        let mut findings = before.clone();
+        if is_patched {
+            let kustomize = self.context.programs.kustomize()?;
+            let filled = placeholders::with_samples(&kustomization);
+            let patches_hooks = self.context.programs.helm_version().major >= 4;
+            let last = &renderings.last().expect("an addon meets a version").objects;
+            self.report.warnings.extend(kustomize::idle(kustomize, last, &self.patches)?);
+            renderings = jobs::run(&renderings, |rendering| {
+                rendering.patched(patches_hooks, |own| kustomize::apply(kustomize, own, &filled))
+            })?;
+            findings = find(&renderings);
+        }
+        let declared = archive.declared_images(&before);
+        let before = [before, declared.clone()].concat();
+        self.report.problems.extend(self.overrides.misses(&before, &findings, "its `values`"));
+        findings.extend(declared.into_iter().map(|finding| self.overrides.applied(finding)));
+
+        for chart::Rendering { version, objects } in &renderings {
+            let later = Vec::from_iter(self.versions.iter().copied().filter(|own| own >= version));
+            for (api, why) in lifetime::removed(objects, &later) {
+                if archive.asks_for(api) && lifetime::is_gone(api, *version) {
+                    self.report.warnings.insert(format!(
+                        "it uses {api} if the cluster has it, which `helm template` wrongly assumes"
+                    ));
+                } else {
+                    self.report.problems.insert(why);
+                }
+            }
+            self.report.warnings.extend(warnings::of(objects));
+        }
+
+        let values = self.keep(&objects::json(&values))?;
+        let kustomization =
+            is_patched.then(|| self.keep(&objects::json(&kustomization))).transpose()?;
+        let parts = [archive.fingerprint, values].into_iter().chain(kustomization);
+        let fingerprint = Digest::of(String::from_iter(parts.map(|part| part.hex())));
+        let content = Content::Chart { archive: self.keep(&archive.bytes)?, values, kustomization };
+        Ok(Made { content, fingerprint, findings })
+    }
+
+    fn kustomization(&self, images: Vec<Value>) -> Value {
+        let keys = [("patches", self.patches.clone()), ("images", images)];
+        let used = keys.into_iter().filter(|(_, list)| !list.is_empty());
+        Map::from_iter(used.map(|(key, list)| (key.to_owned(), list.into()))).into()
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Result<Digest> {
+        let stored = self.context.fetcher.cache.put(bytes)?;
+        self.addons.content.push(stored);
+        Ok(stored.digest)
+    }
+}

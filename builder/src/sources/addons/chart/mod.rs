@@ -1,0 +1,80 @@
+//! Helm charts: where they come from, their values, and what Helm makes of them.
+
+mod archive;
+mod folder;
+mod remote;
+mod render;
+
+use std::path::Path;
+
+use sealift_bundle::cli::read_small;
+use sealift_manifests::addon_spec::{ChartOrigin, Values};
+use sealift_manifests::{Error, Result, yaml};
+use serde_json::{Map, Value};
+
+pub use self::archive::Archive;
+pub use self::render::{Rendering, render};
+use super::{Context, placeholders};
+use crate::net::Access;
+
+/// The chart at `origin`, with its dependencies.
+pub fn fetch(context: &Context, origin: &ChartOrigin) -> Result<Archive> {
+    match origin {
+        ChartOrigin::Repository { url, login, name, version } => {
+            let access = || Access::new(&context.fetcher.net, login, context.folder);
+            Archive::new(remote::from_repository(context, url, name, version, access)?)
+        }
+        ChartOrigin::Oci(reference) => Archive::new(remote::from_registry(context, reference)?),
+        ChartOrigin::Path { path: name, version } => {
+            let path = context.folder.join(name);
+            let archive = match path.is_dir() {
+                true => folder::package(context, &path, 0),
+                false => read_small(&path, yaml::MAX_SIZE).and_then(Archive::new),
+            };
+            let archive = archive.map_err(|error| error.about(name))?;
+            match version.as_ref().filter(|asked| !is_same_version(asked, archive.version())) {
+                None => Ok(archive),
+                Some(asked) => Err(Error::usage(format!(
+                    "{name} has version {}, and the spec asks for {asked}",
+                    archive.version()
+                ))
+                .hint("correct `chart.version`, or leave it out")),
+            }
+        }
+    }
+}
+
+/// All layers of values, merged as `helm -f` merges them.
+pub fn values(folder: &Path, layers: &[Values]) -> Result<Value> {
+    let mut merged = Map::new();
+    for layer in layers {
+        let (name, documents) = match layer {
+            Values::Inline(values) => ("values", Ok(vec![values.clone().into()])),
+            Values::File(name) => {
+                (name.as_str(), yaml::documents(&read_small(&folder.join(name), yaml::MAX_SIZE)?))
+            }
+        };
+        for document in documents.map_err(|error| error.about(name))? {
+            placeholders::check(&document).map_err(|error| error.about(name))?;
+            let Value::Object(values) = document else {
+                return Err(Error::usage(format!("{name} is not a mapping of values")));
+            };
+            merge(&mut merged, values);
+        }
+    }
+    Ok(merged.into())
+}
+
+/// A null stays, since it tells Helm to drop the chart's own value.
+fn merge(base: &mut Map<String, Value>, later: Map<String, Value>) {
+    for (key, value) in later {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Object(base)), Value::Object(later)) => merge(base, later),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+fn is_same_version(one: &str, other: &str) -> bool {
+    one.trim_start_matches('v') == other.trim_start_matches('v')
+}

@@ -1,0 +1,64 @@
+//! References that are spread over several fields, as custom resources and Helm values have them.
+
+use serde_json::{Map, Value};
+
+use super::{Evidence, Parts, looks};
+
+const NAMES: [&str; 6] = ["image", "baseImage", "imageName", "repository", "repo", "name"];
+
+/// A reference that was put together.
+pub struct Pair {
+    pub text: String,
+    pub evidence: Evidence,
+    /// The fields that hold its name.
+    pub used: Vec<&'static str>,
+}
+
+/// The reference that `fields` spell, which stand under `key`.
+pub fn of(key: &str, fields: &Map<String, Value>) -> Option<Pair> {
+    let text = |key: &str| fields.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty());
+    let under_image = looks::names_image(key);
+    let last =
+        NAMES.into_iter().find(|own| text(own).is_some() && (under_image || *own != "name"))?;
+    let mut used = Vec::new();
+    for outer in ["registry", "repository"] {
+        let is_prefix = text(outer).is_some_and(|prefix| {
+            let inner = text(last).unwrap_or_default();
+            let has_host = inner.split_once('/').is_some_and(|(host, _)| host.contains(['.', ':']));
+            outer != last && !has_host && !prefix.contains("://")
+        });
+        used.extend(is_prefix.then_some(outer));
+    }
+    used.push(last);
+    let parts = used.iter().filter_map(|key| Some(text(key)?.trim_end_matches('/')));
+    let mut reference = Vec::from_iter(parts).join("/");
+    let is_whole = Parts::of(&reference).is_versioned();
+    if is_whole && used.len() == 1 {
+        return None;
+    }
+
+    let tag = ["tag", "imageTag", "version"].into_iter().find_map(|key| match fields.get(key)? {
+        Value::Number(number) => Some((key, number.to_string(), number.is_u64())),
+        _ => Some((key, text(key)?.to_owned(), true)),
+    });
+    let digest = ["digest", "sha", "sha256"].into_iter().find_map(text);
+    if !is_whole {
+        if let Some((_, tag, _)) = &tag {
+            reference += if tag.starts_with("sha256:") { "@" } else { ":" };
+            reference += tag;
+        }
+        if let Some(digest) = digest.filter(|_| !reference.contains('@')) {
+            reference += &format!("@sha256:{}", digest.trim_start_matches("sha256:"));
+        }
+    }
+    if !Parts::of(&reference).is_versioned() && used.len() == 1 {
+        return None;
+    }
+    let is_named = under_image || looks::names_image(last);
+    let evidence = match looks::judge(if is_named { "image" } else { "" }, &reference, true)? {
+        // YAML has made 1.2 of a tag 1.20.
+        _ if tag.is_some_and(|(_, _, exact)| !exact) => Evidence::Looks,
+        evidence => evidence,
+    };
+    Some(Pair { text: reference, evidence, used })
+}

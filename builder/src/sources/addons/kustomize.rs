@@ -1,0 +1,115 @@
+//! What kustomize does: it builds the user's folders, and applies the spec's patches.
+
+use std::collections::HashSet;
+use std::path::{self, Path};
+
+use sealift_bundle::cli::read_small;
+use sealift_manifests::addon_spec::Patch;
+use sealift_manifests::{Error, IoContext, Result, yaml};
+use serde_json::{Value, json};
+
+use super::programs::{Program, Scratch};
+use super::{Context, objects, placeholders};
+
+/// The objects of a folder with a kustomization.
+pub fn build(context: &Context, folder: &str) -> Result<Vec<Value>> {
+    // An absolute path is never taken for a flag or a repository.
+    let path = path::absolute(context.folder.join(folder)).at("find", folder)?;
+    if !path.is_dir() {
+        return Err(Error::usage(format!("{} is not a folder", path.display()))
+            .hint("give `kustomize` the folder that holds kustomization.yaml"));
+    }
+    objects::parse(&context.programs.kustomize()?.run(&[path])?)
+}
+
+/// The entries for a kustomization's `patches`, each with its text in it.
+pub fn patches(folder: &Path, patches: &[Patch]) -> Result<Vec<Value>> {
+    let mut entries = Vec::new();
+    for (patch, number) in patches.iter().zip(1..) {
+        for mut document in documents(folder, patch, number)? {
+            let mut entry = patch.settings().clone();
+            let has_target = entry.contains_key("target");
+            let is_named = !objects::kind(&document).is_empty()
+                && !objects::field(&document, "/metadata/name").is_empty();
+            if !has_target && !is_named {
+                return Err(Error::usage(format!("patch {number} does not say what it is for"))
+                    .hint("give it a `target`, or apiVersion, kind and metadata.name"));
+            }
+            // kustomize demands these even where it goes by the target alone.
+            if let Some(fields) = document.as_object_mut() {
+                fields.entry("kind").or_insert("Any".into());
+                if let Some(metadata) =
+                    fields.entry("metadata").or_insert(json!({})).as_object_mut()
+                {
+                    metadata.entry("name").or_insert("any".into());
+                }
+            }
+            entry.insert("patch".into(), objects::json_text(&document).into());
+            entries.push(entry.into());
+        }
+    }
+    Ok(entries)
+}
+
+/// The strategic merge patches and JSON patches in one entry of `patches`.
+pub fn documents(folder: &Path, patch: &Patch, number: usize) -> Result<Vec<Value>> {
+    let read = || {
+        let documents = match patch {
+            Patch::File { path, .. } => {
+                let bytes = read_small(&folder.join(path), yaml::MAX_SIZE)?;
+                yaml::documents(&bytes).map_err(|error| error.about(path))?
+            }
+            Patch::Inline { patch: Value::String(text), .. } => yaml::documents(text.as_bytes())?,
+            Patch::Inline { patch, .. } => vec![patch.clone()],
+        };
+        if documents.is_empty() || documents.iter().any(|one| !one.is_object() && !one.is_array()) {
+            return Err(Error::usage("it is neither a mapping nor a list of operations"));
+        }
+        documents.iter().try_for_each(placeholders::check).map(|()| documents)
+    };
+    read().map_err(|error| error.about(format_args!("patch {number}")).or_hint("correct the patch"))
+}
+
+/// `objects` after a kustomization that has no resources of its own.
+pub fn apply(kustomize: &Program, objects: &[Value], kustomization: &Value) -> Result<Vec<Value>> {
+    if objects.is_empty() {
+        return Ok(Vec::new());
+    }
+    let scratch = Scratch::new()?;
+    let documents = objects.iter().map(|object| format!("---\n{}\n", objects::json_text(object)));
+    scratch.write("objects.yaml", String::from_iter(documents).as_bytes())?;
+    let mut kustomization = kustomization.clone();
+    kustomization["resources"] = json!(["objects.yaml"]);
+    scratch.write("kustomization.yaml", &objects::json(&kustomization))?;
+    let output = kustomize.run(&[scratch.root()]).map_err(|error| {
+        error.hint("check `patches`: one without a `target` must give its object's apiVersion, kind, name and namespace")
+    })?;
+    objects::parse(&output)
+}
+
+/// A warning for each patch whose `target` selects nothing, of which kustomize says no word.
+pub fn idle(kustomize: &Program, objects: &[Value], patches: &[Value]) -> Result<Vec<String>> {
+    let targets = Vec::from_iter(patches.iter().filter_map(|patch| patch.get("target")));
+    if targets.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mark = |index: usize| format!("sealift-target-{index}");
+    let probes = targets.iter().enumerate().map(|(index, target)| {
+        let patch = json!([{"op": "add", "path": format!("/{}", mark(index)), "value": true}]);
+        json!({"target": target, "patch": patch.to_string()})
+    });
+    // A target goes by these alone. Hooks may share a name, which kustomize refuses.
+    let mut seen = HashSet::new();
+    let distinct = (objects.iter()).filter(|one| {
+        seen.insert((objects::title(one), objects::field(one, "/metadata/namespace")))
+    });
+    let heads = Vec::from_iter(distinct.map(|one| {
+        json!({"apiVersion": one["apiVersion"], "kind": one["kind"], "metadata": one["metadata"]})
+    }));
+    let marked = apply(kustomize, &heads, &json!({"patches": Vec::from_iter(probes)}))?;
+    let idle = (targets.iter().enumerate())
+        .filter(|(index, _)| marked.iter().all(|object| object.get(mark(*index)).is_none()));
+    Ok(idle
+        .map(|(_, target)| format!("the target {target} of a patch selects no object"))
+        .collect())
+}

@@ -1,0 +1,211 @@
+//! Runs Helm and kustomize: the very releases that the bundle carries, where they run on this machine.
+
+use std::env::{self, consts};
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use sealift_bundle::cli::read_small;
+use sealift_manifests::addon_lock::LockedHelm;
+use sealift_manifests::lock::LockedHop;
+use sealift_manifests::manifest::Binary;
+use sealift_manifests::spec::Spec;
+use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, yaml};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::helm;
+use crate::fetcher::Fetcher;
+use crate::sources::kubernetes::{ReleaseFile, Releases};
+
+const TIMEOUT: Duration = Duration::from_secs(300);
+/// Of a complaint.
+const MAX_SHOWN: usize = 1500;
+
+/// Both programs. Each is fetched when it is first needed.
+pub struct Programs<'a> {
+    fetcher: &'a Fetcher,
+    spec: &'a Spec,
+    target: &'a LockedHop,
+    pins: Option<&'a LockedHelm>,
+    helm: OnceLock<Result<Program<'a>>>,
+    kustomize: OnceLock<Result<Program<'a>>>,
+}
+
+/// One that runs here.
+pub struct Program<'a> {
+    fetcher: &'a Fetcher,
+    name: &'static str,
+    path: PathBuf,
+    /// The subcommand, if it is always the same.
+    first: Option<&'static str>,
+}
+
+/// A private folder, since values and objects can hold secrets. It goes when it is dropped.
+pub struct Scratch(TempDir);
+
+impl<'a> Programs<'a> {
+    pub fn new(
+        fetcher: &'a Fetcher,
+        spec: &'a Spec,
+        target: &'a LockedHop,
+        pins: Option<&'a LockedHelm>,
+    ) -> Self {
+        let pins = pins.filter(|pins| pins.version == helm::version(spec));
+        Self { fetcher, spec, target, pins, helm: OnceLock::new(), kustomize: OnceLock::new() }
+    }
+
+    /// Of the Helm that the installer will run.
+    pub fn helm_version(&self) -> Version {
+        helm::version(self.spec)
+    }
+
+    pub fn helm(&self) -> Result<&Program<'a>> {
+        let find = || {
+            let release = helm::Release::new(self.fetcher, self.spec, host());
+            let own = match Platform::host().and_then(|host| self.pins?.platforms.get(&host)) {
+                Some(&pin) => Ok(release.pinned(pin)?.digest),
+                None => release.current().map(|pin| pin.program),
+            };
+            self.choose("helm", own, None, &[("helm", None)])
+        };
+        self.helm.get_or_init(find).as_ref().map_err(Error::clone)
+    }
+
+    /// It takes the folder to build.
+    pub fn kustomize(&self) -> Result<&Program<'a>> {
+        let find = || {
+            let releases = Releases::new(self.fetcher, self.spec.sources.binaries());
+            let file = ReleaseFile::binary(self.target.version, host(), Binary::Kubectl);
+            let fetch = |digest| releases.fetch(&file, digest).map(|stored| stored.digest);
+            let own =
+                match Platform::host().and_then(|own| self.target.binary(own, Binary::Kubectl)) {
+                    Some(digest) => Ok(fetch(digest)?),
+                    None => releases.checksum(&file).and_then(fetch),
+                };
+            let others = [("kustomize", Some("build")), ("kubectl", Some("kustomize"))];
+            self.choose("kustomize", own, Some("kustomize"), &others)
+        };
+        self.kustomize.get_or_init(find).as_ref().map_err(Error::clone)
+    }
+
+    /// The release's own, or else the first of `others` on PATH: a mirror may hold only the
+    /// nodes' platform, and the cache may be mounted noexec.
+    fn choose(
+        &self,
+        name: &'static str,
+        own: Result<Digest>,
+        first: Option<&'static str>,
+        others: &[(&str, Option<&'static str>)],
+    ) -> Result<Program<'a>> {
+        let working = |path: PathBuf, first| {
+            let program = Program { fetcher: self.fetcher, name, path, first };
+            program.run(&["--help"]).map(|_| program)
+        };
+        let own = own.and_then(|digest| {
+            let path = self.fetcher.cache.path(digest);
+            // If this fails, running it tells why.
+            let _ = fs::set_permissions(&path, Permissions::from_mode(0o755));
+            working(path, first)
+        });
+        own.or_else(|obstacle| {
+            let found = others.iter().find_map(|&(other, first)| working(other.into(), first).ok());
+            let found = found.ok_or_else(|| {
+                Error::failed(format!("there is no {name} for this machine: {obstacle}")).hint(
+                    format!(
+                        "put {name} on PATH, or let `sources` serve the release for {}",
+                        host()
+                    ),
+                )
+            })?;
+            let path = found.path.display();
+            self.fetcher.progress.line(format_args!("Using {path} from PATH, because {obstacle}"));
+            Ok(found)
+        })
+    }
+}
+
+impl Program<'_> {
+    /// Runs it, with no cluster and none of the user's Helm settings, and gives its output.
+    pub fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+        let (name, scratch) = (self.name, Scratch::new()?);
+        let (output, errors) = (scratch.path("output"), scratch.path("errors"));
+        let mut command = Command::new(&self.path);
+        for (key, _) in
+            env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"HELM_"))
+        {
+            command.env_remove(key);
+        }
+        for key in ["KUBECONFIG", "HELM_CONFIG_HOME", "HELM_CACHE_HOME", "HELM_DATA_HOME"] {
+            command.env(key, scratch.path(key));
+        }
+        command.env("KUBERC", "off");
+        command.args(self.first).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+        command.stdout(File::create(&output).at("write", &output)?);
+        command.stderr(File::create(&errors).at("write", &errors)?);
+        let run = async { tokio::time::timeout(TIMEOUT, command.status()).await };
+        let cause = match self.fetcher.net.block_on(run) {
+            Ok(Ok(status)) if status.success() => return read_small(&output, yaml::MAX_SIZE),
+            Ok(Ok(status)) => match complaint(&read_small(&errors, yaml::MAX_SIZE)?) {
+                said if said.is_empty() => format!("ended with {status}"),
+                said => return Err(Error::usage(format!("{name} says: {said}"))),
+            },
+            Ok(Err(cause)) => format!("does not run here ({cause})"),
+            Err(_) => format!("gave no answer in {} s", TIMEOUT.as_secs()),
+        };
+        Err(Error::failed(format!("{name} {cause}")))
+    }
+}
+
+impl Scratch {
+    pub fn new() -> Result<Self> {
+        let private = Permissions::from_mode(0o700);
+        let made = tempfile::Builder::new().prefix("sealift-").permissions(private).tempdir();
+        made.at("create a folder in", env::temp_dir()).map(Self)
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::write(&path, content).at("write", &path).map(|()| path)
+    }
+}
+
+/// This machine, as Go names it.
+fn host() -> String {
+    let arch = Platform::from_arch(consts::ARCH).map_or(consts::ARCH, Platform::arch);
+    format!("{}/{arch}", consts::OS.replace("macos", "darwin"))
+}
+
+/// From the error on, without the warnings before it and the advice to use a flag after it.
+fn complaint(stderr: &[u8]) -> String {
+    let mut text = String::from_utf8_lossy(stderr).into_owned();
+    // kustomize quotes whole objects and patches, which may be a Secret's.
+    for (opening, closing) in
+        [("map[string]interface {}{", "}"), ("with config: `", "`"), ("[patch: \"", "\"]")]
+    {
+        if let Some((start, end)) =
+            text.find(opening).zip(text.rfind(closing)).filter(|(start, end)| start < end)
+        {
+            text.replace_range(start..end + closing.len(), "(not shown)");
+        }
+    }
+    let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
+    let error =
+        |line: &str| Some(line.strip_prefix("Error: ").or(line.strip_prefix("error: "))?.len());
+    let start = lines.iter().position(|line| error(line).is_some()).unwrap_or(0);
+    let shown = lines[start..].iter().filter(|line| !line.starts_with("Use --debug"));
+    let shown = shown.map(|line| &line[line.len() - error(line).unwrap_or(line.len())..]);
+    Vec::from_iter(shown).join("\n  ").chars().take(MAX_SHOWN).collect()
+}

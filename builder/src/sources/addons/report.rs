@@ -1,0 +1,104 @@
+//! What was found in one addon.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use sealift_manifests::{ImageRef, Version, text};
+use serde::Serialize;
+
+/// One addon's images, and what is wrong with it.
+#[derive(Serialize)]
+pub struct Report {
+    name: String,
+    /// CoreDNS and kube-proxy have none.
+    version: Option<String>,
+    /// The versions that it meets.
+    kubernetes: Vec<Version>,
+    pub(super) images: Vec<Image>,
+    /// Each fails a build, as an undecided image does.
+    pub(super) problems: BTreeSet<String>,
+    pub(super) warnings: BTreeSet<String>,
+}
+
+/// An image, or something that looks like one.
+#[derive(Serialize)]
+pub struct Image {
+    /// In full if it is a valid reference, and otherwise as it is written.
+    pub reference: String,
+    pub status: Status,
+    /// Each place where it stands.
+    pub found: BTreeSet<String>,
+    #[serde(skip)]
+    pub parsed: Option<ImageRef>,
+    /// Whether the addon asks for it under the cluster's `imageRepository`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub relocated: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Found,
+    Accepted,
+    Ignored,
+    Undecided,
+}
+
+impl Report {
+    pub(super) fn new(name: &str, version: Option<&str>, kubernetes: &[Version]) -> Self {
+        Self {
+            name: name.to_owned(),
+            version: version.map(str::to_owned),
+            kubernetes: kubernetes.to_vec(),
+            images: Vec::new(),
+            problems: BTreeSet::new(),
+            warnings: BTreeSet::new(),
+        }
+    }
+
+    /// Its name in messages and in the lock.
+    pub(super) fn title(&self) -> String {
+        Vec::from_iter([&*self.name].into_iter().chain(self.version.as_deref())).join(" ")
+    }
+
+    /// The images for the bundle, each with whether it is relocated.
+    pub(super) fn carried(&self) -> impl Iterator<Item = (&ImageRef, bool)> {
+        let carried = self.images.iter().filter(|image| image.status <= Status::Accepted);
+        carried.filter_map(|image| Some((image.parsed.as_ref()?, image.relocated)))
+    }
+
+    /// All that keeps it out of a bundle, a line each.
+    pub fn obstacles(&self) -> Vec<String> {
+        let undecided = self.images.iter().filter(|image| image.status == Status::Undecided);
+        let undecided = undecided.map(|Image { reference, found, parsed, .. }| {
+            let place = found.first().expect("a candidate was found somewhere");
+            match parsed {
+                Some(_) => format!("{reference} ({place}) may be an image: list it under `acceptImages` or `ignoreImages`"),
+                None => format!("{reference} ({place}) is no image that can be fetched: correct it, or list it under `ignoreImages` and what it stands for under `acceptImages`"),
+            }
+        });
+        let all = self.problems.iter().cloned().chain(undecided);
+        all.map(|line| format!("{}: {line}", self.title())).collect()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.kubernetes[..] {
+            [] => writeln!(f, "{}", self.title())?,
+            versions => writeln!(f, "{}, on Kubernetes {}", self.title(), text::list(versions))?,
+        }
+        for Image { reference, status, found, .. } in &self.images {
+            let status = match status {
+                Status::Found => "found",
+                Status::Accepted => "accepted",
+                Status::Ignored => "ignored",
+                Status::Undecided => "UNDECIDED",
+            };
+            writeln!(f, "  {status:9}  {reference}")?;
+            found.iter().try_for_each(|place| writeln!(f, "               {place}"))?;
+        }
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "  warning    {warning}"))?;
+        self.problems.iter().try_for_each(|problem| writeln!(f, "  PROBLEM    {problem}"))
+    }
+}
