@@ -17,7 +17,12 @@ impl Document {
         if self.0.trim().is_empty() {
             return Err(Error::usage("the file is empty"));
         }
-        serde_saphyr::from_str_with_options(&self.0, crate::yaml::scalars()).map_err(|cause| {
+        let mut options = crate::yaml::scalars();
+        // A lock or an inventory with many packages is over the parser's own limits. Without
+        // aliases, whose limits stay, no file has more nodes than bytes.
+        let most = self.0.len().max(250_000);
+        options.budget = serde_saphyr::budget! { max_nodes: most, max_events: 4 * most };
+        serde_saphyr::from_str_with_options(&self.0, options).map_err(|cause| {
             let line = cause.location().map_or(1, |location| location.line());
             let mut cause = UserMessageFormatter.format_message(cause.without_snippet());
             // It comes with text copied from a web page, and cannot be seen.

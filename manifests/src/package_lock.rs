@@ -33,6 +33,8 @@ pub struct LockedSet {
     pub packages: Vec<LockedPackage>,
     /// The text of the bundle's own index, by path. What it was made from does not last upstream.
     pub index: BTreeMap<String, String>,
+    /// See [`Self::contents`].
+    pub seal: Digest,
 }
 
 /// One package file.
@@ -103,6 +105,8 @@ impl<'a> Order<'a> {
             "another inventory"
         } else if !set.hops.is_empty() && !set.hops.keys().eq(hops) {
             "other hops"
+        } else if set.seal != set.contents() {
+            return Err(format!("the pins of {self} were edited or merged"));
         } else {
             return Ok(set);
         };
@@ -139,6 +143,19 @@ impl System {
 impl NodeSystem {
     pub(crate) fn set_among<'s>(&self, sets: &'s [PackageSet]) -> Option<&'s PackageSet> {
         PackageSet::choose(sets, self.format?, self.platform, &self.os)
+    }
+}
+
+impl LockedSet {
+    /// Each file of the index. Editors add and drop line ends at the end of a lock.
+    pub fn index_files(&self) -> impl Iterator<Item = (&String, String)> {
+        self.index.iter().map(|(path, text)| (path, format!("{}\n", text.trim_end())))
+    }
+
+    /// Guards against an edit or a merge that sets the packages and their index apart, which
+    /// would otherwise show only on a node.
+    pub fn contents(&self) -> Digest {
+        digest(&(&self.hops, &self.extra, &self.packages, Vec::from_iter(self.index_files())))
     }
 }
 
@@ -182,5 +199,5 @@ fn asked(spec: &Spec, system: &System) -> Digest {
 }
 
 fn digest(value: &impl Serialize) -> Digest {
-    Digest::of(serde_json::to_vec(value).expect("it has no map"))
+    Digest::of(serde_json::to_vec(value).expect("every key is a string"))
 }

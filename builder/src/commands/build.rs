@@ -53,6 +53,9 @@ struct Report {
     platforms: Vec<Platform>,
     hops: Vec<Version>,
     images: usize,
+    /// Of all systems and platforms together.
+    packages: usize,
+    files: usize,
 }
 
 impl Args {
@@ -105,6 +108,8 @@ impl Args {
             platforms: manifest.platforms().collect(),
             hops: manifest.hops.iter().map(|hop| hop.version).collect(),
             images: manifest.images.len(),
+            packages: manifest.packages.iter().map(|set| set.packages.len()).sum(),
+            files: manifest.files.len(),
             name: manifest.name,
             version: manifest.version,
         })
@@ -171,6 +176,11 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Built       {} ({})", self.file, text::size(self.size))?;
         writeln!(f, "Bundle      {} {}, with {} images", self.name, self.version, self.images)?;
+        if self.packages + self.files > 0 {
+            let (packages, files) =
+                (text::count(self.packages, "package"), text::count(self.files, "file"));
+            writeln!(f, "For nodes   {packages} and {files}")?;
+        }
         writeln!(f, "Manifest    {}", self.digest)?;
         writeln!(f, "Signed by   {}", self.signer)?;
         writeln!(f, "Platforms   {}", text::list(&self.platforms))?;

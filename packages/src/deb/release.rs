@@ -19,6 +19,8 @@ pub struct Release {
     pub valid_until: Option<Timestamp>,
     pub acquire_by_hash: bool,
     pub not_automatic: bool,
+    /// Whether packages of the architecture `all` are only in an index of their own.
+    pub all_is_apart: bool,
     pub architectures: Vec<String>,
     pub components: Vec<String>,
     /// The SHA256 list, by location. Each has a size.
@@ -42,6 +44,7 @@ impl Release {
         let flag = |key| stanza.get(key).is_some_and(|value| value.eq_ignore_ascii_case("yes"));
         let words =
             |key| stanza.get(key).unwrap_or("").split_whitespace().map(str::to_owned).collect();
+        let architectures: Vec<String> = words("Architectures");
         let time = |key| {
             let odd = |value| malformed(format!("{key} is {value:?}, which is not a date"));
             stanza.get(key).map(|value| date(value).ok_or_else(|| odd(value))).transpose()
@@ -62,7 +65,9 @@ impl Release {
             valid_until: time("Valid-Until")?,
             acquire_by_hash: flag("Acquire-By-Hash"),
             not_automatic: flag("NotAutomatic"),
-            architectures: words("Architectures"),
+            all_is_apart: architectures.iter().any(|name| name == "all")
+                && stanza.get("No-Support-for-Architecture-all").is_none(),
+            architectures,
             components: words("Components"),
             files: files.collect::<Result<_>>()?,
         })

@@ -135,12 +135,12 @@ impl<'a> Index<'a> {
         if is_flat {
             add("Packages")??;
         }
-        // With this field, each architecture's own index has the packages for all.
-        let has_all =
-            String::from_utf8_lossy(&signed).contains("\nNo-Support-for-Architecture-all:");
         for component in &remote.repository.components {
             let own = add(&format!("{component}/binary-{arch}/Packages"))?;
-            if has_all || add(&format!("{component}/binary-all/Packages"))?.is_err() {
+            // As with apt. Debian's security archive lists such an index, and mirrors need not have it.
+            let has_all =
+                release.all_is_apart && add(&format!("{component}/binary-all/Packages"))?.is_ok();
+            if !has_all || release.architectures.iter().any(|name| name == arch) {
                 own?;
             }
         }

@@ -95,7 +95,7 @@ pub fn assemble(
         for LockedPackage { name, version, file, digest, .. } in locked.packages.iter().cloned() {
             set.packages.push(Package { name, version, file, digest });
         }
-        for (path, text) in &locked.index {
+        for (path, text) in locked.index_files() {
             let file = fetcher.cache.put(text.as_bytes())?;
             set.index.insert(path.clone(), file.digest);
             stored.push(file);

@@ -7,7 +7,7 @@ use sealift_manifests::package_lock::{LockedSet, Order};
 use sealift_manifests::package_spec::Extra;
 use sealift_manifests::packages::{CRI_TOOLS, Installed, KUBERNETES_CNI, NodeSystem};
 use sealift_manifests::spec::{Release, Spec};
-use sealift_manifests::{Error, Minor, Result, Version, text};
+use sealift_manifests::{Digest, Error, Minor, Result, Version, text};
 use sealift_packages::{Entry, Request};
 
 use super::catalog::Catalog;
@@ -51,7 +51,7 @@ pub fn select(
 
     let entries = Vec::from_iter(chosen.values());
     let index = sealift_packages::index(order.system.format, chosen.values()).into_iter();
-    Ok(LockedSet {
+    let set = LockedSet {
         system: order.system.name.clone(),
         platform: order.platform,
         spec: order.spec,
@@ -61,7 +61,10 @@ pub fn select(
         warnings,
         packages: catalog.pin(&entries)?,
         index: index.map(|(path, text)| (path, String::from_utf8_lossy(&text).into())).collect(),
-    })
+        seal: Digest::of(""),
+    };
+    let index = set.index_files().map(|(path, text)| (path.clone(), text)).collect();
+    Ok(LockedSet { seal: set.contents(), index, ..set })
 }
 
 /// What the chosen nodes have installed. Unless all are known, that is one node with nothing.

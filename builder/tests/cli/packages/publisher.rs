@@ -143,10 +143,14 @@ impl Publisher {
         };
         // As in Debian, the plain index is listed whether or not it is served.
         let packed = compress(ending, index.as_bytes());
-        let mut release = format!("{name}{fields}Architectures: amd64\nSHA256:\n");
+        let mut release = format!("{name}{fields}SHA256:\n");
         for (ending, bytes) in [("", index.as_bytes()), (ending, &packed)] {
             release +=
                 &format!(" {} {} {below}Packages{ending}\n", Digest::of(bytes).hex(), bytes.len());
+        }
+        if suite.is_some() {
+            release += &format!(" {} 1 main/binary-all/Packages\n", Digest::of("\n").hex());
+            files.push((format!("{top}main/binary-all/Packages"), "\n".into()));
         }
         let place = match fields.contains("Acquire-By-Hash") {
             true => format!("by-hash/SHA256/{}", Digest::of(&packed).hex()),

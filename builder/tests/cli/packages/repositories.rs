@@ -29,6 +29,22 @@ fn every_layout_and_compression_gives_the_same_packages() {
 }
 
 #[test]
+fn an_index_for_all_architectures_is_read_only_where_apt_would() {
+    let Some(mut publisher) = Publisher::new() else { return };
+    for (fields, is_read) in [
+        ("Architectures: amd64\n", false),
+        ("Architectures: all amd64\nNo-Support-for-Architecture-all: Packages\n", false),
+        ("Architectures: all amd64\n", true),
+    ] {
+        publisher.layout = Layout { suite: Some("stable"), fields, ..FLAT };
+        publisher.simple(Format::Deb, "");
+        publisher.build_anew().succeeds();
+        let requests = publisher.site.upstream.server.take_requests();
+        assert_eq!(requests.iter().any(|own| own.path().contains("binary-all")), is_read);
+    }
+}
+
+#[test]
 fn a_bundle_extracts_to_a_repository_of_the_published_bytes() {
     let Some(publisher) = Publisher::new() else { return };
     let site = &publisher.site;
@@ -103,6 +119,10 @@ fn a_lock_gives_the_same_bytes_with_no_index_or_key_after_the_repository_has_mov
             assert_eq!(requests.len(), downloads);
         }
         fs::rename(site.path("aside"), site.path("repo.asc")).unwrap();
+
+        site.write("sealift.lock", lock.replacen("file: lib", "file: other", 1));
+        site.run(&format!("{BUILD} --locked")).fails(2, &["were edited or merged"]);
+        site.write("sealift.lock", &lock);
 
         site.upstream.remove("/repo/pool/lib_2.1");
         let cold = format!("{BUILD} --locked --cache other-{format}");

@@ -4,6 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use pgp::composed::{Deserializable, DetachedSignature, SignedSecretKey};
+use pgp::crypto::hash::HashAlgorithm;
+use pgp::packet::{Signature, SignatureConfig, SignatureType};
+use pgp::types::{KeyDetails, Password, SigningKey};
 use tempfile::TempDir;
 
 use crate::programs::run;
@@ -61,6 +65,19 @@ impl Signer {
     /// Armored.
     pub fn public(&self) -> String {
         self.gpg("--armor --export")
+    }
+
+    /// An armored signature in the form of 1997, which pkgs.k8s.io uses and gpg no longer writes.
+    pub fn version_3(&self, kind: SignatureType, data: &[u8]) -> String {
+        let key =
+            SignedSecretKey::from_string(&self.gpg("--armor --export-secret-keys")).unwrap().0;
+        let (hash, made) = (HashAlgorithm::Sha256, key.created_at());
+        let config = SignatureConfig::v3(kind, key.algorithm(), hash, made, key.legacy_key_id());
+        let sum =
+            hash.digest(&[data, &[kind.into()], &made.as_secs().to_be_bytes()].concat()).unwrap();
+        let bytes = key.primary_key.sign(&Password::empty(), hash, &sum).unwrap();
+        let signature = Signature::from_config(config, [sum[0], sum[1]], bytes).unwrap();
+        DetachedSignature::new(signature).to_armored_string(None.into()).unwrap()
     }
 
     /// Imports the certificate that gpg wrote along with the key.

@@ -1,5 +1,6 @@
 //! Each link from the pinned key to a package, broken in turn.
 
+use pgp::packet::SignatureType;
 use sealift_manifests::packages::Format;
 
 use super::publisher::{FLAT, FORMATS, Layout, Publisher};
@@ -161,6 +162,31 @@ fn a_signature_that_is_weak_or_has_expired_is_refused() {
         publisher.simple(Format::Deb, "");
         publisher.build_anew().fails(1, &["its signature by the key", cause]);
     }
+}
+
+#[test]
+fn signatures_of_version_3_are_checked() {
+    let Some(mut publisher) = Publisher::new() else { return };
+    publisher.signs_with(Signer::of_2020("rsa2048 sign never"));
+    let (upstream, signer) = (&publisher.site.upstream, &publisher.signer);
+
+    publisher.simple(Format::Rpm, "");
+    let signature =
+        signer.version_3(SignatureType::Binary, &upstream.get("/repo/repodata/repomd.xml"));
+    upstream.put("/repo/repodata/repomd.xml.asc", Reply::new(200, signature));
+    publisher.build_anew().succeeds();
+
+    publisher.simple(Format::Deb, "");
+    let release = String::from_utf8(upstream.get("/repo/Release")).unwrap();
+    let signature =
+        signer.version_3(SignatureType::Text, release.trim_end().replace('\n', "\r\n").as_bytes());
+    let message =
+        format!("-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{release}{signature}");
+    assert_eq!(signer.filter("--decrypt", message.as_bytes()), release.as_bytes());
+    upstream.put("/repo/InRelease", Reply::new(200, message));
+    publisher.build_anew().succeeds();
+    publisher.tamper("InRelease", change_a_digest);
+    publisher.build_anew().fails(1, &["does not match it"]);
 }
 
 #[test]
