@@ -111,7 +111,7 @@ impl<'de> Deserialize<'de> for Key {
         let wrong = |cause| Err(de::Error::custom(cause));
         match Short::<Fields>::deserialize(from)? {
             Short::Word(word) if word.contains("://") => wrong(UNPINNED),
-            Short::Word(path) => Ok(Self::File(path, None)),
+            Short::Word(word) => Ok(word.parse().map_or(Self::File(word, None), Self::Published)),
             Short::Full(Fields { path, url, fingerprint }) => match (path, url, fingerprint) {
                 (Some(path), None, pin) => Ok(Self::File(path, pin)),
                 (None, Some(url), Some(pin)) => Ok(Self::Url(url, pin)),

@@ -112,6 +112,9 @@ impl Section {
             }
             systems.push(new);
         }
+        if line > 0 && kubernetes.is_some() && systems.is_empty() {
+            return Err((line, "this is for no node: name theirs in packages.systems".into()));
+        }
         for ((line, entry), number) in lines(self.repositories).zip(1..) {
             let format = entry.format.or(entry.suite.as_ref().map(|_| Format::Deb));
             if format.is_none() && entry.systems.is_none() {
@@ -225,6 +228,9 @@ impl RepositoryEntry {
         let login = self.login.as_ref().or(login).cloned().unwrap_or_default();
         if let Some(cause) = login.fault().or(unsignable(format, signed)) {
             return Err(cause.into());
+        }
+        if self.url.path().contains("$releasever") {
+            return Err("write the system's version in place of $releasever".into());
         }
         let is_pool = self.suite.as_ref().is_some_and(|suite| !suite.ends_with('/'));
         if (format == Format::Rpm && self.suite.is_some())

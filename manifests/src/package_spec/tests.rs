@@ -40,7 +40,9 @@ fn addresses_follow_the_platform_and_the_entitlement() {
         ("true", "https://pkgs.k8s.io/core:/stable:/v1.30/rpm"),
         ("{mirror: m.lan/k8s-$format-$minor}", "https://m.lan/k8s-rpm-1.30"),
     ] {
-        let packages = parse(&format!("packages: {{kubernetes: {entry}}}")).unwrap().packages;
+        let packages = parse(&format!("packages: {{systems: [alma-9], kubernetes: {entry}}}"))
+            .unwrap()
+            .packages;
         let repository =
             packages.kubernetes.unwrap().repository(Format::Rpm, "1.30".parse().unwrap());
         assert_eq!(repository.url.to_string(), expected);
@@ -78,6 +80,13 @@ fn a_fault_is_named_with_its_line() {
         (debian, "repositories: [{url: a, suite: b, key: 'https://a/k'}]", "needs its fingerprint"),
         (debian, "kubernetes: {key: {fingerprint: 9A296436}}", "not a whole fingerprint"),
         (debian, "kubernetes: {login: {user: a}}", "go together"),
+        (
+            debian,
+            "repositories: [{url: a/$releasever, suite: b, key: k}]",
+            "in place of $releasever",
+        ),
+        ("packages:\n  systems:\n ", "kubernetes: {mirror: a}", "for no node"),
+        (debian, "extra: [cri-tools]", "comes with each hop"),
         (debian, "extra: [jq socat]", "one to an entry"),
         (debian, "extra: [kubelet]", "comes with each hop"),
         (debian, "extra: [{name: jq, systems: [alma-9]}]", "alma-9 is not among"),

@@ -184,6 +184,8 @@ fn objects<T: Deserializable>(bytes: &[u8], block: &str) -> Result<Vec<T>, Strin
             .for_each(|objects| read.extend(objects.take(MAX_OBJECTS)));
     } else {
         let text = text::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into());
+        // No-break spaces and indentation come with a key that was copied from a page.
+        let text = text.replace('\u{a0}', " ");
         let text = String::from_iter(text.lines().flat_map(|line| [line.trim(), "\n"]));
         let begin = format!("-----BEGIN PGP {block}-----");
         for rest in text.split(&begin).skip(1) {

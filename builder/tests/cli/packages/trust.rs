@@ -97,7 +97,10 @@ fn a_key_comes_from_a_file_of_any_form_or_from_an_address() {
     let (site, signer) = (&publisher.site, &publisher.signer);
     let (armored, pin) = (signer.public(), &signer.fingerprint);
     site.write("binary.gpg", signer.filter("--dearmor", armored.as_bytes()));
-    site.write("windows.asc", format!("\u{feff}{}", armored.replace('\n', "\r\n")));
+    site.write(
+        "windows.asc",
+        format!("\u{feff}{}", armored.replace(' ', "\u{a0}").replace('\n', "\r\n  ")),
+    );
     site.write("several.asc", format!("Old:\n{}\nNew:\n{armored}", Signer::new().public()));
     site.upstream.put("/elsewhere/key", Reply::new(200, armored));
     publisher.simple(Format::Deb, "");
@@ -108,6 +111,7 @@ fn a_key_comes_from_a_file_of_any_form_or_from_an_address() {
         format!("{{path: several.asc, fingerprint: {}}}", pin.to_lowercase()),
         format!("{{url: '{}', fingerprint: {pin}}}", publisher.url("/elsewhere/key")),
         format!("{{fingerprint: {pin}}}"),
+        format!("'{pin}'"),
     ] {
         publisher.ask_for(Format::Deb, "tool", &format!("key: {key}"));
         site.run("lock").succeeds();
