@@ -19,6 +19,7 @@ pub mod plan;
 pub mod preflight;
 pub mod protocol;
 pub mod record;
+pub mod registry;
 pub mod remote;
 pub mod rollback;
 pub mod run;

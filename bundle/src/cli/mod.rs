@@ -1,6 +1,7 @@
 //! What both programs' command lines share: `verify`, `inspect`, `extract`, and how results are shown.
 
 mod commands;
+pub mod docker_login;
 mod output;
 
 use std::{fs::File, io::Read, path::Path};

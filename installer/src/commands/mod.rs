@@ -3,7 +3,9 @@
 mod inventory;
 mod pause;
 pub mod plan;
+mod push;
 pub mod rollback;
+mod serve;
 mod stage;
 pub mod status;
 mod trust;
@@ -64,6 +66,10 @@ enum Subcommand {
     Pause,
     /// Let a paused upgrade go on
     Resume,
+    /// Be a read-only registry of a bundle's images
+    Serve(serve::Args),
+    /// Copy a bundle's images into a registry
+    Push(push::Args),
 }
 
 /// A bundle, and whom to trust for it.
@@ -99,6 +105,8 @@ impl Cli {
             Subcommand::RollbackPhase(args) => rollback::run_phase(&host, args, output),
             Subcommand::Pause => pause::run(&host, true, output),
             Subcommand::Resume => pause::run(&host, false, output),
+            Subcommand::Serve(args) => serve::run(&host, args, output),
+            Subcommand::Push(args) => push::run(&host, args, output),
         }
     }
 }

@@ -1,0 +1,7 @@
+//! The OCI distribution protocol, from both ends. See `docs/registries.md`.
+
+mod documents;
+mod names;
+mod pem;
+pub mod push;
+pub mod serve;

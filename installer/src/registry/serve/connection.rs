@@ -1,0 +1,140 @@
+//! One client's requests, answered in turn. Guards against a client that stalls.
+
+use std::{
+    io::{self, Read, Write},
+    net::{Shutdown, TcpStream},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use rustls::{ServerConnection, StreamOwned};
+use sealift_manifests::ErrorKind;
+
+use super::{
+    Server,
+    api::{self, Body, Response},
+    http::{self, NoRequest, Request},
+    window::Window,
+};
+
+/// Closing with unread input resets the connection, and the client may then lose the answer.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// A socket whose reads end at a deadline, however slowly the bytes trickle in.
+struct Timed {
+    socket: TcpStream,
+    deadline: Instant,
+}
+
+impl Read for Timed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // A timeout of zero is an error, as it should be here.
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        self.socket.set_read_timeout(Some(left))?;
+        self.socket.read(buffer)
+    }
+}
+
+impl Write for Timed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+trait Stream: Read + Write {
+    fn timed(&mut self) -> &mut Timed;
+}
+
+impl Stream for Timed {
+    fn timed(&mut self) -> &mut Timed {
+        self
+    }
+}
+
+impl Stream for StreamOwned<ServerConnection, Timed> {
+    fn timed(&mut self) -> &mut Timed {
+        &mut self.sock
+    }
+}
+
+/// An error means only that the connection is over.
+pub fn serve(server: &Server, socket: TcpStream) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    socket.set_write_timeout(Some(server.limits.stall))?;
+    let mut timed = Timed { socket, deadline: Instant::now() };
+    if let Some(config) = &server.tls {
+        let tls = ServerConnection::new(config.clone()).map_err(io::Error::other)?;
+        let mut stream = StreamOwned::new(tls, timed);
+        converse(server, &mut stream)?;
+        stream.conn.send_close_notify();
+        stream.flush()?;
+        timed = stream.sock;
+    } else {
+        converse(server, &mut timed)?;
+    }
+    timed.socket.shutdown(Shutdown::Write)?;
+    timed.deadline = Instant::now() + LINGER;
+    io::copy(&mut timed, &mut io::sink()).map(drop)
+}
+
+fn converse(server: &Server, stream: &mut impl Stream) -> io::Result<()> {
+    let mut unread = Vec::new();
+    loop {
+        stream.timed().deadline = Instant::now() + server.limits.idle;
+        let refusal = |status, message: &str| {
+            let request = Request { is_last: true, ..Request::default() };
+            (Response::error(status, "UNSUPPORTED", message), request)
+        };
+        let (response, mut request) = match Request::read(stream, &mut unread) {
+            Ok(it) => (api::answer(server.bundle.manifest(), &server.catalog, &it), it),
+            Err(NoRequest::Gone) => return Err(io::ErrorKind::ConnectionAborted.into()),
+            Err(NoRequest::TooLarge) => refusal(431, "a request has up to 64 headers and 16 KiB"),
+            Err(NoRequest::Malformed) => refusal(400, "this is not an HTTP/1.1 request"),
+        };
+        // Others are waiting for a place, so nobody may keep one idle.
+        request.is_last |= server.is_full();
+        if response.status == 404 {
+            (server.say)(&format!("not in the bundle: {}", request.path));
+        }
+        respond(server, stream, &request, response)?;
+        stream.flush()?;
+        if request.is_last {
+            return Ok(());
+        }
+    }
+}
+
+fn respond(
+    server: &Server,
+    to: &mut impl Write,
+    request: &Request,
+    Response { status, headers, body }: Response,
+) -> io::Result<()> {
+    let length = match &body {
+        Body::Json(text) => text.len() as u64,
+        Body::Blob(_, range) => range.end - range.start,
+    };
+    let head = http::head(status, &headers, length, request.is_last);
+    let (digest, range) = match body {
+        _ if request.method == "HEAD" => return to.write_all(&head),
+        Body::Json(text) => return to.write_all(&[head, text.into_bytes()].concat()),
+        Body::Blob(digest, range) => (digest, range),
+    };
+    let mut window = Window::new(to, head, range);
+    let Err(error) = server.bundle.copy_blob(digest, &mut window, Path::new("the client")) else {
+        return window.finish();
+    };
+    if error.kind == ErrorKind::Untrusted {
+        (server.say)(&format!("{}: {error}", server.bundle.path().display()));
+        server.damage.get_or_init(|| error.clone());
+    }
+    match window.has_begun() {
+        // The client sees fewer bytes than were announced.
+        true => Err(io::Error::other(error)),
+        false => respond(server, to, request, Response::error(500, "UNKNOWN", error.message)),
+    }
+}
