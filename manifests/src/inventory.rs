@@ -37,7 +37,7 @@ pub struct Inventory {
     pub nodes: Vec<NodeGroup>,
     /// Without the endpoints of an external etcd.
     pub kubeadm: ClusterConfiguration,
-    /// containerd's, on the node that wrote this.
+    /// The runtime's, on the node that wrote this.
     pub sandbox_image: Option<ImageRef>,
     /// Of the cluster's own pods, but for those that kubeadm manages.
     pub addon_images: BTreeSet<ImageRef>,
@@ -173,7 +173,7 @@ impl Inventory {
         let staged: BTreeSet<_> =
             names.iter().filter_map(ImageRef::tagged).chain(by_digest).collect();
         let sandbox =
-            self.sandbox_image.iter().map(|image| ("containerd's sandbox image is", image));
+            self.sandbox_image.iter().map(|image| ("the runtime's sandbox image is", image));
         let addons = self.addon_images.iter().map(|image| ("an addon runs", image));
         let missing =
             sandbox.chain(addons).filter(|(_, image)| !staged.contains(&image.lookup_name()));

@@ -2,6 +2,8 @@
 
 pub mod containerd;
 pub mod cri_annotation;
+pub mod crio;
+mod daemon;
 pub mod etcd;
 pub mod kubeconfig;
 pub mod kubelet;

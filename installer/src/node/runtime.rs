@@ -7,18 +7,23 @@ use std::{
     time::Duration,
 };
 
+use sealift_bundle::{Bundle, oci::NamedImage};
 use sealift_manifests::{Digest, ImageRef, Platform, Result, manifest::Component, text};
 use serde::Deserialize;
 
-use super::{containerd::Containerd, kubelet};
-use crate::host::{Feed, Host};
+use super::{containerd::Containerd, crio::Crio, kubelet};
+use crate::host::Host;
 
 const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
+/// The one container that [`Driver::run_once`] has at a time.
+pub(super) const TOOL_CONTAINER: &str = "sealift-tool";
+pub(super) const IMPORT_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 
 /// An image that the runtime knows under one name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ImageRecord {
-    pub digest: Digest,
+    /// What it is known by. CRI-O adds its platform's manifest and configuration to the index.
+    pub digests: BTreeSet<Digest>,
     pub pinned: bool,
     /// Set if sealift pinned it.
     pub owner: Option<String>,
@@ -27,14 +32,36 @@ pub struct ImageRecord {
 /// What sealift asks of a runtime.
 pub trait Driver: Sync {
     fn name(&self) -> &'static str;
+    /// Refuses a node that lacks a program for the methods that its role needs.
+    fn check_tools(&self, _is_control_plane: bool) -> Result<()> {
+        Ok(())
+    }
     /// The folder of its images.
     fn root(&self) -> &Path;
     fn sandbox_image(&self) -> Option<ImageRef>;
     fn images(&self) -> Result<BTreeMap<ImageRef, ImageRecord>>;
     /// The blobs that an import may leave out.
     fn blobs(&self) -> Result<BTreeSet<Digest>>;
-    /// Imports and unpacks the OCI archive that `archive` writes.
-    fn import(&self, platform: Platform, archive: Feed) -> Result<()>;
+    /// The blobs of `images` that are not among those.
+    fn missing_blobs(
+        &self,
+        bundle: &Bundle,
+        platform: Platform,
+        images: &[NamedImage],
+    ) -> Result<BTreeSet<Digest>> {
+        let (all, held) = (&bundle.manifest().images, self.blobs()?);
+        let needed = images.iter().flat_map(|image| &all[&image.source].platforms[&platform]);
+        Ok(needed.filter(|blob| !held.contains(blob)).copied().collect())
+    }
+    /// Imports and unpacks `images`. What it writes is not yet synced.
+    fn import(&self, bundle: &Bundle, platform: Platform, images: &[NamedImage]) -> Result<()>;
+    /// After an import of `cut` was cut off, lets [`Self::remove`] reach every layer that it wrote.
+    fn gather_leftovers(
+        &self,
+        bundle: &Bundle,
+        platform: Platform,
+        cut: &[NamedImage],
+    ) -> Result<()>;
     /// Removes an image under all its names, with the layers that nothing else uses.
     fn remove(&self, digest: Digest) -> Result<()>;
     /// Keeps the kubelet's garbage collector away from `images`.
@@ -58,13 +85,27 @@ pub trait Driver: Sync {
 /// A runtime that has answered. It has the methods of [`Driver`].
 pub enum Runtime {
     Containerd(Containerd),
+    Crio(Crio),
 }
 
 impl Runtime {
     /// The one at the kubelet's CRI socket.
     pub fn find(host: &Host) -> Result<Self> {
-        Containerd::at(host, cri_socket(host)?).map(Self::Containerd)
+        Self::at(host, cri_socket(host)?)
     }
+
+    pub fn at(host: &Host, socket: PathBuf) -> Result<Self> {
+        match unit(&socket) {
+            "crio" => Crio::at(host, socket).map(Self::Crio),
+            _ => Containerd::at(host, socket).map(Self::Containerd),
+        }
+    }
+}
+
+/// The systemd unit of the runtime at `socket`, going by the socket's name.
+pub fn unit(socket: &Path) -> &'static str {
+    let name = socket.file_name().unwrap_or_default().to_string_lossy();
+    if name.contains("crio") || name.contains("cri-o") { "crio" } else { "containerd" }
 }
 
 impl Deref for Runtime {
@@ -73,6 +114,7 @@ impl Deref for Runtime {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Containerd(containerd) => containerd,
+            Self::Crio(crio) => crio,
         }
     }
 }

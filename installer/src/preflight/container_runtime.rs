@@ -1,41 +1,42 @@
-//! The kubelet's runtime is containerd, and answers.
+//! The kubelet's runtime is containerd or CRI-O, it answers, and the node has the tools for it.
 
-use sealift_manifests::Result;
+use sealift_manifests::{Error, Result};
 
 use super::{Finding, NodeSubject};
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let reported = &subject.outlook.nodes[0].status.node_info.container_runtime_version;
-    Ok(Vec::from_iter(judge(reported, subject.runtime().map(drop))))
+    let tools = subject.runtime().map(|it| it.check_tools(subject.job.node.is_control_plane));
+    Ok(Vec::from_iter(judge(reported, tools)))
 }
 
-/// `reported` is as in the Node: `containerd://1.7.24`.
-fn judge(reported: &str, answer: Result<()>) -> Option<Finding> {
-    match (reported.split_once("://"), answer) {
-        (Some((name, _)), _) if name != "containerd" => Some(Finding::new(
+/// `reported` is as in the Node: `containerd://1.7.24`. The outer error is a runtime's silence.
+fn judge(reported: &str, tools: Result<Result<()>>) -> Option<Finding> {
+    let finding = |error: Error| Finding::new(error.message, error.hint.unwrap_or_default());
+    match (reported.split_once("://"), tools) {
+        (Some((name, _)), _) if !["containerd", "cri-o"].contains(&name) => Some(Finding::new(
             format!(
-                "the container runtime is {name}, and sealift can put images only into containerd"
+                "the container runtime is {name}, and sealift can put images only into containerd and CRI-O"
             ),
-            "move this node to containerd",
+            "move this node to one of them",
         )),
-        (_, Err(error)) => {
-            Some(Finding::new(error.message, error.hint.unwrap_or_default()).transient())
-        }
-        _ => None,
+        (_, Err(error)) => Some(finding(error).transient()),
+        (_, Ok(tools)) => tools.err().map(finding),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use sealift_manifests::Error;
-
     use super::{super::support::testing::*, *};
 
     #[test]
-    fn only_a_containerd_that_answers_will_do() {
+    fn only_a_known_runtime_that_answers_and_has_its_tools_will_do() {
         let silent = || Err(Error::refused("no containerd answers"));
-        assert_eq!(judge("containerd://1.7.24", Ok(())), None);
+        assert_eq!(judge("containerd://1.7.24", Ok(Ok(()))), None);
+        assert_eq!(judge("cri-o://1.33.0", Ok(Ok(()))), None);
         assert!(only(judge("containerd://Unknown", silent()), "no containerd").transient);
-        assert!(!only(judge("cri-o://1.33.0", silent()), "is cri-o").transient);
+        assert!(!only(judge("docker://27.0.1", silent()), "is docker").transient);
+        let bare = Ok(Err(Error::refused("lacks podman")));
+        assert!(!only(judge("cri-o://1.33.0", bare), "lacks podman").transient);
     }
 }

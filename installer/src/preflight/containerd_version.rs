@@ -7,7 +7,7 @@ use crate::node::runtime::Runtime;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let Some(last) = subject.kubelet_hops().pop() else { return Ok(Vec::new()) };
-    let Runtime::Containerd(containerd) = subject.runtime()?;
+    let Runtime::Containerd(containerd) = subject.runtime()? else { return Ok(Vec::new()) };
     Ok(Vec::from_iter(judge(containerd.version, last)))
 }
 

@@ -180,7 +180,8 @@ fn new_images(subject: &NodeSubject) -> Result<Need> {
     let cluster = &subject.outlook.cluster;
     let since = cluster.nodes[0].kubelet.min(cluster.configured);
     let needed = images::needed(manifest, &subject.outlook.config, node.is_control_plane, since)?;
-    let present: BTreeSet<_> = runtime.images()?.values().map(|record| record.digest).collect();
+    let present: BTreeSet<_> =
+        runtime.images()?.into_values().flat_map(|record| record.digests).collect();
     let blobs: BTreeSet<_> = (needed.supplied.values().map(|source| &manifest.images[source]))
         .filter(|image| !present.contains(&image.digest))
         .flat_map(|image| image.platforms[&node.platform].iter().copied())

@@ -8,6 +8,7 @@ mod cgroup_v1;
 mod clock_skew;
 mod container_runtime;
 mod containerd_version;
+mod crio_version;
 mod disk_space;
 mod disruption_budgets;
 mod etcd_health;
@@ -51,6 +52,7 @@ fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
         ("paths", paths::check),
         ("container-runtime", container_runtime::check),
         ("containerd-version", containerd_version::check),
+        ("crio-version", crio_version::check),
         ("cgroup-v1", cgroup_v1::check),
         (CERTIFICATES, certificates::check),
         ("disk-space", disk_space::check),

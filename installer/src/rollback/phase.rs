@@ -189,7 +189,9 @@ pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
     if scope == Scope::Kubelet {
         return Ok(());
     }
-    let present = Runtime::find(host)?.images()?;
+    let runtime = Runtime::find(host)?;
+    runtime.check_tools(node.is_control_plane)?;
+    let present = runtime.images()?;
     let missing: Vec<_> =
         backup.images.iter().filter(|image| !present.contains_key(&image.lookup_name())).collect();
     if !missing.is_empty() {

@@ -37,6 +37,7 @@ pub fn run(job: &Job) -> Result<Staged> {
         manifest.hops.iter().map(|hop| hop.version).filter(|hop| *hop >= since).collect();
     let needed = images::needed(manifest, &config, node.is_control_plane, since)?;
     let runtime = Runtime::find(&node.host)?;
+    runtime.check_tools(false)?;
 
     let binaries: Vec<_> =
         hops.iter().flat_map(|hop| Binary::ALL.map(|binary| (*hop, binary))).collect();

@@ -1,6 +1,6 @@
 //! Images into the runtime, whole and pinned, whenever the power is cut.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
 use sealift_bundle::{Bundle, oci};
 use sealift_manifests::{Digest, ImageRef, Platform, Result, text};
@@ -34,56 +34,48 @@ fn stage(
     runtime: &Runtime,
     mut wanted: Vec<oci::NamedImage>,
 ) -> Result<Vec<ImageRef>> {
-    let manifest = bundle.manifest();
-    // After a power cut, containerd takes half-written layers for whole. They must go first.
+    let (manifest, owner) = (bundle.manifest(), images::owner(bundle.manifest()));
+    let digest = |image: &oci::NamedImage| manifest.images[&image.source].digest;
+    // After a power cut, a runtime takes half-written layers for whole. They must go first.
     if let Some(list) = host.read_if_exists(IMPORTING)? {
-        serde_json::from_slice::<Vec<Digest>>(&list)
-            .unwrap_or_default()
-            .into_iter()
-            .try_for_each(|digest| runtime.remove(digest))?;
+        let cut: Vec<Digest> = serde_json::from_slice(&list).unwrap_or_default();
+        let again = Vec::from_iter(wanted.iter().filter(|it| cut.contains(&digest(it))).cloned());
+        runtime.gather_leftovers(bundle, platform, &again)?;
+        cut.into_iter().try_for_each(|digest| runtime.remove(digest))?;
         host.remove(IMPORTING)?;
     }
 
     let present = runtime.images()?;
-    let digest = |image: &oci::NamedImage| manifest.images[&image.source].digest;
     wanted.retain(|image| {
         present
             .get(&image.name)
-            .is_none_or(|record| record.digest != digest(image) || !record.pinned)
+            .is_none_or(|record| !record.digests.contains(&digest(image)) || !record.pinned)
     });
     if wanted.is_empty() {
-        return Ok(Vec::new());
+        // CRI-O's list of pins also holds the user's, which may have changed.
+        return runtime.pin(&[], &owner).map(|()| Vec::new());
     }
 
-    let held = runtime.blobs()?;
-    let blobs =
-        wanted.iter().flat_map(|image| &manifest.images[&image.source].platforms[&platform]);
-    let blobs: BTreeSet<Digest> = blobs.filter(|blob| !held.contains(blob)).copied().collect();
+    let blobs = runtime.missing_blobs(bundle, platform, &wanted)?;
     let sources: BTreeSet<_> = wanted.iter().map(|image| &image.source).collect();
     let size = text::size(blobs.iter().map(|blob| manifest.blobs[blob].size).sum());
     host.say(format!("importing {} ({size})", text::count(sources.len(), "image")));
 
     // An image that the node has, or whose name it has, may be in use and is never taken away.
-    let known: BTreeSet<Digest> = present.values().map(|record| record.digest).collect();
-    let replacing: BTreeSet<Digest> =
-        wanted.iter().filter(|image| present.contains_key(&image.name)).map(digest).collect();
-    let new: BTreeSet<Digest> = wanted
-        .iter()
-        .map(digest)
-        .filter(|new| !known.contains(new) && !replacing.contains(new))
-        .collect();
+    let known = BTreeSet::from_iter(present.values().flat_map(|record| &record.digests));
+    let is_known = |image: &&oci::NamedImage| {
+        let parts = &manifest.images[&image.source].platforms[&platform];
+        present.contains_key(&image.name) || parts.iter().any(|part| known.contains(part))
+    };
+    let old = BTreeSet::from_iter(wanted.iter().filter(is_known).map(digest));
+    let new = BTreeSet::from_iter(wanted.iter().map(digest).filter(|it| !old.contains(it)));
     record::write(host, IMPORTING, &new)?;
-    runtime.import(
-        platform,
-        Box::new(|to| {
-            oci::write_archive(bundle, &wanted, &blobs, to, Path::new("the input of ctr"))
-        }),
-    )?;
-    // containerd does not sync the layers that it unpacks.
+    runtime.import(bundle, platform, &wanted)?;
+    // Neither runtime syncs the layers that it unpacks.
     host.sync_filesystem(runtime.root())?;
     host.remove(IMPORTING)?;
 
     let names = Vec::from_iter(wanted.into_iter().map(|image| image.name));
-    runtime.pin(&names, &images::owner(manifest))?;
+    runtime.pin(&names, &owner)?;
     Ok(names)
 }

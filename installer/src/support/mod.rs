@@ -24,7 +24,7 @@ use crate::{
     commands::status::Status,
     host::{Command, Host, LOG},
     journal::Journal,
-    node::{ThisNode, kubelet, static_pods},
+    node::{ThisNode, kubelet, runtime, static_pods},
 };
 
 const FOLDER: &str = "sealift-report";
@@ -98,13 +98,14 @@ fn of_node(host: &Host) -> Items {
         host.run(&Command::new("journalctl").args(flags)).map(Item::Text)
     };
     let flags = kubelet::Unit::read(host).map(|unit| Item::Data(json!({"args": unit.args})));
+    let runtime = runtime::unit(&runtime::cri_socket(host).unwrap_or_default());
     let fixed = [
         ("status.json", Status::observe(host).map(|status| Item::Data(json!(status)))),
         ("journal.json", Journal::load(host).map(|journal| Item::Data(json!(journal)))),
         ("certificates.json", certificates::dates(host).map(Item::Data)),
         ("logs/sealift.log", end_of(host, LOG).map(Item::Text)),
         ("logs/kubelet.log", unit_log("kubelet")),
-        ("logs/containerd.log", unit_log("containerd")),
+        (&format!("logs/{runtime}.log"), unit_log(runtime)),
         ("kubelet/config.json", yaml(Path::new(kubelet::CONFIG))),
         ("kubelet/flags.json", flags),
     ];

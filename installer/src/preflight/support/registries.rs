@@ -1,6 +1,6 @@
-//! Whether a registry answers where this node's containerd would look for it.
+//! Whether a registry answers where this node's runtime would look for it.
 //!
-//! The only addresses asked are the registry that a pod names and containerd's mirrors for it. Each
+//! The only addresses asked are the registry that a pod names and the runtime's mirrors for it. Each
 //! gets one `GET /v2/`, with no real credentials, through kubectl, which can resolve names.
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::{
     host::{Finished, Host},
     kube::Kubectl,
-    node::{containerd::Settings, runtime::Runtime},
+    node::{containerd::Settings, crio::mirrors, runtime::Runtime},
 };
 
 /// containerd 2 reads it unless told otherwise.
@@ -70,6 +70,10 @@ fn is_answer(finished: &Finished) -> bool {
 pub fn endpoints(host: &Host, runtime: &Runtime, registry: &str) -> Result<Vec<Endpoint>> {
     match runtime {
         Runtime::Containerd(it) => of_containerd(host, &it.settings, it.version, registry),
+        Runtime::Crio(_) => Ok(mirrors::origins(host, registry)?
+            .iter()
+            .map(|it| Endpoint::new(it, false))
+            .collect()),
     }
 }
 

@@ -1,36 +1,32 @@
 //! containerd, driven through the node's own `ctr`.
 
+mod settings;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use sealift_bundle::parallel;
+use jiff::Timestamp;
+use sealift_bundle::{
+    Bundle,
+    oci::{self, NamedImage},
+    parallel,
+};
 use sealift_manifests::{Digest, Error, ImageRef, Platform, Result, Version, manifest::Component};
+pub use settings::Settings;
 
-use super::runtime::{Driver, ImageRecord};
+use super::{
+    daemon::Daemon,
+    runtime::{Driver, IMPORT_TIMEOUT, ImageRecord, TOOL_CONTAINER},
+};
 use crate::host::{Command, Feed, Host};
 
 /// The kubelet's garbage collector leaves an image with this label alone.
 const PINNED: &str = "io.cri-containerd.pinned";
 /// Set last, so it also says that the import was complete. Its value tells whose image it is.
 const OWNER: &str = "sealift.dev/bundle";
-/// The one container that [`Driver::run_once`] has at a time.
-const TOOL_CONTAINER: &str = "sealift-tool";
-const IMPORT_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
-
-/// The settings of containerd's CRI plugin that matter here.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Settings {
-    pub root: Option<PathBuf>,
-    pub snapshotter: Option<String>,
-    pub sandbox_image: Option<ImageRef>,
-    /// The folders of `hosts.toml` files, joined by colons.
-    pub hosts_path: Option<String>,
-    /// Each registry's endpoints, in the form that came before `hosts.toml`.
-    pub mirrors: BTreeMap<String, Vec<String>>,
-}
 
 /// The containerd that this node's kubelet uses.
 #[derive(Clone)]
@@ -38,6 +34,8 @@ pub struct Containerd {
     host: Host,
     pub socket: PathBuf,
     pub version: Version,
+    /// Of `ctr`, which decides the flags that there are.
+    client: Version,
     pub settings: Settings,
 }
 
@@ -50,15 +48,25 @@ impl Containerd {
         let printed = host
             .run(&ctr(host, &socket).arg("version"))
             .map_err(|error| unsupported(error.message))?;
-        let server = printed.split("Server:").nth(1).unwrap_or_default();
-        let version = server.split_whitespace().find_map(Version::from_reported);
+        let (client, server) = printed.split_once("Server:").unwrap_or_default();
+        let [client, version] =
+            [client, server].map(|part| part.split_whitespace().find_map(Version::from_reported));
         let version =
             version.ok_or_else(|| unsupported("`ctr version` names no server version".into()))?;
+
+        let daemon = Daemon::behind(&host.path(&socket));
+        let file = daemon.flag(&["config", "c"]).map(|file| format!("--config={file}"));
         // Without the dump, containerd's defaults are the best guess.
-        let settings = host
-            .run(&Command::new("containerd").args(["config", "dump"]))
-            .map(|dump| settings(&dump));
-        Ok(Self { host: host.clone(), socket, version, settings: settings.unwrap_or_default() })
+        let dump = host.run(&Command::new("containerd").args(file).args(["config", "dump"]));
+        let mut settings = dump.map(|dump| settings::read(&dump)).unwrap_or_default();
+        settings.root = daemon.flag(&["root"]).map(Into::into).or(settings.root);
+        Ok(Self {
+            host: host.clone(),
+            socket,
+            version,
+            client: client.unwrap_or(version),
+            settings,
+        })
     }
 
     /// `ctr` in the kubelet's namespace, with no subcommand yet.
@@ -68,6 +76,19 @@ impl Containerd {
 
     fn snapshotter_flag(&self) -> Option<String> {
         self.settings.snapshotter.as_ref().map(|name| format!("--snapshotter={name}"))
+    }
+
+    /// Only `ctr` ends at a timeout or a cut, and its container would block the name.
+    fn clear_tool_container(&self) -> Result<()> {
+        let snapshots = self.ctr().arg("snapshots").args(self.snapshotter_flag());
+        [
+            self.ctr().args(["tasks", "delete", "--force"]),
+            self.ctr().args(["containers", "delete"]),
+            snapshots.arg("delete"),
+        ]
+        .into_iter()
+        // Each of these fails if there is nothing.
+        .try_for_each(|delete| self.host.system.run(&delete.arg(TOOL_CONTAINER), None).map(drop))
     }
 
     fn label(&self, images: &[ImageRef], labels: [String; 2]) -> Result<()> {
@@ -101,13 +122,39 @@ impl Driver for Containerd {
         Ok(listed.lines().filter_map(|line| line.trim().parse().ok()).collect())
     }
 
-    fn import(&self, platform: Platform, archive: Feed) -> Result<()> {
+    fn import(&self, bundle: &Bundle, platform: Platform, images: &[NamedImage]) -> Result<()> {
+        let blobs = self.missing_blobs(bundle, platform, images)?;
+        let archive: Feed = Box::new(|to| {
+            oci::write_archive(bundle, images, &blobs, to, Path::new("the input of ctr"))
+        });
         // 2.x would hand the work to its transfer service, which wants every platform of an index.
-        let local = (self.version.major >= 2).then_some("--local");
-        let command =
-            self.ctr().args(["images", "import", &format!("--platform={platform}")]).args(local);
+        let local = (self.client.major >= 2).then_some("--local");
+        let discard = self.settings.discards_layers && self.client >= Version::new(1, 7, 0);
+        let command = (self.ctr().args(["images", "import", &format!("--platform={platform}")]))
+            .args(local)
+            .args(discard.then_some("--discard-unpacked-layers"));
         let command = command.args(self.snapshotter_flag()).arg("-").timeout(IMPORT_TIMEOUT);
         self.host.system.run(&command, Some(archive))?.or_fail(&command).map(drop)
+    }
+
+    /// The lease of a `ctr` that died keeps its layers for a day. Such leases expire, unlike those of
+    /// pods, and one from before this boot has no live holder.
+    fn gather_leftovers(&self, _: &Bundle, _: Platform, _: &[NamedImage]) -> Result<()> {
+        let stat = self.host.read_if_exists("/proc/stat")?.unwrap_or_default();
+        let boot = (String::from_utf8_lossy(&stat).lines()).find_map(|line| {
+            Timestamp::from_second(line.strip_prefix("btime ")?.parse().ok()?).ok()
+        });
+        let Some(boot) = boot else { return Ok(()) };
+        let leases = self.host.run(&self.ctr().args(["leases", "list"]))?;
+        let expiring = leases.lines().filter(|row| row.contains("containerd.io/gc.expire="));
+        let mut dead = expiring.filter_map(|row| {
+            let mut columns = row.split_whitespace();
+            let (id, made) = (columns.next()?, columns.next()?.parse::<Timestamp>().ok()?);
+            (made < boot).then_some(id)
+        });
+        dead.try_for_each(|id| {
+            self.host.run(&self.ctr().args(["leases", "delete", "--sync", id])).map(drop)
+        })
     }
 
     fn root(&self) -> &Path {
@@ -167,19 +214,7 @@ impl Driver for Containerd {
         argv: &[String],
         timeout: Duration,
     ) -> Result<String> {
-        // What a cut-off run left would block the name. Each of these fails if there is nothing.
-        for leftover in [&["tasks", "delete", "--force"][..], &["containers", "delete"]] {
-            self.host.system.run(&self.ctr().args(leftover).arg(TOOL_CONTAINER), None)?;
-        }
-        self.host.system.run(
-            &self
-                .ctr()
-                .arg("snapshots")
-                .args(self.snapshotter_flag())
-                .args(["delete", TOOL_CONTAINER]),
-            None,
-        )?;
-
+        self.clear_tool_container()?;
         let mounts = paths.iter().map(|path| {
             format!(
                 "--mount=type=bind,src={},dst={},options=rbind:rw",
@@ -192,13 +227,8 @@ impl Driver for Containerd {
             .args(["run", "--rm", "--net-host"])
             .args(self.snapshotter_flag())
             .args(mounts);
-        self.host.run(
-            &command
-                .arg(image.lookup_name().to_string())
-                .arg(TOOL_CONTAINER)
-                .args(argv)
-                .timeout(timeout),
-        )
+        let command = command.arg(image.lookup_name().to_string()).arg(TOOL_CONTAINER).args(argv);
+        self.host.run(&command.timeout(timeout)).inspect_err(|_| drop(self.clear_tool_container()))
     }
 }
 
@@ -222,42 +252,11 @@ fn image_record(row: &str) -> Option<(ImageRef, ImageRecord)> {
     Some((
         name,
         ImageRecord {
-            digest,
+            digests: [digest].into(),
             pinned: label(PINNED) == Some("pinned"),
             owner: label(OWNER).map(Into::into),
         },
     ))
-}
-
-/// Reads `containerd config dump`, of 1.x or 2.x.
-fn settings(dump: &str) -> Settings {
-    let config = toml::Value::Table(dump.parse().unwrap_or_default());
-    let at = |path: &[&str]| {
-        path.iter()
-            .try_fold(&config, |value, key| value.get(key))?
-            .as_str()
-            .filter(|s| !s.is_empty())
-    };
-    let (v1, v2) = ("io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images");
-    let sandbox =
-        at(&["plugins", v2, "pinned_images", "sandbox"]).or(at(&["plugins", v1, "sandbox_image"]));
-    let mirrors = [v2, v1].into_iter().find_map(|plugin| {
-        config.get("plugins")?.get(plugin)?.get("registry")?.get("mirrors")?.as_table()
-    });
-    let mirrors = mirrors.into_iter().flatten().filter_map(|(registry, mirror)| {
-        Some((registry.clone(), mirror.get("endpoint")?.clone().try_into().ok()?))
-    });
-    Settings {
-        hosts_path: at(&["plugins", v2, "registry", "config_path"])
-            .or(at(&["plugins", v1, "registry", "config_path"]))
-            .map(Into::into),
-        mirrors: mirrors.collect(),
-        root: at(&["root"]).map(Into::into),
-        snapshotter: at(&["plugins", v2, "snapshotter"])
-            .or(at(&["plugins", v1, "containerd", "snapshotter"]))
-            .map(Into::into),
-        sandbox_image: sandbox.and_then(|image| image.parse().ok()),
-    }
 }
 
 #[cfg(test)]
@@ -272,21 +271,11 @@ mod tests {
         );
         let (name, record) = image_record(&row).unwrap();
         assert_eq!(name.to_string(), "registry.k8s.io/pause:3.10");
-        assert_eq!(record, ImageRecord { digest, pinned: true, owner: Some("prod".into()) });
+        assert_eq!(
+            record,
+            ImageRecord { digests: [digest].into(), pinned: true, owner: Some("prod".into()) }
+        );
         assert_eq!(image_record(&format!("{digest} t {digest} 1 B - -")), None);
         assert_eq!(image_record("REF TYPE DIGEST SIZE PLATFORMS LABELS"), None);
-    }
-
-    #[test]
-    fn both_generations_of_settings_read_alike() {
-        let v1 = "root = '/d'\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'a.io/p:1'\ncontainerd.snapshotter = 'zfs'";
-        let v2 = "root = '/d'\n[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'zfs'\npinned_images.sandbox = 'a.io/p:1'";
-        let expected = Settings {
-            root: Some("/d".into()),
-            snapshotter: Some("zfs".into()),
-            sandbox_image: "a.io/p:1".parse().ok(),
-            ..Settings::default()
-        };
-        assert_eq!([settings(v1), settings(v2)], [expected.clone(), expected]);
     }
 }

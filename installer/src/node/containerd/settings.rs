@@ -1,0 +1,71 @@
+//! containerd's configuration.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use sealift_manifests::ImageRef;
+
+/// The settings of containerd's CRI plugin that matter here.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub root: Option<PathBuf>,
+    pub snapshotter: Option<String>,
+    pub sandbox_image: Option<ImageRef>,
+    /// It keeps no packed copy of a layer that it has unpacked.
+    pub discards_layers: bool,
+    /// The folders of `hosts.toml` files, joined by colons.
+    pub hosts_path: Option<String>,
+    /// Each registry's endpoints, in the form that came before `hosts.toml`.
+    pub mirrors: BTreeMap<String, Vec<String>>,
+}
+
+/// Reads `containerd config dump`, of 1.x or 2.x.
+pub fn read(dump: &str) -> Settings {
+    let config = toml::Value::Table(dump.parse().unwrap_or_default());
+    let value = |path: &[&str]| path.iter().try_fold(&config, |value, key| value.get(key));
+    let at = |path: &[&str]| value(path)?.as_str().filter(|s| !s.is_empty());
+    let (v1, v2) = ("io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images");
+    let sandbox =
+        at(&["plugins", v2, "pinned_images", "sandbox"]).or(at(&["plugins", v1, "sandbox_image"]));
+    let mirrors = [v2, v1].into_iter().find_map(|plugin| {
+        config.get("plugins")?.get(plugin)?.get("registry")?.get("mirrors")?.as_table()
+    });
+    let mirrors = mirrors.into_iter().flatten().filter_map(|(registry, mirror)| {
+        Some((registry.clone(), mirror.get("endpoint")?.clone().try_into().ok()?))
+    });
+    let discards = value(&["plugins", v2, "discard_unpacked_layers"]).or(value(&[
+        "plugins",
+        v1,
+        "containerd",
+        "discard_unpacked_layers",
+    ]));
+    Settings {
+        discards_layers: discards.and_then(toml::Value::as_bool) == Some(true),
+        hosts_path: at(&["plugins", v2, "registry", "config_path"])
+            .or(at(&["plugins", v1, "registry", "config_path"]))
+            .map(Into::into),
+        mirrors: mirrors.collect(),
+        root: at(&["root"]).map(Into::into),
+        snapshotter: at(&["plugins", v2, "snapshotter"])
+            .or(at(&["plugins", v1, "containerd", "snapshotter"]))
+            .map(Into::into),
+        sandbox_image: sandbox.and_then(|image| image.parse().ok()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_generations_of_settings_read_alike() {
+        let v1 = "root = '/d'\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 'a.io/p:1'\ncontainerd.snapshotter = 'zfs'";
+        let v2 = "root = '/d'\n[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'zfs'\npinned_images.sandbox = 'a.io/p:1'";
+        let expected = Settings {
+            root: Some("/d".into()),
+            snapshotter: Some("zfs".into()),
+            sandbox_image: "a.io/p:1".parse().ok(),
+            ..Settings::default()
+        };
+        assert_eq!([read(v1), read(v2)], [expected.clone(), expected]);
+    }
+}

@@ -1,0 +1,155 @@
+//! Real containerd 1.7 and 2.x, asked as the kubelet asks.
+
+use std::env;
+
+use crate::{
+    cri,
+    images::{self, SINGLE, WEB},
+    node::{ETCD, Node, REPOSITORY},
+    site::{Background, Site, eventually, find},
+};
+
+const SOCKET: &str = "containerd.sock";
+
+/// The major version of containerd, and the version of its configuration.
+#[derive(Clone, Copy)]
+struct Flavour(u32, u32);
+
+fn site(Flavour(major, _): Flavour) -> Option<Site> {
+    Site::with(&["root", "runc", "curl", &format!("containerd{major}"), &format!("ctr{major}")])
+}
+
+/// Nothing is where containerd would have it by default, so a setting that is misread shows.
+fn start(site: &Site, Flavour(major, version): Flavour) -> (Background, Node<'_>) {
+    let root = site.root().display();
+    let (images, runtime, sandbox, unpacking) = match version {
+        2 => ("grpc.v1.cri", "grpc.v1.cri", "sandbox_image", "containerd."),
+        _ => ("cri.v1.images", "cri.v1.runtime", "pinned_images.sandbox", ""),
+    };
+    let [images, runtime] = [images, runtime].map(|name| format!("'io.containerd.{name}'"));
+    let config = format!(
+        "version = {version}\nstate = '{root}/state'\ngrpc.address = '{root}/{SOCKET}'\n[plugins]
+        'io.containerd.internal.v1.opt'.path = '{root}/opt'
+        'io.containerd.nri.v1.nri'.disable = true
+        {runtime}.cni.conf_dir = '{root}/cni'
+        {runtime}.containerd.runtimes.runc.runtime_type = 'io.containerd.runc.v2'
+        {images}.{sandbox} = '{REPOSITORY}/pause:3.10'
+        {images}.registry.config_path = '{root}/certs.d'
+        {images}.{unpacking}snapshotter = 'native'
+        {images}.{unpacking}discard_unpacked_layers = true"
+    );
+    site.put("containerd.toml", config);
+    let [containerd, ctr] = ["containerd", "ctr"].map(|it| find(&format!("{it}{major}")).unwrap());
+    let path = format!("{}:{}", ctr.parent().unwrap().display(), env::var("PATH").unwrap());
+    let flags = format!("--config {root}/containerd.toml --root {root}/data");
+    let booted = |log: &str| log.contains("successfully booted").then_some(());
+    let (daemon, ()) =
+        site.start(site.command(&containerd, &flags).env("PATH", path), "containerd.log", booted);
+    (daemon, Node::new(site, SOCKET, &[("containerd", containerd), ("ctr", ctr)]))
+}
+
+fn ctr(site: &Site, args: &str) -> String {
+    let args = format!("--address={} --namespace=k8s.io {args}", site.path(SOCKET).display());
+    crate::site::succeed(&mut site.command(site.path("usr/bin/ctr"), &args))
+}
+
+fn stages(flavour: Flavour) {
+    let Some(site) = site(flavour) else { return };
+    let (_daemon, node) = start(&site, flavour);
+    let runtime = node.runtime();
+    assert_eq!(runtime.root(), site.path("data"));
+    assert_eq!(runtime.sandbox_image().unwrap().to_string(), format!("{REPOSITORY}/pause:3.10"));
+
+    let staged = node.stage().unwrap();
+    assert_eq!(staged.len(), 18);
+    let status = |name: &str, pinned: bool| {
+        let is_so = |image: &cri::Image| image.pinned == pinned && !image.digests.is_empty();
+        eventually(name, || cri::image_status(&site, SOCKET, name).filter(is_so))
+    };
+    for (name, upstream) in [(ETCD, images::ETCD), (WEB, WEB), (SINGLE, SINGLE)] {
+        let (repository, digest) = (name.rsplit_once(':').unwrap().0, site.digest(upstream));
+        for asked in [name.into(), format!("{name}@{digest}"), format!("{repository}@{digest}")] {
+            assert_eq!(status(&asked, true).digests, [format!("{repository}@{digest}")]);
+        }
+    }
+    let layer = site.large_blob().0;
+    eventually("the discard", || (!runtime.blobs().unwrap().contains(&layer)).then_some(()));
+
+    node.calls();
+    assert_eq!(node.stage().unwrap(), []);
+    assert!(!node.calls().contains("import"));
+    node.assert_runs_programs();
+    assert_eq!(ctr(&site, "containers list --quiet"), "");
+
+    runtime.unpin(&staged).unwrap();
+    status(ETCD, false);
+    assert!(node.stage().unwrap().contains(&ETCD.parse().unwrap()));
+    status(ETCD, true);
+}
+
+fn recovers(flavour: Flavour) {
+    let Some(site) = site(flavour) else { return };
+    let (_daemon, node) = start(&site, flavour);
+    node.stage_until("images import");
+    node.lose_unsynced("data");
+    node.stage().unwrap();
+    assert_eq!(node.run(ETCD, &[], "echo whole", 120).unwrap(), "whole\n");
+}
+
+fn pulls_from_a_mirror(flavour: Flavour) {
+    let Some(site) = site(flavour) else { return };
+    site.certify();
+    let flags = format!("--tls-cert=tls.crt --tls-key=tls.key --image-repository={REPOSITORY}");
+    let (_server, _, report) = site.serve(&flags);
+    // With the mirror as the server too, containerd has nowhere else to turn.
+    let hosts = report["hostsToml"].as_str().unwrap().replace("# ca", "ca");
+    for registry in report["registries"].as_array().unwrap() {
+        let folder = format!("certs.d/{}", registry.as_str().unwrap());
+        site.put(&format!("{folder}/hosts.toml"), format!("server = {}\n{hosts}", report["url"]));
+        site.put(&format!("{folder}/ca.crt"), site.read("ca/ca.crt"));
+    }
+    let (_daemon, _node) = start(&site, flavour);
+    let pinned = format!("{WEB}@{}", site.digest(WEB));
+    for (name, upstream) in
+        [(images::COREDNS, images::COREDNS), (ETCD, images::ETCD), (&pinned, WEB), (SINGLE, SINGLE)]
+    {
+        cri::pull(&site, SOCKET, name);
+        let image = cri::image_status(&site, SOCKET, name).unwrap();
+        assert!(image.digests[0].ends_with(&site.digest(upstream).to_string()), "{image:?}");
+    }
+}
+
+#[test]
+fn version_1_7_takes_pinned_images_under_every_name() {
+    stages(Flavour(1, 2));
+}
+
+#[test]
+fn version_2_takes_pinned_images_under_every_name() {
+    stages(Flavour(2, 3));
+}
+
+#[test]
+fn version_2_takes_them_with_the_configuration_of_1_7() {
+    stages(Flavour(2, 2));
+}
+
+#[test]
+fn version_1_7_keeps_no_layer_that_a_power_cut_ruined() {
+    recovers(Flavour(1, 2));
+}
+
+#[test]
+fn version_2_keeps_no_layer_that_a_power_cut_ruined() {
+    recovers(Flavour(2, 3));
+}
+
+#[test]
+fn version_1_7_pulls_from_serve_as_a_mirror() {
+    pulls_from_a_mirror(Flavour(1, 2));
+}
+
+#[test]
+fn version_2_pulls_from_serve_as_a_mirror() {
+    pulls_from_a_mirror(Flavour(2, 3));
+}

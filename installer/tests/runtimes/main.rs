@@ -1,0 +1,12 @@
+//! `serve`, `push` and staging, against the real tools. Every server runs in a temporary folder, on
+//! a socket or a loopback port of its own.
+
+mod containerd;
+mod cri;
+mod crio;
+mod images;
+mod node;
+mod push;
+mod registry;
+mod serve;
+mod site;

@@ -1,0 +1,164 @@
+//! A node whose `/` is the site's folder, and whose only programs are those that a test gives it.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use sealift_bundle::oci::NamedImage;
+use sealift_manifests::{Error, ImageRef, Result, Version, kubeadm::ClusterConfiguration};
+use sealift_node::{
+    host::{Command, Feed, Finished, Host, RealSystem, Running, System},
+    images,
+    node::runtime::Runtime,
+    steps::stage_images,
+};
+
+use crate::site::{Background, Site, assert_has};
+
+pub const REPOSITORY: &str = "harbor.example/k8s";
+pub const ETCD: &str = "harbor.example/k8s/etcd:3.5.34-0";
+
+/// Every runtime would give its tool's container the same cgroup.
+static TOOL_CONTAINER: Mutex<()> = Mutex::new(());
+
+pub struct Node<'a> {
+    pub site: &'a Site,
+    pub host: Host,
+    programs: Arc<Programs>,
+    socket: PathBuf,
+}
+
+struct Programs {
+    real: RealSystem,
+    root: PathBuf,
+    calls: Mutex<Vec<String>>,
+    /// The next command that holds this text is cut off.
+    cut: Mutex<Option<&'static str>>,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(site: &'a Site, socket: &str, programs: &[(&str, PathBuf)]) -> Self {
+        fs::create_dir_all(site.path("usr/bin")).unwrap();
+        for (name, real) in programs {
+            symlink(real, site.path("usr/bin").join(name)).unwrap();
+        }
+        site.put("var/lib/sealift/lock", "");
+        let (real, root) = (RealSystem::default(), site.root().into());
+        let programs = Arc::new(Programs { real, root, calls: Mutex::default(), cut: None.into() });
+        let host = Host::new(site.root(), programs.clone());
+        // The real paths that a runtime reports lead to the same place from the node's `/`.
+        fs::create_dir_all(host.path(site.root()).parent().unwrap()).unwrap();
+        symlink(site.root(), host.path(site.root())).unwrap();
+        Self { site, host, programs, socket: socket.into() }
+    }
+
+    pub fn runtime(&self) -> Runtime {
+        Runtime::at(&self.host, self.socket.clone()).unwrap()
+    }
+
+    /// Stages what a control plane needs, in a cluster with its own image repository.
+    pub fn stage(&self) -> Result<Vec<ImageRef>> {
+        let bundle = &self.site.bundle;
+        let config = ClusterConfiguration::parse(&format!("imageRepository: {REPOSITORY}"))?;
+        let needed = images::needed(bundle.manifest(), &config, true, Version::new(1, 34, 0))?;
+        let wanted = needed.supplied.into_iter().map(|(name, source)| NamedImage { name, source });
+        let platform = crate::images::platform();
+        stage_images::run(&self.host, bundle, platform, &self.runtime(), wanted.collect())
+    }
+
+    pub fn stage_until(&self, command: &'static str) {
+        *self.programs.cut.lock().unwrap() = Some(command);
+        assert_has(&self.stage().unwrap_err().message, "cut off");
+    }
+
+    /// The commands since the last call.
+    pub fn calls(&self) -> String {
+        std::mem::take(&mut *self.programs.calls.lock().unwrap()).join("\n")
+    }
+
+    pub fn run(&self, image: &str, paths: &[&Path], script: &str, seconds: u64) -> Result<String> {
+        let _alone = TOOL_CONTAINER.lock();
+        let argv = ["busybox", "sh", "-c", script].map(String::from);
+        self.runtime().run_once(&image.parse()?, paths, &argv, Duration::from_secs(seconds))
+    }
+
+    /// What etcdctl and etcdutl need: files both ways, an exit code, and a name that is free again.
+    pub fn assert_runs_programs(&self) {
+        self.site.put("data/in", "a snapshot of ");
+        let script = "busybox cat /data/in /name >/data/out; echo done";
+        assert_eq!(self.run(ETCD, &[Path::new("/data")], script, 120).unwrap(), "done\n");
+        assert_eq!(self.site.read("data/out"), format!("a snapshot of {}", crate::images::ETCD));
+        assert_has(&self.run(ETCD, &[], "echo oh >&2; exit 7", 120).unwrap_err().message, "7: oh");
+        assert_has(
+            &self.run(ETCD, &[], "busybox sleep 600", 5).unwrap_err().message,
+            "did not end",
+        );
+    }
+
+    /// Empties every unpacked copy of busybox under `folder`, as a power cut may.
+    pub fn lose_unsynced(&self, folder: &str) {
+        let copies = self.site.run("find", &format!("{folder} -type f -name busybox"));
+        assert!(!copies.is_empty());
+        copies.lines().for_each(|copy| self.site.put(copy, ""));
+        self.site.put("proc/stat", format!("btime {}\n", Timestamp::now().as_second() + 1));
+    }
+}
+
+impl System for Programs {
+    fn run(&self, command: &Command, input: Option<Feed>) -> Result<Finished> {
+        let line = command.to_string();
+        self.calls.lock().unwrap().push(line.clone());
+        let program = self.root.join("usr/bin").join(&command.program);
+        if self.cut.lock().unwrap().take_if(|text| line.contains(*text)).is_some() {
+            input.into_iter().for_each(|feed| kill_after_one_image(&program, command, feed));
+            return Err(Error::failed("cut off"));
+        }
+        // A real one would wait for all that other programs have written to this filesystem.
+        if command.program == Path::new("sync") {
+            return Ok(Finished { code: Some(0), ..Finished::default() });
+        }
+        let own = self.root.join("containers.conf");
+        let command = Command { program, ..command.clone() };
+        self.real.run(&command.env("CONTAINERS_CONF", own.display()), input)
+    }
+
+    fn start(&self, _: &Command) -> Result<Box<dyn Running>> {
+        unreachable!("a runtime starts nothing in the background")
+    }
+
+    fn now(&self) -> Timestamp {
+        self.real.now()
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.real.elapsed()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        self.real.sleep(duration);
+    }
+
+    fn say(&self, line: &str) {
+        self.calls.lock().unwrap().push(format!("# {line}"));
+    }
+
+    fn take_over(&self, _: &Path) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn kill_after_one_image(ctr: &Path, command: &Command, feed: Feed) {
+    let mut ctr = std::process::Command::new(ctr);
+    ctr.args(&command.args).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut ctr = Background(ctr.spawn().unwrap());
+    feed(&mut ctr.0.stdin.take().unwrap()).unwrap();
+    let mut lines = BufReader::new(ctr.0.stdout.as_mut().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().ends_with("done")));
+}
