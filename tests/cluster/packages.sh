@@ -54,9 +54,10 @@ install_rival() {
 settings() {
   local node
   for node in "${NODES[@]}"; do
-    on "$node" sh -c 'find /etc/apt /var/lib/apt/lists /etc/yum.repos.d /etc/dnf/dnf.conf /etc/default/kubelet /etc/sysconfig/kubelet \
-      -type f -exec sha256sum {} + 2>/dev/null | sort -k2'
+    on "$node" sh -c 'find /etc/apt /var/lib/apt/lists /etc/yum.repos.d /etc/dnf/dnf.conf -type f -exec sha256sum {} + 2>/dev/null | sort -k2'
   done
+  on w1 cat /etc/default/kubelet
+  on w2 cat /etc/sysconfig/kubelet
 }
 
 kubelet_start() { on "$1" systemctl show -p InvocationID kubelet; }
