@@ -6,6 +6,7 @@ use sealift_bundle::Bundle;
 use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration};
 
 use crate::{
+    addons,
     cluster::observe,
     host::Host,
     journal::Journal,
@@ -20,6 +21,7 @@ pub struct Job<'a> {
     pub node: ThisNode,
     pub bundle: &'a Bundle,
     pub options: &'a Options,
+    pub forecasts: addons::Forecasts,
 }
 
 /// What was observed, and the plan that follows from it.
@@ -33,7 +35,12 @@ pub struct Outlook {
 
 impl<'a> Job<'a> {
     pub fn new(host: &Host, bundle: &'a Bundle, options: &'a Options) -> Result<Self> {
-        Ok(Self { node: ThisNode::for_bundle(host, bundle)?, bundle, options })
+        Ok(Self {
+            node: ThisNode::for_bundle(host, bundle)?,
+            bundle,
+            options,
+            forecasts: Default::default(),
+        })
     }
 
     pub fn target(&self) -> Version {
@@ -61,7 +68,8 @@ impl<'a> Job<'a> {
             skip_not_ready: options.skips_unready_workers(),
             applier: Some(self.node.name.clone()),
         };
-        let cluster = ClusterState::new(config.version()?, states);
+        let mut cluster = ClusterState::new(config.version()?, states);
+        cluster.addons = addons::states(&api, self.bundle.manifest())?;
         self.plan(config, nodes, cluster, &rollout)
     }
 

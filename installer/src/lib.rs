@@ -4,6 +4,7 @@
 //! command line.
 #![doc(hidden)]
 
+pub mod addons;
 pub mod backup;
 pub mod cluster;
 pub mod commands;

@@ -24,9 +24,14 @@ pub struct Options {
     /// The longest wait for a node to join, for one step, or for the API server
     #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
     pub timeout: Duration,
-    /// How long a new kubelet, or the cluster after a hop, may take to become healthy
+    /// How long a new kubelet, or the cluster after a hop, may take to become healthy, and an addon's
+    /// rollout may stall
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     pub health_timeout: Duration,
+
+    /// Drop the values that were set on this addon's Helm release by hand; may be repeated
+    #[arg(long, value_name = "ADDON", value_delimiter = ',')]
+    pub reset_values: Vec<String>,
 
     /// How many workers are upgraded at once: a number, or a share such as 10%
     #[arg(long, value_name = "N", default_value = "1", help_heading = "Workers")]
@@ -65,6 +70,11 @@ impl Options {
     /// Skipping the check for nodes that are not Ready means going on without such workers.
     pub fn skips_unready_workers(&self) -> bool {
         self.skipped.contains(preflight::NODES_READY)
+    }
+
+    /// Skipping the check for objects that cannot be changed in place means making them anew.
+    pub fn replaces_addon_objects(&self) -> bool {
+        self.skipped.contains(preflight::ADDON_REPLACEMENTS)
     }
 }
 

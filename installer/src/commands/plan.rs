@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::BundleArgs;
 use crate::{
+    addons::{self, Diff},
     host::Host,
     job::{Job, Outlook},
     options::Options,
@@ -37,6 +38,9 @@ pub struct Args {
 pub struct Preview {
     pub node: NodeName,
     pub plan: Plan,
+    /// What each addon in the plan changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addons: Vec<Diff>,
     pub findings: Vec<Finding>,
     /// Nodes of the plan whose own checks have not run.
     pub unchecked_nodes: Vec<NodeName>,
@@ -55,6 +59,7 @@ impl Preview {
         }
         Ok(Self {
             node: job.node.name.clone(),
+            addons: addons::diffs(job, &outlook.plan),
             plan: outlook.plan,
             findings,
             unchecked_nodes: unchecked.into_iter().collect(),
@@ -104,6 +109,7 @@ impl fmt::Display for OwnFindings {
 impl fmt::Display for Preview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.plan)?;
+        self.addons.iter().try_for_each(|diff| write!(f, "{diff}"))?;
         if !self.plan.is_empty() {
             writeln!(f, "Preflight has {}.", text::count(self.findings.len(), "finding"))?;
         }

@@ -93,6 +93,7 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
             .and_then(|backup| backup.control_plane)
             .filter(|_| undo.scope != Scope::Kubelet),
         other_nodes: over_ssh.iter().flat_map(OverSsh::names).collect(),
+        has_addons: journal.progress.addon_images.is_some(),
         ..Undone::nothing(node.name.clone())
     };
     if let Some(snapshot) = snapshot.filter(|_| undo.scope == Scope::Etcd) {

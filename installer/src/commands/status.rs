@@ -1,6 +1,6 @@
 //! `sealift-node status`. It changes nothing, and says what it can even when the API server is away.
 
-use std::{fmt, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use jiff::Timestamp;
 use sealift_bundle::cli::Output;
@@ -8,6 +8,7 @@ use sealift_manifests::{NodeName, Result, Version, text};
 use serde::Serialize;
 
 use crate::{
+    addons::record::{self, Summary},
     backup::Backup,
     cluster::lease,
     host::Host,
@@ -55,6 +56,11 @@ struct ClusterStatus {
     conductor: Option<NodeName>,
     paused: bool,
     nodes: Vec<NodeStatus>,
+    /// Those that sealift has tried to apply, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    addons: BTreeMap<String, Summary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    addons_error: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -109,10 +115,13 @@ fn cluster_status(node: &ThisNode) -> Result<ClusterStatus> {
         ready: view.ready,
         cordoned: view.unschedulable,
     });
+    let addons = record::summaries(&api);
     Ok(ClusterStatus {
         conductor: lease.holder.map(|(name, _)| name),
         paused: lease.paused,
         nodes: nodes.collect(),
+        addons_error: addons.as_ref().err().map(|error| error.message.clone()),
+        addons: addons.unwrap_or_default(),
     })
 }
 
@@ -178,6 +187,10 @@ impl fmt::Display for Status {
         let Some(cluster) = &self.cluster else { return Ok(()) };
         let paused = if cluster.paused { " (paused)" } else { "" };
         row("Conductor", cluster.conductor.as_ref().map(|name| format!("{name}{paused}")))?;
+        row("Addons", cluster.addons_error.clone())?;
+        for (name, summary) in &cluster.addons {
+            row("Addon", Some(format!("{name}: {summary}")))?;
+        }
 
         let width = cluster.nodes.iter().map(|node| node.name.as_str().len()).fold(4, usize::max);
         writeln!(

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{confirm, plan::Preview};
 use crate::{
+    addons::{self, Diff},
     cluster::health,
     host::Host,
     job::{Job, Outlook},
+    plan::Plan,
     protocol::NodeView,
     remote, run, steps,
 };
@@ -37,6 +39,9 @@ pub struct Outcome {
     pub target: Version,
     /// Older than the target if this node was left for a later run.
     pub kubelet: Version,
+    /// On a control plane: what each addon that was owed has changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addons: Vec<Diff>,
 }
 
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
@@ -51,12 +56,13 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let job = Job::new(host, &bundle, options)?;
     let outlook = patient_outlook(&job)?;
 
+    let addons = addons::diffs(&job, &outlook.plan);
     let changed = if is_over(&job, &outlook) {
         settle(&job, &outlook)?
     } else {
         // With --yes, findings go to the conductor instead, which reports all nodes' together.
         let shown =
-            if args.yes { outlook.plan.to_string() } else { checked_preview(&job, outlook)? };
+            if args.yes { shown(&outlook.plan, &addons) } else { checked_preview(&job, outlook)? };
         confirm(&shown, args.yes)?;
         host.system.take_over(host.root())?;
         run::take_part(&job)?;
@@ -66,10 +72,16 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         .map_err(|error| error.about("the upgrade is done, but tidying up failed"))?;
     output.print(&Outcome {
         changed,
+        addons,
         target: job.target(),
         kubelet: job.node.installed_kubelet()?,
         node: job.node.name,
     })
+}
+
+/// The plan, and what its addons change.
+pub fn shown(plan: &Plan, addons: &[Diff]) -> String {
+    plan.to_string() + &String::from_iter(addons.iter().map(Diff::to_string))
 }
 
 /// All that is done when no step is left. Returns whether it changed anything.

@@ -9,7 +9,7 @@ use std::{
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use sealift_bundle::Bundle;
-use sealift_manifests::{IoContext, Platform, Result, Version, manifest::Binary};
+use sealift_manifests::{Digest, IoContext, Platform, Result, Version, manifest::Binary};
 
 /// A verified program in memory. Its path works for as long as this value lives.
 pub struct MemoryProgram {
@@ -24,8 +24,12 @@ impl MemoryProgram {
         version: Version,
         binary: Binary,
     ) -> Result<Self> {
-        let label = PathBuf::from(format!("{binary} {version} in memory"));
         let digest = crate::store::hop(bundle, version)?.binaries[&platform][&binary];
+        Self::of_blob(bundle, digest, &format!("{binary} {version}"))
+    }
+
+    pub fn of_blob(bundle: &Bundle, digest: Digest, name: &str) -> Result<Self> {
+        let label = PathBuf::from(format!("{name} in memory"));
         Self::filled(&label, |memory| bundle.copy_blob(digest, memory, &label))
     }
 

@@ -5,6 +5,8 @@ use std::fmt;
 use sealift_manifests::{Error, NodeName, text};
 use serde::{Deserialize, Serialize};
 
+use crate::addons::Forecast;
+
 /// One reason not to upgrade.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +33,11 @@ impl Finding {
             unchecked: false,
             transient: false,
         }
+    }
+
+    /// The error's hint is the remedy.
+    pub fn of_addon(addon: &Forecast, error: Error) -> Self {
+        Self::new(format!("{}: {error}", addon.title()), error.hint.unwrap_or_default())
     }
 
     pub fn could_not_check(check: &str, error: Error) -> Self {

@@ -2,6 +2,10 @@
 //!
 //! A new check is one file with a `check` function, and one line in a list below.
 
+mod addon_images;
+mod addon_objects;
+mod addon_replacements;
+mod addon_values;
 mod bare_pods;
 mod certificates;
 mod cgroup_v1;
@@ -17,6 +21,9 @@ mod files;
 mod finding;
 mod flags_and_gates;
 mod hand_edits;
+mod helm_deletions;
+mod helm_releases;
+mod helm_values;
 mod images_present;
 mod local_storage;
 mod nodes_ready;
@@ -43,6 +50,8 @@ use crate::{
 
 /// Skipping this check also leaves out the workers that it would name.
 pub const NODES_READY: &str = "nodes-ready";
+/// Skipping this check also lets the objects that it would name be replaced.
+pub const ADDON_REPLACEMENTS: &str = "addon-replacements";
 const CERTIFICATES: &str = "certificates";
 
 type Check<Subject> = (&'static str, fn(&Subject) -> Result<Vec<Finding>>);
@@ -81,6 +90,13 @@ fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
         ("bare-pods", bare_pods::check),
         ("local-storage", local_storage::check),
         ("pod-images", pod_images::check),
+        ("addon-values", addon_values::check),
+        ("addon-objects", addon_objects::check),
+        (ADDON_REPLACEMENTS, addon_replacements::check),
+        ("addon-images", addon_images::check),
+        ("helm-releases", helm_releases::check),
+        ("helm-deletions", helm_deletions::check),
+        ("helm-values", helm_values::check),
     ]
 }
 

@@ -30,14 +30,22 @@ enum Want {
 type Wants<'a> = BTreeMap<(ImageRef, Want), Vec<&'a Pod>>;
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    let (node, outlook) = (&subject.job.node, subject.outlook);
+    let outlook = subject.outlook;
     let needed =
         images::needed(subject.job.bundle.manifest(), &outlook.config, false, outlook.plan.from)?;
     let staged = needed.supplied.into_keys().collect();
     let wants = wants(subject.workloads()?, &staged, outlook.config.runs(Component::Coredns));
 
     let pulled = wants.keys().filter(|(_, want)| want.may_pull());
-    let asked = Vec::from_iter(pulled.map(|(image, _)| image.registry()).collect::<BTreeSet<_>>());
+    Ok(judge(&wants, &reachable(subject, pulled.map(|(image, _)| image.registry()))?))
+}
+
+/// Those of the registries that answer this node, themselves or through a mirror.
+pub fn reachable<'a>(
+    subject: &ClusterSubject,
+    registries: impl Iterator<Item = &'a str>,
+) -> Result<BTreeSet<&'a str>> {
+    let (node, asked) = (&subject.job.node, Vec::from_iter(BTreeSet::from_iter(registries)));
     let mut reachable = BTreeSet::new();
     if !asked.is_empty() {
         let (host, api, runtime) = (&node.host, subject.api, Runtime::find(&node.host)?);
@@ -55,7 +63,7 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
             reachable.extend(answers?.then_some(*registry));
         }
     }
-    Ok(judge(&wants, &reachable))
+    Ok(reachable)
 }
 
 impl Want {

@@ -31,7 +31,7 @@ impl Follower {
             .cloned()
             .ok_or_else(|| ApiError::NotFound(format!("Node {}", self.name)))?;
         if view.report.as_ref() != Some(&self.report) {
-            nodes.change(&view, NodeChange::Report(self.report.clone()))?;
+            nodes.change(&view, NodeChange::Report(self.report.clone().into()))?;
         }
         self.in_a_run =
             view.order.as_ref().is_some_and(|order| !matches!(order.request, Request::End { .. }));

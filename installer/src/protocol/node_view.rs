@@ -40,7 +40,7 @@ pub enum Cordon {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NodeChange {
     Order(Order),
-    Report(Report),
+    Report(Box<Report>),
     /// Cordons and records whose cordon it is, in one write, so that a crash cannot part the two.
     Cordon(Cordon),
     /// Drops that record, and the cordon too if it was sealift's.

@@ -14,10 +14,11 @@ use super::{
     unit::{self, State},
 };
 use crate::{
+    addons::{self, Diff},
     cluster::lease,
     commands::{
         confirm,
-        upgrade::{Args, is_over, patient_outlook, settle},
+        upgrade::{Args, is_over, patient_outlook, settle, shown},
     },
     host::Host,
     job::{Job, Outlook},
@@ -38,6 +39,9 @@ pub struct ClusterOutcome {
     pub nodes: Vec<NodeOutcome>,
     /// Workers whose kubelets stay behind until a later run.
     pub left_out: Vec<NodeName>,
+    /// What each addon that was owed has changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addons: Vec<Diff>,
 }
 
 pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> {
@@ -53,11 +57,13 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     }
     let outlook = patient_outlook(&job)?;
     let only_staging = !reattaching && is_over(&job, &outlook);
+    let addons = if reattaching { Vec::new() } else { addons::diffs(&job, &outlook.plan) };
     let outcome = |nodes: Vec<NodeOutcome>| ClusterOutcome {
         changed: nodes.iter().any(|node| node.changed),
         target: job.target(),
         nodes,
         left_out: outlook.plan.left_out.clone(),
+        addons: addons.clone(),
     };
     if only_staging && bundle.manifest().extra_images.is_empty() {
         let changed = settle(&job, &outlook)?;
@@ -70,7 +76,7 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     } else if only_staging {
         host.say("there is nothing to upgrade; seeing to it that every node has the extra images");
     } else {
-        confirm(&outlook.plan.to_string(), args.yes)?;
+        confirm(&shown(&outlook.plan, &addons), args.yes)?;
     }
 
     let mut nodes = needed(&ssh, &job, &outlook, only_staging)?;

@@ -1,11 +1,14 @@
 //! What restoring a snapshot would take back, object by object. It compares etcd's keys and their
 //! revisions, so it reads no value and needs no API server.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde::Serialize;
 
-use crate::node::etcd::Revisions;
+use crate::{addons::record, node::etcd::Revisions};
 
 /// These are rewritten all the time, and nobody misses them.
 const CHATTER: [&str; 4] = ["events/", "leases/", "masterleases/", "peerserverleases/"];
@@ -41,6 +44,16 @@ impl Losses {
             }),
             deleted: names(snapshot, &|key, _| !now.contains_key(key)),
         }
+    }
+
+    /// The addons that sealift has applied since the snapshot, going by their records.
+    pub fn addons(&self) -> BTreeSet<&str> {
+        let secrets = self
+            .created
+            .iter()
+            .chain(&self.changed)
+            .filter_map(|it| it.strip_prefix("secrets/kube-system/"));
+        secrets.filter_map(|name| name.strip_prefix(record::PREFIX)?.split('.').next()).collect()
     }
 }
 
@@ -102,5 +115,16 @@ mod tests {
             deleted: vec!["secrets/a/removed".into()],
         };
         assert_eq!(Losses::between(&then, &now), expected);
+    }
+
+    #[test]
+    fn an_addon_goes_back_if_its_record_does() {
+        let secrets = |names: &[&str]| names.iter().map(|name| format!("secrets/{name}")).collect();
+        let losses = Losses {
+            created: secrets(&["kube-system/sealift-addon.web", "default/sealift-addon.other"]),
+            changed: secrets(&["kube-system/sealift-addon.cni", "kube-system/token"]),
+            deleted: Vec::new(),
+        };
+        assert_eq!(losses.addons(), ["cni", "web"].into());
     }
 }

@@ -23,6 +23,9 @@ pub struct Undone {
     pub snapshot_taken: Option<Timestamp>,
     /// `None` if no data is restored, or if the changes could not be listed.
     pub losses: Option<Losses>,
+    /// Whether a bundle with addons has been here.
+    #[serde(skip)]
+    pub has_addons: bool,
 }
 
 impl Undone {
@@ -37,6 +40,7 @@ impl Undone {
             other_nodes: Vec::new(),
             snapshot_taken: None,
             losses: None,
+            has_addons: false,
         }
     }
 }
@@ -63,11 +67,24 @@ impl fmt::Display for Undone {
         if let Some(version) = self.control_plane {
             writeln!(f, "- the static pods and kubeadm go back to {version}")?;
         }
+        if self.has_addons && self.scope != Some(Scope::Etcd) {
+            writeln!(
+                f,
+                "- the bundle's addons are not touched: they are kept in etcd, which this does not restore"
+            )?;
+        }
         let Some(taken) = self.snapshot_taken else { return Ok(()) };
         writeln!(
             f,
             "- etcd is restored to {taken:.0}. EVERY CHANGE TO THE CLUSTER SINCE THEN IS LOST, and the API is away meanwhile"
         )?;
+        if let Some(addons) = self.losses.as_ref().map(Losses::addons).filter(|it| !it.is_empty()) {
+            writeln!(
+                f,
+                "  These addons go back with it, and the next upgrade applies them again: {}",
+                text::list(addons)
+            )?;
+        }
         match &self.losses {
             Some(losses) => {
                 writeln!(f, "{losses}  (`rollback --dry-run --output json` names them all)")

@@ -1,13 +1,12 @@
 //! Tidying up once a node has reached the bundle's target and the cluster is healthy.
 //!
 //! What stays: the target's binaries, packages and pins, the backup and snapshot of the last hop, and
-//! the packages and pins of what that backup would run. All else is removed or unpinned.
-
-use std::collections::BTreeSet;
+//! the packages and pins of what that backup would run, and the pins of addons that may come back. All else is removed or unpinned.
 
 use sealift_manifests::Result;
 
 use crate::{
+    addons,
     backup::{self, Backup},
     images,
     job::Job,
@@ -36,10 +35,9 @@ pub fn run(job: &Job) -> Result<()> {
     })?;
     let (runtime, owner) = (Runtime::find(host)?, images::owner(manifest));
     let present = runtime.images()?;
-    let mut needed: BTreeSet<_> = images::needed(manifest, &config, node.is_control_plane, target)?
-        .supplied
-        .into_keys()
-        .collect();
+    let supplied = images::needed(manifest, &config, node.is_control_plane, target)?.supplied;
+    let mut needed = addons::pins::keep(host, manifest, &supplied)?;
+    needed.extend(supplied.into_keys());
     needed.extend(runtime.sandbox_image());
     if let Some(last) = kept.last() {
         needed.extend(last.images.iter().cloned());

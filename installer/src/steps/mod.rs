@@ -54,7 +54,7 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
         // kubeadm has updated them.
         Step::KubeadmAddons(_) => Ok(()),
 
-        Step::Addon(_) => Err(Error::failed("this installer cannot apply addons")),
+        Step::Addon(index) => crate::addons::apply(job, index),
         Step::Drain | Step::Uncordon => {
             Err(Error::failed(format!("{step} is not a step that a node does itself")))
         }

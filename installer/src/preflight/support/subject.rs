@@ -1,6 +1,6 @@
 //! What a check is given. Whatever several checks need is gathered once, on first use.
 
-use std::{cell::OnceCell, collections::BTreeSet};
+use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
 
 use sealift_manifests::{
     Result, Version,
@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{dry_run, workloads::Workloads};
 use crate::{
+    addons::{self, Forecast},
     job::{Job, Outlook},
     kube::Kubectl,
     node::{etcd::Etcd, runtime::Runtime},
@@ -154,11 +155,19 @@ pub struct ClusterSubject<'a> {
     pub api: &'a Kubectl,
     etcd: OnceCell<Result<Vec<EtcdProbe>>>,
     workloads: OnceCell<Result<Workloads<'a>>>,
+    addons: OnceCell<Result<Arc<[Forecast]>>>,
 }
 
 impl<'a> ClusterSubject<'a> {
     pub fn new(job: &'a Job<'a>, outlook: &'a Outlook, api: &'a Kubectl) -> Self {
-        Self { job, outlook, api, etcd: OnceCell::new(), workloads: OnceCell::new() }
+        Self {
+            job,
+            outlook,
+            api,
+            etcd: OnceCell::new(),
+            workloads: OnceCell::new(),
+            addons: OnceCell::new(),
+        }
     }
 
     /// The hops that some control plane has yet to make.
@@ -173,6 +182,11 @@ impl<'a> ClusterSubject<'a> {
             Ok(etcd.member_endpoints().iter().map(|at| (at.clone(), etcd.probe(at))).collect())
         });
         probes.map(Vec::as_slice)
+    }
+
+    /// What each addon in the plan would do.
+    pub fn addons(&self) -> Result<&[Forecast]> {
+        once(&self.addons, || addons::forecasts(self.job, &self.outlook.plan)).map(Arc::as_ref)
     }
 
     pub fn workloads(&self) -> Result<&Workloads<'a>> {

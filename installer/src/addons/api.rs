@@ -1,0 +1,198 @@
+//! Reading and writing objects of any kind, with the administrator's kubectl.
+
+use std::time::Duration;
+
+use sealift_manifests::{Error, IoContext, Result};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    discovery::Discovery,
+    object::{Id, Objects, stub},
+};
+use crate::{
+    host::{Feed, Host},
+    job::Job,
+    kube::Kubectl,
+};
+
+/// For one kubectl, which may have some hundred objects to write.
+const TIMEOUT: Duration = Duration::from_secs(600);
+
+pub struct Api {
+    pub host: Host,
+    pub kubectl: Kubectl,
+    pub discovery: Discovery,
+    /// How long a passing trouble is borne, and a rollout that makes no progress.
+    pub patience: Duration,
+    /// Holds kubectl's cache, so that looking leaves nothing behind.
+    scratch: TempDir,
+}
+
+/// Whether the server refused to change a field in place.
+pub fn is_immutable(error: &Error) -> bool {
+    let signs = [
+        "immutable",
+        "may not change",
+        "may not be changed",
+        "cannot change roleRef",
+        "Forbidden: updates to",
+    ];
+    signs.iter().any(|sign| error.message.contains(sign))
+}
+
+/// Whether the server judged the object. A webhook that is not up yet, a kind that is not served yet
+/// and an outage all pass.
+pub fn is_lasting(error: &Error) -> bool {
+    let signs = [
+        " is invalid",
+        "(Invalid)",
+        "(BadRequest)",
+        "(RequestEntityTooLarge)",
+        "denied the request",
+        "failed to create typed patch object",
+        "error validating data",
+    ];
+    is_immutable(error) || signs.iter().any(|sign| error.message.contains(sign))
+}
+
+impl Api {
+    pub fn new(job: &Job) -> Result<Self> {
+        let (host, kubectl) = (job.node.host.clone(), job.node.admin_api()?);
+        let (discovery, patience) = (Discovery::new(kubectl.clone()), job.options.health_timeout);
+        Ok(Self { scratch: host.scratch()?, host, kubectl, discovery, patience })
+    }
+
+    /// Tries again until the server has judged, or the patience is over.
+    pub fn patiently<T>(&self, mut request: impl FnMut() -> Result<T>) -> Result<T> {
+        self.host.wait_until("the API server to agree", self.patience, || match request() {
+            Err(error) if !is_lasting(&error) => Err(error),
+            judged => Ok(judged),
+        })?
+    }
+
+    /// Returns the objects that kubectl printed.
+    fn run(&self, args: &[&str], input: Value) -> Result<Vec<Value>> {
+        let cache = format!("--cache-dir={}", self.scratch.path().display());
+        let command = self.kubectl.command().args([&cache, "--request-timeout=60s"]).args(args);
+        let feed: Feed =
+            Box::new(|to| to.write_all(input.to_string().as_bytes()).at("write to", "kubectl"));
+        let finished =
+            self.host.system.run(&command.arg("--filename=-").timeout(TIMEOUT), Some(feed))?;
+        if !finished.succeeded() {
+            let complaint = finished.complaint();
+            let lines = complaint.lines().filter(|line| !line.starts_with("Warning:"));
+            return Err(Error::failed(Vec::from_iter(lines.map(shortened)).join(" ")));
+        }
+        Ok(match serde_json::from_str::<Value>(&finished.stdout) {
+            Ok(mut list) if list["kind"] == "List" => {
+                serde_json::from_value(list["items"].take()).unwrap_or_default()
+            }
+            Ok(object) => vec![object],
+            Err(_) if finished.stdout.trim().is_empty() || args[0] == "delete" => Vec::new(),
+            Err(cause) => {
+                return Err(Error::failed(format!("cannot read kubectl's reply: {cause}")));
+            }
+        })
+    }
+
+    fn run_on(&self, args: &[&str], objects: Vec<Value>) -> Result<Objects> {
+        if objects.is_empty() {
+            return Ok(Objects::new());
+        }
+        let printed =
+            self.run(args, json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
+        Ok(printed.into_iter().map(|object| (Id::of(&object), object)).collect())
+    }
+
+    /// Stubs, in versions that are served. An object of a kind that is not served cannot exist.
+    fn served<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) -> Result<Vec<Value>> {
+        let mut stubs = Vec::new();
+        for mut stub in objects.into_iter().map(stub) {
+            if let Some(served) = self.discovery.find(&stub)? {
+                stub["apiVersion"] = json!(served.api_version);
+                stubs.push(stub);
+            }
+        }
+        Ok(stubs)
+    }
+
+    /// Those of the objects that exist, as they are now.
+    pub fn get<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) -> Result<Objects> {
+        let args = ["get", "--ignore-not-found", "--output=json", "--show-managed-fields"];
+        self.run_on(&args, self.served(objects)?)
+    }
+
+    /// Applies on the server's side, and takes over every field that the objects set.
+    pub fn apply(&self, objects: &[&Value], manager: &str, dry_run: bool) -> Result<Objects> {
+        let args = [
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            &format!("--field-manager={manager}"),
+            if dry_run { "--dry-run=server" } else { "--dry-run=none" },
+            "--output=json",
+            "--show-managed-fields",
+        ];
+        self.run_on(&args, objects.iter().copied().cloned().collect())
+    }
+
+    /// Returns once they are gone.
+    pub fn delete<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+        let timeout = format!("--timeout={}s", self.patience.min(TIMEOUT / 2).as_secs().max(1));
+        self.run_on(&["delete", "--ignore-not-found", &timeout], self.served(objects)?).map(drop)
+    }
+
+    fn collection(&self, object: &Value) -> Result<String> {
+        let id = Id::of(object);
+        let served = self.discovery.find(object)?;
+        let unknown = || Error::failed(format!("the API server has no kind {}", id.kind));
+        Ok(served.ok_or_else(unknown)?.collection(&id))
+    }
+
+    /// Writes the object as it stands. Plain `kubectl replace` would rewrite an annotation.
+    pub fn put(&self, object: &Value, manager: &str, dry_run: bool) -> Result<Value> {
+        let (collection, name) = (self.collection(object)?, Id::of(object).name);
+        let dry_run = if dry_run { "&dryRun=All" } else { "" };
+        let path = format!("{collection}/{name}?fieldManager={manager}{dry_run}");
+        Ok(self.run(&["replace", "--raw", &path], object.clone())?.pop().unwrap_or_default())
+    }
+
+    pub fn create(&self, object: &Value, manager: &str) -> Result<Value> {
+        let path = format!("{}?fieldManager={manager}", self.collection(object)?);
+        Ok(self.run(&["create", "--raw", &path], object.clone())?.pop().unwrap_or_default())
+    }
+}
+
+/// A refusal quotes the whole value, such as a pod template, between the field and the reason.
+fn shortened(line: &str) -> String {
+    const KEPT: usize = 200;
+    if line.len() <= 3 * KEPT {
+        return line.to_owned();
+    }
+    let (head, tail) = (line.floor_char_boundary(KEPT), line.ceil_char_boundary(line.len() - KEPT));
+    format!("{} … {}", &line[..head], &line[tail..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_judgement_of_the_object_lasts() {
+        let template = "é".repeat(2000);
+        let job =
+            format!(r#"The Job "a" is invalid: spec.template: {template}: field is immutable"#);
+        for (complaint, lasting, immutable) in [
+            (shortened(&job).as_str(), true, true),
+            (r#"The Service "a" is invalid: spec.ports: Required value"#, true, false),
+            (r#"admission webhook "a.example" denied the request: no"#, true, false),
+            (r#"(InternalError): failed calling webhook "a": connection refused"#, false, false),
+            (r#"no matches for kind "Widget" in version "example.com/v1""#, false, false),
+            ("The connection to the server 10.0.0.1:6443 was refused", false, false),
+        ] {
+            let error = Error::failed(complaint);
+            assert_eq!((is_lasting(&error), is_immutable(&error)), (lasting, immutable), "{error}");
+        }
+    }
+}

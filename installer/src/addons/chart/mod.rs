@@ -1,0 +1,169 @@
+//! An addon that is a Helm release, and stays one.
+
+mod helm;
+mod history;
+mod user_values;
+
+use sealift_manifests::{Result, Version, addon::Addon};
+use serde_json::{Value, json};
+
+use self::helm::Helm;
+pub use self::{helm::Rendered, history::History, user_values::Merged};
+use super::{
+    api::{Api, is_immutable},
+    attempt::Attempt,
+    content::{self, Chart},
+    object::{Id, text},
+    objects,
+    ownership::Manager,
+    record::{Detail, Record, Revisions},
+    trial,
+};
+use crate::job::Job;
+
+/// A chart, with the values that it will be given in this cluster.
+pub struct Release<'a> {
+    api: &'a Api,
+    addon: &'a Addon,
+    helm: Helm<'a>,
+    pub values: Merged,
+    /// As they were before any attempt that was cut off.
+    pub before: Revisions,
+}
+
+impl<'a> Release<'a> {
+    pub fn new(
+        job: &'a Job,
+        api: &'a Api,
+        addon: &'a Addon,
+        chart: &Chart,
+        history: &History,
+        record: &Record,
+    ) -> Result<Self> {
+        let (helm, before) =
+            (Helm::new(job, addon, chart)?, record.detail.before.release.unwrap_or(history.now()));
+        let live = before.deployed.map(|revision| helm.values_of(revision)).transpose()?;
+        let keep = !job.options.reset_values.contains(&addon.name);
+        let values = user_values::merge(
+            &chart.values,
+            &live.unwrap_or_default(),
+            &record.detail.values,
+            keep,
+        );
+        helm.set_values(&values.values)?;
+        Ok(Self { api, addon, helm, values, before })
+    }
+
+    /// Helm installs the `crds` folder once and never upgrades it, so sealift applies it.
+    pub fn crds(&self, version: Version) -> Result<Vec<Value>> {
+        match self.helm.has_crds()? {
+            true => self.placed(self.helm.crds(version, &self.api.discovery.capabilities()?)?),
+            false => Ok(Vec::new()),
+        }
+    }
+
+    fn placed(&self, mut objects: Vec<Value>) -> Result<Vec<Value>> {
+        content::prepare(self.api, &mut objects, &self.addon.namespace).map(|()| objects)
+    }
+
+    /// The objects of the revision that is deployed.
+    pub fn old_objects(&self) -> Result<Vec<Value>> {
+        self.before.deployed.map_or(Ok(Vec::new()), |it| self.placed(self.helm.objects_of(it)?))
+    }
+
+    pub fn dry_run(&self) -> Result<Rendered> {
+        self.as_helm_applies(self.helm.dry_run()?)
+    }
+
+    pub fn offline(&self, version: Version) -> Result<Rendered> {
+        self.as_helm_applies(self.helm.offline(version, &self.api.discovery.capabilities()?)?)
+    }
+
+    fn as_helm_applies(&self, rendered: Rendered) -> Result<Rendered> {
+        let mut objects = self.placed(rendered.objects)?;
+        for metadata in objects.iter_mut().map(|object| &mut object["metadata"]) {
+            for (map, key, value) in [
+                ("labels", "app.kubernetes.io/managed-by", "Helm"),
+                ("annotations", "meta.helm.sh/release-name", &self.addon.name),
+                ("annotations", "meta.helm.sh/release-namespace", &self.addon.namespace),
+            ] {
+                if metadata[map].is_null() || metadata[map].is_object() {
+                    metadata[map][key] = json!(value);
+                }
+            }
+        }
+        Ok(Rendered { objects, hooks: self.placed(rendered.hooks)? })
+    }
+}
+
+pub fn run(job: &Job, mut attempt: Attempt, chart: &Chart) -> Result<()> {
+    let (api, addon) = (attempt.api, attempt.addon);
+    let history = api.patiently(|| History::read(api, addon))?;
+    history.obstacle(&attempt.record).map_or(Ok(()), Err)?;
+    let release = Release::new(job, api, addon, chart, &history, &attempt.record)?;
+    let crds = release.crds(api.patiently(|| Ok(api.kubectl.server_version()?))?)?;
+    attempt.record.detail.before.release = Some(release.before);
+    attempt.cover(crds.iter().chain(&release.old_objects()?))?;
+    match upgrade(&mut attempt, &release, &history, &crds) {
+        Ok(()) => attempt.succeed(Detail { values: chart.values.clone(), ..Detail::default() }),
+        Err(cause) => Err(attempt.fail(cause, |_| undo(&release))),
+    }
+}
+
+fn upgrade(
+    attempt: &mut Attempt,
+    release: &Release,
+    history: &History,
+    crds: &[Value],
+) -> Result<()> {
+    let api = attempt.api;
+    // Helm touches no release whose last revision is pending. Without it, Helm does that work anew.
+    let cut_off = history.secrets_after(release.before.last, true);
+    api.patiently(|| api.delete(&cut_off))?;
+    objects::apply(attempt, crds)?;
+    let Rendered { objects, hooks } = release.dry_run()?;
+    attempt.cover(&objects)?;
+    attempt.suspects = [&hooks[..], &objects].concat();
+
+    let live = api.patiently(|| api.get(&objects))?;
+    let replaceable = objects.iter().filter(|object| {
+        let id = Id::of(object);
+        live.contains_key(&id) && attempt.may_replace(&id)
+    });
+    let tried = trial::dry_run(api, &Vec::from_iter(replaceable), &Manager::helm());
+    let in_the_way = tried.iter().filter(|(_, outcome)| outcome.as_ref().is_err_and(is_immutable));
+    let mut in_the_way = Vec::from_iter(in_the_way.map(|(id, _)| &live[id]));
+    for object in &in_the_way {
+        attempt.say(format!("replacing {}, which cannot be changed in place", Id::of(object)));
+    }
+    let was_tried = !cut_off.is_empty() || attempt.record.summary.taken_back.is_some();
+    in_the_way.extend(hooks.iter().filter(|hook| was_tried && is_left_behind(hook)));
+    api.patiently(|| api.delete(in_the_way.iter().copied()))?;
+
+    release.helm.upgrade(api.patiently(|| History::read(api, attempt.addon))?.now().last)?;
+    api.discovery.forget();
+    attempt.say("waiting for the rollout");
+    // A name may be random, so only the release itself knows what it holds.
+    let deployed = api.patiently(|| History::read(api, attempt.addon))?.now().last;
+    attempt.suspects = release.placed(release.helm.objects_of(deployed)?)?;
+    attempt.rollout(&attempt.suspects).wait()
+}
+
+/// Whether this hook, if an earlier try did not see it succeed, keeps Helm from making it again.
+fn is_left_behind(hook: &Value) -> bool {
+    let policy = text(&hook["metadata"]["annotations"]["helm.sh/hook-delete-policy"], "");
+    policy.contains("hook-succeeded")
+        && !policy.contains("before-hook-creation")
+        && !Id::of(hook).holds_data()
+}
+
+fn undo(release: &Release) -> Result<()> {
+    let Release { api, addon, before, .. } = release;
+    let history = api.patiently(|| History::read(api, addon))?;
+    match before.deployed {
+        Some(revision) if history.now().last > before.last => release.helm.rollback(revision),
+        Some(_) => Ok(()),
+        // `helm uninstall` would also delete CRDs, claims, and objects that were there before.
+        None => api.patiently(|| api.delete(&history.secrets_after(before.last, false))),
+    }
+}

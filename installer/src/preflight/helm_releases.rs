@@ -1,0 +1,11 @@
+//! No Helm release is in an addon's way: one that is pending, one of its name in another namespace, or
+//! one that owns its objects.
+
+use sealift_manifests::Result;
+
+use super::{ClusterSubject, Finding};
+
+pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
+    let addons = subject.addons()?.iter();
+    Ok(addons.filter_map(|addon| Some(Finding::of_addon(addon, addon.release.clone()?))).collect())
+}

@@ -1,0 +1,3 @@
+resources: [../base]
+images: [{name: board, newName: addons.example/addons/app, newTag: "@VERSION@"}]
+configMapGenerator: [{name: board, literals: [VERSION=@VERSION@]}]
