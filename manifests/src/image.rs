@@ -26,6 +26,11 @@ impl ImageRef {
         &self.repository
     }
 
+    /// `registry/repository`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.registry, self.repository)
+    }
+
     /// The tag. Only a reference with a digest can lack one.
     pub fn tag(&self) -> Option<&str> {
         self.tag.as_deref()

@@ -56,6 +56,9 @@ impl fmt::Display for Report {
             self.file,
             self.lock.images.len()
         )?;
+        if !self.lock.addons.content.is_empty() {
+            writeln!(f, "  with {}", text::list(self.lock.addons.content.keys()))?;
+        }
         self.lock.packages.iter().try_for_each(|set| {
             let count = text::count(set.packages.len(), "package");
             writeln!(f, "  with {count} for {} on {}", set.system, set.platform)

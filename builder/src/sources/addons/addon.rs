@@ -8,7 +8,9 @@ use serde_json::{Map, Value};
 use super::discover::{self, Finding};
 use super::overrides::Overrides;
 use super::report::Report;
-use super::{Addons, Context, chart, decide, kustomize, lifetime, objects, placeholders, warnings};
+use super::{
+    Addons, Context, chart, decide, helm, kustomize, lifetime, objects, placeholders, warnings,
+};
 use crate::jobs;
 
 /// An addon that is ready, but for the user's word on its images.
@@ -83,6 +85,7 @@ impl Work<'_, '_> {
         }
         self.report.problems.extend(self.overrides.misses(&before, &findings, "a patch"));
         findings.extend(comments);
+        findings.extend(discover::implied(&objects));
         self.report
             .problems
             .extend(lifetime::removed(&objects, &self.versions).map(|(_, why)| why));
@@ -97,7 +100,15 @@ impl Work<'_, '_> {
         let values = chart::values(self.context.folder, &chart.values)?;
         let helm = self.context.programs.helm()?;
         let entry = self.entry;
-        let mut renderings = chart::render(helm, entry, chart, &archive, &values, &self.versions)?;
+        let mut renderings = chart::render(
+            helm,
+            entry,
+            chart,
+            &archive,
+            &values,
+            &self.versions,
+            &mut self.report.warnings,
+        )?;
         let find = |renderings: &[chart::Rendering]| {
             Vec::from_iter(renderings.iter().flat_map(|one| discover::in_objects(&one.objects)))
         };
@@ -109,11 +120,11 @@ impl Work<'_, '_> {
         if is_patched {
             let kustomize = self.context.programs.kustomize()?;
             let filled = placeholders::with_samples(&kustomization);
-            let patches_hooks = self.context.programs.helm_version().major >= 4;
-            let last = &renderings.last().expect("an addon meets a version").objects;
-            self.report.warnings.extend(kustomize::idle(kustomize, last, &self.patches)?);
+            let release = helm::version(self.context.spec);
+            let given = Vec::from_iter(renderings.iter().flat_map(|one| one.split(release).0));
+            self.report.warnings.extend(kustomize::idle(kustomize, &given, &self.patches)?);
             renderings = jobs::run(&renderings, |rendering| {
-                rendering.patched(patches_hooks, |own| kustomize::apply(kustomize, own, &filled))
+                rendering.patched(release, |own| kustomize::apply(kustomize, own, &filled))
             })?;
             findings = find(&renderings);
         }
@@ -122,7 +133,7 @@ impl Work<'_, '_> {
         self.report.problems.extend(self.overrides.misses(&before, &findings, "its `values`"));
         findings.extend(declared.into_iter().map(|finding| self.overrides.applied(finding)));
 
-        for chart::Rendering { version, objects } in &renderings {
+        for chart::Rendering { version, objects, .. } in &renderings {
             let later = Vec::from_iter(self.versions.iter().copied().filter(|own| own >= version));
             for (api, why) in lifetime::removed(objects, &later) {
                 if archive.asks_for(api) && lifetime::is_gone(api, *version) {
@@ -134,6 +145,7 @@ impl Work<'_, '_> {
                 }
             }
             self.report.warnings.extend(warnings::of(objects));
+            findings.extend(discover::implied(objects));
         }
 
         let values = self.keep(&objects::json(&values))?;

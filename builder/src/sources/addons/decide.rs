@@ -7,60 +7,58 @@ use sealift_manifests::ImageRef;
 use super::discover::{self, Evidence, Finding, Parts};
 use super::report::{Image, Report, Status};
 
+const LISTED: &str = "acceptImages";
+
 /// Fills in the images of `report`.
 pub fn decide(findings: &[Finding], accept: &[String], ignore: &[String], report: &mut Report) {
     let listed = accept.iter().filter(|entry| !entry.contains('*'));
-    let listed =
-        Vec::from_iter(listed.map(|text| Finding::new(text, Evidence::Looks, "acceptImages")));
+    let listed = Vec::from_iter(listed.map(|text| Finding::new(text, Evidence::Looks, LISTED)));
     let mut groups = BTreeMap::<String, Vec<&Finding>>::new();
     for finding in findings.iter().chain(&listed) {
         let name = finding.image().map_or_else(|| finding.text.clone(), |image| image.to_string());
         groups.entry(name).or_default().push(finding);
     }
 
-    let mut bare = BTreeSet::new();
+    let mut halves = Vec::new();
     for (reference, group) in groups {
-        let parsed = group[0].image();
         let evidence = group.iter().map(|one| one.evidence).max().expect("a group has a finding");
+        // Only the kubelet is known to take no tag for `latest`.
+        let lacks_tag = evidence < Evidence::Container
+            && group.iter().all(|one| !Parts::of(&one.text).is_versioned() && one.place != LISTED);
+        let (half, whole) = match group[0].image() {
+            image if lacks_tag => (image, None),
+            image => (None, image),
+        };
         let best = |list: &[String]| {
             list.iter().filter_map(|entry| closeness(entry, &reference, &group)).max()
         };
-        let is_certain = evidence > Evidence::Looks && parsed.is_some();
-        // A lone `*` settles the remaining candidates, and drops nothing that is certain.
-        let ignored = best(ignore).filter(|closeness| *closeness > 0 || !is_certain);
-        let status = match (best(accept).filter(|_| parsed.is_some()), ignored) {
+        // A lone `*` settles what only looks like an image, and nothing else.
+        let ignored =
+            best(ignore).filter(|closeness| *closeness > 0 || evidence == Evidence::Looks);
+        let status = match (best(accept).filter(|_| whole.is_some()), ignored) {
             (accepted, Some(_)) if ignored >= accepted => Status::Ignored,
-            _ if is_certain => Status::Found,
+            _ if evidence > Evidence::Looks && whole.is_some() => Status::Found,
             (Some(_), _) => Status::Accepted,
             (None, _) => Status::Undecided,
         };
-        if status == Status::Ignored && evidence == Evidence::Container && parsed.is_some() {
+        if status == Status::Ignored && evidence == Evidence::Container && whole.is_some() {
             report.warnings.insert(format!(
                 "{reference} is ignored, but a container runs it: the nodes must get it elsewhere"
             ));
         }
-        let is_bare =
-            |one: &&Finding| !Parts::of(&one.text).is_versioned() && one.place != "acceptImages";
-        if evidence == Evidence::Looks && group.iter().all(is_bare) {
-            bare.insert(reference.clone());
-        }
-        report.images.push(Image {
+        let image = Image {
+            reference: half.as_ref().map_or(reference, ImageRef::name),
             status,
             found: group.iter().map(|one| one.place.clone()).collect(),
             relocated: group.iter().any(|one| one.is_relocated()),
-            parsed,
-            reference,
-        });
+            parsed: whole,
+        };
+        if half.is_some() { &mut halves } else { &mut report.images }.push(image);
     }
 
-    // A name with no tag is half of a reference, if a tagged image of that name is carried.
-    let repository = |image: &ImageRef| format!("{}/{}", image.registry(), image.repository());
-    let whole = report.carried().filter(|(image, _)| !bare.contains(&image.to_string()));
-    let whole = BTreeSet::from_iter(whole.map(|(image, _)| repository(image)));
-    report.images.retain(|image| {
-        !bare.contains(&image.reference)
-            || image.parsed.as_ref().is_none_or(|own| !whole.contains(&repository(own)))
-    });
+    // A name without a tag is settled once an image of that name is carried.
+    let carried = BTreeSet::from_iter(report.carried().map(|(image, _)| image.name()));
+    report.images.extend(halves.into_iter().filter(|half| !carried.contains(&half.reference)));
     report.images.sort_by_key(|image| image.status);
 }
 

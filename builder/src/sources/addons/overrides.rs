@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sealift_manifests::{Error, ImageRef, Result};
 use serde_json::{Value, json};
 
-use super::discover::{self, Finding, Parts};
+use super::discover::{self, Evidence, Finding, Parts};
 use super::placeholders;
 
 /// One addon's overrides, those with a tag or digest first.
@@ -106,8 +106,8 @@ impl Overrides {
             format!("it has no image {old}: correct or remove that entry of `imageOverrides`")
         });
         let results = BTreeSet::from_iter(before.iter().filter_map(|finding| self.result(finding)));
-        let left =
-            after.iter().filter(|one| self.result(one).is_some() && !results.contains(&one.text));
+        let certain = after.iter().filter(|one| one.evidence > Evidence::Looks);
+        let left = certain.filter(|one| self.result(one).is_some() && !results.contains(&one.text));
         let left = left.map(|Finding { text, place, .. }| {
             format!("`imageOverrides` cannot reach {text} in {place}: change it with {remedy}")
         });

@@ -22,28 +22,29 @@ fn sample(value: ClusterValue) -> &'static str {
 
 /// Fails if `value` has a placeholder that the installer would leave as it is.
 pub fn check(value: &Value) -> Result<()> {
-    let known = ClusterValue::ALL.map(ClusterValue::placeholder);
-    let refuse = |text: &str, allowed: &[&str], cause: &str| {
-        let mut found = text.match_indices(OPENING).map(|(start, _)| &text[start..]);
-        let Some(rest) = found.find(|rest| !allowed.iter().any(|own| rest.starts_with(own))) else {
-            return Ok(());
-        };
-        let name = rest[OPENING.len()..].chars().take_while(char::is_ascii_alphanumeric).take(40);
-        Err(Error::usage(format!("{OPENING}{}}} {cause}", String::from_iter(name)))
-            .hint(format!("a value may hold {}", text::list(known))))
-    };
     match value {
-        Value::String(text) => refuse(text, &known, "is not a known placeholder"),
+        Value::String(text) => check_text(text),
         Value::Array(items) => items.iter().try_for_each(check),
-        Value::Object(fields) => fields.iter().try_for_each(|(key, value)| {
-            refuse(key, &[], "is in a key, where nothing is filled in").and_then(|()| check(value))
-        }),
+        Value::Object(fields) => {
+            fields.iter().try_for_each(|(key, value)| check_text(key).and_then(|()| check(value)))
+        }
         _ => Ok(()),
     }
 }
 
+fn check_text(text: &str) -> Result<()> {
+    let known = ClusterValue::ALL.map(ClusterValue::placeholder);
+    let mut found = text.match_indices(OPENING).map(|(start, _)| &text[start..]);
+    let Some(rest) = found.find(|rest| !known.iter().any(|own| rest.starts_with(own))) else {
+        return Ok(());
+    };
+    let name = rest[OPENING.len()..].chars().take_while(char::is_ascii_alphanumeric).take(40);
+    Err(Error::usage(format!("{OPENING}{}}} is not a known placeholder", String::from_iter(name)))
+        .hint(format!("use one of {}", text::list(known))))
+}
+
 /// `text` with a sample for each placeholder.
-pub fn fill(text: &str) -> String {
+fn fill(text: &str) -> String {
     let replace =
         |text: String, value: ClusterValue| text.replace(value.placeholder(), sample(value));
     if text.contains(OPENING) {
@@ -71,7 +72,7 @@ pub fn with_samples(value: &Value) -> Value {
         Value::String(text) => fill(text).into(),
         Value::Array(items) => items.iter().map(with_samples).collect(),
         Value::Object(fields) => {
-            fields.iter().map(|(key, value)| (key.clone(), with_samples(value))).collect()
+            fields.iter().map(|(key, value)| (fill(key), with_samples(value))).collect()
         }
         other => other.clone(),
     }

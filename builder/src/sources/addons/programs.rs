@@ -14,7 +14,7 @@ use sealift_manifests::addon_lock::LockedHelm;
 use sealift_manifests::lock::LockedHop;
 use sealift_manifests::manifest::Binary;
 use sealift_manifests::spec::Spec;
-use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, yaml};
+use sealift_manifests::{Digest, Error, IoContext, Platform, Result, yaml};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -57,11 +57,6 @@ impl<'a> Programs<'a> {
     ) -> Self {
         let pins = pins.filter(|pins| pins.version == helm::version(spec));
         Self { fetcher, spec, target, pins, helm: OnceLock::new(), kustomize: OnceLock::new() }
-    }
-
-    /// Of the Helm that the installer will run.
-    pub fn helm_version(&self) -> Version {
-        helm::version(self.spec)
     }
 
     pub fn helm(&self) -> Result<&Program<'a>> {

@@ -28,6 +28,7 @@ pub struct Image {
     pub status: Status,
     /// Each place where it stands.
     pub found: BTreeSet<String>,
+    /// Unless it is not valid, or lacks a tag.
     #[serde(skip)]
     pub parsed: Option<ImageRef>,
     /// Whether the addon asks for it under the cluster's `imageRepository`.
@@ -74,6 +75,7 @@ impl Report {
             let place = found.first().expect("a candidate was found somewhere");
             match parsed {
                 Some(_) => format!("{reference} ({place}) may be an image: list it under `acceptImages` or `ignoreImages`"),
+                None if reference.parse::<ImageRef>().is_ok() => format!("{reference} ({place}) has no tag: list it with its tag under `acceptImages`, or under `ignoreImages`"),
                 None => format!("{reference} ({place}) is no image that can be fetched: correct it, or list it under `ignoreImages` and what it stands for under `acceptImages`"),
             }
         });

@@ -185,3 +185,34 @@ fn a_chart_that_cannot_be_installed_says_why() {
         );
     }
 }
+
+#[test]
+fn an_upgrade_that_needs_the_cluster_is_a_warning() {
+    let site = site();
+    let web = deployment("web", "image: 'registry.k8s.io/web:1.0'");
+    let demand = |condition| {
+        format!(
+            "{{{{ if and .Release.IsUpgrade {condition} }}}}{{{{ fail \"give the password\" }}}}{{{{ end }}}}"
+        )
+    };
+    addon(&site, "chart: {path: web}");
+    chart(&site, "web", "", &[&web, &demand(r#"(not (lookup "v1" "Secret" "a" "b"))"#)]);
+    assert!(
+        site.run("lock").succeeds().stderr.contains("it renders as an upgrade only with a cluster")
+    );
+    chart(&site, "web", "", &[&web, &demand("true")]);
+    site.run("lock").fails(2, &["as an upgrade on Kubernetes v1.34.3", "give the password"]);
+}
+
+#[test]
+fn a_crds_folder_is_checked_but_never_patched() {
+    let site = site();
+    chart(&site, "web", "", &[&deployment("web", "image: 'registry.k8s.io/web:1.0'")]);
+    site.write("web/crds/old.yaml", "apiVersion: apiextensions.k8s.io/v1beta1\nkind: CustomResourceDefinition\nmetadata: {name: a}\n");
+    addon(&site, "chart: {path: web}, patches: [{target: {name: a}, patch: {$patch: delete}}]");
+    let shown = site.run("addons").succeeds().stdout;
+    assert!(
+        shown.contains("selects no object") && shown.contains("CustomResourceDefinition/a uses"),
+        "{shown}"
+    );
+}

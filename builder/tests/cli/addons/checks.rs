@@ -140,3 +140,18 @@ fn a_chart_fails_for_a_removed_api_unless_it_asks_the_cluster_first() {
         &["Ingress/web uses networking.k8s.io/v1beta1, which Kubernetes 1.34 does not serve"],
     );
 }
+
+#[test]
+fn the_images_that_a_known_operator_adds_must_be_named_with_their_tags() {
+    let site = site();
+    site.write(
+        "web.yaml",
+        "apiVersion: monitoring.coreos.com/v1\nkind: Prometheus\nmetadata: {name: k8s}\n",
+    );
+    addon(&site, "manifests: web.yaml, acceptImages: ['quay.io/*'], ignoreImages: ['*']");
+    site.run("lock").fails(2, &["quay.io/prometheus/prometheus (", "Prometheus/k8s", "has no tag"]);
+    addon(&site, "manifests: web.yaml, acceptImages: ['quay.io/prometheus/prometheus:v3.0.0']");
+    assert_eq!(listed(&site), ["accepted quay.io/prometheus/prometheus:v3.0.0"]);
+    addon(&site, "manifests: web.yaml, ignoreImages: [quay.io/prometheus/prometheus]");
+    assert_eq!(listed(&site), ["ignored quay.io/prometheus/prometheus"]);
+}

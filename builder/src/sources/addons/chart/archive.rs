@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use flate2::{Compression, write::GzEncoder};
 use sealift_bundle::compression::Window;
 use sealift_bundle::packed::{self, Member};
-use sealift_manifests::{Digest, Error, Result, text, yaml};
+use sealift_manifests::{Digest, Error, ImageRef, Result, text, yaml};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -89,16 +89,22 @@ impl Archive {
 
     /// Whether a template asks if the cluster has `api`.
     pub fn asks_for(&self, api: &str) -> bool {
-        let question = format!("APIVersions.Has \"{api}\"");
-        self.files.values().any(|content| String::from_utf8_lossy(content).contains(&question))
+        self.mentions(&format!("APIVersions.Has \"{api}\""))
+    }
+
+    /// Whether a template reads objects from the cluster.
+    pub fn looks_up(&self) -> bool {
+        self.mentions("lookup \"")
+    }
+
+    fn mentions(&self, code: &str) -> bool {
+        self.files.values().any(|content| String::from_utf8_lossy(content).contains(code))
     }
 
     /// The images in the annotations of the chart and its subcharts, but for those whose
     /// repository is among `rendered`: there the values have chosen the tag.
     pub fn declared_images(&self, rendered: &[Finding]) -> Vec<Finding> {
-        let repository = |finding: &Finding| {
-            finding.image().map(|image| format!("{}/{}", image.registry(), image.repository()))
-        };
+        let repository = |finding: &Finding| finding.image().as_ref().map(ImageRef::name);
         let used = BTreeSet::from_iter(rendered.iter().filter_map(repository));
         let mut found = Vec::new();
         for (path, content) in self.files.iter().filter(|(path, _)| path.ends_with("/Chart.yaml")) {

@@ -1,10 +1,11 @@
 //! Asks Helm what a chart will put into the cluster. The result is only looked at: the installer
 //! renders the chart anew, so a random password in it changes no bundle.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use sealift_manifests::addon_spec::{AddonSpec, Chart};
-use sealift_manifests::{Result, Version};
+use sealift_manifests::{Error, Result, Version, text};
 use serde_json::Value;
 
 use super::super::programs::{Program, Scratch};
@@ -34,6 +35,8 @@ storage.k8s.io/v1/CSIDriver,storage.k8s.io/v1/StorageClass";
 pub struct Rendering {
     pub version: Version,
     pub objects: Vec<Value>,
+    /// How many of them, at the front, are from `crds` folders.
+    crds: usize,
 }
 
 /// Renders for each of `versions`, as a first installation and as an upgrade.
@@ -44,6 +47,7 @@ pub fn render(
     archive: &Archive,
     values: &Value,
     versions: &[Version],
+    warnings: &mut BTreeSet<String>,
 ) -> Result<Vec<Rendering>> {
     let scratch = Scratch::new()?;
     let mut arguments = Vec::from(["template", &addon.name].map(OsString::from));
@@ -57,37 +61,59 @@ pub fn render(
     arguments.extend(apis.map(|api| format!("--api-versions={api}").into()));
 
     let cases = versions.iter().flat_map(|&version| [(version, false), (version, true)]);
-    let mut renderings = jobs::run(&Vec::from_iter(cases), |&(version, is_upgrade)| {
+    let outcomes = jobs::run(&Vec::from_iter(cases), |&(version, is_upgrade)| {
         let own = [format!("--kube-version={version}"), format!("--is-upgrade={is_upgrade}")];
         let output = helm.run(&[&arguments[..], &own.map(OsString::from)].concat());
-        let objects = output.and_then(|output| objects::parse(&output)).map_err(|error| {
-            let action = if is_upgrade { "an upgrade" } else { "an installation" };
-            error.about(format_args!("as {action} on Kubernetes {version}")).hint(
+        let action = if is_upgrade { "an upgrade" } else { "an installation" };
+        let about = |error: Error| {
+            error.about(format_args!("as {action} on Kubernetes {version}")).or_hint(
                 "correct the chart's `values`, `apiVersions` or `version`, or the addon's `when`",
             )
-        })?;
-        for object in &objects {
-            placeholders::absent(object).map_err(|error| error.about(objects::title(object)))?;
+        };
+        match output {
+            // Such a chart may demand the password that its installation made.
+            Err(error) if is_upgrade && archive.looks_up() => Ok(Err(error)),
+            output => {
+                output.and_then(|output| Rendering::new(version, &output)).map(Ok).map_err(about)
+            }
         }
-        Ok(Rendering { version, objects })
     })?;
+    warnings.extend(outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).map(|error| {
+        format!("it renders as an upgrade only with a cluster, so list any image of an upgrade hook under `acceptImages`: {error}")
+    }));
+    let mut renderings = Vec::from_iter(outcomes.into_iter().flatten());
     renderings.dedup();
     Ok(renderings)
 }
 
 impl Rendering {
-    /// What is left after a post-renderer, which sees hooks only from Helm 4 on.
+    fn new(version: Version, output: &[u8]) -> Result<Self> {
+        let (mut crds, mut templated) = (Vec::new(), Vec::new());
+        for file in format!("\n{}", text::decode(output)?).split("\n---\n# Source: ") {
+            let (path, content) = file.split_once('\n').unwrap_or((file, ""));
+            let objects = objects::parse(content.as_bytes()).map_err(|error| error.about(path))?;
+            objects.iter().try_for_each(placeholders::absent).map_err(|error| error.about(path))?;
+            if path.contains("/templates/") { &mut templated } else { &mut crds }.extend(objects);
+        }
+        Ok(Self { version, crds: crds.len(), objects: [crds, templated].concat() })
+    }
+
+    /// The objects that a post-renderer is given, and the others. Hooks are given from Helm 4 on.
+    pub fn split(&self, helm: Version) -> (Vec<Value>, Vec<Value>) {
+        let (crds, templated) = self.objects.split_at(self.crds);
+        let is_given = |object: &Value| helm.major >= 4 || objects::hook(object).is_empty();
+        let (given, hooks): (_, Vec<_>) = templated.iter().cloned().partition(is_given);
+        (given, [crds, &hooks].concat())
+    }
+
+    /// What is left after a post-renderer.
     pub fn patched(
         &self,
-        sees_hooks: bool,
+        helm: Version,
         patch: impl Fn(&[Value]) -> Result<Vec<Value>>,
     ) -> Result<Self> {
-        let (seen, mut objects): (Vec<_>, Vec<_>) = self
-            .objects
-            .iter()
-            .cloned()
-            .partition(|one| sees_hooks || objects::hook(one).is_empty());
-        objects.extend(patch(&seen)?);
-        Ok(Self { version: self.version, objects })
+        let (given, mut objects) = self.split(helm);
+        objects.extend(patch(&given)?);
+        Ok(Self { objects, ..*self })
     }
 }

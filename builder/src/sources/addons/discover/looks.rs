@@ -46,7 +46,7 @@ pub fn judge(key: &str, word: &str, alone: bool) -> Option<Evidence> {
                 .strip_suffix(known)
                 .is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
         });
-    if !parts.name.contains(|c: char| c.is_ascii_lowercase()) {
+    if parts.name == "sha256" || !parts.name.contains(|c: char| c.is_ascii_lowercase()) {
         return None;
     }
     if !parts.is_versioned() {

@@ -1,5 +1,6 @@
 //! Finds images in objects, and says of each how sure it is.
 
+mod implied;
 mod looks;
 mod pairs;
 mod walk;
@@ -13,6 +14,7 @@ use sealift_manifests::kubeadm::DEFAULT_REPOSITORY;
 use sealift_manifests::{ImageRef, Result};
 use serde_json::Value;
 
+pub use self::implied::implied;
 use super::{objects, placeholders};
 
 /// The keys of a pod's containers.

@@ -50,7 +50,10 @@ impl Walk {
 
     fn note(&mut self, text: &str, evidence: Evidence) {
         let finding = Finding::new(text, evidence, self.place.trim_end());
-        self.found.push(Finding { spot: Some((self.object, self.pointer.clone())), ..finding });
+        self.found.push(Finding {
+            spot: Some((self.object, placeholders::restore(&self.pointer))),
+            ..finding
+        });
     }
 
     /// Does `visit` one step further in. `shown` is a key, or what stands for an index.
@@ -120,7 +123,9 @@ impl Walk {
                     walk.value(fields.get("name").and_then(Value::as_str).unwrap_or(key), value);
                 }
                 // As in `images: {agent: quay.io/agent:v2}`.
-                Some(text) if looks::names_image(key) && text.contains(':') => walk.text(key, text),
+                Some(text) if key.to_lowercase().ends_with("images") && text.contains(':') => {
+                    walk.text(key, text)
+                }
                 None if key == "images" && value.is_object() => walk.value("image", value),
                 _ => walk.value(own, value),
             });
