@@ -42,7 +42,10 @@ pub fn typed<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
     let mut options = scalars();
     options.duplicate_keys = DuplicateKeyPolicy::LastWins;
     options.with_snippet = false;
-    // The CRDs of an operator are far over the parser's own limits. Those on aliases stay.
+    // What aliases may expand to grows with the text, so that a few lines cannot take seconds.
+    let replayed = &mut options.alias_limits.max_total_replayed_events;
+    *replayed = (*replayed).min(10_000 + 16 * bytes.len());
+    // The CRDs of an operator are far over the parser's own limits.
     options.budget = serde_saphyr::budget! {
         max_events: 20_000_000,
         max_nodes: 10_000_000,

@@ -94,6 +94,12 @@ fn unpack(mut object: Value, objects: &mut Vec<Value>) -> Result<()> {
         return Err(Error::usage("it is no Kubernetes object, since it lacks apiVersion or kind")
             .hint("name only manifests; for a URL, that of the raw file"));
     }
+    let is_kind = kind.starts_with(|c: char| c.is_ascii_uppercase())
+        && kind.chars().all(|c| c.is_ascii_alphanumeric());
+    if !is_kind && !api.contains('.') {
+        return Err(Error::usage(format!("{api} has no kind {kind:?}"))
+            .hint("spell it as Kubernetes does, like Deployment"));
+    }
     objects.push(object);
     Ok(())
 }

@@ -157,6 +157,7 @@ fn a_chart_that_cannot_be_installed_says_why() {
             "",
             "the chart itself has a placeholder",
         ),
+        ("", "# nothing", "", "it renders no objects"),
         ("", &web, "values: list.yaml", "list.yaml is not a mapping"),
         ("", &web, "version: 2.0.0", "web has version 1.0.0, and the spec asks for 2.0.0"),
         (

@@ -171,6 +171,8 @@ fn a_changed_file_does_not_match_the_lock() {
 fn what_is_no_manifest_is_refused_with_its_cause() {
     let site = site();
     let web = deployment("web", WEB);
+    let level = |n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
+    let aliases = format!("{web}a0: &a0 x\n{}", String::from_iter((1..=5).map(level)));
     let secret = "apiVersion: v1\nkind: Secret\nstringData: {password: [hunter2}\n";
     for (content, keys, cause) in [
         ("", "", "it has no objects"),
@@ -188,6 +190,8 @@ fn what_is_no_manifest_is_refused_with_its_cause() {
             "",
             "Deployment/web: ${sealift.podCidr} is not a known",
         ),
+        (&web.replace("Deployment", "deployment"), "", "apps/v1 has no kind \"deployment\""),
+        (&aliases, "", "web.yaml: line"),
         (&"[".repeat(5000), "", "web.yaml: line 1"),
         (&web, "patches: [none.yaml]", "patch 1: cannot read none.yaml"),
         (&web, "patches: [{spec: {replicas: 2}}]", "patch 1 does not say what it is for"),

@@ -95,6 +95,9 @@ impl Rendering {
             objects.iter().try_for_each(placeholders::absent).map_err(|error| error.about(path))?;
             if path.contains("/templates/") { &mut templated } else { &mut crds }.extend(objects);
         }
+        if crds.is_empty() && templated.is_empty() {
+            return Err(Error::usage("it renders no objects"));
+        }
         Ok(Self { version, crds: crds.len(), objects: [crds, templated].concat() })
     }
 

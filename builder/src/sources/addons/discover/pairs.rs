@@ -51,7 +51,9 @@ pub fn of(key: &str, fields: &Map<String, Value>) -> Option<Pair> {
             reference += &format!("@sha256:{}", digest.trim_start_matches("sha256:"));
         }
     }
-    if !Parts::of(&reference).is_versioned() && used.len() == 1 {
+    // A lone name is judged as any other field, unless only the key above it says what it is.
+    if !Parts::of(&reference).is_versioned() && used.len() == 1 && (!under_image || last == "name")
+    {
         return None;
     }
     let is_named = under_image || looks::names_image(last);
