@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sealift_bundle::cli::read_small;
 use sealift_manifests::inventory::{self, Inventory};
+use sealift_manifests::spec::Spec;
 use sealift_manifests::{Error, Manifest, Result};
 use sealift_manifests::{gates, manifest::Component};
 
@@ -28,9 +29,13 @@ impl InventoryFile {
     }
 
     /// Fails, with every cause, unless the bundle would serve this cluster.
-    pub fn check(&self, manifest: &Manifest) -> Result<()> {
+    pub fn check(&self, spec: &Spec, manifest: &Manifest) -> Result<()> {
         let path = self.path.display();
-        let causes = self.inventory.unserved_by(manifest).map_err(|error| error.about(&path))?;
+        let mut causes =
+            self.inventory.unserved_by(manifest).map_err(|error| error.about(&path))?;
+        if !spec.packages.declines_kubernetes {
+            causes.extend(self.inventory.unserved_systems(manifest));
+        }
         if causes.is_empty() {
             return Ok(());
         }

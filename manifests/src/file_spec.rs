@@ -31,7 +31,7 @@ pub enum Origin {
 
 /// What becomes of it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Placement {
     /// A folder if `unpack` is set.
     pub destination: String,
@@ -45,10 +45,13 @@ pub struct Placement {
     /// Whether to take every regular file of a tar archive.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unpack: bool,
+    /// As in [`File`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unless_packaged: bool,
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Entry {
     url: Option<SourceUrl>,
     path: Option<String>,
@@ -58,6 +61,7 @@ pub(crate) struct Entry {
     platform: Option<Platform>,
     member: Option<String>,
     unpack: Option<bool>,
+    unless_packaged: Option<bool>,
 }
 
 pub(crate) fn check(
@@ -80,7 +84,7 @@ pub(crate) fn check(
 
 impl Entry {
     fn check(self, platforms: &BTreeSet<Platform>) -> Result<FileSpec> {
-        let Self { url, path, sha256, mut destination, mode, platform, member, unpack } = self;
+        let Self { url, path, sha256, mut destination, mode, platform, member, unpack, .. } = self;
         let wrong = |cause: &str| Err(Error::usage(cause));
         let origin = match (url, path) {
             (Some(_), None) if sha256.is_none() => {
@@ -102,7 +106,8 @@ impl Entry {
         }
         let sha256 = sha256.map(|hex| Digest::from_hex(hex.trim().trim_start_matches("sha256:")));
         let mode = mode.as_deref().map(octal).transpose()?;
-        let placement = Placement { destination, mode, platform, member, unpack };
+        let unless_packaged = self.unless_packaged.unwrap_or_default();
+        let placement = Placement { destination, mode, platform, member, unpack, unless_packaged };
         Ok(FileSpec { origin, sha256: sha256.transpose()?, placement })
     }
 }
@@ -146,8 +151,7 @@ impl Destinations {
 }
 
 fn allow(path: &str) -> Result<()> {
-    File { destination: path.to_owned(), mode: 0, platform: None, digest: Digest::of("") }
-        .validate()?;
+    File::validate_destination(path)?;
     if std::path::Path::new(path).starts_with(STATE) {
         return Err(Error::usage(format!("{path} is in {STATE}, which is sealift's own")));
     }

@@ -132,8 +132,6 @@ impl Inventory {
             }
         }));
 
-        found.extend(self.unserved_systems(manifest));
-
         let least = manifest.hops.last().and_then(|hop| hop.gates.containerd);
         let containerd = |group: &NodeGroup| {
             Version::from_reported(group.container_runtime.strip_prefix("containerd://")?)
@@ -181,19 +179,20 @@ impl Inventory {
         Ok(found)
     }
 
-    fn unserved_systems(&self, manifest: &Manifest) -> BTreeSet<String> {
+    /// Each system whose nodes have Kubernetes packages that the bundle would not upgrade.
+    pub fn unserved_systems(&self, manifest: &Manifest) -> BTreeSet<String> {
         let unserved = self.systems.iter().filter(|node| node.managed).filter_map(|node| {
             let NodeSystem { os, platform, .. } = node;
             let remedy = match (node.set_among(&manifest.packages), systems::name_of(os)) {
-                (Some(set), _) if !set.hops.is_empty() => return None,
-                (Some(_), _) => "take `kubernetes: false` out of `packages`".to_owned(),
+                (Some(_), _) => return None,
                 (None, Some(name)) => format!("add {name} to `packages.systems`"),
                 (None, None) => {
                     "add that system, with its repositories, to `packages.systems`".to_owned()
                 }
             };
             Some(format!(
-                "it has nodes of {os} on {platform} whose Kubernetes comes from packages: {remedy}"
+                "it has nodes of {os} on {platform} whose Kubernetes comes from packages: {remedy}; \
+                 or set `packages.kubernetes: false` to replace the binaries in place"
             ))
         });
         unserved.collect()

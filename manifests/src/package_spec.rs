@@ -18,6 +18,8 @@ pub struct Packages {
     pub systems: Vec<System>,
     /// `None` leaves the Kubernetes packages out.
     pub kubernetes: Option<Kubernetes>,
+    /// The spec says so itself, and is not just silent on packages.
+    pub declines_kubernetes: bool,
 }
 
 /// What nodes run, and all that the spec says about it.

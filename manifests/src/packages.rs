@@ -66,7 +66,7 @@ pub struct Package {
 
 /// A file that is put on every node of a platform.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct File {
     /// Absolute.
     pub destination: String,
@@ -74,6 +74,9 @@ pub struct File {
     /// `None` is every platform.
     pub platform: Option<Platform>,
     pub digest: Digest,
+    /// A node on which a package owns the destination keeps the package's file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unless_packaged: bool,
 }
 
 /// What nodes that are alike have installed.
@@ -84,7 +87,7 @@ pub struct NodeSystem {
     pub platform: Platform,
     /// Of the manager that owns the Kubernetes binaries, or else of the system's own, if it has one.
     pub format: Option<Format>,
-    /// Whether a package owns any of the Kubernetes binaries.
+    /// Whether any of the Kubernetes binaries belongs to a package of its name.
     pub managed: bool,
     /// Those of the node's own architecture, and of none.
     pub installed: Vec<Installed>,
@@ -159,13 +162,17 @@ impl File {
         self.platform.is_none_or(|own| own == platform)
     }
 
-    pub fn validate(&self) -> Result<()> {
-        if !self.destination.strip_prefix('/').is_some_and(is_relative_path) {
+    pub fn validate_destination(path: &str) -> Result<()> {
+        if !path.strip_prefix('/').is_some_and(is_relative_path) {
             return Err(Error::usage(format!(
-                "the destination {:?} is not a file's absolute path, with no . or .. in it",
-                self.destination
+                "the destination {path:?} is not a file's absolute path, with no . or .. in it"
             )));
         }
+        Ok(())
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        Self::validate_destination(&self.destination)?;
         if self.mode > 0o7777 {
             return Err(Error::usage(format!("the mode {:o} is over 7777", self.mode)));
         }

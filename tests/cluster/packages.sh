@@ -24,6 +24,7 @@ $(packages_section)
   extra: [site-agent=$3]
 files:
   - {path: tool, destination: /usr/local/bin/site-tool, mode: 0750}
+  - {path: tool, destination: /opt/cni/bin/portmap, unlessPackaged: true}
 E
   rm "$WORK/sealift.lock"
   "$SEALIFT" build -f "$WORK/sealift.yaml" --key "$WORK/release" --cache "$WORK/cache-packages" -o "$WORK/$1.sealift"
@@ -69,6 +70,17 @@ cut_in_the_package_manager() {
   power_cut "$1"
 }
 
+# kill_scripts_until_the_end NODE: each postinst of site-agent, for as long as the installer on cp1 runs.
+kill_scripts_until_the_end() {
+  local script killed=0
+  while kill -0 "${INSTALLERS[cp1]}" 2>/dev/null; do
+    script=$(on "$1" sh -c 'grep -ls "site-agent[.]postinst" /proc/[0-9]*/cmdline' | cut -d/ -f3 | sed -n 1p) || true
+    if [[ -n $script ]] && on "$1" sh -c "kill $script"; then killed=1; fi
+    sleep 1
+  done
+  ((killed))
+}
+
 # rpms_are NODE VERSION EDITED
 rpms_are() {
   equal "$2 $2 $2" "$(on "$1" rpm -q --qf '%{VERSION}\n' kubeadm kubectl kubelet | xargs)"
@@ -102,6 +114,7 @@ carry plain
 for node in "${NODES[@]}"; do must "first contact on $node" first_contact "$node"; done
 on w1 sh -c 'echo "KUBELET_EXTRA_ARGS=--v=1" >/etc/default/kubelet'
 on w2 sh -c 'echo "KUBELET_EXTRA_ARGS=--v=1" >/etc/sysconfig/kubelet'
+on w1 sh -c 'printf "Package: *\nPin: release *\nPin-Priority: -1\n" >/etc/apt/preferences.d/allow-nothing'
 settings >"$WORK/settings"
 
 step "Preflight"
@@ -167,6 +180,7 @@ packages_are $TO
 check "cri-tools and kubernetes-cni have come along" equal "1.34.0 1.7.0" \
   "$(on w1 dpkg-query -W -f '${source:Upstream-Version}\n' cri-tools kubernetes-cni | xargs)"
 check "every node has the extra package and the file" extras_are 1.0.0 $TO
+check "a file that a package has goes only to the node without packages" contains "tool for $TO" "$(disk_of w3)/opt/cni/bin/portmap"
 start_upgrade w1
 finish_installers
 check "a second run has nothing to do" contains "nothing to do" "$WORK/w1.log"
@@ -187,9 +201,19 @@ for node in "${NODES[@]}"; do
   on "$node" sh -c 'echo mine >>/etc/site-agent.conf'
   kubelet_start "$node"
 done >"$WORK/starts"
+on w1 touch /run/stall-site-agent-postinst
+for attempt in first second; do
+  start_upgrade cp1 --cluster
+  must "site-agent's script is killed on w1, in the $attempt run" kill_scripts_until_the_end w1
+  await_installer cp1
+  check "the run fails" exited cp1 1
+  check "and names the package" contains site-agent "$WORK/cp1.log"
+done
+on w1 rm /run/stall-site-agent-postinst
 start_upgrade cp1 --cluster
 finish_installers
 check "every node has both" extras_are 1.1.0 $FROM
+check "dpkg has nothing left to do on w1" equal "audit: " "audit: $(on w1 dpkg --audit)"
 check "no kubelet has restarted" diff "$WORK/starts" <(for node in "${NODES[@]}"; do kubelet_start "$node"; done)
 for node in w1 w2; do check "$node keeps its edited conffile" contains mine "$(disk_of $node)/etc/site-agent.conf"; done
 check "the replaced file is kept" contains "tool for $TO" "$(disk_of w3)/var/lib/sealift/replaced/usr/local/bin/site-tool"

@@ -88,7 +88,7 @@ impl Args {
         addons.warn(&fetcher);
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
         let manifest = assemble(&fetcher, &project, &lock, addons, carried.collect())?;
-        inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&manifest))?;
+        inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&project.spec, &manifest))?;
         if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
             fetcher.progress.line(format_args!("Warning: {warning}"));
         }

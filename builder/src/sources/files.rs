@@ -148,11 +148,12 @@ fn keep(cache: &Cache, source: Digest, content: &mut dyn Read) -> Result<io::Res
 
 /// The files that one entry puts on a node, with their content in the cache.
 fn expand(cache: &Cache, source: Stored, placement: &Placement) -> Result<Vec<(File, Stored)>> {
-    let Placement { destination, mode, platform, member, unpack } = placement;
+    let Placement { destination, mode, platform, member, unpack, .. } = placement;
     let file = |destination: String, own_mode: u32, stored: Stored| {
         // Only the spec can ask for setuid.
         let mode = mode.unwrap_or(own_mode & 0o777);
-        (File { destination, mode, platform: *platform, digest: stored.digest }, stored)
+        let (digest, unless_packaged) = (stored.digest, placement.unless_packaged);
+        (File { destination, mode, platform: *platform, digest, unless_packaged }, stored)
     };
     if member.is_none() && !unpack {
         return Ok(vec![file(destination.clone(), MODE, source)]);

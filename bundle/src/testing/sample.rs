@@ -79,7 +79,13 @@ impl Sample {
     /// Adds a file as the spec's `files` would.
     pub fn with_file(mut self, destination: &str, mode: u32, content: &str) -> Self {
         let digest = self.blob(content.as_bytes(), Encoding::Zstd);
-        let file = File { destination: destination.into(), mode, platform: None, digest };
+        let file = File {
+            destination: destination.into(),
+            mode,
+            platform: None,
+            digest,
+            unless_packaged: false,
+        };
         self.manifest.files.push(file);
         self
     }

@@ -27,6 +27,8 @@ const SETTINGS: &str = r#"
 #clear AptCli;
 #clear Binary::apt-get;
 Dir::Etc::SourceParts "-";
+Dir::Etc::Preferences "/dev/null";
+Dir::Etc::PreferencesParts "/dev/null";
 Dir::Cache::pkgcache "";
 Dir::Cache::srcpkgcache "";
 APT::Get::AutomaticRemove "false";
@@ -116,7 +118,7 @@ impl Manager for Apt {
 
     fn settle(&self, host: &Host) -> Result<()> {
         let command = manager::command("dpkg").args(KEEP_CONFFILES);
-        manager::run_locked(host, &command.args(["--configure", "--pending"]), "")
+        manager::once_unlocked(host, &command.args(["--configure", "--pending"]), "").map(drop)
     }
 }
 

@@ -54,7 +54,8 @@ pub trait Manager: Sync {
     fn install(&self, host: &Host, from: &Repository, wanted: &Versions) -> Result<()>;
     /// Installs these files over whatever version or half-done state their packages have.
     fn force(&self, host: &Host, files: &[PathBuf]) -> Result<()>;
-    /// Finishes what an interrupted run, anybody's, left to do.
+    /// Finishes what an interrupted run, anybody's, left to do. A package that cannot be finished is
+    /// left to the next installation, which replaces it or fails.
     fn settle(&self, host: &Host) -> Result<()>;
 }
 
@@ -83,7 +84,13 @@ pub fn command(program: &str) -> Command {
 
 /// Runs a command that takes the database's lock, and waits while another program has it.
 pub fn run_locked(host: &Host, command: &Command, input: &str) -> Result<()> {
-    let outcome = host.wait_until("the package database", LOCK_PATIENCE, || {
+    once_unlocked(host, command, input)?
+        .map_err(|error| error.or_hint("remove the cause, then run the same command again"))
+}
+
+/// The outer error is that of the wait, and the inner one the command's.
+pub fn once_unlocked(host: &Host, command: &Command, input: &str) -> Result<Result<()>> {
+    host.wait_until("the package database", LOCK_PATIENCE, || {
         let feed = (!input.is_empty()).then(|| -> Feed {
             Box::new(|to: &mut dyn Write| to.write_all(input.as_bytes()).at("write", "a pipe"))
         });
@@ -97,8 +104,7 @@ pub fn run_locked(host: &Host, command: &Command, input: &str) -> Result<()> {
                 .hint("let that program finish, or stop it, then run the same command again")),
             None => Ok(finished.or_fail(command).map(drop)),
         }
-    })?;
-    outcome.map_err(|error| error.or_hint("remove the cause, then run the same command again"))
+    })
 }
 
 /// Runs a query whose exit code 1 is an answer too, and returns the output of a yes.

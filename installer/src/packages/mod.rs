@@ -98,10 +98,11 @@ impl<'a> Packaging<'a> {
 
     /// Installs `wanted` with all that it needs, unless that would do more than sealift may.
     pub fn install(&self, wanted: &Versions) -> Result<()> {
-        if wanted.is_empty() {
-            return Ok(());
-        }
         let (host, manager) = (self.host, self.manager);
+        // A package whose script failed has its new version in the database, and so is not wanted.
+        if wanted.is_empty() {
+            return transaction::repair(host);
+        }
         manager.settle(host)?;
         let repository = Repository::new(host, self.bundle, self.set)?;
         let changes = manager.simulate(host, &repository, wanted)?;
@@ -117,6 +118,7 @@ impl<'a> Packaging<'a> {
             host.say(format!("installing {}", text::list(&changes)));
             transaction::run(host, manager, files, || manager.install(host, &repository, wanted))?;
         }
+        transaction::repair(host)?;
         self.mend_binaries(wanted)
     }
 

@@ -42,12 +42,14 @@ pub fn put_back(host: &Host, packages: &[&SavedPackage]) -> Result<()> {
     let Some(manager) = packages.first().map(|package| manager::of(package.format)) else {
         return Ok(());
     };
-    // The way back must stay open when it is the new package that cannot be installed.
-    transaction::repair(host).unwrap_or_else(|error| host.say(error.message));
+    transaction::try_to_repair(host);
     let (installed, mut files) = (manager.installed(host)?, transaction::Files::new());
     for package @ SavedPackage { binary, version, digest, .. } in packages {
         let mut present = installed.iter().filter(|present| present.name == binary.name());
-        if present.clone().count() == 1 && present.all(|present| present.version == *version) {
+        let is_there =
+            present.clone().count() == 1 && present.all(|present| present.version == *version);
+        // An unfinished transaction must get the old package, or its repair would bring the new one.
+        if is_there && !transaction::is_unfinished(host) {
             continue;
         }
         if digest.is_some() && host.digest(&package.path()) == *digest {

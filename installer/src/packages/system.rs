@@ -79,7 +79,7 @@ impl System {
         installed.sort();
         Ok(NodeSystem {
             format: self.format(),
-            managed: !self.owners.is_empty(),
+            managed: Binary::ALL.into_iter().any(|binary| self.has_own_package(binary)),
             os: self.os,
             platform: node.platform,
             installed,

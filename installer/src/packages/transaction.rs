@@ -1,5 +1,6 @@
-//! Guards a package transaction against a power cut. What it takes to finish one, and to give the
-//! user's holds and configuration files back, is on disk before the package manager starts.
+//! Guards against a package transaction that is cut off or fails, and is then taken for done. What
+//! it takes to finish one, and to give the user's holds and configuration files back, is on disk
+//! from before the package manager starts until it has succeeded.
 
 use std::{
     collections::BTreeMap,
@@ -35,6 +36,7 @@ struct Transaction {
 }
 
 /// Has `install` install `files`. Holds and edited files are back afterwards, even if it fails.
+/// An unfinished transaction stays so, with these files in place of its own of the same packages.
 pub fn run(
     host: &Host,
     manager: &dyn Manager,
@@ -50,11 +52,14 @@ pub fn run(
     let edited = (edited.into_iter().filter(|file| file.is_config))
         .filter_map(|file| Some((file.path.clone(), host.digest(&file.path)?)))
         .collect();
-    let transaction =
-        Transaction { format: FORMAT, manager: manager.format(), files, holds, edited };
+    let own = Transaction { format: FORMAT, manager: manager.format(), files, holds, edited };
+    let (transaction, is_whole) = match record::read::<Transaction>(host, PATH, FORMAT)? {
+        Some(unfinished) => (unfinished.followed_by(own), false),
+        None => (own, true),
+    };
     record::write(host, PATH, &transaction)?;
-    let outcome = install();
-    outcome.and(transaction.end(host))
+    install().and(transaction.restore(host))?;
+    if is_whole { host.remove(PATH) } else { Ok(()) }
 }
 
 /// Installs `files`, whichever versions of them are there. It needs no index and no bundle.
@@ -66,10 +71,20 @@ pub fn force(host: &Host, manager: &dyn Manager, files: Files) -> Result<()> {
     run(host, manager, files, || manager.force(host, &paths))
 }
 
-/// Finishes a transaction that was cut off. All its packages are installed anew, since any file
-/// that was not yet on the disk may be empty, whatever the database says.
+pub fn is_unfinished(host: &Host) -> bool {
+    host.exists(PATH)
+}
+
+/// Like [`repair`], but a failure only leaves the transaction unfinished: the package that cannot
+/// be installed may be about to be replaced, by a rollback or from a mended bundle.
+pub fn try_to_repair(host: &Host) {
+    repair(host).unwrap_or_else(|error| host.say(format!("warning: {}", error.message)));
+}
+
+/// Finishes a transaction that has not ended well. All its packages are installed anew, since any
+/// file that was not yet on the disk may be empty, whatever the database says.
 pub fn repair(host: &Host) -> Result<()> {
-    if !host.exists(PATH) {
+    if !is_unfinished(host) {
         return Ok(());
     }
     host.system.take_over(host.root())?;
@@ -77,11 +92,24 @@ pub fn repair(host: &Host) -> Result<()> {
     host.say(format!("finishing the installation of {}", text::list(cut.files.keys())));
     let (manager, paths) = (manager::of(cut.manager), Vec::from_iter(cut.files.values().cloned()));
     let outcome = manager.force(host, &paths).and_then(|()| manager.settle(host));
-    outcome.and(cut.end(host))
+    outcome.and(cut.restore(host)).map_err(|error| {
+        error.hint(format!(
+            "remove the cause, or bring a bundle with another version, and run the same command \
+             again; if you mend these packages by hand, delete {PATH}"
+        ))
+    })?;
+    host.remove(PATH)
 }
 
 impl Transaction {
-    fn end(&self, host: &Host) -> Result<()> {
+    fn followed_by(mut self, next: Self) -> Self {
+        self.files.extend(next.files);
+        self.holds.extend(next.holds);
+        self.edited.extend(next.edited);
+        self
+    }
+
+    fn restore(&self, host: &Host) -> Result<()> {
         manager::of(self.manager).restore_holds(host, &self.holds)?;
         for (path, digest) in &self.edited {
             keep_edit(host, path, *digest)?;
@@ -90,8 +118,7 @@ impl Transaction {
         for folder in WRITTEN.map(Path::new).into_iter().filter(|folder| host.exists(folder)) {
             host.sync_filesystem(folder)?;
         }
-        host.run(&Command::new("systemctl").arg("daemon-reload"))?;
-        host.remove(PATH)
+        host.run(&Command::new("systemctl").arg("daemon-reload")).map(drop)
     }
 }
 

@@ -119,7 +119,7 @@ fn binaries(subject: &NodeSubject) -> Result<Vec<Need>> {
 
 fn packages_and_files(subject: &NodeSubject) -> Result<Vec<Need>> {
     let (host, blobs) = (&subject.job.node.host, &subject.job.bundle.manifest().blobs);
-    let files = extras::owed_files(subject.job).map(|(file, path)| Need {
+    let files = extras::owed_files(subject.job)?.into_iter().map(|(file, path)| Need {
         what: "files",
         folder: path.parent().unwrap_or(&path).into(),
         bytes: blobs[&file.digest].size,

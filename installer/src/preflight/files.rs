@@ -8,7 +8,9 @@ use crate::{packages::system, steps::extras};
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let (node, mut findings) = (&subject.job.node, Vec::new());
     let host = &node.host;
-    for (_, path) in extras::owed_files(subject.job).filter(|_| subject.installs_extras()) {
+    for (_, path) in
+        extras::owed_files(subject.job)?.into_iter().filter(|_| subject.installs_extras())
+    {
         let cause = if host.path(&path).is_dir() {
             "is a folder".to_owned()
         } else if let Some(file) = path.ancestors().skip(1).find(|up| host.path(up).is_file()) {
@@ -25,7 +27,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         };
         findings.push(Finding::new(
             format!("the destination {} {cause}", path.display()),
-            "give the file another `destination` in the spec, or clear that place",
+            "give the file another `destination` in the spec, or `unlessPackaged: true` if a package has it; or clear that place",
         ));
     }
     Ok(findings)

@@ -5,9 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_manifests::{Result, packages::File};
+use sealift_manifests::{Digest, Result, packages::File};
 
-use crate::{job::Job, journal::Journal, packages::Packaging};
+use crate::{
+    host::Host,
+    job::Job,
+    journal::Journal,
+    packages::{Packaging, system},
+};
 
 /// Keeps what was at a file's destination, under the same path.
 const REPLACED: &str = "/var/lib/sealift/replaced";
@@ -17,9 +22,9 @@ pub fn run(job: &Job) -> Result<()> {
     if let Some(packaging) = Packaging::of(job)? {
         packaging.install(&packaging.wanted_extras())?;
     }
-    for (file, path) in owed_files(job) {
-        if host.digest(&path).is_some_and(|present| present != file.digest) {
-            host.copy(&path, &Path::new(REPLACED).join(path.strip_prefix("/").unwrap_or(&path)))?;
+    for (file, path) in owed_files(job)? {
+        if let Some(present) = host.digest(&path).filter(|present| *present != file.digest) {
+            host.copy(&path, &place_to_keep(host, &path, present))?;
         }
         host.say(format!("installing {}", path.display()));
         host.write_with(&path, file.mode, |to| job.bundle.copy_blob(file.digest, to, &path))?;
@@ -27,12 +32,25 @@ pub fn run(job: &Job) -> Result<()> {
     Journal::update(host, |journal| journal.progress.extras = manifest.extras())
 }
 
+/// The first content that a destination had keeps its plain name, and no later one displaces it.
+fn place_to_keep(host: &Host, path: &Path, content: Digest) -> PathBuf {
+    let plain = Path::new(REPLACED).join(path.strip_prefix("/").unwrap_or(path));
+    match host.digest(&plain) {
+        Some(kept) if kept != content => plain.with_added_extension(&content.hex()[..12]),
+        _ => plain,
+    }
+}
+
 /// The files that this node lacks or has otherwise, each with its destination. A link is followed.
-pub fn owed_files<'a>(job: &'a Job) -> impl Iterator<Item = (&'a File, PathBuf)> {
-    let host = &job.node.host;
-    let files = job.bundle.manifest().files.iter().filter(|file| file.is_for(job.node.platform));
-    files.map(|file| (file, host.resolve(Path::new(&file.destination)))).filter(|(file, path)| {
-        let mode = host.path(path).metadata().map(|found| found.permissions().mode() & 0o7777);
-        mode.ok() != Some(file.mode) || host.digest(path) != Some(file.digest)
-    })
+pub fn owed_files<'a>(job: &'a Job) -> Result<Vec<(&'a File, PathBuf)>> {
+    let (host, mut owed) = (&job.node.host, Vec::new());
+    for file in job.bundle.manifest().files.iter().filter(|file| file.is_for(job.node.platform)) {
+        let path = host.resolve(Path::new(&file.destination));
+        let mode = host.path(&path).metadata().map(|found| found.permissions().mode() & 0o7777);
+        let differs = mode.ok() != Some(file.mode) || host.digest(&path) != Some(file.digest);
+        if differs && !(file.unless_packaged && system::owner(host, &path)?.is_some()) {
+            owed.push((file, path));
+        }
+    }
+    Ok(owed)
 }

@@ -156,7 +156,7 @@ impl Section {
             }
         }
 
-        Ok(Packages { systems, kubernetes })
+        Ok(Packages { systems, declines_kubernetes: kubernetes.is_none(), kubernetes })
     }
 }
 

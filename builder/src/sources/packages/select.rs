@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_manifests::manifest::Binary;
 use sealift_manifests::package_lock::{LockedSet, Order};
-use sealift_manifests::package_spec::Extra;
-use sealift_manifests::packages::{CRI_TOOLS, Installed, KUBERNETES_CNI, NodeSystem};
+use sealift_manifests::package_spec::{Extra, System};
+use sealift_manifests::packages::{CRI_TOOLS, Format, Installed, KUBERNETES_CNI, NodeSystem};
 use sealift_manifests::spec::{Release, Spec};
 use sealift_manifests::{Digest, Error, Minor, Result, Version, text};
 use sealift_packages::{Entry, Request};
@@ -46,7 +46,7 @@ pub fn select(
         }
         of_hops.insert(hop, versions);
     }
-    let extra = extra(&mut catalog, &order.system.extra, &nodes, &mut chosen)?;
+    let extra = extra(&mut catalog, order.system, &nodes, &mut chosen)?;
     let warnings = before.add(&catalog, &mut chosen);
 
     let entries = Vec::from_iter(chosen.values());
@@ -109,32 +109,57 @@ fn of_hop(catalog: &Catalog, hop: Version) -> Result<BTreeMap<String, String>> {
     Ok(versions)
 }
 
-/// The first kind of node settles each version, since all get the same.
+/// The first kind of node that takes a package settles its version, since all get the same. A node
+/// that has a newer one keeps it, and so needs nothing for it.
 fn extra(
     catalog: &mut Catalog,
-    wanted: &[Extra],
+    system: &System,
     nodes: &BTreeSet<&[Installed]>,
     chosen: &mut Chosen,
 ) -> Result<BTreeMap<String, String>> {
-    let mut wanted = Vec::from_iter(wanted);
-    wanted.sort();
     let mut versions = BTreeMap::<String, String>::new();
-    for installed in nodes.iter().filter(|_| !wanted.is_empty()) {
-        let requests = Vec::from_iter(wanted.iter().map(|Extra { name, version }| Request {
-            name: name.clone(),
-            version: versions.get(name).or(version.as_ref()).cloned(),
-        }));
-        let closure = catalog.closure(&requests, installed)?;
-        for Extra { name, .. } in &wanted {
-            let entry = closure.iter().find(|entry| entry.name == *name).ok_or_else(|| {
-                Error::usage(format!("{name} is not a package, but something that one provides"))
+    // In the second round all is settled, and a node may take what it passed over in the first.
+    for is_settled in [false, true] {
+        for installed in nodes {
+            let mut requests = Vec::new();
+            for Extra { name, version } in BTreeSet::from_iter(&system.extra) {
+                let version = versions.get(name).or(version.as_ref()).cloned();
+                let request = Request { name: name.clone(), version };
+                if !is_ahead(catalog, system.format, installed, &request) {
+                    requests.push(request);
+                }
+            }
+            if requests.is_empty() {
+                continue;
+            }
+            let closure = catalog.closure(&requests, installed)?;
+            for Request { name, .. } in requests {
+                let entry = closure.iter().find(|entry| entry.name == name).ok_or_else(|| {
+                    Error::usage(format!(
+                        "{name} is not a package, but something that one provides"
+                    ))
                     .hint("put that package's own name into `packages.extra`")
-            })?;
-            versions.insert(name.clone(), entry.version.clone());
+                })?;
+                versions.insert(name, entry.version.clone());
+            }
+            if is_settled {
+                add(chosen, closure);
+            }
         }
-        add(chosen, closure);
     }
     Ok(versions)
+}
+
+/// Whether a node has a newer version than any that would answer `request`.
+fn is_ahead(catalog: &Catalog, format: Format, installed: &[Installed], request: &Request) -> bool {
+    let answers = |own: &str| {
+        let rest = request.version.as_ref().map_or(Some(""), |asked| own.strip_prefix(asked));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    };
+    let present = installed.iter().find(|package| package.name == request.name);
+    present.zip(catalog.find(&request.name, answers)).is_some_and(|(present, offered)| {
+        sealift_packages::compare(format, &present.version, &offered.version).is_gt()
+    })
 }
 
 /// kubeadm, kubelet and kubectl as nodes have them before the first hop.

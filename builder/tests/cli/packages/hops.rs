@@ -158,6 +158,28 @@ fn an_inventory_of_all_nodes_leaves_out_what_they_have() {
     site.spec("kubernetes: {to: 1.34.3}\ninventory: i.json");
     site.write("i.json", inventory(Format::Deb, &[(true, plain)]));
     site.run(BUILD).fails(2, &["comes from packages: add debian-13 to `packages.systems`"]);
+    site.spec("kubernetes: {to: 1.34.3}\ninventory: i.json\npackages: {kubernetes: false}");
+    site.run(BUILD).succeeds();
+}
+
+#[test]
+fn a_node_that_has_a_newer_extra_needs_nothing_for_it() {
+    let Some(publisher) = Publisher::new() else { return };
+    let (ahead, bare): (&[&str], &[&str]) = (&["tool", "libtool"], &[]);
+    for format in FORMATS {
+        let older = ["tool 0.9-1; libtool = 0.9-1", "libtool 0.9-1"].map(Recipe::new);
+        publisher.publish(format, "/base", &older);
+        publisher.site.spec(&format!(
+            "kubernetes: {{to: 1.34.3}}\ninventory: i.json\npackages:\n  kubernetes: false\n  extra: [tool]\n  \
+             systems: [{{name: own, format: {format}, key: repo.asc, repositories: [{{url: '{}'}}]}}]",
+            publisher.url("/base")
+        ));
+        for (other, carried) in [(bare, "libtool 0.9-1, tool 0.9-1"), (ahead, "")] {
+            publisher.site.write("i.json", inventory(format, &[(false, ahead), (false, other)]));
+            publisher.site.run(BUILD).succeeds();
+            assert_eq!(publisher.carried(), carried);
+        }
+    }
 }
 
 #[test]
