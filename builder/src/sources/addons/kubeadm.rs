@@ -7,7 +7,7 @@ use sealift_manifests::{Digest, Error, Result};
 
 use super::discover::{self, Evidence, Finding};
 use super::report::Report;
-use super::{Addons, Context, decide, kustomize, objects};
+use super::{Addons, Context, decide, kustomize, objects, placeholders};
 
 /// Adds the choice for `component` to `addons`.
 pub fn add(
@@ -25,6 +25,10 @@ pub fn add(
             if !document.is_object() {
                 return Err(Error::usage(format!("patch {number} is a JSON patch"))
                     .hint("write it as a strategic merge patch, like {spec: {replicas: 3}}"));
+            }
+            if placeholders::is_in(&document) {
+                return Err(Error::usage(format!("patch {number} has a placeholder"))
+                    .hint("write the value itself: nothing is filled in for kubeadm's addons"));
             }
             findings.extend(discover::in_value(&document, &format!("patch {number}")));
             patches.push(objects::json_text(&document));

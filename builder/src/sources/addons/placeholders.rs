@@ -78,9 +78,14 @@ pub fn with_samples(value: &Value) -> Value {
     }
 }
 
+/// Whether `value` has any placeholder.
+pub fn is_in(value: &Value) -> bool {
+    value.to_string().contains(OPENING)
+}
+
 /// Fails if what a chart rendered has a placeholder, which then came from the chart itself.
 pub fn absent(object: &Value) -> Result<()> {
-    if !object.to_string().contains(OPENING) {
+    if !is_in(object) {
         return Ok(());
     }
     Err(Error::usage(format!("the chart itself has a placeholder, {OPENING}...}}"))

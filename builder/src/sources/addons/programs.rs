@@ -185,7 +185,13 @@ fn host() -> String {
 
 /// From the error on, without the warnings before it and the advice to use a flag after it.
 fn complaint(stderr: &[u8]) -> String {
-    let mut text = String::from_utf8_lossy(stderr).into_owned();
+    let text = String::from_utf8_lossy(stderr);
+    // The address of a kustomization's remote base may have a login.
+    let without_login = |part: &str| {
+        let host = part.split(['/', ' ', '\n']).next().unwrap_or_default();
+        part[host.rfind('@').map_or(0, |at| at + 1)..].to_owned()
+    };
+    let mut text = Vec::from_iter(text.split("://").map(without_login)).join("://");
     // kustomize quotes whole objects and patches, which may be a Secret's.
     for (opening, closing) in
         [("map[string]interface {}{", "}"), ("with config: `", "`"), ("[patch: \"", "\"]")]

@@ -28,6 +28,8 @@ fn the_choices_and_their_images_are_in_the_bundle() {
 
     site.write("side.yaml", "[{op: remove, path: /spec}]");
     site.run(BUILD).fails(2, &["coredns: patch 1 is a JSON patch"]);
+    site.write("side.yaml", "metadata: {annotations: {a: '${sealift.dnsDomain}'}}");
+    site.run(BUILD).fails(2, &["coredns: patch 1 has a placeholder"]);
 }
 
 #[test]

@@ -183,3 +183,20 @@ fn a_folders_dependencies_are_fetched_and_pinned_unless_it_has_them() {
     );
     assert_eq!(std::fs::read_dir(site.path("web/charts")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_kustomizations_remote_base_is_pinned_by_what_it_gives() {
+    let site = site();
+    let web = deployment("web", "image: 'registry.k8s.io/web:1.0'");
+    site.upstream.put("/web.yaml", Reply::new(200, web.clone()));
+    let url = format!("http://me:hunter2@{}/web.yaml", site.upstream.server.host);
+    site.write("prod/kustomization.yaml", format!("resources: ['{url}']"));
+    addon(&site, "kustomize: prod");
+    site.run("lock").succeeds();
+
+    site.upstream.put("/web.yaml", Reply::new(200, web.replace("replicas: 1", "replicas: 2")));
+    site.run(&format!("{BUILD} --locked")).fails(2, &["the addon web 1.0.0 has changed"]);
+    site.upstream.put("/web.yaml", Reply::new(404, ""));
+    let refusal = site.run("lock").fails(2, &["kustomize says", "/web.yaml"]);
+    assert!(!refusal.stderr.contains("hunter2"), "{}", refusal.stderr);
+}
