@@ -217,3 +217,17 @@ fn a_crds_folder_is_checked_but_never_patched() {
         "{shown}"
     );
 }
+
+#[test]
+fn a_key_spec_or_lock_in_the_charts_folder_does_not_travel() {
+    let site = site();
+    chart(&site, "web", "", &[&deployment("web", "image: 'registry.k8s.io/web:1.0'")]);
+    addon(&site, "chart: {path: web}");
+    site.run("lock").succeeds();
+    for name in ["key", "sealift.yaml", "sealift.lock"] {
+        site.write(&format!("web/{name}"), site.read(name));
+    }
+    site.run("lock").fails(2, &["web/key, web/sealift.lock, web/sealift.yaml", ".helmignore"]);
+    site.write("web/.helmignore", "key\nsealift.*\n");
+    site.run(BUILD).succeeds();
+}

@@ -223,3 +223,16 @@ fn what_is_no_manifest_is_refused_with_its_cause() {
         assert!(!refusal.stderr.contains("hunter2") && !site.path("sealift.lock").exists());
     }
 }
+
+#[test]
+fn a_templates_container_without_a_tag_is_not_settled_by_another_tag() {
+    let site = site();
+    let template = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: helper}\ndata:\n  pod: |\n    \
+                    kind: Pod\n    spec: {containers: [{image: registry.k8s.io/web}]}\n---\n";
+    site.write(
+        "web.yaml",
+        template.to_owned() + &deployment("web", "image: 'registry.k8s.io/web:1.0'"),
+    );
+    addon(&site, "manifests: [web.yaml]");
+    assert_eq!(listed(&site), ["found web:1.0", "undecided web:latest"]);
+}

@@ -30,7 +30,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Every image. kubeadm's are also in `image_repository`, as a cluster with that setting names them.
+    /// Every image. Those that follow a cluster's `imageRepository` are also in `image_repository`.
     pub fn of(bundle: &Bundle, image_repository: Option<&str>) -> Result<Self> {
         let (manifest, mut catalog) = (bundle.manifest(), Self::default());
         for source in manifest.images.keys() {
@@ -45,15 +45,20 @@ impl Catalog {
         }
         let Some(image_repository) = image_repository.map(Into::into) else { return Ok(catalog) };
         let config = ClusterConfiguration { image_repository, ..Default::default() };
+        let mut relocated = Vec::new();
         for (hop, component) in manifest.hops.iter().flat_map(|h| Component::ALL.map(|c| (h, c))) {
             let name = config.image(hop, component)?;
-            if let Some(source) = kubeadm::source_of(manifest, hop, component, &name) {
-                let top = Document::of(bundle, source)?;
-                for registry in [Some(name.registry()), None] {
-                    catalog.add(registry, name.repository(), name.tag(), &top);
-                }
-                catalog.short_names.insert(name.repository().into());
+            relocated.extend(kubeadm::source_of(manifest, hop, component, &name).zip(Some(name)));
+        }
+        for source in &manifest.relocated_images {
+            relocated.push((source, config.relocated(source)?));
+        }
+        for (source, name) in relocated {
+            let top = Document::of(bundle, source)?;
+            for registry in [Some(name.registry()), None] {
+                catalog.add(registry, name.repository(), name.tag(), &top);
             }
+            catalog.short_names.insert(name.repository().into());
         }
         Ok(catalog)
     }

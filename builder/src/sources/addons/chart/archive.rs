@@ -83,6 +83,28 @@ impl Archive {
         Ok(Self { bytes, fingerprint, ..archive })
     }
 
+    /// Guards against a signing key, spec or lock that lay in the chart's folder when it was packed.
+    pub fn without_strays(self) -> Result<Self> {
+        let strays = self.files.iter().filter(|(path, content)| {
+            let content = String::from_utf8_lossy(content);
+            content
+                .trim_start_matches('\u{feff}')
+                .trim_start()
+                .starts_with("-----BEGIN OPENSSH PRIVATE KEY")
+                || path.ends_with("/sealift.lock")
+                || !path.contains("/templates/") && content.contains("sealift.dev/v1")
+        });
+        let strays = Vec::from_iter(strays.map(|(path, _)| path));
+        if strays.is_empty() {
+            return Ok(self);
+        }
+        Err(Error::usage(format!(
+            "a private key, spec or lock would travel in the chart: {}",
+            text::list(strays)
+        ))
+        .hint("move those out of the chart's folder, or list them in its .helmignore"))
+    }
+
     pub fn version(&self) -> &str {
         &self.metadata.version
     }

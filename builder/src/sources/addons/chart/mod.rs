@@ -31,7 +31,8 @@ pub fn fetch(context: &Context, origin: &ChartOrigin) -> Result<Archive> {
                 true => folder::package(context, &path, 0),
                 false => read_small(&path, yaml::MAX_SIZE).and_then(Archive::new),
             };
-            let archive = archive.map_err(|error| error.about(name))?;
+            let archive =
+                archive.and_then(Archive::without_strays).map_err(|error| error.about(name))?;
             match version.as_ref().filter(|asked| !is_same_version(asked, archive.version())) {
                 None => Ok(archive),
                 Some(asked) => Err(Error::usage(format!(

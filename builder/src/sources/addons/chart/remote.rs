@@ -73,7 +73,10 @@ pub fn from_repository(
             Error::failed(format!(
                 "{url} gives no plain http or https address for {name} {version}"
             ))
-            .hint("fetch the chart with `helm pull`, and name the file as `chart.path`")
+            .hint(match address.filter(|address| address.starts_with("oci://")) {
+                Some(_) => "it is in a registry: give its oci:// address as `chart.oci`",
+                None => "fetch the chart with `helm pull`, and name the file as `chart.path`",
+            })
         })?;
         let digest = entry.digest.as_ref().map(|hex| hex.trim_start_matches("sha256:"));
         Ok(Offer {

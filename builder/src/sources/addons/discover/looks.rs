@@ -18,6 +18,9 @@ const REGISTRIES: [&str; 10] = [
     "images.sealift.invalid",
 ];
 
+/// Values of switches whose names end as an image's would, like `--pull-image`.
+const SETTINGS: [&str; 8] = ["true", "false", "yes", "no", "always", "never", "all", "none"];
+
 /// Whether a key, variable or flag has the word `image` anywhere.
 pub fn mentions_image(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
@@ -34,7 +37,8 @@ pub fn names_image(key: &str) -> bool {
 pub fn judge(key: &str, word: &str, alone: bool) -> Option<Evidence> {
     let has_path = word.contains('/');
     if !has_path && !word.contains(':') {
-        let is_name = alone && key == "image" && word.parse::<ImageRef>().is_ok();
+        let is_setting = SETTINGS.contains(&word) || !word.contains(char::is_alphabetic);
+        let is_name = alone && names_image(key) && !is_setting && word.parse::<ImageRef>().is_ok();
         return is_name.then_some(Evidence::Looks);
     }
     let (image, parts) = (word.parse::<ImageRef>().ok()?, Parts::of(word));

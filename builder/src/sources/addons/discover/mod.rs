@@ -37,6 +37,8 @@ pub struct Finding {
     /// As it is written, with any placeholder.
     pub text: String,
     pub evidence: Evidence,
+    /// A container has it, if only in a template. Without a tag it then means `latest`.
+    pub is_of_container: bool,
     /// For people.
     pub place: String,
     /// The index of its object, and a JSON pointer to the string that holds it.
@@ -53,7 +55,7 @@ pub struct Parts<'a> {
 impl Finding {
     pub fn new(text: &str, evidence: Evidence, place: &str) -> Self {
         let text = placeholders::restore(text.trim());
-        Self { text, evidence, place: place.to_owned(), spot: None }
+        Self { text, evidence, is_of_container: false, place: place.to_owned(), spot: None }
     }
 
     /// What to fetch for it, if it is a valid reference.

@@ -37,6 +37,14 @@ pub fn of(key: &str, fields: &Map<String, Value>) -> Option<Pair> {
         return None;
     }
 
+    // A prefix with no host may be a git repository, beside an image that is whole by itself.
+    let is_doubtful =
+        is_whole && last == "image" && !reference.split('/').next()?.contains(['.', ':']);
+    if is_doubtful {
+        let evidence = looks::judge("image", &reference, true).map(|_| Evidence::Looks)?;
+        return Some(Pair { text: reference, evidence, used: Vec::new() });
+    }
+
     let tag = ["tag", "imageTag", "version"].into_iter().find_map(|key| match fields.get(key)? {
         Value::Number(number) => Some((key, number.to_string(), number.is_u64())),
         _ => Some((key, text(key)?.to_owned(), true)),

@@ -46,7 +46,8 @@ spec:
         - {name: IMAGES, value: "a/one:1,a/two:2"}
         - {name: SIDECAR, value: "a/sidecar:v2"}
         - {name: BASE_IMAGE, value: "a/base"}
-      args: ["--solver-image=a/solver:v1@DIGEST", --proxy-image, "envoy:v1", "--reloader=ghcr.io/a/reloader:nightly",
+        - {name: SHELL_IMAGE, value: debian}
+      args: [--init-image, alpine, --tool-image=toolbox, --pull-image=always, "--solver-image=a/solver:v1@DIGEST", --proxy-image, "envoy:v1", "--reloader=ghcr.io/a/reloader:nightly",
         "--agent-image=$(REGISTRY)/agent:3", "--helper-image=$(HELPER_IMAGE)"]
       command: [sh, -c, "skopeo copy docker://a/copied:1.0 dir:/x; run --image a/run:4"]
 "#;
@@ -62,6 +63,9 @@ spec:
     let looks = [
         "a/sidecar:v2",
         "a/base",
+        "debian",
+        "alpine",
+        "toolbox",
         "ghcr.io/a/reloader:nightly",
         "$(REGISTRY)/agent:3",
         "a/copied:1.0",
@@ -102,6 +106,8 @@ fn custom_resources_whole_and_in_parts() {
     ] {
         check("Thing", &format!("spec: {spec}"), &[(text, evidence)]);
     }
+    let runner = "spec: {repository: acme/app, image: 'a/runner:v2'}";
+    check("Thing", runner, &[("a/runner:v2", Named), ("acme/app/a/runner:v2", Looks)]);
 }
 
 #[test]
@@ -172,13 +178,21 @@ fn a_setting_that_is_commented_out_is_a_candidate() {
 
 #[test]
 fn a_known_operator_implies_images() {
-    let operator =
-        "spec: {template: {spec: {containers: [{image: 'quay.io/tigera/operator:v1'}]}}}";
-    assert!(
-        implied(&object("Deployment", operator))
-            .iter()
-            .any(|one| one.text == "quay.io/calico/node")
-    );
+    for (tag, installation, node) in [
+        ("v1.38.7", "{}", "quay.io/calico/node"),
+        ("v1.38.6", "{registry: UseDefault}", "docker.io/calico/node"),
+        (
+            "v1.38.6",
+            "{registry: site.example/, imagePath: a, imagePrefix: b-}",
+            "site.example/a/b-node",
+        ),
+    ] {
+        let pod = format!("{{containers: [{{image: 'quay.io/tigera/operator:{tag}'}}]}}");
+        let mut all = object("Deployment", &format!("spec: {{template: {{spec: {pod}}}}}"));
+        all.extend(object("Installation", &format!("spec: {installation}")));
+        all[1]["apiVersion"] = "operator.tigera.io/v1".into();
+        assert!(implied(&all).iter().any(|one| one.text == node), "{node}");
+    }
     let mut prometheus = object("Prometheus", "spec: {}");
     assert!(implied(&prometheus).is_empty());
     prometheus[0]["apiVersion"] = "monitoring.coreos.com/v1".into();

@@ -134,19 +134,21 @@ impl Walk {
 
     /// A pod within a string is a template, which its program may complete or never use.
     fn pulled(&mut self, image: &str) {
+        let before = self.found.len();
         match self.embedded {
             0 => self.note(image, Evidence::Container),
             _ => self.text("image", image),
         }
+        self.found[before..].iter_mut().for_each(|finding| finding.is_of_container = true);
     }
 
     fn text(&mut self, key: &str, text: &str) {
         let text = text.trim();
-        if !text.contains(['/', ':']) && key != "image" || self.document(text) {
-            return;
-        }
         let (flag, value) =
             (text.split_once('=').filter(|_| text.starts_with('-'))).unwrap_or((key, text));
+        if !text.contains(['/', ':']) && !looks::names_image(flag) || self.document(text) {
+            return;
+        }
         if looks::is_unfinished(flag, value) {
             return self.note(value, Evidence::Looks);
         }
