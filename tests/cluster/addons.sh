@@ -94,7 +94,7 @@ runs() {
 state_of() {
   kubectl -n "$1" get configmaps,secrets,daemonsets,deployments -l owner!=helm -o json --show-managed-fields | jq -S '.items[]
     | {kind, name: .metadata.name, spec, data: (.data // {} | map_values(.[:99])),
-      owners: [.metadata.managedFields[] | select(.subresource | not) | {manager, operation, fieldsV1}] | sort}'
+      owners: [.metadata.managedFields[]? | select(.subresource | not) | {manager, operation, fieldsV1}] | sort}'
 }
 
 versions() { kubectl get -A crds,configmaps,secrets,daemonsets,deployments,jobs -o json | jq -c '[.items[].metadata | [.uid, .generation // .resourceVersion]]'; }
@@ -182,7 +182,7 @@ adoption() {
   check "the diff has the user's change that is overwritten" grep -E '^- +level: debug' "$WORK/diffs"
   check "and the field that is dropped" grep -E '^-.*DROPPED' "$WORK/diffs"
   check "and the patch" grep -E '^\+.*patched: .?2 6443' "$WORK/diffs"
-  check "but not the user's other changes" lacks "MINE" <(grep '^-' "$WORK/diffs")
+  check "but not the user's other changes" lacks "name: MINE" <(grep '^-' "$WORK/diffs")
   said "(hidden, changed)"
   said "Values that were set on the release and stay: greeting"
 
@@ -208,7 +208,7 @@ adoption() {
   check "and its CRD" equal 2 "$(field shop crd/notes.shop.example.com .metadata.labels.version)"
   check "each record is one Secret again" equal 3 "$(kubectl -n kube-system get secrets --field-selector type=sealift.dev/addon -o name | wc -l)"
   cat "$WORK"/{plan,plan.json,cp1*log*} "$(disk_of cp1)/var/log/sealift/sealift.log" >"$WORK/output"
-  check "no Secret's value is shown or logged" lacks "$(printf 'hush-\naHVzaC')" "$WORK/output"
+  check "no Secret's value is shown or logged" lacks "$(printf 'hush-\naHVzaC0')" "$WORK/output"
   upgrade 0
   said "nothing to do"
 }

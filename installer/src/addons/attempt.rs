@@ -201,5 +201,7 @@ fn put_back(api: &Api, old: &Value, Manager(manager): &Manager) -> Result<()> {
         Some(written) => written,
         None => api.create(&old, manager),
     };
-    put(&written?).map(drop)
+    let mut written = written?;
+    written["metadata"]["managedFields"] = old["metadata"]["managedFields"].clone();
+    api.put(&written, manager, false).map(drop)
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{
     api::Api,
     object::{self, Id},
+    ownership,
     values::ClusterValues,
 };
 use crate::job::Job;
@@ -41,6 +42,7 @@ impl Content {
                     )));
                 };
                 prepare(api, &mut objects, &addon.namespace)?;
+                ownership::mark(&mut objects, &addon.name);
                 Ok(Self::Objects(objects))
             }
             addon::Content::Chart { archive, values, kustomization } => {

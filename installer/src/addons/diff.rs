@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::object::{Id, LAST_APPLIED, remove};
+use super::{
+    object::{Id, LAST_APPLIED, remove},
+    ownership::MARK,
+};
 
 /// An operator's CRD has thousands of lines.
 const LINES_SHOWN: usize = 60;
@@ -56,7 +59,11 @@ impl Change {
             hide(&mut old, &mut new);
         }
         let yaml = |object: Option<Value>| {
-            object.map(|it| serde_saphyr::to_string(&it).unwrap_or_else(|_| format!("{it:#}\n")))
+            let unfolded = || serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+            object.map(|it| {
+                serde_saphyr::to_string_with_options(&it, unfolded())
+                    .unwrap_or_else(|_| format!("{it:#}\n"))
+            })
         };
         let (old, new) = (yaml(old).unwrap_or_default(), yaml(new).unwrap_or_default());
         // Past the timeout the diff is still right, and no longer the shortest.
@@ -70,7 +77,7 @@ impl Change {
     }
 }
 
-/// Without what the server keeps for itself.
+/// Without what the server and sealift keep for themselves.
 fn tidied(object: &Value) -> Value {
     let mut object = object.clone();
     remove(&mut object, "", &["status"]);
@@ -83,6 +90,9 @@ fn tidied(object: &Value) -> Value {
         "/metadata/annotations",
         &[LAST_APPLIED, "deprecated.daemonset.template.generation"],
     );
+    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| !key.starts_with(MARK));
+    }
     if object["metadata"]["annotations"] == json!({}) {
         remove(&mut object, "/metadata", &["annotations"]);
     }

@@ -47,6 +47,16 @@ pub fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
     }
 }
 
+/// Sets one of the `labels` or `annotations`. Malformed metadata is left for the server to refuse.
+pub fn annotate(object: &mut Value, map: &str, key: &str, value: &str) {
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        let map = metadata.entry(map).or_insert(Value::Null);
+        if map.is_null() || map.is_object() {
+            map[key] = json!(value);
+        }
+    }
+}
+
 /// Just enough of an object to find it again.
 pub fn stub(object: &Value) -> Value {
     let Id { kind, namespace, name, .. } = Id::of(object);

@@ -3,9 +3,11 @@
 
 use serde_json::{Value, json};
 
-use super::object::{Id, LAST_APPLIED, items, text};
+use super::object::{Id, LAST_APPLIED, annotate, items, text};
 
 const PREFIX: &str = "sealift/";
+/// Begins the annotation that [`mark`] sets.
+pub const MARK: &str = "addon.sealift.dev/";
 /// They write whole manifests. `kubectl edit`, `patch`, `scale` and the like have other names.
 const INSTALLERS: [&str; 5] = [
     "kubectl-client-side-apply",
@@ -22,6 +24,14 @@ pub struct Manager(pub String);
 /// Without those for `status` and `scale`.
 fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     items(object, "/metadata/managedFields").iter().filter(|entry| entry["subresource"].is_null())
+}
+
+/// Gives the addon a field of its own in each object. One with no field, such as a plain
+/// ServiceAccount, would have no owner.
+pub fn mark(objects: &mut [Value], addon: &str) {
+    for object in objects {
+        annotate(object, "annotations", &format!("{MARK}{addon}"), "applied");
+    }
 }
 
 impl Manager {

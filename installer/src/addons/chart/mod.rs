@@ -5,7 +5,7 @@ mod history;
 mod user_values;
 
 use sealift_manifests::{Result, Version, addon::Addon};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::helm::Helm;
 pub use self::{helm::Rendered, history::History, user_values::Merged};
@@ -13,9 +13,9 @@ use super::{
     api::{Api, is_immutable},
     attempt::Attempt,
     content::{self, Chart},
-    object::{Id, text},
+    object::{Id, annotate, text},
     objects,
-    ownership::Manager,
+    ownership::{self, Manager},
     record::{Detail, Record, Revisions},
     trial,
 };
@@ -56,10 +56,12 @@ impl<'a> Release<'a> {
 
     /// Helm installs the `crds` folder once and never upgrades it, so sealift applies it.
     pub fn crds(&self, version: Version) -> Result<Vec<Value>> {
-        match self.helm.has_crds()? {
-            true => self.placed(self.helm.crds(version, &self.api.discovery.capabilities()?)?),
-            false => Ok(Vec::new()),
+        if !self.helm.has_crds()? {
+            return Ok(Vec::new());
         }
+        let mut crds = self.helm.crds(version, &self.api.discovery.capabilities()?)?;
+        ownership::mark(&mut crds, &self.addon.name);
+        self.placed(crds)
     }
 
     fn placed(&self, mut objects: Vec<Value>) -> Result<Vec<Value>> {
@@ -81,16 +83,15 @@ impl<'a> Release<'a> {
 
     fn as_helm_applies(&self, rendered: Rendered) -> Result<Rendered> {
         let mut objects = self.placed(rendered.objects)?;
-        for metadata in objects.iter_mut().map(|object| &mut object["metadata"]) {
-            for (map, key, value) in [
-                ("labels", "app.kubernetes.io/managed-by", "Helm"),
-                ("annotations", "meta.helm.sh/release-name", &self.addon.name),
-                ("annotations", "meta.helm.sh/release-namespace", &self.addon.namespace),
-            ] {
-                if metadata[map].is_null() || metadata[map].is_object() {
-                    metadata[map][key] = json!(value);
-                }
-            }
+        for object in &mut objects {
+            annotate(object, "labels", "app.kubernetes.io/managed-by", "Helm");
+            annotate(object, "annotations", "meta.helm.sh/release-name", &self.addon.name);
+            annotate(
+                object,
+                "annotations",
+                "meta.helm.sh/release-namespace",
+                &self.addon.namespace,
+            );
         }
         Ok(Rendered { objects, hooks: self.placed(rendered.hooks)? })
     }
