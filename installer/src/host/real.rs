@@ -106,9 +106,9 @@ impl System for RealSystem {
     fn say(&self, line: &str) {
         let (line, seconds) = (text::printable(line), self.elapsed().as_secs());
         self.log(&line);
+        let stamped = |line| format!("{:3}:{:02} {line}\n", seconds / 60, seconds % 60);
         // A terminal that went away must not stop a step.
-        let _ = io::stderr()
-            .write_all(format!("{:3}:{:02} {line}\n", seconds / 60, seconds % 60).as_bytes());
+        let _ = io::stderr().write_all(String::from_iter(line.lines().map(stamped)).as_bytes());
     }
 
     fn take_over(&self, root: &Path) -> Result<()> {

@@ -45,6 +45,14 @@ pub struct Watched {
 /// Starts the installer on a node, with all that it needs.
 pub type Restart<'a> = &'a (dyn Fn(&Peer) -> Result<()> + Sync);
 
+/// Progress begins with the installer's own clock. The other lines are its plan, which has been
+/// shown, and its error, as JSON.
+fn progress(line: &str) -> Option<&str> {
+    let (clock, rest) = line.trim_start().split_once(' ')?;
+    let (minutes, seconds) = clock.split_once(':')?;
+    (minutes.parse::<u32>().is_ok() && seconds.parse::<u8>().is_ok()).then_some(rest)
+}
+
 impl Watched {
     pub fn new(peer: Peer, is_control_plane: bool) -> Self {
         Self {
@@ -65,9 +73,7 @@ impl Watched {
 
     fn show(&mut self, ssh: &Ssh, log: &[String]) {
         self.lines_seen += log.len();
-        // Progress begins with the installer's own clock. The one other line is its error, as JSON.
-        let progress = log.iter().filter(|line| !line.starts_with('{'));
-        for (_, line) in progress.filter_map(|line| line.trim_start().split_once(' ')) {
+        for line in log.iter().filter_map(|line| progress(line)) {
             match ssh.is_this_node(&self.peer) {
                 true => ssh.host.say(line),
                 false => ssh.host.say(format!("[{}] {line}", self.peer.name)),
@@ -214,4 +220,15 @@ fn verdict(nodes: &[Watched]) -> Result<Vec<NodeOutcome>> {
         error.kind = ErrorKind::Failed;
     }
     Err(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_progress_is_passed_on() {
+        let log = ["  1:05 w1: drain", "Upgrade from v1.33.4:", "   cp1: stage", r#"{"kind": 1}"#];
+        assert_eq!(log.map(progress), [Some("w1: drain"), None, None, None]);
+    }
 }
