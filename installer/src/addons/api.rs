@@ -18,6 +18,7 @@ use crate::{
 
 /// For one kubectl, which may have some hundred objects to write.
 const TIMEOUT: Duration = Duration::from_secs(600);
+const STDIN: &str = "--filename=-";
 
 pub struct Api {
     pub host: Host,
@@ -77,8 +78,7 @@ impl Api {
         let command = self.kubectl.command().args([&cache, "--request-timeout=60s"]).args(args);
         let feed: Feed =
             Box::new(|to| to.write_all(input.to_string().as_bytes()).at("write to", "kubectl"));
-        let finished =
-            self.host.system.run(&command.arg("--filename=-").timeout(TIMEOUT), Some(feed))?;
+        let finished = self.host.system.run(&command.timeout(TIMEOUT), Some(feed))?;
         if !finished.succeeded() {
             let complaint = finished.complaint();
             let lines = complaint.lines().filter(|line| !line.starts_with("Warning:"));
@@ -100,8 +100,10 @@ impl Api {
         if objects.is_empty() {
             return Ok(Objects::new());
         }
-        let printed =
-            self.run(args, json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
+        let printed = self.run(
+            &[args, &[STDIN]].concat(),
+            json!({"apiVersion": "v1", "kind": "List", "items": objects}),
+        )?;
         Ok(printed.into_iter().map(|object| (Id::of(&object), object)).collect())
     }
 
@@ -155,12 +157,24 @@ impl Api {
         let (collection, name) = (self.collection(object)?, Id::of(object).name);
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
         let path = format!("{collection}/{name}?fieldManager={manager}{dry_run}");
-        Ok(self.run(&["replace", "--raw", &path], object.clone())?.pop().unwrap_or_default())
+        Ok(self.run(&["replace", "--raw", &path, STDIN], object.clone())?.pop().unwrap_or_default())
     }
 
-    pub fn create(&self, object: &Value, manager: &str) -> Result<Value> {
+    pub fn create(&self, object: &Value, manager: &str) -> Result<()> {
         let path = format!("{}?fieldManager={manager}", self.collection(object)?);
-        Ok(self.run(&["create", "--raw", &path], object.clone())?.pop().unwrap_or_default())
+        self.run(&["create", "--raw", &path, STDIN], object.clone()).map(drop)
+    }
+
+    /// Gives the live object the owners that `object` has, whatever a controller writes meanwhile.
+    pub fn set_owners(&self, object: &Value) -> Result<()> {
+        let Id { group, kind, namespace, name } = Id::of(object);
+        let (resource, namespace) = (format!("{kind}.{group}"), format!("--namespace={namespace}"));
+        // An empty list would change nothing.
+        let owners = object["metadata"].get("managedFields").cloned().unwrap_or(json!([{}]));
+        let flags =
+            ["patch", &namespace, "--type=merge", "--patch-file=/dev/stdin", "--output=json"];
+        let args = [&flags[..], &["--", resource.trim_end_matches('.'), &name]].concat();
+        self.run(&args, json!({"metadata": {"managedFields": owners}})).map(drop)
     }
 }
 

@@ -184,24 +184,21 @@ impl<'a> Attempt<'a> {
     }
 }
 
-/// Writes `old` twice: a write makes its writer the owner of what it changes, so only the second
-/// brings the old owners back.
+/// A write makes its writer the owner of what it changes, so the old owners take a second one.
 fn put_back(api: &Api, old: &Value, Manager(manager): &Manager) -> Result<()> {
     let mut old = old.clone();
     remove(&mut old, "/metadata", &["uid", "resourceVersion", "creationTimestamp", "generation"]);
     let put = |now: &Value| {
         let mut old = old.clone();
         old["metadata"]["resourceVersion"] = now["metadata"]["resourceVersion"].clone();
-        api.put(&old, manager, false)
+        api.put(&old, manager, false).map(drop)
     };
-    let written = match api.get([&old])?.values().next().map(put) {
+    match api.get([&old])?.values().next().map(put) {
         Some(Err(error)) if is_immutable(&error) && !Id::of(&old).holds_data() => {
             api.delete([&old]).and_then(|()| api.create(&old, manager))
         }
         Some(written) => written,
         None => api.create(&old, manager),
-    };
-    let mut written = written?;
-    written["metadata"]["managedFields"] = old["metadata"]["managedFields"].clone();
-    api.put(&written, manager, false).map(drop)
+    }?;
+    api.set_owners(&old)
 }

@@ -98,7 +98,7 @@ fn make_namespace(attempt: &Attempt, objects: &[Value]) -> Result<()> {
         return Ok(());
     }
     api.patiently(|| match api.get([&wanted])?.is_empty() {
-        true => api.create(&wanted, "sealift").map(drop),
+        true => api.create(&wanted, "sealift"),
         false => Ok(()),
     })
 }
