@@ -193,7 +193,7 @@ adoption() {
   check "no node was drained" lacks drain "$WORK/cp1.log"
   power_cut cp1
   must "the cut has left the release pending" eventually 180 is_pending
-  status_says "2.0.0 is being applied, or was cut off"
+  status_says "2.0.0 is being applied, was cut off"
   upgrade 0
 
   check "web runs its digest-pinned image" runs web 2 "$APP:2@${DIGESTS[2]}"

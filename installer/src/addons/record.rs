@@ -92,7 +92,9 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.version.as_deref().unwrap_or("no version of sealift's"))?;
         match (&self.unfinished, &self.taken_back) {
-            (Some(version), _) => write!(f, "; {version} is being applied, or was cut off"),
+            (Some(version), _) => {
+                write!(f, "; {version} is being applied, was cut off, or could not be rolled back")
+            }
             (_, Some(version)) => write!(f, "; {version} failed and was rolled back"),
             _ => Ok(()),
         }

@@ -107,7 +107,7 @@ impl Seer<'_> {
         diff.installed.clone_from(&record.summary.version);
         let unfinished = record.summary.unfinished.iter();
         diff.notes
-            .extend(unfinished.map(|version| format!("An attempt at {version} was cut off.")));
+            .extend(unfinished.map(|version| format!("An attempt at {version} has not ended.")));
         self.coming.insert(Coming::Namespace(addon.namespace.clone()));
         match Content::load(self.job, self.api, addon, &self.values) {
             Ok(Content::Objects(objects)) => {
