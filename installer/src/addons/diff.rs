@@ -11,6 +11,7 @@ use super::{
     object::{Id, LAST_APPLIED, remove},
     ownership::MARK,
 };
+use crate::support::redact::Redactor;
 
 /// An operator's CRD has thousands of lines.
 const LINES_SHOWN: usize = 60;
@@ -55,7 +56,9 @@ pub enum Action {
 impl Change {
     pub fn new(id: &Id, action: Action, old: Option<&Value>, new: Option<&Value>) -> Self {
         let (mut old, mut new) = (old.map(tidied), new.map(tidied));
-        if id.is("", "Secret") {
+        let redactor = Redactor::knowing_by_name(old.iter().chain(&new));
+        let is_secret = id.is("", "Secret");
+        if is_secret {
             hide(&mut old, &mut new);
         }
         let yaml = |object: Option<Value>| {
@@ -69,6 +72,7 @@ impl Change {
         // Past the timeout the diff is still right, and no longer the shortest.
         let lines = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
         let diff = lines.unified_diff().context_radius(2).to_string();
+        let diff = if is_secret { diff } else { redactor.text(&diff) };
         Self { object: id.to_string(), action, note: None, diff }
     }
 
@@ -165,6 +169,17 @@ mod tests {
         for diff in [both, diff(None, Some(&new)), diff(Some(&old), None)] {
             assert!(!diff.contains("cz"), "{diff}");
         }
+    }
+
+    #[test]
+    fn a_password_in_a_pod_is_not_shown() {
+        let pod = |level| {
+            let env = json!([{"name": "DB_PASSWORD", "value": "hunter2"}, {"name": "LEVEL", "value": level}]);
+            json!({"spec": {"containers": [{"env": env, "args": ["--token=hunter3"]}]}})
+        };
+        let new = pod("verbose-2");
+        let diff = Change::new(&Id::of(&new), Action::Change, None, Some(&new)).diff;
+        assert!(diff.contains("verbose-2") && !diff.contains("hunter"), "{diff}");
     }
 
     #[test]

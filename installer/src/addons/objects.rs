@@ -35,10 +35,15 @@ pub fn run(mut attempt: Attempt, objects: Vec<Value>) -> Result<()> {
         Ok(applied) => applied,
         Err(cause) => return Err(attempt.fail(cause, |_| Ok(()))),
     };
-    let objects: Vec<_> = applied.values().map(stub).collect();
+    let mut objects: Vec<_> = applied.values().map(stub).collect();
     // Until now the old pods needed their settings, to serve and to be gone back to.
-    prune(&attempt, &objects)
-        .map_err(|error| error.about("it has rolled out, but pruning failed"))?;
+    if attempt.api.patiently(|| attempt.rollout(applied.values()).has_halted())? {
+        attempt.say("old pods remain while a node is away, so pruning is left to the next version");
+        objects.extend(installed.into_iter().filter(|old| !applied.contains_key(&Id::of(old))));
+    } else {
+        prune(&attempt, &objects)
+            .map_err(|error| error.about("it has rolled out, but pruning failed"))?;
+    }
     attempt.succeed(Detail { objects, ..Detail::default() })
 }
 

@@ -31,7 +31,7 @@ fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Valu
         .find(|it| it["type"] == kind && it["status"] == status)
 }
 
-/// `away` counts the nodes that the operator goes on without.
+/// `away` counts a DaemonSet's pods on the nodes that the operator goes on without.
 pub fn of(object: &Value, away: u64) -> Readiness {
     let number = |pointer: &str| object.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
     let status = |name: &str| number(&format!("/status/{name}"));
@@ -69,6 +69,8 @@ pub fn of(object: &Value, away: u64) -> Readiness {
             (replicas, to_update, status("updatedReplicas"), status("availableReplicas"), 0)
         }
         "DaemonSet" => {
+            // A pod that does not tolerate its node's new taint is not among the desired.
+            let away = away.saturating_sub(status("numberMisscheduled"));
             let wanted = status("desiredNumberScheduled").saturating_sub(away);
             // Its rollout halts at a node that is away, so old pods must then do.
             let to_update = if on_delete || away > 0 { 0 } else { wanted };
@@ -149,6 +151,15 @@ mod tests {
         let status = json!({"updatedReplicas": 1, "availableReplicas": 3});
         assert!(is_ready("StatefulSet", spec(2), status.clone(), 0));
         assert!(!is_ready("StatefulSet", spec(1), status, 0));
+    }
+
+    #[test]
+    fn a_pod_that_is_away_and_not_desired_excuses_no_other() {
+        let status = json!({
+            "desiredNumberScheduled": 2, "numberMisscheduled": 1,
+            "updatedNumberScheduled": 1, "numberAvailable": 1,
+        });
+        assert!(!is_ready("DaemonSet", json!({}), status, 1));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Waiting for an addon's workloads, and finding the pods that hold them up.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use sealift_manifests::{Error, Result, text::list};
 use serde_json::Value;
@@ -88,19 +88,43 @@ impl<'a> Rollout<'a> {
     }
 
     fn look(&self) -> Result<Vec<(Id, Readiness)>> {
-        let nodes = if self.excuses_nodes { self.api.kubectl.nodes()? } else { Vec::new() };
-        let away = nodes.iter().filter(|node| !node.is_ready()).count() as u64;
+        let away = self.nodes_away()?;
         let live = self.api.get(self.awaited.iter().copied())?;
         if self.frees_stuck_pods {
             self.free_stuck_pods(&live)?;
         }
-        let state = |id: Id| match live.get(&id) {
-            Some(object) => (id, readiness::of(object, away)),
-            // A Job may be set to go once it has ended.
-            None if id.is_job() => (id, Readiness::Ready),
-            None => (id, Readiness::Failed("it has been deleted".to_owned())),
+        let state = |id: Id| {
+            let state = match live.get(&id) {
+                Some(object) => readiness::of(object, self.pods_away(object, &away)?),
+                // A Job may be set to go once it has ended.
+                None if id.is_job() => Readiness::Ready,
+                None => Readiness::Failed("it has been deleted".to_owned()),
+            };
+            Ok((id, state))
         };
-        Ok(self.awaited.iter().map(|object| state(Id::of(object))).collect())
+        self.awaited.iter().map(|object| state(Id::of(object))).collect()
+    }
+
+    /// Whether a DaemonSet has halted at a node that is away, so that old pods may still run.
+    pub fn has_halted(&self) -> Result<bool> {
+        let halted = |set: &Value| {
+            let count = |name: &str| set["status"][name].as_u64().unwrap_or(0);
+            count("updatedNumberScheduled") < count("desiredNumberScheduled")
+        };
+        Ok(self.excuses_nodes && self.api.get(self.awaited.iter().copied())?.values().any(halted))
+    }
+
+    fn nodes_away(&self) -> Result<BTreeSet<String>> {
+        let nodes = if self.excuses_nodes { self.api.kubectl.nodes()? } else { Vec::new() };
+        Ok(nodes.into_iter().filter(|it| !it.is_ready()).map(|it| it.metadata.name).collect())
+    }
+
+    fn pods_away(&self, object: &Value, nodes: &BTreeSet<String>) -> Result<u64> {
+        if nodes.is_empty() || !Id::of(object).is("apps", "DaemonSet") {
+            return Ok(0);
+        }
+        let pods = self.pods(object)?;
+        Ok(pods.iter().filter(|pod| nodes.contains(text(pod, "/spec/nodeName"))).count() as u64)
     }
 
     fn free_stuck_pods(&self, live: &Objects) -> Result<()> {

@@ -3,6 +3,7 @@
 use sealift_manifests::{
     Digest, Manifest, Version,
     addon::{Addon, Place},
+    packages::Format,
 };
 
 use super::{ClusterState, Step};
@@ -70,7 +71,7 @@ pub fn owed(manifest: &Manifest, cluster: &ClusterState, hops: &[Version]) -> Ve
         let state = cluster.addons.get(&addon.name);
         let mut later = all[position + 1..].iter().filter(|(_, other)| other.name == addon.name);
         let is_outdated = later.any(|(_, other)| {
-            state.is_some_and(|state| state.version == other.version)
+            state.is_some_and(|state| state.version == other.version || is_newer(state, addon))
                 || slot(addon).is_none() && slot(other).is_none_or(|slot| slot <= 2 * front)
         });
         if !is_outdated && state.is_none_or(|state| state.applied != Some(fingerprint(addon))) {
@@ -78,4 +79,11 @@ pub fn owed(manifest: &Manifest, cluster: &ClusterState, hops: &[Version]) -> Ve
         }
     }
     owed
+}
+
+/// Versions are the user's own words, and dpkg's order is the most forgiving.
+fn is_newer(state: &AddonState, addon: &Addon) -> bool {
+    let [installed, offered] =
+        [&state.version, &addon.version].map(|it| it.trim_start_matches('v'));
+    sealift_packages::compare(Format::Deb, installed, offered).is_gt()
 }

@@ -154,7 +154,8 @@ impl Execution {
             let (node, step, seconds) = (&task.node, task.steps[active.step], (now - active.since).as_secs());
             let outcome = match poll(cluster, dispatch, node, step, active.id) {
                 Some(outcome) => outcome,
-                None if now - active.since >= settings.timeout => Err(Error::failed(format!("no answer for {seconds} s"))
+                // An addon is applied by this very process, which gives up when its rollout stalls.
+                None if now - active.since >= settings.timeout && !matches!(step, Step::Addon(_)) => Err(Error::failed(format!("no answer for {seconds} s"))
                     .hint(format!("see whether {node} is up and read `sealift-node status` there, then run the same command again"))),
                 None => {
                     if active.reminder.is_due(now) {

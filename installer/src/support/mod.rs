@@ -4,7 +4,7 @@
 //! key file is among them, and all of it passes through [`redact`].
 
 mod certificates;
-mod redact;
+pub mod redact;
 
 use std::{
     collections::BTreeMap,

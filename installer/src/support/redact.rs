@@ -46,6 +46,9 @@ static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9+/]{40,}=*
 static IS_SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| pattern("NAME$"));
 static SECRET_FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(-[\w.-]*NAME)(=|$)"));
 
+/// Judges an environment variable by its name and value.
+type IsSecret = fn(&str, &str) -> bool;
+
 pub struct Redactor {
     /// Values of environment variables, which a log may repeat with no name beside them.
     echoes: Vec<String>,
@@ -53,8 +56,17 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn knowing<'a>(documents: impl Iterator<Item = &'a Value>) -> Self {
+        Self::of_variables(documents, |name, text| !is_plain(text) || IS_SECRET_NAME.is_match(name))
+    }
+
+    /// For what stays on site: only a variable whose name says so is taken for a secret.
+    pub fn knowing_by_name<'a>(documents: impl Iterator<Item = &'a Value>) -> Self {
+        Self::of_variables(documents, |name, _| IS_SECRET_NAME.is_match(name))
+    }
+
+    fn of_variables<'a>(documents: impl Iterator<Item = &'a Value>, is_secret: IsSecret) -> Self {
         let mut echoes = Vec::new();
-        documents.for_each(|document| find_env_values(document, &mut echoes));
+        documents.for_each(|document| find_env_values(document, is_secret, &mut echoes));
         // The longest goes first, or one that holds another would be left in part.
         echoes.sort_by_key(|echo| (Reverse(echo.len()), echo.clone()));
         echoes.dedup();
@@ -132,21 +144,24 @@ fn is_setting(value: &str) -> bool {
     is_file || ["true", "false"].contains(&value)
 }
 
-/// Plain words, paths and addresses are left out, unless the name says that they are secret:
-/// hiding `kubernetes` everywhere would leave nothing to read.
-fn find_env_values(value: &Value, found: &mut Vec<String>) {
+/// Hiding a word such as `kubernetes`, a path or an address everywhere would leave nothing to read.
+fn is_plain(text: &str) -> bool {
+    text.starts_with('/')
+        || text.parse::<IpAddr>().is_ok()
+        || text.chars().all(|c| c.is_ascii_alphabetic() || c == '-')
+}
+
+fn find_env_values(value: &Value, is_secret: IsSecret, found: &mut Vec<String>) {
     for variable in value["env"].as_array().into_iter().flatten() {
         let [name, text] = ["name", "value"].map(|key| variable[key].as_str().unwrap_or_default());
-        let is_plain = text.starts_with('/')
-            || text.parse::<IpAddr>().is_ok()
-            || text.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
-        if text.len() >= SHORTEST_ECHO && (!is_plain || IS_SECRET_NAME.is_match(name)) {
+        if text.len() >= SHORTEST_ECHO && is_secret(name, text) {
             found.push(text.to_owned());
         }
     }
+    let mut descend = |inner| find_env_values(inner, is_secret, found);
     match value {
-        Value::Array(items) => items.iter().for_each(|item| find_env_values(item, found)),
-        Value::Object(fields) => fields.values().for_each(|field| find_env_values(field, found)),
+        Value::Array(items) => items.iter().for_each(&mut descend),
+        Value::Object(fields) => fields.values().for_each(&mut descend),
         _ => {}
     }
 }

@@ -18,6 +18,7 @@ use crate::{
     node::{ADMIN_KUBECONFIG, MemoryProgram},
 };
 
+const DESCRIPTION: &str = "Applied by sealift";
 const POST_RENDERER: &str = r#"set -e
 cat >"$SEALIFT_KUSTOMIZATION/rendered.yaml"
 exec "$SEALIFT_KUBECTL" kustomize "$SEALIFT_KUSTOMIZATION"
@@ -218,7 +219,17 @@ impl<'a> Helm<'a> {
 
     /// `last` is the release's last revision, or 0.
     pub fn upgrade(&self, last: u32) -> Result<()> {
-        self.change(self.upgrade_command().arg("--hide-notes"), last)
+        self.change(
+            self.upgrade_command().args(["--hide-notes", "--description", DESCRIPTION]),
+            last,
+        )
+    }
+
+    /// Whether [`Self::upgrade`] made this revision, which has been deployed.
+    pub fn has_made(&self, revision: u32) -> Result<bool> {
+        let history = self.json(self.command(&["history", &self.addon.name]))?;
+        let mut entries = history.as_array().into_iter().flatten();
+        Ok(entries.any(|it| it["revision"] == revision && it["description"] == DESCRIPTION))
     }
 
     pub fn rollback(&self, revision: u32) -> Result<()> {

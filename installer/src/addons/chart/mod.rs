@@ -4,6 +4,8 @@ mod helm;
 mod history;
 mod user_values;
 
+use std::collections::BTreeSet;
+
 use sealift_manifests::{Result, Version, addon::Addon};
 use serde_json::Value;
 
@@ -13,7 +15,7 @@ use super::{
     api::{Api, is_immutable},
     attempt::Attempt,
     content::{self, Chart},
-    object::{Id, annotate, text},
+    object::{Id, annotate, stub, text},
     objects,
     ownership::{self, Manager},
     record::{Detail, Record, Revisions},
@@ -40,8 +42,14 @@ impl<'a> Release<'a> {
         history: &History,
         record: &Record,
     ) -> Result<Self> {
-        let (helm, before) =
-            (Helm::new(job, addon, chart)?, record.detail.before.release.unwrap_or(history.now()));
+        let (helm, now) = (Helm::new(job, addon, chart)?, history.now());
+        let mut before = record.detail.before.release.unwrap_or(now);
+        // After a cut, the user may have mended the release, and set values on it.
+        if let Some(mended) = now.deployed.filter(|deployed| *deployed > before.last)
+            && !helm.has_made(mended)?
+        {
+            before = Revisions { last: mended, deployed: Some(mended) };
+        }
         let live = before.deployed.map(|revision| helm.values_of(revision)).transpose()?;
         let keep = !job.options.reset_values.contains(&addon.name);
         let values = user_values::merge(
@@ -107,7 +115,7 @@ pub fn run(job: &Job, mut attempt: Attempt, chart: &Chart) -> Result<()> {
     attempt.cover(crds.iter().chain(&release.old_objects()?))?;
     match upgrade(&mut attempt, &release, &history, &crds) {
         Ok(()) => attempt.succeed(Detail { values: chart.values.clone(), ..Detail::default() }),
-        Err(cause) => Err(attempt.fail(cause, |_| undo(&release))),
+        Err(cause) => Err(attempt.fail(cause, |attempt| undo(attempt, &release))),
     }
 }
 
@@ -158,13 +166,36 @@ fn is_left_behind(hook: &Value) -> bool {
         && !Id::of(hook).holds_data()
 }
 
-fn undo(release: &Release) -> Result<()> {
+fn undo(attempt: &Attempt, release: &Release) -> Result<()> {
     let Release { api, addon, before, .. } = release;
     let history = api.patiently(|| History::read(api, addon))?;
     match before.deployed {
-        Some(revision) if history.now().last > before.last => release.helm.rollback(revision),
+        Some(revision) if history.now().last > before.last => {
+            protect(attempt, release, history.now().last)?;
+            release.helm.rollback(revision)
+        }
         Some(_) => Ok(()),
         // `helm uninstall` would also delete CRDs, claims, and objects that were there before.
         None => api.patiently(|| api.delete(&history.secrets_after(before.last, false))),
     }
+}
+
+/// `helm rollback` deletes what only the `failed` revision has, unless the live object says to keep
+/// it. That could be a CRD with all its objects, or something that the revision only adopted.
+fn protect(attempt: &Attempt, release: &Release, failed: u32) -> Result<()> {
+    let api = attempt.api;
+    let old = BTreeSet::from_iter(release.old_objects()?.iter().map(Id::of));
+    let adopted = BTreeSet::from_iter(attempt.record.detail.before.present.iter().map(Id::of));
+    let mut precious = release.placed(release.helm.objects_of(failed)?)?;
+    precious.retain(|object| {
+        let id = Id::of(object);
+        !old.contains(&id) && (id.holds_data() || adopted.contains(&id))
+    });
+    api.patiently(|| {
+        api.get(&precious)?.values().try_for_each(|live| {
+            let mut kept = stub(live);
+            annotate(&mut kept, "annotations", "helm.sh/resource-policy", "keep");
+            api.apply(&[&kept], "sealift", false).map(drop)
+        })
+    })
 }

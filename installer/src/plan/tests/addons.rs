@@ -73,6 +73,9 @@ fn an_addon_is_never_taken_back_to_an_earlier_version_of_the_bundle() {
     let done = Some(fingerprint(second));
     assert_eq!(owed(having(cluster(33, 1, 0), second, done)), format!("{hop}, cni 3, health"));
     assert_eq!(owed(having(cluster(33, 1, 0), last, Some(fingerprint(last)))), hop);
+    // From an earlier bundle, whose last version lay between these.
+    let between = Addon { version: "v2.10".into(), ..last.clone() };
+    assert_eq!(owed(having(cluster(33, 1, 0), &between, done)), format!("{hop}, cni 3, health"));
     // Cut off, or the same version with other patches.
     for applied in [None, Some(Digest::of("other"))] {
         assert_eq!(owed(having(cluster(33, 1, 0), last, applied)), format!("{hop}, cni 3, health"));
