@@ -1,6 +1,10 @@
 //! Files of each released format, which every later release must open. Add to them; never change them.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use sealift_bundle::cli::TrustArgs;
 use sealift_manifests::{
@@ -59,4 +63,26 @@ fn a_node_that_was_cut_off_under_format_1_is_understood() {
 
     let snapshot = Snapshot::load(&host, &backup::folder(HOP)).unwrap().unwrap();
     assert_eq!((snapshot.members.len(), snapshot.nodes.len()), (1, 2));
+}
+
+#[test]
+fn a_bundle_and_lock_of_format_1_with_packages_files_and_addons_open_whole() {
+    let root = PathBuf::from(format!("{FORMAT_1}-addons"));
+    let bundle = TrustArgs::default().open(&root.join("sample.sealift"), &root).unwrap();
+    let extracted = tempfile::tempdir().unwrap();
+    // Two of its binaries are stored only in their debs, and one in its rpm.
+    sealift_bundle::extract(&bundle, extracted.path()).unwrap();
+    let text = |path| fs::read_to_string(extracted.path().join(path)).unwrap();
+    assert_eq!(text("files/amd64/etc/policy"), "audit\n");
+    assert!(text("addons/web/1/objects.json").contains("${sealift.imageRepository}/web:1.0"));
+    assert!(text("addons/shop/2.0.0/values.json").contains("info"));
+    let manifest = bundle.manifest();
+    assert_eq!((manifest.kubeadm_addons.len(), manifest.helm.len()), (2, 1));
+
+    let lock = Lock::parse(&fs::read(root.join("sealift.lock")).unwrap()).unwrap();
+    assert_eq!((lock.packages.len(), lock.files.len(), lock.addons.images.len()), (2, 1, 1));
+    for (pinned, carried) in lock.packages.iter().zip(&manifest.packages) {
+        assert_eq!((pinned.packages.len(), &pinned.hops), (4, &carried.hops));
+        assert_eq!(pinned.seal, pinned.contents());
+    }
 }
