@@ -223,7 +223,7 @@ broken_versions() {
   check "every field and owner is as it was" diff "$WORK/before" <(state_of board)
   status_says "board: 2; 3 failed and was rolled back"
 
-  must "the bundle builds" bundle $FROM 4.2.0 "$(shop 3 "command: 'false'")"
+  must "the bundle builds" bundle $FROM 4.2.0 "$(shop 3 "command: 'false', claim: true")"
   state_of shop >"$WORK/before"
   upgrade 1 --health-timeout 30s
   check "it names the pod and the cause" logged cp1 'Pod shop/shop-[a-z0-9-]+ on w1: the container main exited with 1'
@@ -232,6 +232,7 @@ broken_versions() {
   check "every field and owner is as it was" diff "$WORK/before" <(state_of shop)
   check "and the CRD" equal 2 "$(field shop crd/notes.shop.example.com .metadata.labels.version)"
   check "the old pod runs" runs shop 1 $APP:2
+  check "Helm has not deleted the claim that only the broken version has" kubectl -n shop delete persistentvolumeclaim stock
 
   must "the bundle builds" bundle $FROM 4.2.0 "$(shop 2 "command: 'false'" outlet)"
   upgrade 1 --health-timeout 30s
