@@ -11,6 +11,7 @@ use crate::{
     host::Host,
     journal::Journal,
     kube::objects::Node,
+    kubeadm_addons,
     node::{ThisNode, static_pods},
     options::Options,
     plan::{self, ClusterState, Plan, Progress, Rollout},
@@ -70,6 +71,8 @@ impl<'a> Job<'a> {
         };
         let mut cluster = ClusterState::new(config.version()?, states);
         cluster.addons = addons::states(&api, self.bundle.manifest())?;
+        cluster.kubeadm_addons_owed =
+            kubeadm_addons::are_owed(self, &config, cluster.control_plane_floor())?;
         self.plan(config, nodes, cluster, &rollout)
     }
 

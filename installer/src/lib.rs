@@ -13,6 +13,7 @@ pub mod images;
 pub mod job;
 pub mod journal;
 pub mod kube;
+pub mod kubeadm_addons;
 pub mod node;
 pub mod options;
 pub mod packages;

@@ -21,6 +21,9 @@ pub struct Options {
     /// A folder of kubeadm patches, passed on to it
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     pub patches: Option<PathBuf>,
+    /// Drop this addon's deviations from kubeadm's default; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = ["coredns", "kube-proxy"])]
+    pub reset_addon: Vec<String>,
     /// The longest wait for a node to join, for one step, or for the API server
     #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
     pub timeout: Duration,

@@ -30,7 +30,8 @@ spoil_workloads() {
   kubectl uncordon cp1
   kubectl rollout status deployment/scratch --timeout=120s
   kubectl wait pod/bare --for=condition=Ready --timeout=120s
-  kubectl -n kube-system delete daemonset kube-proxy
+  kubectl -n kube-system patch daemonset kube-proxy -p '{"spec":{"updateStrategy":{"type":"OnDelete"}}}'
+  kubectl -n kube-system set image daemonset/kube-proxy kube-proxy=registry.site.example/kube-proxy:v$FROM
 }
 
 spoil_nodes() {
@@ -66,7 +67,7 @@ check "a budget that spares no pod" finds disruption-budgets any guarded
 check "a bare pod" finds bare-pods any bare
 check "local storage" finds local-storage any scratch
 check "an image that only one node has" finds pod-images any $ONLY_ON_W1
-check "a removed addon" finds removed-addons null kube-proxy
+check "an addon's image that was set by hand" finds pinned-addons null registry.site.example/kube-proxy
 check "an edited manifest" finds hand-edits cp1 profiling
 check "an edited kubelet configuration" finds hand-edits w1 maxPods
 check "a flag that the new kubelet has lost" finds flags-and-gates w1 cloud-config

@@ -34,6 +34,12 @@ etcd_files() {
   install "$LAB/rootfs/usr/bin/etcd" "$1/usr/local/bin/etcd-3.5"
 }
 
+coredns_files() {
+  install -D -t "$1/usr/local/libexec" "$CONDA/tools/bin/coredns"
+  install -d "$1/usr/local/bin"
+  gcc -Os -s -static -o "$1/usr/local/bin/coredns" "$HERE/stand-ins/coredns.c"
+}
+
 name_files() { echo "$1" >"$2/name"; }
 
 arm64_files() { echo "This image only fills a place in an index." >"$1/stand-in"; }
@@ -129,7 +135,7 @@ conda_publish() {
   layer base base_files
   layer pause pause_files
   layer etcd etcd_files
-  layer coredns program_files "$CONDA/tools/bin/coredns"
+  layer coredns coredns_files
   push "$BUSYBOX" busybox busybox
   for version; do once "$releases/v$version" release "$version"; done
   # In rising order, so that the newest patch of each minor is the one that stays.

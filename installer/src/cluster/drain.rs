@@ -7,6 +7,7 @@ use sealift_manifests::{Error, NodeName, Result};
 use crate::{
     host::{Host, Running},
     kube::Kubectl,
+    kubeadm_addons::relief::{self, Departure, Verdict},
     options::duration,
 };
 
@@ -36,12 +37,21 @@ struct Drain {
     attempt: u32,
 }
 
+/// A drain that waits for CoreDNS.
+struct Hold {
+    began: Duration,
+    /// Since when no other node has been out.
+    alone_since: Duration,
+    next_look: Duration,
+}
+
 /// The drains under way.
 pub struct Drains {
     host: Host,
     api: Kubectl,
     options: DrainOptions,
     running: BTreeMap<NodeName, Drain>,
+    held: BTreeMap<NodeName, Hold>,
 }
 
 impl Drains {
@@ -51,11 +61,45 @@ impl Drains {
             api: api.clone(),
             options: options.clone(),
             running: BTreeMap::new(),
+            held: BTreeMap::new(),
         }
     }
 
-    pub fn poll(&mut self, node: &NodeName) -> Option<Result<()>> {
+    /// Whether the drain of `node` would now evict the last CoreDNS pod that answers.
+    fn waits_for_dns(&mut self, node: &NodeName, others_are_out: bool, now: Duration) -> bool {
+        let is_news = !self.held.contains_key(node);
+        let new = Hold { began: now, alone_since: now, next_look: now };
+        let Hold { began, alone_since, next_look } = self.held.entry(node.clone()).or_insert(new);
+        if now < *next_look {
+            return true;
+        }
+        *next_look = now + Duration::from_secs(1);
+        if others_are_out {
+            *alone_since = now;
+        }
+        let being_drained = self.running.keys().map(NodeName::as_str).collect();
+        let departure = Departure { node, being_drained, waited: now - *alone_since };
+        match relief::look(&self.api, &departure).unwrap_or(Verdict::Wait) {
+            Verdict::Wait if now - *began < self.options.drain_timeout => {
+                if is_news {
+                    self.host
+                        .say(format!("{node}: waiting until CoreDNS answers from another node"));
+                }
+                return true;
+            }
+            Verdict::Go => {}
+            _ => self.host.say(format!("{node}: no other node runs CoreDNS, so DNS stops for now")),
+        }
+        self.held.remove(node);
+        false
+    }
+
+    /// `others_are_out` says that another node is between its drain and its uncordon.
+    pub fn poll(&mut self, node: &NodeName, others_are_out: bool) -> Option<Result<()>> {
         let now = self.host.system.elapsed();
+        if !self.running.contains_key(node) && self.waits_for_dns(node, others_are_out, now) {
+            return None;
+        }
         let (began, attempt) = match self.running.get_mut(node) {
             None => (now, 1),
             Some(drain) => {
@@ -101,5 +145,6 @@ impl Drains {
 
     pub fn stop(&mut self) {
         self.running.clear();
+        self.held.clear();
     }
 }

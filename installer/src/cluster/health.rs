@@ -1,19 +1,18 @@
-//! Whether the cluster is healthy, by observation. kubeadm reports success without waiting for addons.
+//! Whether the cluster is healthy, by observation.
 
 use std::collections::BTreeSet;
 
-use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component};
+use sealift_manifests::{Error, Result, Version, manifest::Component};
 
-use super::addons::{self, Addon};
 use crate::{
     job::Job,
     kube::{
         Kubectl,
         objects::{Pod, Workload},
     },
+    kubeadm_addons::{self, Addon},
     node::{etcd::Etcd, static_pods},
     plan::Plan,
-    store,
 };
 
 const TROUBLES_NAMED: usize = 10;
@@ -21,7 +20,7 @@ const TROUBLES_NAMED: usize = 10;
 /// One look at nodes, static pods, addons and etcd. The error lists what is wrong.
 pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
     let api = job.node.admin_api()?;
-    let (config, hop) = (api.cluster_configuration()?, store::hop(job.bundle, version)?);
+    let config = api.cluster_configuration()?;
     let nodes = api.nodes()?;
     let away: BTreeSet<&str> = nodes
         .iter()
@@ -57,15 +56,12 @@ pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
         }
     }
 
-    for addon in addons::ALL.iter().filter(|addon| config.runs(addon.component)) {
-        if let Some(workload) = addon.workload(&api)? {
-            troubles.extend(addon_troubles(
-                &api,
-                addon,
-                &workload,
-                &config.image(hop, addon.component)?,
-                &away,
-            )?);
+    for addon in kubeadm_addons::unfinished(job, &config, version)? {
+        troubles.push(format!("{} has not been updated for {version}", addon.component));
+    }
+    for addon in kubeadm_addons::ALL.into_iter().filter(|addon| config.runs(addon.component)) {
+        if let Some(workload) = api.get_if_exists(&addon.workload_path())? {
+            troubles.extend(addon_troubles(&api, addon, &workload, &away)?);
         }
     }
     if troubles.is_empty() {
@@ -87,24 +83,17 @@ fn addon_troubles(
     api: &Kubectl,
     &Addon { component, selector, .. }: &Addon,
     workload: &Workload,
-    expected: &ImageRef,
     away: &BTreeSet<&str>,
 ) -> Result<Vec<String>> {
     let wanted = workload.spec.template.image();
-    // An addon whose ConfigMap is gone was skipped by kubeadm: that one is the user's, at whatever image.
-    let config_map = format!("/api/v1/namespaces/kube-system/configmaps/{component}");
-    if wanted.as_ref().and_then(ImageRef::tag) != expected.tag()
-        && api.get_if_exists::<serde_json::Value>(&config_map)?.is_some()
-    {
-        return Ok(vec![format!("{component} is not set to {expected}")]);
-    }
     let mut pods = api.system_pods(selector)?;
     pods.retain(|pod| {
         !away.contains(pod.spec.node_name.as_str())
             && !["Failed", "Succeeded"].contains(&pod.status.phase.as_str())
     });
     // A DaemonSet's rollout halts at a node that is away, so old pods must then do.
-    let may_lag = component == Component::KubeProxy && !away.is_empty();
+    let may_lag =
+        component == Component::KubeProxy && !away.is_empty() || !workload.rolls_by_itself();
     let mut troubles: Vec<String> = pods
         .iter()
         .filter_map(|pod| match pod.image() == wanted || may_lag {

@@ -1,6 +1,5 @@
 //! The real cluster, as a conductor sees and handles it.
 
-pub mod addons;
 mod drain;
 mod events;
 pub mod health;
@@ -20,7 +19,7 @@ use crate::{
     kube::{ApiError, Kubectl, NodeWatch},
     plan::Plan,
     preflight::{self, Finding},
-    protocol::{Cluster, Lease, Nodes, RENEW_EVERY, Session},
+    protocol::{Cluster, Lease, NodeView, Nodes, RENEW_EVERY, Session},
 };
 
 /// The cluster behind this control plane's `admin.conf`.
@@ -95,7 +94,8 @@ impl Cluster for LiveCluster<'_> {
     }
 
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>> {
-        self.drains.poll(node)
+        let is_out = |other: &NodeView| other.name != *node && other.cordon.is_some();
+        self.drains.poll(node, self.watch.view().values().any(is_out))
     }
 
     fn stop_drains(&mut self) {

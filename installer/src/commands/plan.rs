@@ -11,6 +11,7 @@ use crate::{
     addons::{self, Diff},
     host::Host,
     job::{Job, Outlook},
+    kubeadm_addons::{forecast, report::Report},
     options::Options,
     plan::Plan,
     preflight::{self, Finding},
@@ -41,6 +42,9 @@ pub struct Preview {
     /// What each addon in the plan changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub addons: Vec<Diff>,
+    /// CoreDNS and kube-proxy, on a control plane.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kubeadm_addons: Vec<Report>,
     pub findings: Vec<Finding>,
     /// Nodes of the plan whose own checks have not run.
     pub unchecked_nodes: Vec<NodeName>,
@@ -57,7 +61,9 @@ impl Preview {
         if job.node.is_control_plane && !outlook.plan.is_empty() {
             findings.extend(preflight::of_cluster(job, &outlook, &job.node.admin_api()?));
         }
+        let forecasts = job.node.is_control_plane.then(|| forecast::make(job, &outlook, true));
         Ok(Self {
+            kubeadm_addons: forecasts.transpose()?.iter().flatten().map(Report::from).collect(),
             node: job.node.name.clone(),
             addons: addons::diffs(job, &outlook.plan),
             plan: outlook.plan,
@@ -110,6 +116,7 @@ impl fmt::Display for Preview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.plan)?;
         self.addons.iter().try_for_each(|diff| write!(f, "{diff}"))?;
+        self.kubeadm_addons.iter().try_for_each(|addon| write!(f, "{addon}"))?;
         if !self.plan.is_empty() {
             writeln!(f, "Preflight has {}.", text::count(self.findings.len(), "finding"))?;
         }

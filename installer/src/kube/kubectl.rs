@@ -142,6 +142,10 @@ impl Kubectl {
         self.json(path, &["replace", "--raw", path, "--filename=-"], Some(body))
     }
 
+    pub fn delete(&self, path: &str) -> Result<(), ApiError> {
+        self.request(path, &["delete", "--raw", path], None).map(drop)
+    }
+
     /// Applies a JSON merge patch.
     pub fn patch_node(&self, name: &NodeName, patch: &Value) -> Result<Node, ApiError> {
         let args = [

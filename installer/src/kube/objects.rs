@@ -26,6 +26,7 @@ pub struct Meta {
     pub name: String,
     pub namespace: String,
     pub resource_version: String,
+    pub generation: u64,
     pub deletion_timestamp: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
@@ -247,14 +248,29 @@ pub struct Workload {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct WorkloadSpec {
     pub replicas: Option<usize>,
+    pub paused: bool,
+    pub update_strategy: serde_json::Value,
     pub template: Pod,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct WorkloadStatus {
+    pub observed_generation: u64,
+    pub replicas: usize,
+    pub updated_replicas: usize,
+    pub available_replicas: usize,
     pub desired_number_scheduled: usize,
+    pub updated_number_scheduled: usize,
+    pub number_unavailable: usize,
+}
+
+impl Workload {
+    /// Whether a new template replaces its pods.
+    pub fn rolls_by_itself(&self) -> bool {
+        !self.spec.paused && self.spec.update_strategy["type"] != "OnDelete"
+    }
 }

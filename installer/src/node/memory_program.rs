@@ -43,7 +43,8 @@ impl MemoryProgram {
         })
     }
 
-    fn filled(label: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
+    /// Of what `fill` writes, which the caller verifies.
+    pub fn filled(label: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
         let memory = memfd_create("sealift", MemfdFlags::CLOEXEC).map_err(Into::into);
         let mut memory = File::from(memory.at("hold", label)?);
         fill(&mut memory)?;

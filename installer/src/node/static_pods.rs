@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Component, text};
+use serde_json::{Value, json};
 
 use super::{ThisNode, runtime::Runtime};
 use crate::{
@@ -12,6 +13,8 @@ use crate::{
 };
 
 pub const FOLDER: &str = "/etc/kubernetes/manifests";
+/// Where `kubeadm upgrade` finds this node's address.
+const ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
 
 /// The static pods that carry the Kubernetes version.
 pub const VERSIONED: [Component; 3] =
@@ -44,6 +47,20 @@ pub fn read_file(host: &Host, path: &Path) -> Result<Option<Pod>> {
 
 pub fn read(host: &Host, component: Component) -> Result<Option<Pod>> {
     read_file(host, &path(component))
+}
+
+/// This control plane's `localAPIEndpoint`, for a configuration of kubeadm.
+pub fn local_endpoint(host: &Host) -> Result<Value> {
+    let server = read(host, Component::KubeApiserver)?;
+    let endpoint = server.as_ref().and_then(|pod| {
+        let (address, port) = pod.metadata.annotations.get(ENDPOINT)?.rsplit_once(':')?;
+        let (address, port) = (address.trim_matches(['[', ']']), port.parse::<u16>().ok()?);
+        Some(json!({"advertiseAddress": address, "bindPort": port}))
+    });
+    endpoint.ok_or_else(|| {
+        Error::failed(format!("kube-apiserver.yaml has no annotation {ENDPOINT}"))
+            .hint("put it back, as ADDRESS:PORT; kubeadm needs it too")
+    })
 }
 
 /// The oldest and the newest version among this node's control plane components, if it has any.

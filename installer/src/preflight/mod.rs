@@ -3,6 +3,7 @@
 //! A new check is one file with a `check` function, and one line in a list below.
 
 mod addon_images;
+mod addon_merge;
 mod addon_objects;
 mod addon_replacements;
 mod addon_values;
@@ -12,6 +13,7 @@ mod cgroup_v1;
 mod clock_skew;
 mod container_runtime;
 mod containerd_version;
+mod corefile;
 mod crio_version;
 mod disk_space;
 mod disruption_budgets;
@@ -32,6 +34,7 @@ mod package_managed;
 mod package_rollback;
 mod package_transaction;
 mod paths;
+mod pinned_addons;
 mod pod_images;
 mod removed_addons;
 mod removed_apis;
@@ -85,6 +88,9 @@ fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
         ("etcd-health", etcd_health::check),
         ("etcd-version", etcd_version::check),
         ("removed-addons", removed_addons::check),
+        ("addon-merge", addon_merge::check),
+        ("pinned-addons", pinned_addons::check),
+        ("corefile", corefile::check),
         ("removed-apis", removed_apis::check),
         ("disruption-budgets", disruption_budgets::check),
         ("bare-pods", bare_pods::check),

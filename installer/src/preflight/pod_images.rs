@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_bundle::parallel;
-use sealift_manifests::{ImageRef, Result, manifest::Component};
+use sealift_manifests::{ImageRef, Result};
 
 use super::{
     ClusterSubject, Finding,
@@ -12,7 +12,12 @@ use super::{
         workloads::{self, Pod, Workloads},
     },
 };
-use crate::{images, kube::objects::Node, node::runtime::Runtime};
+use crate::{
+    images,
+    kube::objects::Node,
+    kubeadm_addons::{COREDNS, forecast::Forecast},
+    node::runtime::Runtime,
+};
 
 /// By default a Node lists only this many images, the largest.
 const LISTED: usize = 50;
@@ -34,7 +39,9 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let needed =
         images::needed(subject.job.bundle.manifest(), &outlook.config, false, outlook.plan.from)?;
     let staged = needed.supplied.into_keys().collect();
-    let wants = wants(subject.workloads()?, &staged, outlook.config.runs(Component::Coredns));
+    let dns = subject.kubeadm_addons().unwrap_or_default().iter().find(|it| *it.addon == COREDNS);
+    let replaced = dns.and_then(Forecast::replaced_image).map(|image| image.lookup_name());
+    let wants = wants(subject.workloads()?, &staged, replaced.as_ref());
 
     let pulled = wants.keys().filter(|(_, want)| want.may_pull());
     Ok(judge(&wants, &reachable(subject, pulled.map(|(image, _)| image.registry()))?))
@@ -99,7 +106,7 @@ fn listed(node: &Node) -> Holdings {
 fn wants<'a>(
     workloads: &'a Workloads,
     staged: &BTreeSet<ImageRef>,
-    kubeadm_has_dns: bool,
+    replaced_dns: Option<&ImageRef>,
 ) -> Wants<'a> {
     let mut held: BTreeMap<&str, Holdings> =
         workloads.nodes.iter().map(|(name, node)| (*name, listed(node))).collect();
@@ -112,7 +119,7 @@ fn wants<'a>(
 
     let mut wants = Wants::new();
     for pod in workloads.evicted().filter(|pod| pod.is_running() && pod.controller().is_some()) {
-        // Before any drain, kubeadm gives CoreDNS an image that is staged everywhere.
+        // Before any drain, CoreDNS gets an image that is staged everywhere.
         let is_dns = pod.metadata.namespace == "kube-system"
             && pod.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
         for container in pod.containers() {
@@ -122,7 +129,7 @@ fn wants<'a>(
             let want = if container.image_pull_policy == "Always" {
                 Want::AlwaysPulled
             } else if staged.contains(&image)
-                || is_dns && kubeadm_has_dns
+                || is_dns && replaced_dns == Some(&image)
                 // With nowhere else to go, it waits for its own node's uncordon.
                 || homes().next().is_none()
                 || homes().any(|home| home.sizes.contains_key(&image))
@@ -191,7 +198,7 @@ mod tests {
         let nodes = [holding("w1", WEB, 100, 1), other];
         let staged = staged.iter().map(|name| name.parse().unwrap()).collect();
         judge(
-            &wants(&workloads(&nodes, pods.to_vec()), &staged, true),
+            &wants(&workloads(&nodes, pods.to_vec()), &staged, Some(&WEB.parse().unwrap())),
             &reachable.iter().copied().collect(),
         )
     }

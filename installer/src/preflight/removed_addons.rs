@@ -1,29 +1,30 @@
-//! An addon that the user removed stays removed. From 1.32, kubeadm installs it again unless its
-//! configuration says otherwise, and a second kube-proxy beside a CNI's own breaks Services.
+//! An addon that the user removed stays removed. A kubeadm before 1.32 cannot be told to skip it, and
+//! installs it again while its ConfigMap is there. A second kube-proxy beside a CNI's own breaks Services.
 
-use sealift_manifests::{Result, kubeadm::ClusterConfiguration, manifest::Component};
+use sealift_manifests::Result;
+use serde_json::Value;
 
 use super::{ClusterSubject, Finding};
-use crate::cluster::addons::{self, Addon};
+use crate::kubeadm_addons::{ALL, Addon, SKIPPABLE_FROM};
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for addon in addons::ALL.iter().filter(|_| !subject.control_plane_hops().is_empty()) {
-        findings.extend(judge(
-            addon,
-            addon.workload(subject.api)?.is_some(),
-            &subject.outlook.config,
-        ));
+    if subject.control_plane_hops().iter().any(|hop| hop.version < SKIPPABLE_FROM) {
+        let exists =
+            |path: String| subject.api.get_if_exists::<Value>(&path).map(|it| it.is_some());
+        for addon in ALL {
+            let (workload, config_map) = (addon.workload_path(), addon.config_map_path());
+            findings.extend(judge(addon, exists(workload)?, exists(config_map)?));
+        }
     }
     Ok(findings)
 }
 
-fn judge(addon: &Addon, exists: bool, config: &ClusterConfiguration) -> Option<Finding> {
-    let key = if addon.component == Component::KubeProxy { "proxy" } else { "dns" };
-    (!exists && config.runs(addon.component)).then(|| {
+fn judge(addon: &Addon, has_workload: bool, has_config_map: bool) -> Option<Finding> {
+    (!has_workload && has_config_map).then(|| {
         Finding::new(
-            format!("the cluster has no {}, and kubeadm may install it again", addon.path),
-            format!("set `{key}: {{disabled: true}}` with `kubectl -n kube-system edit configmap kubeadm-config`"),
+            format!("the cluster has no {}, and a kubeadm before 1.32 would install it again for a moment", addon.path),
+            format!("remove what is left of it with `kubectl -n kube-system delete configmap {}`", addon.component),
         )
     })
 }
@@ -31,14 +32,12 @@ fn judge(addon: &Addon, exists: bool, config: &ClusterConfiguration) -> Option<F
 #[cfg(test)]
 mod tests {
     use super::{super::support::testing::only, *};
+    use crate::kubeadm_addons::KUBE_PROXY;
 
     #[test]
-    fn an_absent_addon_must_be_declared_so() {
-        let found = |exists, config| {
-            judge(&addons::ALL[0], exists, &ClusterConfiguration::parse(config).unwrap())
-        };
-        only(found(false, "{}"), "no daemonsets/kube-proxy");
-        assert_eq!(found(true, "{}"), None);
-        assert_eq!(found(false, "proxy: {disabled: true}"), None);
+    fn only_a_config_map_without_its_workload_brings_an_addon_back() {
+        only(judge(&KUBE_PROXY, false, true), "no daemonsets/kube-proxy");
+        assert_eq!(judge(&KUBE_PROXY, true, true), None);
+        assert_eq!(judge(&KUBE_PROXY, false, false), None);
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     images,
     job::Job,
     journal::Journal,
+    kubeadm_addons,
     node::{cri_annotation, etcd::Etcd, kubeconfig, runtime::Runtime, static_pods},
     packages, store,
 };
@@ -54,6 +55,9 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
 pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
     let backup = Backup::take(node, version)?;
+    if node.is_control_plane {
+        kubeadm_addons::remember(job, version)?;
+    }
     packages::install_binaries(job, version, &[Binary::Kubeadm])?;
     let outcome = upgrade(job, &backup, subcommand);
 
@@ -79,7 +83,11 @@ fn rewritten(backup: &Backup) -> BTreeSet<&Path> {
 
 fn upgrade(job: &Job, backup: &Backup, subcommand: &[&str]) -> Result<()> {
     let (host, options) = (&job.node.host, job.options);
+    let mut addon_flags =
+        kubeadm_addons::kubeadm_flags(backup.hop, &options.ignore_preflight_errors);
+    addon_flags.retain(|_| job.node.is_control_plane);
     let command = (job.node.command(Binary::Kubeadm).arg("upgrade").args(subcommand))
+        .args(addon_flags)
         .args(
             options
                 .ignore_preflight_errors

@@ -16,6 +16,7 @@ use sealift_manifests::{Error, Result};
 use crate::{
     job::Job,
     journal::Journal,
+    kubeadm_addons,
     plan::{self, Step},
     store,
 };
@@ -24,12 +25,14 @@ use crate::{
 pub fn run(job: &Job, step: Step) -> Result<()> {
     // What comes before the first entry changes nothing that an upgrade must finish or undo.
     match step {
-        Step::Snapshot(version) | Step::Prepare(version) => drop(store::hop(job.bundle, version)?),
+        Step::Snapshot(version) | Step::Prepare(version) | Step::KubeadmAddons(version) => {
+            store::hop(job.bundle, version)?;
+        }
         Step::UpgradeApply(version) | Step::UpgradeNode(version) => {
             kubeadm::get_ready(job, version)?
         }
         Step::Kubelet(version) => kubelet::get_ready(job, version)?,
-        Step::KubeadmAddons(_) | Step::Addon(_) => {}
+        Step::Addon(_) => {}
         Step::Stage | Step::Extras | Step::Drain | Step::Uncordon => {}
     }
     let host = &job.node.host;
@@ -51,9 +54,7 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
             .and_then(|()| hook::run(job, &job.options.pre_hook, version)),
         Step::Kubelet(version) => kubelet::swap(job, version)
             .and_then(|()| hook::run(job, &job.options.post_hook, version)),
-        // kubeadm has updated them.
-        Step::KubeadmAddons(_) => Ok(()),
-
+        Step::KubeadmAddons(version) => kubeadm_addons::update(job, version),
         Step::Addon(index) => crate::addons::apply(job, index),
         Step::Drain | Step::Uncordon => {
             Err(Error::failed(format!("{step} is not a step that a node does itself")))

@@ -3,6 +3,7 @@
 mod cuts;
 mod failures;
 mod fake;
+mod kubeadm_addons;
 mod rollback;
 #[path = "../support/mod.rs"]
 mod support;

@@ -35,9 +35,13 @@ pub fn options() -> Options {
 
 /// The whole command: recover, observe, plan, apply, finish.
 pub fn run(node: &FakeNode, options: &Options) -> Result<()> {
+    run_with(node, &BUNDLE, options)
+}
+
+pub fn run_with(node: &FakeNode, bundle: &Bundle, options: &Options) -> Result<()> {
     steps::recover::run(&node.host, options.health_timeout)?;
     assert!(node.machine().kubelet.is_some(), "no conductor goes on with a node that is not Ready");
-    let job = Job::new(&node.host, &BUNDLE, options)?;
+    let job = Job::new(&node.host, bundle, options)?;
     let outlook = patient_outlook(&job)?;
     if outlook.plan.is_empty() {
         settle(&job, &outlook)?;

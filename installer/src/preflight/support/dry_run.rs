@@ -22,9 +22,6 @@ use crate::{
     node::{MemoryProgram, kubelet, static_pods},
 };
 
-/// Where `kubeadm upgrade` finds this node's address.
-const ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
-
 /// Reads a YAML file of the node that may hold secrets.
 pub fn read(host: &Host, path: impl AsRef<Path>) -> Result<Option<Value>> {
     let parse = |bytes: Vec<u8>| {
@@ -60,16 +57,7 @@ impl<'a> Kubeadm<'a> {
 
     /// The manifests for the `ClusterConfiguration` in `cluster`. External etcd has none.
     pub fn manifests(&self, cluster: &Value) -> Result<BTreeMap<Component, Value>> {
-        let server = static_pods::read(&self.job.node.host, Component::KubeApiserver)?;
-        let endpoint = server.as_ref().and_then(|pod| {
-            let (address, port) = pod.metadata.annotations.get(ENDPOINT)?.rsplit_once(':')?;
-            let (address, port) = (address.trim_matches(['[', ']']), port.parse::<u16>().ok()?);
-            Some(json!({"advertiseAddress": address, "bindPort": port}))
-        });
-        let endpoint = endpoint.ok_or_else(|| {
-            Error::failed(format!("kube-apiserver.yaml has no annotation {ENDPOINT}"))
-                .hint("put it back, as ADDRESS:PORT; kubeadm needs it too")
-        })?;
+        let endpoint = static_pods::local_endpoint(&self.job.node.host)?;
         let scratch = Scratch(self.job.node.host.scratch()?);
         for phase in [["control-plane", "all"], ["etcd", "local"]] {
             self.run(&scratch, &phase, &endpoint, cluster.clone(), None)?;

@@ -14,6 +14,7 @@ use crate::{
     addons::{self, Forecast},
     job::{Job, Outlook},
     kube::Kubectl,
+    kubeadm_addons::forecast,
     node::{etcd::Etcd, runtime::Runtime},
     packages::{Packaging, Versions, change::Change},
     plan::Step,
@@ -156,6 +157,7 @@ pub struct ClusterSubject<'a> {
     etcd: OnceCell<Result<Vec<EtcdProbe>>>,
     workloads: OnceCell<Result<Workloads<'a>>>,
     addons: OnceCell<Result<Arc<[Forecast]>>>,
+    kubeadm_addons: OnceCell<Result<Vec<forecast::Forecast>>>,
 }
 
 impl<'a> ClusterSubject<'a> {
@@ -167,6 +169,7 @@ impl<'a> ClusterSubject<'a> {
             etcd: OnceCell::new(),
             workloads: OnceCell::new(),
             addons: OnceCell::new(),
+            kubeadm_addons: OnceCell::new(),
         }
     }
 
@@ -187,6 +190,11 @@ impl<'a> ClusterSubject<'a> {
     /// What each addon in the plan would do.
     pub fn addons(&self) -> Result<&[Forecast]> {
         once(&self.addons, || addons::forecasts(self.job, &self.outlook.plan)).map(Arc::as_ref)
+    }
+
+    pub fn kubeadm_addons(&self) -> Result<&[forecast::Forecast]> {
+        once(&self.kubeadm_addons, || forecast::make(self.job, self.outlook, false))
+            .map(Vec::as_slice)
     }
 
     pub fn workloads(&self) -> Result<&Workloads<'a>> {

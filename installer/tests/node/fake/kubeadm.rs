@@ -8,7 +8,10 @@ use sealift_manifests::{Version, manifest::Component};
 use sealift_node::node::{KUBELET_KUBECONFIG, kubelet, static_pods};
 use serde_json::json;
 
-use super::machine::{Fault, Machine, Reply};
+use super::{
+    addons,
+    machine::{Fault, Machine, Reply},
+};
 use crate::support;
 
 pub const ETCD: &str = "https://etcd.invalid:2379";
@@ -21,7 +24,9 @@ pub fn manifest(component: Component, version: Version) -> String {
     };
     let container =
         json!({"name": component, "image": image(component, version), "command": flags});
-    let metadata = json!({"name": component, "labels": {"component": component}});
+    let endpoint = json!({"kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint": "192.0.2.1:6443"});
+    let metadata =
+        json!({"name": component, "labels": {"component": component}, "annotations": endpoint});
     json!({"metadata": metadata, "spec": {"containers": [container]}}).to_string()
 }
 
@@ -52,14 +57,20 @@ pub fn kubelet_files(version: Version) -> Vec<(PathBuf, String)> {
 
 pub fn run(machine: &mut Machine, version: Version, args: &[&str], syncing: &[PathBuf]) -> Reply {
     let (configured, fault) = (machine.state.cluster.configured, machine.state.fault);
+    let skips_addons = args.contains(&"--skip-phases=addon");
+    assert!(!skips_addons || version.minor >= 32, "kubeadm {version} has no such phase");
     match args {
-        ["upgrade", "apply", to, "--yes"] => {
+        ["version", "--output=short"] => return Ok(version.to_string()),
+        ["init", "phase", "addon", name, flag, ..] => return addons::print(version, name, flag),
+        ["upgrade", "apply", to, "--yes", ..] => {
             assert!(
                 to.parse() == Ok(version) && configured.can_hop_to(version),
                 "{version} {args:?}"
             );
         }
-        ["upgrade", "node"] => assert!(version <= configured, "kubeadm {version} comes too early"),
+        ["upgrade", "node", ..] => {
+            assert!(version <= configured, "kubeadm {version} comes too early")
+        }
         _ => unimplemented!("kubeadm {args:?}"),
     }
     machine.api_server().ok_or("the API server does not answer")?;
@@ -84,6 +95,11 @@ pub fn run(machine: &mut Machine, version: Version, args: &[&str], syncing: &[Pa
             }
         }
         kubeadm.machine.state.cluster.configured = version;
+        if !skips_addons {
+            kubeadm.machine.point("kubeadm's upload of its configuration");
+            kubeadm.machine.state.cluster.objects.extend(addons::installed(version));
+            kubeadm.machine.point("kubeadm's addons");
+        }
         files.push((KUBELET_KUBECONFIG.into(), support::kubeconfig("https://node1.invalid:6443")));
     }
     files.into_iter().for_each(|(path, content)| kubeadm.write(path, &content));

@@ -4,6 +4,7 @@ use sealift_manifests::manifest::Component;
 use serde_json::{Value, json};
 
 use super::{
+    addons,
     kubeadm::ETCD,
     machine::{Machine, Reply},
 };
@@ -14,6 +15,9 @@ const REFUSED: &str = "The connection to the server was refused";
 const CRI_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
 pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
+    if args.contains(&"--local") {
+        return addons::patch_locally(args);
+    }
     if args.contains(&"patch") {
         machine.api_server().ok_or(REFUSED)?;
         let patch: Value = serde_json::from_slice(input).unwrap();
@@ -26,13 +30,18 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
         return Ok(node(machine).to_string());
     }
     let raw = args.iter().position(|arg| *arg == "--raw");
-    let url = args[raw.unwrap_or_else(|| unimplemented!("kubectl {args:?}")) + 1];
+    let raw = raw.unwrap_or_else(|| unimplemented!("kubectl {args:?}"));
+    let (verb, url) = (args[raw - 1], args[raw + 1]);
     let path = url.split('?').next().unwrap();
     let is_for_etcd = args.iter().any(|arg| arg.starts_with("--server="));
-    if is_for_etcd { etcd(machine, path) } else { api(machine, path) }.map(|it| it.to_string())
+    if verb != "get" && !is_for_etcd {
+        machine.api_server().ok_or(REFUSED)?;
+        return addons::write(machine, verb, url, input);
+    }
+    if is_for_etcd { etcd(machine, path) } else { api(machine, path, url) }.map(|it| it.to_string())
 }
 
-fn api(machine: &Machine, path: &str) -> Result<Value, String> {
+fn api(machine: &Machine, path: &str, url: &str) -> Result<Value, String> {
     let version = machine.api_server().ok_or(REFUSED)?;
     let list = |items: Vec<Value>| json!({"metadata": {}, "items": items});
     Ok(match path {
@@ -43,13 +52,15 @@ fn api(machine: &Machine, path: &str) -> Result<Value, String> {
         }
         "/api/v1/nodes" => list(vec![node(machine)]),
         "/api/v1/nodes/node1" => node(machine),
+        _ if url.contains("%3Dkube-dns") => list(addons::pods(machine, addons::DNS)),
+        _ if url.contains("%3Dkube-proxy") => list(addons::pods(machine, addons::PROXY)),
         "/api/v1/namespaces/kube-system/pods" => {
             list(machine.pods.values().map(|it| mirror(it)).collect())
         }
         "/api/v1/namespaces/kube-system/configmaps/kubeadm-config" => {
             support::kubeadm_config(machine.state.cluster.configured)
         }
-        _ => return Err(format!("Error from server (NotFound): {path}")),
+        _ => addons::get(machine, path).ok_or(format!("Error from server (NotFound): {path}"))?,
     })
 }
 

@@ -17,7 +17,7 @@ use sealift_node::{
     plan::Step,
 };
 
-use super::{Cut, HOOK, ctr::Runtime, kubeadm};
+use super::{Cut, HOOK, addons, ctr::Runtime, kubeadm};
 use crate::support;
 
 const ETCD_DATA: &str = "/var/lib/etcd/member/db";
@@ -34,6 +34,7 @@ pub enum Fault {
     /// After it has replaced the API server's manifest.
     KubeadmGivesUp,
     HookFails,
+    CorefileIsRefused,
 }
 
 /// What outlasts a power cut, apart from the files.
@@ -57,6 +58,7 @@ pub struct Cluster {
     pub reported_kubelet: Version,
     pub cordoned: bool,
     pub has_cri_annotation: bool,
+    pub objects: addons::Objects,
 }
 
 pub struct Machine {
@@ -88,6 +90,7 @@ impl State {
                 reported_kubelet: version,
                 cordoned: false,
                 has_cri_annotation: version.minor < 34,
+                objects: addons::customised(version),
             },
             ordered: None,
             restores: 0,

@@ -4,6 +4,7 @@
 //! A power cut is not an interruption here. [`FakeNode::record`] saves what a cut would leave at
 //! every point of an action, and [`Cut::boot`] starts a new node from one of those.
 
+pub mod addons;
 mod ctr;
 mod cut;
 mod kubeadm;

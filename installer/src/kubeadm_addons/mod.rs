@@ -1,0 +1,152 @@
+//! CoreDNS and kube-proxy. kubeadm says what each version's default is, and sealift applies it with
+//! the cluster's deviations kept. See `docs/coredns-and-kube-proxy.md`.
+
+mod change;
+pub mod corefile;
+mod defaults;
+pub mod forecast;
+mod merge;
+mod objects;
+mod program;
+mod record;
+pub mod relief;
+pub mod report;
+mod rollout;
+mod situation;
+mod trial;
+
+use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration, manifest::Component};
+
+pub use self::situation::Treatment;
+use self::{
+    record::{Record, Saved},
+    situation::{Context, Situation},
+};
+use crate::job::Job;
+
+/// The first kubeadm whose upgrade can skip the addons.
+pub const SKIPPABLE_FROM: Version = Version::new(1, 32, 0);
+
+/// One of kubeadm's two addons.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Addon {
+    pub component: Component,
+    /// For people.
+    pub title: &'static str,
+    /// Its key in the spec.
+    pub spec_key: &'static str,
+    /// Of its workload, in kube-system.
+    pub path: &'static str,
+    /// Of its pods.
+    pub selector: &'static str,
+}
+
+pub const KUBE_PROXY: Addon = Addon {
+    component: Component::KubeProxy,
+    title: "kube-proxy",
+    spec_key: "kubeProxy",
+    path: "daemonsets/kube-proxy",
+    selector: "k8s-app=kube-proxy",
+};
+pub const COREDNS: Addon = Addon {
+    component: Component::Coredns,
+    title: "CoreDNS",
+    spec_key: "coredns",
+    path: "deployments/coredns",
+    selector: "k8s-app=kube-dns",
+};
+pub const ALL: [&Addon; 2] = [&COREDNS, &KUBE_PROXY];
+
+impl Addon {
+    pub fn workload_path(&self) -> String {
+        format!("/apis/apps/v1/namespaces/kube-system/{}", self.path)
+    }
+
+    pub fn config_map_path(&self) -> String {
+        format!("/api/v1/namespaces/kube-system/configmaps/{}", self.component)
+    }
+}
+
+/// The flags that keep a control plane's `kubeadm upgrade` away from the addons.
+pub fn kubeadm_flags(version: Version, ignored: &[String]) -> Vec<&'static str> {
+    let skip = (version >= SKIPPABLE_FROM).then_some("--skip-phases=addon");
+    // They judge the Corefile by a table, where sealift asks the new CoreDNS. `all` must stand alone.
+    let checks = (!ignored.iter().any(|name| name.eq_ignore_ascii_case("all")))
+        .then_some("--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration");
+    skip.into_iter().chain(checks).collect()
+}
+
+/// Before a control plane's kubeadm is replaced for `hop`: puts into the cluster what any control
+/// plane needs to finish the addons.
+pub fn remember(job: &Job, hop: Version) -> Result<()> {
+    let context = Context::observe(job)?;
+    for addon in ALL {
+        let situation = context.situation(addon)?;
+        let will_be_reset = hop < SKIPPABLE_FROM;
+        if !situation.treatment.is_ours() && !will_be_reset {
+            continue;
+        }
+        let mut record = context.record_of(&situation)?;
+        record.hop = record.hop.max(hop);
+        // kubeadm uploads its configuration before it touches the addons.
+        if will_be_reset && (record.saved.is_none() || context.config.version()? < hop) {
+            let objects = context.api.read(record.defaults.keys())?;
+            record.saved = Some(Saved { objects, kubeadm_resets: true });
+        }
+        if situation.record.as_ref() != Some(&record) {
+            record.write(&context.api, addon)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether an addon is not as it should be at `floor`, the version of the oldest control plane.
+pub fn are_owed(job: &Job, config: &ClusterConfiguration, floor: Version) -> Result<bool> {
+    let Some(hop) = job.bundle.manifest().hops.iter().find(|hop| hop.version == floor) else {
+        return Ok(false);
+    };
+    let context = Context::new(job, config.clone(), floor)?;
+    for addon in ALL {
+        let situation = context.situation(addon)?;
+        // Preflight names the cause of a failure here.
+        let differs = || context.change(&situation, floor).map_or(true, |it| !it.is_empty());
+        if situation.is_unfinished(floor) || context.may_differ(&situation, hop)? && differs() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The addons that sealift has begun to take to `version`, and not finished.
+pub fn unfinished(
+    job: &Job,
+    config: &ClusterConfiguration,
+    version: Version,
+) -> Result<Vec<&'static Addon>> {
+    let context = Context::new(job, config.clone(), version)?;
+    let situations =
+        ALL.into_iter().map(|addon| context.situation(addon)).collect::<Result<Vec<_>>>()?;
+    Ok(situations.iter().filter(|it| it.is_unfinished(version)).map(|it| it.addon).collect())
+}
+
+/// The step: takes both addons to `version`.
+pub fn update(job: &Job, version: Version) -> Result<()> {
+    let context = Context::observe(job)?;
+    for addon in ALL {
+        let situation = context.situation(addon)?;
+        match situation.treatment.is_ours() {
+            true => rollout::run(&context, &situation, &context.change(&situation, version)?)?,
+            false => undo_kubeadm(&context, &situation)?,
+        }
+    }
+    Ok(())
+}
+
+/// A kubeadm that cannot skip an addon has reset or installed one that is not sealift's to update.
+fn undo_kubeadm(context: &Context, situation: &Situation) -> Result<()> {
+    if let Some(Record { saved: Some(saved), defaults, .. }) = &situation.record {
+        rollout::restore(context, situation.addon, &saved.objects, defaults)??;
+        Record::remove(&context.api, situation.addon)?;
+    }
+    Ok(())
+}
