@@ -143,9 +143,12 @@ pub fn update(job: &Job, version: Version) -> Result<()> {
 }
 
 /// A kubeadm that cannot skip an addon has reset or installed one that is not sealift's to update.
+/// What was saved for sealift's own rollout is dropped: the user has taken the addon over since.
 fn undo_kubeadm(context: &Context, situation: &Situation) -> Result<()> {
     if let Some(Record { saved: Some(saved), defaults, .. }) = &situation.record {
-        rollout::restore(context, situation.addon, &saved.objects, defaults)??;
+        if saved.kubeadm_resets {
+            rollout::restore(context, situation.addon, &saved.objects, defaults)??;
+        }
         Record::remove(&context.api, situation.addon)?;
     }
     Ok(())

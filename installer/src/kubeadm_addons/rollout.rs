@@ -22,7 +22,8 @@ pub fn run(context: &Context, situation: &Situation, change: &Change) -> Result<
     let (api, addon) = (&context.api, situation.addon);
     if change.merged != change.live || change.from.saved.is_some() {
         let saved = match &change.from.saved {
-            Some(saved) => saved.clone(),
+            Some(saved) if saved.kubeadm_resets => saved.clone(),
+            Some(saved) => with_later_edits(saved, addon, api.get(&addon.config_map_path())?),
             None => Saved { objects: api.read(change.merged.keys())?, kubeadm_resets: false },
         };
         Record { saved: Some(saved.clone()), ..change.from.clone() }.write(api, addon)?;
@@ -34,6 +35,17 @@ pub fn run(context: &Context, situation: &Situation, change: &Change) -> Result<
         true => Ok(()),
         false => change.record.write(api, addon),
     }
+}
+
+/// Going back must not undo what the user has done to the ConfigMap since a cut.
+fn with_later_edits(saved: &Saved, addon: &Addon, config_map: Value) -> Saved {
+    let entries = config_map["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let writers = Vec::from_iter(entries.filter(|entry| entry["fieldsV1"]["f:data"].is_object()));
+    let mut saved = saved.clone();
+    if !writers.is_empty() && writers.iter().all(|entry| entry["manager"] != "sealift") {
+        saved.objects.insert(addon.config_map_path(), config_map);
+    }
+    saved
 }
 
 fn apply(context: &Context, addon: &Addon, change: &Change, saved: &Objects) -> Result<()> {
@@ -189,6 +201,18 @@ fn go_back(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_corefile_that_the_user_edited_after_a_cut_is_the_one_to_go_back_to() {
+        let path = COREDNS.config_map_path();
+        let objects = [(path.clone(), json!({"data": "saved"}))].into();
+        let saved = Saved { objects, kubeadm_resets: false };
+        for (manager, data) in [("sealift", "saved"), ("kubectl-edit", "live")] {
+            let entries = json!([{"manager": manager, "fieldsV1": {"f:data": {"f:Corefile": {}}}}]);
+            let live = json!({"metadata": {"managedFields": entries}, "data": "live"});
+            assert_eq!(with_later_edits(&saved, &COREDNS, live).objects[&path]["data"], data);
+        }
+    }
 
     #[test]
     fn one_pod_always_answers_and_a_full_cluster_still_rolls() {

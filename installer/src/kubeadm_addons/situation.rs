@@ -102,6 +102,14 @@ impl<'a> Context<'a> {
             ))
             .hint("leave the flag out"));
         }
+        // A hop that sealift began, and kubeadm finished by hand.
+        let name = addon.component.name();
+        let record = record.filter(|record| {
+            let default = objects::of(&record.defaults, &addon.workload_path());
+            record.saved.as_ref().is_some_and(|saved| saved.kubeadm_resets)
+                || !kubeadm_wrote_the_image(&workload, name)
+                || objects::image(default, name) == objects::image(&workload, name)
+        });
         Ok(Situation { addon, treatment, wish, record, workload })
     }
 
