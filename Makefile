@@ -1,4 +1,4 @@
-# The targets that start a cluster share one lab, so nothing here runs side by side.
+# The targets that start a cluster share one lab, so no two targets run side by side.
 .NOTPARALLEL:
 .PHONY: build lint test demo scenarios setup bench debian-closures closures-example
 
@@ -16,10 +16,13 @@ lint:
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck -x $(SHELL_FILES)
 
-test: setup lint
-	cargo test --workspace --locked
-	$(MAKE) build
-	tools/as-root --or-skip tests/cluster/upgrade.sh
+# The cluster mostly waits, so the other tests run meanwhile. Their output follows its own.
+test: setup lint build
+	@failed=; log=$$(mktemp); nice cargo test --workspace --locked >$$log 2>&1 & tests=$$!; \
+	trap 'kill $$tests; exit 130' INT TERM; \
+	tools/as-root --or-skip tests/cluster/upgrade.sh || failed=upgrade.sh; \
+	wait $$tests || failed="$$failed cargo-test"; cat $$log; rm $$log; \
+	test -z "$$failed" || { echo "failed: $$failed" >&2; exit 1; }
 
 demo: setup build
 	tools/as-root tests/cluster/demo
