@@ -41,6 +41,7 @@ pub mod package_lock;
 pub mod package_spec;
 pub mod packages;
 pub mod platform;
+pub mod provenance;
 pub mod repository;
 pub mod sources;
 pub mod spec;

@@ -12,6 +12,7 @@ use crate::{
     addon::{Addon, Content, KubeadmAddon},
     gates::Gates,
     packages::{File, PackageSet},
+    provenance::Provenance,
 };
 
 /// The format number that this release writes.
@@ -53,6 +54,9 @@ pub struct Manifest {
     /// The program, if an addon is a chart.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub helm: BTreeMap<Platform, Digest>,
+    /// By the digest of each of [`Self::artifacts`]. Early bundles have none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub provenance: BTreeMap<Digest, Provenance>,
     /// Every blob, by the digest of its decoded content.
     pub blobs: BTreeMap<Digest, Blob>,
 }
