@@ -1,21 +1,24 @@
 //! One installer's job: this node, a verified bundle and the operator's choices.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Mutex};
 
 use sealift_bundle::Bundle;
-use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration};
+use sealift_manifests::{Digest, Error, Result, Version, kubeadm::ClusterConfiguration};
 
 use crate::{
     addons,
-    cluster::observe,
+    cluster::{health, observe},
     host::Host,
     journal::Journal,
     kube::objects::Node,
     kubeadm_addons,
     node::{ThisNode, static_pods},
+    operation::Operation,
     options::Options,
-    plan::{self, ClusterState, Plan, Progress, Rollout},
+    plan::{self, ClusterState, Plan, Progress, Rollout, Step},
+    preflight::{self, Finding},
     protocol::NodeView,
+    steps,
 };
 
 pub struct Job<'a> {
@@ -23,6 +26,8 @@ pub struct Job<'a> {
     pub bundle: &'a Bundle,
     pub options: &'a Options,
     pub forecasts: addons::Forecasts,
+    /// Behind the plan that the conductor was given last.
+    planned: Mutex<Option<Outlook>>,
 }
 
 /// What was observed, and the plan that follows from it.
@@ -41,6 +46,7 @@ impl<'a> Job<'a> {
             bundle,
             options,
             forecasts: Default::default(),
+            planned: Mutex::default(),
         })
     }
 
@@ -73,7 +79,7 @@ impl<'a> Job<'a> {
         cluster.addons = addons::states(&api, self.bundle.manifest())?;
         cluster.kubeadm_addons_owed =
             kubeadm_addons::are_owed(self, &config, cluster.control_plane_floor())?;
-        self.plan(config, nodes, cluster, &rollout)
+        self.outlook_for(config, nodes, cluster, &rollout)
     }
 
     /// Observes and plans this node alone, with the kubelet's credentials.
@@ -83,7 +89,7 @@ impl<'a> Job<'a> {
         let state =
             observe::node_state(NodeView::of(&node)?, static_pods::versions(&self.node.host)?)?;
         let cluster = ClusterState::new(config.version()?, vec![state]);
-        self.plan(
+        self.outlook_for(
             config,
             vec![node],
             cluster,
@@ -91,7 +97,7 @@ impl<'a> Job<'a> {
         )
     }
 
-    fn plan(
+    fn outlook_for(
         &self,
         config: ClusterConfiguration,
         nodes: Vec<Node>,
@@ -106,5 +112,57 @@ impl<'a> Job<'a> {
         }
         let plan = plan::make(self.bundle.manifest(), &cluster, rollout)?;
         Ok(Outlook { config, cluster, nodes, plan })
+    }
+}
+
+impl Operation for Job<'_> {
+    fn node(&self) -> &ThisNode {
+        &self.node
+    }
+
+    fn options(&self) -> &Options {
+        self.options
+    }
+
+    fn command(&self) -> &'static str {
+        "upgrade"
+    }
+
+    fn id(&self) -> Digest {
+        self.bundle.digest()
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        let outlook = self.outlook()?;
+        Ok(self.planned.lock().expect("no holder panics").insert(outlook).plan.clone())
+    }
+
+    fn cluster_findings(&self) -> Vec<Finding> {
+        let planned = self.planned.lock().expect("no holder panics");
+        let outlook = planned.as_ref().expect("findings are for a plan");
+        match self.node.admin_api() {
+            Ok(api) => preflight::of_cluster(self, outlook, &api),
+            Err(error) => vec![Finding::could_not_check("cluster", error)],
+        }
+    }
+
+    fn node_findings(&self) -> Result<Vec<Finding>> {
+        preflight::of_node(self)
+    }
+
+    fn run(&self, step: Step) -> Result<()> {
+        steps::run(self, step)
+    }
+
+    fn health(&self, plan: &Plan, version: Version) -> Result<()> {
+        health::check(&self.node, self.options, plan, version)?;
+        let config = self.node.admin_api()?.cluster_configuration()?;
+        match kubeadm_addons::unfinished(self, &config, version)?.first() {
+            None => Ok(()),
+            Some(addon) => Err(Error::failed(format!(
+                "{} has not been updated for {version}",
+                addon.component
+            ))),
+        }
     }
 }

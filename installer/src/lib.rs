@@ -15,6 +15,7 @@ pub mod journal;
 pub mod kube;
 pub mod kubeadm_addons;
 pub mod node;
+pub mod operation;
 pub mod options;
 pub mod packages;
 pub mod plan;

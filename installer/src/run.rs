@@ -6,52 +6,60 @@ use std::{
     time::Duration,
 };
 
-use sealift_manifests::{Error, Result};
+use sealift_manifests::{Error, ErrorKind, Result};
 
 use crate::{
     cluster::LiveCluster,
-    job::Job,
-    journal::Journal,
     kube::NodeWatch,
-    preflight,
+    operation::Operation,
     protocol::{Answer, Conductor, Follower, Request, Session, Settings},
-    steps,
 };
 
 /// Both roles only look into a queue at this pace; the API server is asked nothing.
 const TICK: Duration = Duration::from_millis(50);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
-/// Takes part in the upgrade until it is over. A control plane also conducts, or stands by to.
-pub fn take_part(job: &Job) -> Result<()> {
+/// Takes part in an operation until it is over. A control plane also conducts, or stands by to.
+pub fn take_part(operation: &dyn Operation) -> Result<()> {
     let (session, stop) = (Session::random()?, AtomicBool::new(false));
-    if !job.node.is_control_plane {
-        return follow(job, &session, &stop);
+    if !operation.node().is_control_plane {
+        return follow(operation, &session, &stop);
     }
     thread::scope(|scope| {
-        let follower = scope.spawn(|| follow(job, &session, &stop));
-        let conducted = conduct(job, &session, || follower.is_finished());
+        let follower = scope.spawn(|| follow(operation, &session, &stop));
+        let conducted = conduct(operation, &session, || follower.is_finished());
         stop.store(true, Ordering::Relaxed);
         let followed = follower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         conducted.transpose().unwrap_or(followed)
     })
 }
 
+/// Tries `observe` until the API server answers. After a power cut, or while a control plane
+/// restarts, that takes a while.
+pub fn patiently<T>(operation: &dyn Operation, observe: impl Fn() -> Result<T>) -> Result<T> {
+    let (host, timeout) = (&operation.node().host, operation.options().timeout);
+    host.wait_until("the cluster", timeout, || match observe() {
+        Err(error) if error.kind == ErrorKind::Failed => Err(error),
+        certain => Ok(certain),
+    })?
+}
+
 /// Returns `None` if the follower ended first, and not by this conductor's order.
 fn conduct(
-    job: &Job,
+    operation: &dyn Operation,
     session: &Session,
     follower_has_ended: impl Fn() -> bool,
 ) -> Result<Option<()>> {
-    let (system, options) = (&job.node.host.system, job.options);
+    let (system, options) = (&operation.node().host.system, operation.options());
     let settings = Settings {
+        command: operation.command(),
         timeout: options.timeout,
         health_timeout: options.health_timeout,
         skipped: options.skipped.clone(),
     };
     let mut conductor =
-        Conductor::new(job.node.name.clone(), session.clone(), job.bundle.digest(), settings);
-    let mut cluster = LiveCluster::new(job)?;
+        Conductor::new(operation.node().name.clone(), session.clone(), operation.id(), settings);
+    let mut cluster = LiveCluster::new(operation)?;
     loop {
         let last_tick = follower_has_ended();
         match conductor.tick(&mut cluster, system.elapsed()) {
@@ -62,15 +70,11 @@ fn conduct(
     }
 }
 
-fn follow(job: &Job, session: &Session, stop: &AtomicBool) -> Result<()> {
-    let (node, host) = (&job.node, &job.node.host);
+fn follow(operation: &dyn Operation, session: &Session, stop: &AtomicBool) -> Result<()> {
+    let (node, host) = (operation.node(), &operation.node().host);
     let mut watch = NodeWatch::new(host, &node.kubelet_api(), Some(&node.name));
-    let mut follower = Follower::new(
-        node.name.clone(),
-        session.clone(),
-        job.bundle.digest(),
-        Journal::load(host)?.progress,
-    );
+    let mut follower =
+        Follower::new(node.name.clone(), session.clone(), operation.id(), operation.progress()?);
     // On a control plane the conductor reports progress.
     let say = |line: String| {
         if !node.is_control_plane {
@@ -87,20 +91,23 @@ fn follow(job: &Job, session: &Session, stop: &AtomicBool) -> Result<()> {
             Ok(Some(order)) => {
                 let outcome = match order.request {
                     Request::End { error } => return error.map_or(Ok(()), Err),
-                    Request::Check => preflight::of_node(job),
+                    Request::Check => operation.node_findings(),
                     Request::Do(step) => {
                         say(step.to_string());
-                        steps::run(job, step).map(|()| Vec::new())
+                        operation.run(step).map(|()| Vec::new())
                     }
                 };
-                follower.answer(Answer::new(order.id, outcome), Journal::load(host)?.progress);
+                follower.answer(Answer::new(order.id, outcome), operation.progress()?);
                 (all_well_at, reminded_at) = (host.system.elapsed(), host.system.elapsed());
                 continue;
             }
             Ok(None) if follower.is_in_a_run() => None,
-            Ok(None) => Some(Error::refused("no control plane has begun to conduct").hint(
-                "run `sealift-node upgrade` with this bundle on a control plane, and here again",
-            )),
+            Ok(None) => {
+                Some(Error::refused("no control plane has begun to conduct").hint(format!(
+                    "run the same `sealift-node {}` on a control plane, and here again",
+                    operation.command()
+                )))
+            }
             Err(outage) => Some(outage.into()),
         };
         if now - reminded_at >= REMIND_EVERY {
@@ -112,10 +119,9 @@ fn follow(job: &Job, session: &Session, stop: &AtomicBool) -> Result<()> {
         }
         match trouble {
             None => all_well_at = now,
-            Some(trouble) if now - all_well_at >= job.options.timeout => {
-                return Err(
-                    trouble.about(format!("gave up after {} s", job.options.timeout.as_secs()))
-                );
+            Some(trouble) if now - all_well_at >= operation.options().timeout => {
+                return Err(trouble
+                    .about(format!("gave up after {} s", operation.options().timeout.as_secs())));
             }
             Some(_) => {}
         }

@@ -5,21 +5,21 @@ use std::collections::BTreeSet;
 use sealift_manifests::{Error, Result, Version, manifest::Component};
 
 use crate::{
-    job::Job,
     kube::{
         Kubectl,
         objects::{Pod, Workload},
     },
     kubeadm_addons::{self, Addon},
-    node::{etcd::Etcd, static_pods},
+    node::{ThisNode, etcd::Etcd, static_pods},
+    options::Options,
     plan::Plan,
 };
 
 const TROUBLES_NAMED: usize = 10;
 
 /// One look at nodes, static pods, addons and etcd. The error lists what is wrong.
-pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
-    let api = job.node.admin_api()?;
+pub fn check(here: &ThisNode, options: &Options, plan: &Plan, version: Version) -> Result<()> {
+    let api = here.admin_api()?;
     let config = api.cluster_configuration()?;
     let nodes = api.nodes()?;
     let away: BTreeSet<&str> = nodes
@@ -29,7 +29,7 @@ pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
         .collect();
     let participants = plan.participants();
     let needed: BTreeSet<&str> = participants.iter().map(|node| node.as_str()).collect();
-    let excused = |name: &str| job.options.skips_unready_workers() && !needed.contains(name);
+    let excused = |name: &str| options.skips_unready_workers() && !needed.contains(name);
     let mut troubles: Vec<String> = away
         .iter()
         .filter(|name| !excused(name))
@@ -41,7 +41,7 @@ pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
         .iter()
         .filter(|pod| static_pods::VERSIONED.iter().any(|component| pod.is_static(*component)))
         .map(|pod| pod.spec.node_name.as_str())
-        .chain([job.node.name.as_str()])
+        .chain([here.name.as_str()])
         .collect();
     for component in static_pods::ALL.into_iter().filter(|component| config.runs(*component)) {
         for node in &control_planes {
@@ -56,16 +56,13 @@ pub fn check(job: &Job, plan: &Plan, version: Version) -> Result<()> {
         }
     }
 
-    for addon in kubeadm_addons::unfinished(job, &config, version)? {
-        troubles.push(format!("{} has not been updated for {version}", addon.component));
-    }
     for addon in kubeadm_addons::ALL.into_iter().filter(|addon| config.runs(addon.component)) {
         if let Some(workload) = api.get_if_exists(&addon.workload_path())? {
             troubles.extend(addon_troubles(&api, addon, &workload, &away)?);
         }
     }
     if troubles.is_empty() {
-        return Etcd::of(&job.node)?.all_healthy();
+        return Etcd::of(here)?.all_healthy();
     }
     let more =
         troubles.len().checked_sub(TROUBLES_NAMED + 1).map(|more| format!("and {} more", more + 1));

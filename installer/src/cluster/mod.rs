@@ -15,44 +15,35 @@ pub use drain::DrainOptions;
 use sealift_manifests::{NodeName, Result, Version};
 
 use crate::{
-    job::{Job, Outlook},
     kube::{ApiError, Kubectl, NodeWatch},
+    operation::Operation,
     plan::Plan,
-    preflight::{self, Finding},
+    preflight::Finding,
     protocol::{Cluster, Lease, NodeView, Nodes, RENEW_EVERY, Session},
 };
 
 /// The cluster behind this control plane's `admin.conf`.
 pub struct LiveCluster<'a> {
-    job: &'a Job<'a>,
+    operation: &'a dyn Operation,
     api: Kubectl,
     watch: NodeWatch,
     drains: drain::Drains,
     /// Whom this installer last wrote into the Lease.
     holder: Option<(NodeName, Session)>,
-    /// Behind the last plan.
-    outlook: Option<Outlook>,
 }
 
 impl<'a> LiveCluster<'a> {
-    pub fn new(job: &'a Job<'a>) -> Result<Self> {
-        let (host, api) = (&job.node.host, job.node.admin_api()?);
-        let drains = drain::Drains::new(host, &api, &job.options.drain);
-        Ok(Self {
-            job,
-            watch: NodeWatch::new(host, &api, None),
-            drains,
-            api,
-            holder: None,
-            outlook: None,
-        })
+    pub fn new(operation: &'a dyn Operation) -> Result<Self> {
+        let (host, api) = (&operation.node().host, operation.node().admin_api()?);
+        let drains = drain::Drains::new(host, &api, &operation.options().drain);
+        Ok(Self { operation, watch: NodeWatch::new(host, &api, None), drains, api, holder: None })
     }
 
     /// Does `work`, which on a large cluster can outlast the Lease, and renews the Lease meanwhile.
-    fn keeping_the_lease<T: Send>(&self, work: impl FnOnce(&Job, &Kubectl) -> T + Send) -> T {
-        let (job, api, (done, result)) = (self.job, &self.api, mpsc::channel());
+    fn keeping_the_lease<T: Send>(&self, work: impl FnOnce(&dyn Operation) -> T + Send) -> T {
+        let (operation, api, (done, result)) = (self.operation, &self.api, mpsc::channel());
         thread::scope(|scope| {
-            scope.spawn(move || done.send(work(job, api)));
+            scope.spawn(move || done.send(work(operation)));
             loop {
                 match result.recv_timeout(RENEW_EVERY) {
                     Err(RecvTimeoutError::Timeout) => {}
@@ -62,7 +53,7 @@ impl<'a> LiveCluster<'a> {
                     lease::get(api).ok().flatten().filter(|lease| lease.holder == self.holder)
                 {
                     // If this fails, the next tick finds out who conducts.
-                    let _ = lease::put(api, &held, job.node.host.system.now());
+                    let _ = lease::put(api, &held, operation.node().host.system.now());
                 }
             }
         })
@@ -80,17 +71,15 @@ impl Cluster for LiveCluster<'_> {
 
     fn put_lease(&mut self, lease: &Lease) -> Result<(), ApiError> {
         self.holder.clone_from(&lease.holder);
-        lease::put(&self.api, lease, self.job.node.host.system.now())
+        lease::put(&self.api, lease, self.operation.node().host.system.now())
     }
 
     fn plan(&mut self) -> Result<Plan> {
-        let outlook = self.keeping_the_lease(|job, _| job.outlook())?;
-        Ok(self.outlook.insert(outlook).plan.clone())
+        self.keeping_the_lease(|operation| operation.plan())
     }
 
     fn findings(&mut self) -> Vec<Finding> {
-        let outlook = self.outlook.as_ref().expect("findings are for a plan");
-        self.keeping_the_lease(|job, api| preflight::of_cluster(job, outlook, api))
+        self.keeping_the_lease(|operation| operation.cluster_findings())
     }
 
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>> {
@@ -103,11 +92,11 @@ impl Cluster for LiveCluster<'_> {
     }
 
     fn health(&mut self, plan: &Plan, version: Version) -> Result<()> {
-        self.keeping_the_lease(|job, _| health::check(job, plan, version))
+        self.keeping_the_lease(|operation| operation.health(plan, version))
     }
 
     fn say(&mut self, line: &str) {
-        self.job.node.host.say(line);
+        self.operation.node().host.say(line);
     }
 
     fn announce(&mut self, node: &NodeName, outcome: &Result<String>) {
@@ -118,6 +107,6 @@ impl Cluster for LiveCluster<'_> {
                 error.message.lines().next().unwrap_or_default()
             )),
         }
-        events::record(&self.api, &self.job.node, node, outcome);
+        events::record(&self.api, self.operation.node(), node, outcome);
     }
 }

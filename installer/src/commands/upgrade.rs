@@ -3,15 +3,15 @@
 use std::fmt;
 
 use sealift_bundle::cli::Output;
-use sealift_manifests::{ErrorKind, NodeName, Result, Version};
+use sealift_manifests::{NodeName, Result, Version};
 use serde::{Deserialize, Serialize};
 
 use super::{confirm, plan::Preview};
 use crate::{
     addons::{self, Diff},
-    cluster::health,
     host::Host,
     job::{Job, Outlook},
+    operation::Operation,
     plan::Plan,
     protocol::NodeView,
     remote, run, steps,
@@ -92,20 +92,14 @@ pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
     let staged = steps::stage::run(job)?;
     if job.node.is_control_plane {
         host.wait_until("the cluster's health", job.options.health_timeout, || {
-            health::check(job, &outlook.plan, job.target())
+            job.health(&outlook.plan, job.target())
         })?;
     }
     Ok(staged.changed())
 }
 
-/// After a power cut, or while a control plane is being upgraded, the API server takes a while.
 pub fn patient_outlook(job: &Job) -> Result<Outlook> {
-    job.node.host.wait_until("the cluster", job.options.timeout, || {
-        match job.outlook().map_err(|error| crate::preflight::explain(job, error)) {
-            Err(error) if error.kind == ErrorKind::Failed => Err(error),
-            certain => Ok(certain),
-        }
-    })?
+    run::patiently(job, || job.outlook().map_err(|error| crate::preflight::explain(job, error)))
 }
 
 /// Whether no step is left, and no installer waits for a conductor to tell it so.

@@ -53,8 +53,8 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
         .filter(|node| node.kubelet < to)
         .map(|node| node.name.clone())
         .collect();
-    let mut plan =
-        Plan { from: cluster.control_plane_floor(), to, phases: planner.phases, left_out };
+    let from = cluster.control_plane_floor();
+    let mut plan = Plan { title: None, from, to, phases: planner.phases, left_out };
 
     // kubeadm's health check and the addons run on any node, so a control plane hop needs the images everywhere.
     let (everywhere, participants) = (plan.from < to, plan.participants());

@@ -22,6 +22,9 @@ pub use step::Step;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
+    /// What it does, unless it is an upgrade.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     pub from: Version,
     pub to: Version,
     /// Each ends before the next begins.
@@ -50,6 +53,12 @@ pub struct Task {
 }
 
 impl Plan {
+    /// A plan that leaves the cluster at `version`.
+    pub fn of(title: &str, version: Version, phases: Vec<Phase>) -> Self {
+        let title = Some(title.to_owned());
+        Self { title, from: version, to: version, phases, left_out: Vec::new() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.phases.is_empty()
     }
@@ -98,13 +107,15 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.is_empty(), self.from == self.to) {
-            (true, _) => writeln!(f, "Nothing to do: already at {}.", self.to)?,
-            (false, true) if !self.steps().any(|(_, step)| step.disturbs_the_node()) => {
+        match (&self.title, self.is_empty(), self.from == self.to) {
+            (Some(_), true, _) => writeln!(f, "Nothing to do.")?,
+            (Some(title), false, _) => writeln!(f, "{title}:")?,
+            (None, true, _) => writeln!(f, "Nothing to do: already at {}.", self.to)?,
+            (None, false, true) if !self.steps().any(|(_, step)| step.disturbs_the_node()) => {
                 writeln!(f, "Stay at {}, and update the addons:", self.to)?
             }
-            (false, true) => writeln!(f, "Finish the upgrade to {}:", self.to)?,
-            (false, false) => writeln!(f, "Upgrade from {} to {}:", self.from, self.to)?,
+            (None, false, true) => writeln!(f, "Finish the upgrade to {}:", self.to)?,
+            (None, false, false) => writeln!(f, "Upgrade from {} to {}:", self.from, self.to)?,
         }
         for (number, phase) in (1..).zip(&self.phases) {
             let pace = match (phase.tasks.len(), phase.at_once) {

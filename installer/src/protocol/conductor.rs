@@ -21,6 +21,8 @@ const AWAY: &str = "waiting for the API server, which is away for a while in eve
 
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// The subcommand that every installer runs, for messages.
+    pub command: &'static str,
     /// The longest wait for a node to join, for one step, and for the API server.
     pub timeout: Duration,
     pub health_timeout: Duration,

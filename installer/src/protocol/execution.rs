@@ -66,7 +66,7 @@ impl Execution {
     ) -> Option<Result<()>> {
         let has_backlog = self.advance_tasks(cluster, dispatch, settings, now);
         if !self.failures.is_empty() {
-            return self.active.is_empty().then(|| Err(self.failure()));
+            return self.active.is_empty().then(|| Err(self.failure(settings)));
         }
         // A failure may be among the answers that have not been read.
         if has_backlog {
@@ -230,7 +230,7 @@ impl Execution {
         Ok(())
     }
 
-    fn failure(&self) -> Error {
+    fn failure(&self, settings: &Settings) -> Error {
         let messages: Vec<&str> =
             self.failures.iter().map(|error| error.message.as_str()).collect();
         let untouched = self.plan.phases[self.phase].tasks.len() - self.started;
@@ -240,7 +240,11 @@ impl Execution {
             String::new()
         };
         Error {
-            message: format!("{}\nThe upgrade has stopped{rest}.", messages.join("\n")),
+            message: format!(
+                "{}\nThe {} has stopped{rest}.",
+                messages.join("\n"),
+                settings.command
+            ),
             ..self.failures[0].clone()
         }
     }

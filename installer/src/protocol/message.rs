@@ -55,7 +55,7 @@ pub enum Request {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub session: Session,
-    /// The manifest of the bundle that this installer verified.
+    /// The operation's id. For an upgrade, the manifest of the bundle that this installer verified.
     pub bundle: Digest,
     pub progress: Progress,
     pub answer: Option<Answer>,

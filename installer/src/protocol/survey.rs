@@ -72,7 +72,7 @@ impl Survey {
         now: Duration,
     ) -> Option<Result<Plan>> {
         let fenced = self.ask_all(cluster, dispatch);
-        if let Some(failure) = self.earlier_failure(cluster) {
+        if let Some(failure) = self.earlier_failure(cluster, settings) {
             return Some(Err(failure));
         }
         if now < self.not_before {
@@ -111,7 +111,8 @@ impl Survey {
             let hopeless =
                 fresh && now - self.began >= GRACE && nobody_is_busy && !findings.is_empty();
             if hopeless || now - self.began >= settings.timeout {
-                findings.extend(silent.iter().map(|name| absence(cluster, dispatch, name)));
+                findings
+                    .extend(silent.iter().map(|name| absence(cluster, dispatch, settings, name)));
                 if findings.is_empty() {
                     return Some(Err(Error::failed("orders cannot be written to every Node")
                         .hint("see why `kubectl annotate node` fails, then run the same command again")));
@@ -123,7 +124,8 @@ impl Survey {
                     silent.iter().partition(|name| self.checks.contains_key(name));
                 if !absent.is_empty() {
                     cluster.say(&format!(
-                        "waiting for `sealift-node upgrade`, with this bundle, on {}",
+                        "waiting for the same `sealift-node {}` on {}",
+                        settings.command,
                         text::list(absent)
                     ));
                 }
@@ -175,7 +177,7 @@ impl Survey {
     }
 
     /// A step that failed under an earlier conductor, on an installer that is still running.
-    fn earlier_failure(&self, cluster: &mut dyn Cluster) -> Option<Error> {
+    fn earlier_failure(&self, cluster: &mut dyn Cluster, settings: &Settings) -> Option<Error> {
         let (name, failure) = cluster.nodes().view().values().find_map(|node| {
             let report = node.open_report()?;
             let failure = report.failure.as_ref()?;
@@ -183,7 +185,7 @@ impl Survey {
             is_alive.then(|| (node.name.clone(), failure.clone()))
         })?;
         let mut error = explained(cluster, &name, failure);
-        error.message += "\nThe upgrade has stopped.";
+        error.message += &format!("\nThe {} has stopped.", settings.command);
         Some(error)
     }
 
@@ -195,15 +197,22 @@ impl Survey {
     }
 }
 
-fn absence(cluster: &mut dyn Cluster, dispatch: &Dispatch, name: &NodeName) -> Finding {
+fn absence(
+    cluster: &mut dyn Cluster,
+    dispatch: &Dispatch,
+    settings: &Settings,
+    name: &NodeName,
+) -> Finding {
     let message = match cluster.nodes().view().get(name).and_then(|node| node.open_report()) {
         Some(report) if report.bundle != dispatch.bundle => {
-            format!("its installer has another bundle, {}", report.bundle)
+            format!("its installer has another bundle or command, {}", report.bundle)
         }
         Some(_) => "its installer has stopped answering".to_owned(),
         None => "no installer has joined".to_owned(),
     };
-    let error = Error::refused(message)
-        .hint("run `sealift-node upgrade` with this bundle there too, or use --cluster");
+    let error = Error::refused(message).hint(format!(
+        "run the same `sealift-node {}` there too, or use --cluster",
+        settings.command
+    ));
     Finding::could_not_check("node", error).on(name)
 }

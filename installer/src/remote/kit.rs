@@ -43,10 +43,7 @@ impl<'a> Kit<'a> {
     /// Sends whatever `peer` lacks. With shared media, the bundle is not among that.
     pub fn deliver(&self, peer: &Peer) -> Result<Delivered> {
         let (workspace, ssh) = (&self.workspace, self.workspace.ssh);
-        let mut installer = Command::new(workspace.put_installer(peer, Some(self.bundle))?);
-        if ssh.is_this_node(peer) && ssh.host.root().parent().is_some() {
-            installer = installer.arg("--test-root").arg(ssh.host.root());
-        }
+        let installer = workspace.installer(peer, Some(self.bundle))?;
         let bundle = match ssh.is_this_node(peer) || ssh.holds(peer, &self.source, &self.path)? {
             true => self.path.clone(),
             false => workspace.put(peer, &self.source, "bundle.sealift")?,

@@ -7,12 +7,15 @@ mod copy;
 mod flags;
 mod invoker;
 mod kit;
+mod launch;
+pub mod operation;
 pub mod plan;
 mod ssh;
 mod unit;
 pub mod upgrade;
 mod workspace;
 
+pub use attach::NodeOutcome;
 pub use copy::Source;
 pub use flags::ClusterArgs;
 pub use ssh::{Peer, Ssh, SshOptions, all_or_report};

@@ -1,21 +1,19 @@
-//! `upgrade --cluster`: starts an installer on every node that needs one and lacks it, and watches.
-//! A first run, reattaching and the rerun after a power cut are all this one path.
+//! `upgrade --cluster`: which nodes need an installer, and what each is sent.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use sealift_bundle::Bundle;
-use sealift_manifests::{Error, NodeName, Result, Version, text};
+use sealift_manifests::{NodeName, Result, Version, text};
 use serde::Serialize;
 
 use super::{
-    Peer, Ssh, all_or_report,
-    attach::{self, NodeOutcome, Watched},
-    kit::{Delivered, Kit},
-    unit::{self, State},
+    Peer, Ssh,
+    attach::{NodeOutcome, Watched},
+    kit::Kit,
+    launch::{Launch, runs_already},
 };
 use crate::{
     addons::{self, Diff},
-    cluster::lease,
     commands::{
         confirm,
         upgrade::{Args, is_over, patient_outlook, settle, shown},
@@ -25,9 +23,6 @@ use crate::{
     protocol::{NodeView, Request},
     steps,
 };
-
-/// How long the other control planes are held back, so that this one conducts.
-const HEAD_START: Duration = Duration::from_secs(30);
 
 /// How an upgrade that succeeded has left the cluster.
 #[derive(Debug, Serialize)]
@@ -49,7 +44,7 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     let job = Job::new(host, bundle, options)?;
     job.node.admin_api()?;
     let ssh = Ssh::new(host, &job.node.name, &cluster.ssh);
-    let reattaching = runs_already(&ssh, &ssh.this_peer(), bundle)?;
+    let reattaching = runs_already(&ssh, &ssh.this_peer(), bundle.digest())?;
     if !reattaching {
         // Planning needs the API server, which a cut step here may be keeping down.
         steps::recover::run(host, options.health_timeout)?;
@@ -79,71 +74,20 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
         confirm(&shown(&outlook.plan, &addons), args.yes)?;
     }
 
-    let mut nodes = needed(&ssh, &job, &outlook, only_staging)?;
+    let nodes = needed(&ssh, &job, &outlook, only_staging)?;
     let kit = Kit::new(&ssh, "upgrade", bundle, &args.plan.bundle)?;
-    let start = |peer: &Peer, delivered: &Delivered| {
-        let installer = match only_staging && !ssh.is_this_node(peer) {
+    let deliver = |peer: &Peer| {
+        let delivered = kit.deliver_verified(peer)?;
+        host.say(format!("{}: has the bundle, and trusts it", peer.name));
+        Ok(match only_staging && !ssh.is_this_node(peer) {
             true => delivered.command("stage"),
             false => delivered.command("upgrade").arg("--yes").args(&cluster.forwarded.0),
-        };
-        unit::start(&ssh, peer, bundle.digest(), &installer, &kit.workspace.removal(peer))
+        })
     };
-
-    host.say(format!("preparing {}", text::count(nodes.len(), "node")));
-    let prepared = ssh.each(&nodes, |node| prepare(&kit, &node.peer, reattaching));
-    let names = nodes.iter().map(|node| node.peer.name.clone());
-    let prepared = all_or_report(names.zip(prepared), "so no installer was started")?;
-
-    let pending: Vec<_> = nodes.iter().zip(&prepared).collect();
-    let launch = |(node, prepared): &(&Watched, &Prepared)| match prepared {
-        Prepared::Running => Ok(true),
-        Prepared::Away => Ok(false),
-        Prepared::Ready(delivered) => start(&node.peer, delivered).map(|()| true),
-    };
-    let mut started = vec![launch(&pending[0])?];
-    if !only_staging && !reattaching && nodes[1..].iter().any(|node| node.is_control_plane) {
-        await_conducting(&ssh, &job)?;
-    }
-    // One that did not start is tried again, and reported, by the watch.
-    started.extend(ssh.each(&pending[1..], |pending| launch(pending).unwrap_or(false)));
-    nodes.iter_mut().zip(started).for_each(|(node, started)| node.started = started);
-    host.say(format!(
-        "the installers run in {}: Ctrl-C stops nothing, and the same command reattaches",
-        unit::NAME
-    ));
-
-    let restart = |peer: &Peer| start(peer, &kit.deliver_verified(peer)?);
-    attach::watch(&ssh, &mut nodes, options, &restart).map(outcome)
-}
-
-enum Prepared {
-    Running,
-    Ready(Delivered),
-    /// It cannot be reached, in the middle of a run. It may be restarting.
-    Away,
-}
-
-fn prepare(kit: &Kit, peer: &Peer, reattaching: bool) -> Result<Prepared> {
-    let ssh = kit.workspace.ssh;
-    if reattaching && ssh.reach(peer).is_err() {
-        return Ok(Prepared::Away);
-    }
-    if runs_already(ssh, peer, kit.bundle)? {
-        return Ok(Prepared::Running);
-    }
-    let delivered = kit.deliver_verified(peer)?;
-    ssh.host.say(format!("{}: has the bundle, and trusts it", peer.name));
-    Ok(Prepared::Ready(delivered))
-}
-
-fn runs_already(ssh: &Ssh, peer: &Peer, bundle: &Bundle) -> Result<bool> {
-    let seen = unit::look(ssh, peer, None)?;
-    if seen.state == State::Running && seen.bundle != Some(bundle.digest()) {
-        return Err(Error::refused(format!("{} is at work with another bundle", unit::NAME)).hint(
-            format!("reattach with that bundle, or end it with `systemctl stop {}`", unit::NAME),
-        ));
-    }
-    Ok(seen.state == State::Running)
+    let (workspace, conducts) = (&kit.workspace, !only_staging);
+    Launch { operation: &job, workspace, deliver: &deliver, reattaching, conducts }
+        .run(nodes)
+        .map(outcome)
 }
 
 /// The nodes that need an installer. This one comes first, and is needed to conduct.
@@ -164,24 +108,6 @@ fn needed(ssh: &Ssh, job: &Job, outlook: &Outlook, everywhere: bool) -> Result<V
         }
     }
     Ok(nodes)
-}
-
-/// Waits a little for the Lease to be held. If this node's installer fails at once, so does this.
-fn await_conducting(ssh: &Ssh, job: &Job) -> Result<()> {
-    let (system, api, here) = (&ssh.host.system, job.node.admin_api()?, ssh.this_peer());
-    let deadline = system.elapsed() + HEAD_START;
-    while system.elapsed() < deadline {
-        match unit::look(ssh, &here, None)?.state {
-            State::Ended(code) => return unit::result::<NodeOutcome>(ssh, &here, code)?.map(drop),
-            State::Gone => break,
-            State::Running => {}
-        }
-        if lease::get(&api).ok().flatten().is_some_and(|lease| lease.holder.is_some()) {
-            break;
-        }
-        system.sleep(Duration::from_millis(500));
-    }
-    Ok(())
 }
 
 impl fmt::Display for ClusterOutcome {

@@ -69,6 +69,16 @@ impl<'a> Workspace<'a> {
         self.put_program(peer, &carried)
     }
 
+    /// Like [`Self::put_installer`], and returns the command that runs it there.
+    pub fn installer(&self, peer: &Peer, bundle: Option<&Bundle>) -> Result<Command> {
+        let (installer, root) =
+            (Command::new(self.put_installer(peer, bundle)?), self.ssh.host.root());
+        Ok(match self.ssh.is_this_node(peer) && root.parent().is_some() {
+            true => installer.arg("--test-root").arg(root),
+            false => installer,
+        })
+    }
+
     fn put_program(&self, peer: &Peer, source: &Source) -> Result<PathBuf> {
         let mut objections = String::new();
         for folder in self.program_folders(peer) {

@@ -17,11 +17,12 @@ use crate::{
     job::Job,
     journal::Journal,
     kubeadm_addons,
+    node::ThisNode,
     plan::{self, Step},
     store,
 };
 
-/// Does one step, between two entries in the journal.
+/// Does one step of an upgrade.
 pub fn run(job: &Job, step: Step) -> Result<()> {
     // What comes before the first entry changes nothing that an upgrade must finish or undo.
     match step {
@@ -32,14 +33,10 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
             kubeadm::get_ready(job, version)?
         }
         Step::Kubelet(version) => kubelet::get_ready(job, version)?,
-        Step::Addon(_) => {}
-        Step::Stage | Step::Extras | Step::Drain | Step::Uncordon => {}
+        _ => {}
     }
     let host = &job.node.host;
-    Journal::update(host, |journal| {
-        journal.begin(step, job.node.is_control_plane, host.system.now())
-    })?;
-    let outcome = match step {
+    journalled(&job.node, step, || match step {
         Step::Stage => stage::run(job).and_then(|_| {
             let staged = plan::images_mark(job.bundle.manifest());
             Journal::update(host, |journal| journal.progress.addon_images = staged)
@@ -56,10 +53,20 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
             .and_then(|()| hook::run(job, &job.options.post_hook, version)),
         Step::KubeadmAddons(version) => kubeadm_addons::update(job, version),
         Step::Addon(index) => crate::addons::apply(job, index),
-        Step::Drain | Step::Uncordon => {
-            Err(Error::failed(format!("{step} is not a step that a node does itself")))
-        }
-    };
+        _ => Err(foreign(step)),
+    })
+}
+
+/// For an order that names a step of another operation, or one that the conductor does itself.
+pub fn foreign(step: Step) -> Error {
+    Error::failed(format!("\"{step}\" is not a step of the command that runs on this node"))
+}
+
+/// Does `work` between two entries in the journal.
+pub fn journalled(node: &ThisNode, step: Step, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let host = &node.host;
+    Journal::update(host, |journal| journal.begin(step, node.is_control_plane, host.system.now()))?;
+    let outcome = work();
     let recorded = Journal::update(host, |journal| journal.end(step, &outcome, host.system.now()));
     outcome.and(recorded)
 }

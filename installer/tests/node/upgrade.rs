@@ -5,9 +5,9 @@ use std::{sync::LazyLock, time::Duration};
 use sealift_bundle::{Bundle, testing::Sample};
 use sealift_manifests::{Result, Version};
 use sealift_node::{
-    cluster::health,
     commands::upgrade::{patient_outlook, settle},
     job::Job,
+    operation::Operation,
     options::Options,
     plan::Step,
     steps,
@@ -50,7 +50,7 @@ pub fn run_with(node: &FakeNode, bundle: &Bundle, options: &Options) -> Result<(
         let mut steps = phase.tasks.iter().flat_map(|task| &task.steps);
         steps.try_for_each(|step| order(node, &job, *step))?;
         if let Some(version) = phase.then_healthy_at.filter(|_| job.node.is_control_plane) {
-            health::check(&job, &outlook.plan, version)?;
+            job.health(&outlook.plan, version)?;
         }
     }
     steps::finish::run(&job)

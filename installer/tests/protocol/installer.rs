@@ -71,6 +71,7 @@ impl Installer {
         }
         let (name, session) = (world.scenario.name(node), Session(format!("{node}-{}", world.now)));
         let settings = Settings {
+            command: "upgrade",
             timeout: Duration::from_secs(TIMEOUT),
             health_timeout: Duration::from_secs(TIMEOUT),
             skipped: Skipped::default(),

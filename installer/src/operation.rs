@@ -1,0 +1,52 @@
+//! What is done to every node in order: an upgrade, a change of configuration, a renewal of
+//! certificates. All share one engine, [`crate::run`], and differ only in their plans and steps.
+
+use sealift_manifests::{Digest, Result, Version};
+
+use crate::{
+    cluster::health,
+    journal::Journal,
+    node::ThisNode,
+    options::Options,
+    plan::{Plan, Progress, Step},
+    preflight::Finding,
+};
+
+/// One installer's part in an operation.
+pub trait Operation: Sync {
+    fn node(&self) -> &ThisNode;
+
+    fn options(&self) -> &Options;
+
+    /// The subcommand that starts it, such as `config apply`.
+    fn command(&self) -> &'static str;
+
+    /// Installers work together only if they agree on this. Others queue for the Lease.
+    fn id(&self) -> Digest;
+
+    /// On a control plane: observes the cluster and plans what is left. The last call before the
+    /// steps comes when every node in the plan is idle and has published its progress. An error of
+    /// the kind `Failed` is taken for one that may pass.
+    fn plan(&self) -> Result<Plan>;
+
+    /// On a control plane: what stands in the way of the plan that was made last.
+    fn cluster_findings(&self) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    /// What stands in the way on this node. All nodes answer before any step runs.
+    fn node_findings(&self) -> Result<Vec<Finding>>;
+
+    /// What this node's report tells the planner, on joining and after each order.
+    fn progress(&self) -> Result<Progress> {
+        Ok(Journal::load(&self.node().host)?.progress)
+    }
+
+    /// Does one step on this node. It must refuse a step that is not this operation's.
+    fn run(&self, step: Step) -> Result<()>;
+
+    /// On a control plane: one look at whether the cluster is healthy at `version`.
+    fn health(&self, plan: &Plan, version: Version) -> Result<()> {
+        health::check(self.node(), self.options(), plan, version)
+    }
+}
