@@ -12,6 +12,7 @@ mod net;
 mod progress;
 mod project;
 mod resolve;
+mod sbom;
 mod sources;
 
 pub use commands::Cli;

@@ -14,6 +14,8 @@ use sealift_manifests::{Error, IoContext, Result, text};
 use crate::layout;
 
 const BLOCK: u64 = 512;
+/// Where in a header the first part of a long name would be.
+const PREFIX: usize = 345;
 /// Tar ends with two zero blocks, and tools pad them to a record of at most this size.
 const MAX_END: u64 = 1 << 20;
 
@@ -99,12 +101,20 @@ impl Archive {
         let header = tar::Header::from_byte_slice(&block);
         let mut recomputed = header.clone();
         recomputed.set_cksum();
+        // From 8 GiB on a size is binary, and the tar crate reads only its last eight bytes.
+        let is_whole = matches!(header.as_old().size, [0x80, 0, 0, 0, ..] | [..0x80, ..]);
         let (Ok(size), true) =
-            (header.entry_size(), header.cksum().ok() == recomputed.cksum().ok())
+            (header.entry_size(), is_whole && header.cksum().ok() == recomputed.cksum().ok())
         else {
             return Err(damaged(format!("the tar header at byte {offset} is corrupt")));
         };
         let name = text::printable(&String::from_utf8_lossy(&header.path_bytes()));
+        // Programs differ on when the prefix field counts.
+        if block[PREFIX] != 0 || !is_plain(&name) {
+            return Err(damaged(format!(
+                "the member at byte {offset} has the unsafe name {name:?}"
+            )));
+        }
         if header.entry_type() != tar::EntryType::Regular {
             return Err(damaged(format!("the member {name} is not a regular file")));
         }
@@ -142,6 +152,13 @@ impl Archive {
         read.map_err(|cause| damaged(format!("cannot read at byte {}: {cause}", member.offset)))?;
         Ok(bytes)
     }
+}
+
+/// Whether stock `tar` would unpack it inside its folder.
+fn is_plain(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_graphic())
+        && !name.starts_with('/')
+        && name.split('/').all(|part| part != "..")
 }
 
 struct Section<'a> {
@@ -201,5 +218,58 @@ impl TarWriter<'_> {
 
     fn zeros(&mut self, count: u64) -> Result<()> {
         self.to.write_all(&vec![0; count as usize]).at("write", self.label)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{Seek, SeekFrom},
+        process::Command,
+    };
+
+    use super::*;
+
+    /// Leaves a hole in the file for each long write, which is one of zeros.
+    struct Sparse(File);
+
+    impl Write for Sparse {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            match bytes.len() > 2 * BLOCK as usize {
+                true => self.0.seek(SeekFrom::Current(bytes.len() as i64)).map(|_| bytes.len()),
+                false => self.0.write(bytes),
+            }
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_member_too_large_for_an_octal_size_reads_alike_here_and_in_stock_tar() {
+        let (file, path) = tempfile::NamedTempFile::new().unwrap().into_parts();
+        let (mut to, zeros) = (Sparse(file), vec![0; 1 << 20]);
+        let mut tar = TarWriter { to: &mut to, label: &path };
+        let content = |to: &mut dyn Write| {
+            (0..9 << 10).try_for_each(|_| to.write_all(&zeros)).at("write", "it")
+        };
+        tar.add_with(layout::MANIFEST, 9 << 30, 0o644, content).unwrap();
+        tar.add("last", b"end").unwrap();
+        tar.finish().unwrap();
+
+        let archive = Archive::open(&path).unwrap();
+        assert_eq!(archive.member(layout::MANIFEST).unwrap().size, 9 << 30);
+        assert_eq!(archive.small("last", 3).unwrap(), b"end");
+        let stock = Command::new("tar").arg("-xOf").arg(&path).arg("last").output().unwrap();
+        assert_eq!(stock.stdout, b"end");
+
+        let mut block = [0; BLOCK as usize];
+        to.0.read_exact_at(&mut block, 0).unwrap();
+        let mut header = tar::Header::from_byte_slice(&block).clone();
+        header.as_old_mut().size[3] = 1;
+        header.set_cksum();
+        to.0.write_all_at(header.as_bytes(), 0).unwrap();
+        assert!(Archive::open(&path).err().unwrap().message.contains("is corrupt"));
     }
 }

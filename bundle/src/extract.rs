@@ -1,14 +1,17 @@
 //! Unpacks a bundle for other tools.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
-use sealift_manifests::{Result, addon::Content};
+use sealift_manifests::{Error, Result, addon::Content};
 
 use crate::{Bundle, durable, layout, oci, parallel};
 
 /// Writes `DIR/bin/vX.Y.Z/ARCH/NAME`, every image into the OCI layout `DIR/images`, the repositories
 /// `DIR/packages/SYSTEM/ARCH`, each file as `DIR/files/ARCH/DESTINATION`, each addon into
-/// `DIR/addons/NAME/VERSION`, and `DIR/bin/helm/ARCH/helm`.
+/// `DIR/addons/NAME/VERSION`, `DIR/bin/helm/ARCH/helm` and `DIR/sbom.cdx.json`.
 pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
     let manifest = bundle.manifest();
     let images = dir.join("images");
@@ -55,6 +58,8 @@ pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
     for (platform, digest) in &manifest.helm {
         files.insert(dir.join(format!("bin/helm/{}/helm", platform.arch())), (*digest, 0o755));
     }
+    files.extend(manifest.sbom.map(|digest| (dir.join("sbom.cdx.json"), (digest, 0o644))));
+    refuse_links(dir, files.keys())?;
     let written =
         parallel::map(&Vec::from_iter(files), parallel::cores(), |(path, (digest, mode))| {
             durable::write_with(path, *mode, |to| bundle.copy_blob(*digest, to, path))
@@ -67,4 +72,17 @@ pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
         .map(|name| oci::NamedImage { name: name.clone(), source: name.clone() });
     durable::write(&images.join(oci::MARKER.0), 0o644, oci::MARKER.1)?;
     durable::write(&images.join(oci::INDEX), 0o644, oci::index(bundle, &named.collect::<Vec<_>>()))
+}
+
+/// A link in the place of a folder would lead out of `dir`. One in the place of a file is replaced.
+fn refuse_links<'a>(dir: &Path, files: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let folders = files.flat_map(|file| file.ancestors().skip(1).take_while(|up| *up != dir));
+    match BTreeSet::from_iter(folders).into_iter().find(|folder| folder.is_symlink()) {
+        Some(link) => Err(Error::refused(format!(
+            "{} is a link, and nothing is extracted through one",
+            link.display()
+        ))
+        .hint("remove the link, or name an empty folder")),
+        None => Ok(()),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+pub use sealift_manifests::limits::{MAX_MANIFEST_SIZE, MAX_MEMBERS};
 use sealift_manifests::{Digest, Manifest, Platform, manifest::Stored};
 
 pub const MANIFEST: &str = "manifest.json";
@@ -9,10 +10,8 @@ pub const SIGNATURES: &str = "signatures/";
 pub const SUMS: &str = "SHA256SUMS";
 pub const SUMS_SIGNATURE: &str = "SHA256SUMS.sig";
 
-pub const MAX_MANIFEST_SIZE: u64 = 32 << 20;
 pub const MAX_SIGNATURE_SIZE: u64 = 16 << 10;
 pub const MAX_SIGNATURES: usize = 32;
-pub const MAX_MEMBERS: usize = 200_000;
 
 pub fn installer(platform: Platform) -> String {
     format!("bin/linux-{}/sealift-node", platform.arch())

@@ -5,6 +5,7 @@ pub mod cli;
 pub mod compression;
 pub mod durable;
 mod extract;
+mod frame;
 mod layout;
 pub mod oci;
 pub mod packed;

@@ -18,7 +18,7 @@ use sealift_signing::{PublicKey, Signature, TrustPolicy};
 use crate::{
     Summary,
     archive::{Archive, damaged},
-    layout, packed, parallel,
+    frame, layout, packed, parallel,
     stream::{Fault, copy_checked},
 };
 
@@ -37,6 +37,7 @@ impl Bundle {
     pub fn open(path: &Path, trust: &TrustPolicy) -> Result<Self> {
         let bundle = Self::load(path, |signers| trust.accept(signers)).and_then(|bundle| {
             bundle.check_content()?;
+            bundle.check_frames()?;
             Ok(bundle)
         });
         bundle.map_err(|error| error.about(path.display()))
@@ -134,6 +135,18 @@ impl Bundle {
         }
     }
 
+    fn check_frames(&self) -> Result<()> {
+        for blob in self.manifest.blobs.values().filter(|blob| blob.encoding == Encoding::Zstd) {
+            let name = layout::blob(blob.stored.digest);
+            let member = self.archive.member(&name)?;
+            frame::check(|| self.archive.reader(member), blob.size).map_err(|cause| {
+                Error::untrusted(format!("{} is refused: {cause}", self.describe(&name)))
+                    .hint("sealift writes no such blob: ask its signer how the bundle was made")
+            })?;
+        }
+        Ok(())
+    }
+
     fn copy(
         &self,
         member: &str,
@@ -146,15 +159,23 @@ impl Bundle {
             Ok(()) => return Ok(()),
             Err(Fault::Write(cause)) => return Err(cause).at("write", label),
             Err(Fault::Read(cause)) => format!("cannot be read: {cause}"),
+            Err(Fault::Mismatch(found)) if found.size > expected.size => {
+                format!("decompresses to more than the {} bytes in the manifest", expected.size)
+            }
             Err(Fault::Mismatch(found)) => {
                 format!("is damaged: expected {}, found {}", expected.digest, found.digest)
             }
         };
+        Err(damaged(format!("{} {cause}", self.describe(member))))
+    }
+
+    /// A member's name, and what it holds.
+    fn describe(&self, member: &str) -> String {
         let held =
             |digest: &Digest| layout::blob(self.manifest.blobs[digest].stored.digest) == member;
         let user = self.manifest.uses().find(|(digest, _)| held(digest));
         let user = user.map(|(_, user)| format!(" ({user})")).unwrap_or_default();
-        Err(damaged(format!("{member}{user} {cause}")))
+        format!("{member}{user}")
     }
 
     /// Streams a blob's content to `to`, which errors call `label`, and checks it again on the way.
@@ -171,7 +192,7 @@ impl Bundle {
         let mut copy = |content: &mut dyn Read| self.copy(&name, content, expected, to, label);
         let (format, path) = match &blob.encoding {
             Encoding::Raw => return copy(&mut { stored }),
-            Encoding::Zstd => return copy(&mut zstd::Decoder::new(stored).at("decode", &name)?),
+            Encoding::Zstd => return copy(&mut frame::decoder(stored).at("decode", &name)?),
             Encoding::Deb(path) => (Format::Deb, path),
             Encoding::Rpm(path) => (Format::Rpm, path),
         };

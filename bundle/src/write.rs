@@ -2,7 +2,7 @@
 
 use std::{io::Read, path::Path};
 
-use sealift_manifests::{Digest, Error, IoContext, Manifest, Result, text};
+use sealift_manifests::{Digest, Error, IoContext, Manifest, Result, limits};
 use sealift_signing::SigningKey;
 
 use crate::{
@@ -23,13 +23,7 @@ pub fn write<R: Read>(
 ) -> Result<()> {
     manifest.validate()?;
     let bytes = manifest.to_bytes();
-    if bytes.len() as u64 > layout::MAX_MANIFEST_SIZE {
-        let limit = text::size(layout::MAX_MANIFEST_SIZE);
-        return Err(Error::usage(format!(
-            "the bundle's manifest would be over the limit of {limit}"
-        ))
-        .hint("spread the images over several bundles"));
-    }
+    limits::check_text(&bytes)?;
     let sums = layout::sums(manifest, Digest::of(&bytes));
 
     durable::write_with(path, 0o644, |to| {

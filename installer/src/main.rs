@@ -3,7 +3,11 @@ use std::process::ExitCode;
 use clap::Parser;
 use sealift_node::commands::Cli;
 
+/// What `build.rs` lists. Only `sealift build` reads it, out of the executable.
+const CRATES: &str = include_str!(concat!(env!("OUT_DIR"), "/crates"));
+
 fn main() -> ExitCode {
+    std::hint::black_box(CRATES);
     let cli = Cli::parse();
     cli.output.finish(cli.run())
 }

@@ -34,6 +34,7 @@ pub mod gates;
 pub mod image;
 pub mod inventory;
 pub mod kubeadm;
+pub mod limits;
 pub mod lock;
 pub mod manifest;
 pub mod node_name;

@@ -57,6 +57,9 @@ pub struct Manifest {
     /// By the digest of each of [`Self::artifacts`]. Early bundles have none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub provenance: BTreeMap<Digest, Provenance>,
+    /// A CycloneDX document in JSON. Early bundles have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sbom: Option<Digest>,
     /// Every blob, by the digest of its decoded content.
     pub blobs: BTreeMap<Digest, Blob>,
 }
@@ -213,6 +216,8 @@ impl Manifest {
             Error::untrusted(format!("cannot read manifest.json: {cause}"))
                 .hint(USE_CARRIED_INSTALLER)
         };
+        crate::limits::check_text(bytes)
+            .map_err(|error| error.with_kind(crate::ErrorKind::Untrusted))?;
         let Header { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
         if format != FORMAT {
             let message = format!("it has format {format}, and this program reads format {FORMAT}");
@@ -260,8 +265,10 @@ impl Manifest {
                 }
             }
         }
-        self.packages.iter().try_for_each(PackageSet::validate)?;
-        self.files.iter().try_for_each(File::validate)?;
+        crate::limits::check_blobs(self)?;
+        (self.packages.iter().try_for_each(PackageSet::validate))
+            .and_then(|()| self.files.iter().try_for_each(File::validate))
+            .map_err(|error| error.or_hint("build the bundle again"))?;
         // They end up in paths.
         let mut labels = self.addons.iter().flat_map(|addon| [&addon.name, &addon.version]);
         if let Some(label) = labels.find(|label| !crate::spec::is_label(label)) {
@@ -349,6 +356,7 @@ impl Manifest {
         });
         let helm =
             self.helm.iter().map(|(platform, digest)| (*digest, format!("helm for {platform}")));
-        binaries.chain(images).chain(packages).chain(files).chain(addons).chain(helm)
+        let sbom = self.sbom.map(|digest| (digest, "the SBOM".to_owned()));
+        binaries.chain(images).chain(packages).chain(files).chain(addons).chain(helm).chain(sbom)
     }
 }

@@ -14,6 +14,9 @@ use crate::{Digest, Error, Platform, Result, Version};
 pub const CRI_TOOLS: &str = "cri-tools";
 pub const KUBERNETES_CNI: &str = "kubernetes-cni";
 
+/// Of a file's name, on Linux.
+const MAX_NAME: usize = 255;
+
 /// A kind of package, and so a package manager.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -140,7 +143,8 @@ impl PackageSet {
     /// Guards against a path that leaves the repository, and a name that a command takes for a flag.
     pub(crate) fn validate(&self) -> Result<()> {
         let is_word = |text: &str| {
-            text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            text.len() <= MAX_NAME
+                && text.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-:~^".contains(c))
         };
         let words = self.packages.iter().flat_map(|package| [&package.name, &package.version]);
@@ -149,8 +153,8 @@ impl PackageSet {
         if let Some(odd) = odd {
             return Err(Error::failed(format!("{self} have the unsafe name {odd:?}")));
         }
-        let mut wanted = self.hops.values().flatten().chain(&self.extra);
-        match wanted.find(|(name, version)| self.package(name, version).is_none()) {
+        let held = BTreeSet::from_iter(self.packages.iter().map(|own| (&own.name, &own.version)));
+        match self.hops.values().flatten().chain(&self.extra).find(|one| !held.contains(one)) {
             Some((name, version)) => Err(Error::failed(format!("{self} lack {name} {version}"))),
             None => Ok(()),
         }

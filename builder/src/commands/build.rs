@@ -87,7 +87,8 @@ impl Args {
         )?;
         addons.warn(&fetcher);
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
-        let manifest = assemble(&fetcher, &project, &lock, addons, carried.collect())?;
+        let mut manifest = assemble(&fetcher, &project, &lock, addons, carried.collect())?;
+        crate::sbom::add(&fetcher, &installers, &lock, &mut manifest)?;
         inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&project.spec, &manifest))?;
         if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
             fetcher.progress.line(format_args!("Warning: {warning}"));

@@ -39,6 +39,13 @@ pub enum BundleCommand {
         #[command(flatten)]
         trust: TrustArgs,
     },
+    /// Verify a bundle and print its bill of materials, a CycloneDX document in JSON
+    Sbom {
+        /// The bundle
+        file: PathBuf,
+        #[command(flatten)]
+        trust: TrustArgs,
+    },
 }
 
 /// The `--trust` flag.
@@ -78,6 +85,7 @@ impl BundleCommand {
         match self {
             Self::Verify { file, trust } => output.print(&trust.open(file, root)?.summary()),
             Self::Inspect { file } => output.print(&Bundle::inspect(file)?),
+            Self::Sbom { file, trust } => super::sbom::print(&trust.open(file, root)?),
             Self::Extract { file, dir, trust } => {
                 let bundle = trust.open(file, root)?;
                 crate::extract(&bundle, dir)?;

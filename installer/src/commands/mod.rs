@@ -93,6 +93,10 @@ impl Cli {
     pub fn run(&self) -> Result<()> {
         let (host, output) =
             (Host::new(&self.test_root, Arc::new(RealSystem::default())), self.output);
+        if matches!(self.command, Subcommand::Trust(_)) {
+            // `verify` needs no root, so anybody may read the trust store, and only root write it.
+            rustix::process::umask(rustix::fs::Mode::WGRP | rustix::fs::Mode::WOTH);
+        }
         match &self.command {
             Subcommand::Trust(action) => trust::run(&host, action, output),
             Subcommand::Bundle(command) => command.run(host.root(), output),

@@ -3,6 +3,7 @@
 
 mod command;
 mod filesystem;
+mod links;
 mod log;
 mod process;
 mod real;

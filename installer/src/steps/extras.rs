@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_manifests::{Digest, Result, packages::File};
+use sealift_manifests::{Digest, Error, Result, packages::File};
 
 use crate::{
     host::Host,
@@ -41,7 +41,8 @@ fn place_to_keep(host: &Host, path: &Path, content: Digest) -> PathBuf {
     }
 }
 
-/// The files that this node lacks or has otherwise, each with its destination. A link is followed.
+/// The files that this node lacks or has otherwise, each with its destination. Root's links are
+/// followed.
 pub fn owed_files<'a>(job: &'a Job) -> Result<Vec<(&'a File, PathBuf)>> {
     let (host, mut owed) = (&job.node.host, Vec::new());
     for file in job.bundle.manifest().files.iter().filter(|file| file.is_for(job.node.platform)) {
@@ -49,6 +50,14 @@ pub fn owed_files<'a>(job: &'a Job) -> Result<Vec<(&'a File, PathBuf)>> {
         let mode = host.path(&path).metadata().map(|found| found.permissions().mode() & 0o7777);
         let differs = mode.ok() != Some(file.mode) || host.digest(&path) != Some(file.digest);
         if differs && !(file.unless_packaged && system::owner(host, &path)?.is_some()) {
+            if let Some(link) = host.foreign_link(Path::new(&file.destination)) {
+                return Err(Error::refused(format!(
+                    "the destination {} leads through the link {}, which is not root's",
+                    file.destination,
+                    link.display()
+                ))
+                .hint("remove the link; or, if it is meant, run `chown -h root` on it"));
+            }
             owed.push((file, path));
         }
     }

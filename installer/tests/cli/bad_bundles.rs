@@ -7,7 +7,7 @@ use sealift_signing::SigningKey;
 
 use crate::worker::{BUNDLE, Worker};
 
-const COMMANDS: [&str; 5] = [
+pub const COMMANDS: [&str; 5] = [
     "verify FILE",
     "extract FILE out",
     "plan FILE",
@@ -15,13 +15,13 @@ const COMMANDS: [&str; 5] = [
     "upgrade FILE --yes --timeout 1s",
 ];
 
-fn refused(message: &str, damage: impl FnOnce(Members) -> Vec<u8>) {
+pub fn refused(message: &str, damage: impl FnOnce(Members) -> Vec<u8>) {
     let worker = Worker::at("1.32.3");
     worker.put(BUNDLE, damage(Members::of(&fs::read(worker.path(BUNDLE)).unwrap())));
     worker.assert_refused(&COMMANDS, 3, message);
 }
 
-fn refused_after(message: &str, change: impl FnOnce(&mut Members)) {
+pub fn refused_after(message: &str, change: impl FnOnce(&mut Members)) {
     refused(message, |mut members| {
         change(&mut members);
         members.to_bytes()

@@ -1,7 +1,11 @@
 //! The real `sealift-node` command, on a worker that is a folder.
 
 mod bad_bundles;
+mod hostile;
+mod limits;
+mod privileges;
 mod reports;
+mod sbom;
 #[path = "../support/mod.rs"]
 mod support;
 mod trust;

@@ -1,6 +1,6 @@
 //! A worker whose `/` is a folder and whose programs are one script.
 
-use std::{fs, os::unix::fs::symlink, path::PathBuf};
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 
 use sealift_bundle::testing::{Sample, key, tree};
 use sealift_manifests::Version;
@@ -66,7 +66,10 @@ impl Worker {
 
     /// `PATH` holds the stand-ins alone, so no program of the real machine can be reached.
     pub fn run_with_input(&self, args: &str, input: &str) -> Outcome {
-        let output = assert_cmd::Command::new(env!("CARGO_BIN_EXE_sealift-node"))
+        // tests/bench/refusals.sh gives a program that measures.
+        let program = env::var_os("SEALIFT_TEST_PROGRAM");
+        let program = program.unwrap_or(env!("CARGO_BIN_EXE_sealift-node").into());
+        let output = assert_cmd::Command::new(program)
             .args(args.split_whitespace())
             .current_dir(&self.0)
             .env("PATH", self.path("root/usr/bin"))

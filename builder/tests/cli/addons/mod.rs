@@ -17,7 +17,7 @@ use crate::support::server::Reply;
 use crate::support::{Outcome, Site, sha256};
 
 /// The path of a pinned program.
-fn program(name: &'static str) -> String {
+pub fn program(name: &'static str) -> String {
     static KNOWN: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
     let find = || {
         let tool = concat!(env!("CARGO_MANIFEST_DIR"), "/../tools/program");
@@ -27,7 +27,7 @@ fn program(name: &'static str) -> String {
 }
 
 /// A site whose releases of kubectl and Helm are scripts that start the real programs.
-fn site() -> Site {
+pub fn site() -> Site {
     let site = Site::new();
     for arch in ["amd64", "arm64"] {
         let kustomize = program("kustomize");
@@ -78,7 +78,7 @@ fn addon(site: &Site, keys: &str) {
 }
 
 /// `container` is in YAML's flow style, without its braces.
-fn deployment(name: &str, container: &str) -> String {
+pub fn deployment(name: &str, container: &str) -> String {
     format!(
         "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: {name}\nspec:\n  replicas: 1\n  \
          template:\n    spec:\n      containers:\n        - {{name: main, {container}}}\n"
@@ -86,7 +86,7 @@ fn deployment(name: &str, container: &str) -> String {
 }
 
 /// Writes a chart of version 1.0.0, with these templates.
-fn chart(site: &Site, folder: &str, more: &str, templates: &[&str]) {
+pub fn chart(site: &Site, folder: &str, more: &str, templates: &[&str]) {
     let name = folder.rsplit('/').next().unwrap();
     site.write(
         &format!("{folder}/Chart.yaml"),

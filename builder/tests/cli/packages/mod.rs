@@ -2,8 +2,8 @@
 
 mod hops;
 mod logins;
-mod publisher;
-mod recipe;
+pub mod publisher;
+pub mod recipe;
 mod repositories;
 mod signer;
 mod trust;

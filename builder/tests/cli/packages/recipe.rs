@@ -91,6 +91,10 @@ impl Recipe {
     fn rpmbuild(&self, top: &Path) -> Command {
         let Self { name, path, packing: (compressor, level), .. } = self;
         let (version, release) = self.version.split_once('-').unwrap();
+        let version = match version.split_once(':') {
+            Some((epoch, version)) => format!("{version}\nEpoch: {epoch}"),
+            None => version.to_owned(),
+        };
         let needs = String::from_iter(self.needs.iter().map(|need| format!("Requires: {need}\n")));
         let (folder, compressor) =
             (top.display(), compressor.replace("gzip", "gz").replace("zstd", "zst"));

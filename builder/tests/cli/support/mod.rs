@@ -24,7 +24,8 @@ pub fn sha256(bytes: &[u8]) -> String {
     Digest::of(bytes).to_string()
 }
 
-/// The headers of an executable with one segment, which names a loader if it is `dynamic`.
+/// The headers of an executable with one segment, which names a loader if it is `dynamic`, and
+/// a list of crates.
 pub fn elf(machine: u16, dynamic: bool) -> Vec<u8> {
     let mut bytes = vec![0; 64 + 56];
     bytes[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
@@ -42,7 +43,11 @@ pub fn elf(machine: u16, dynamic: bool) -> Vec<u8> {
     for (at, value) in fields.into_iter().chain([(segment, if dynamic { 3 } else { 1 })]) {
         bytes[at..at + 2].copy_from_slice(&value.to_le_bytes());
     }
-    bytes
+    let crates = format!(
+        "\0sealift-crates 1\nonly-{machine}|1.0.0+x|{}|MIT/Apache-2.0\nsealift-node|0.1.0||\n\0",
+        Digest::of("crate").hex()
+    );
+    [bytes, crates.into()].concat()
 }
 
 pub struct Site {
