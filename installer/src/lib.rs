@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub mod addons;
+pub mod agent;
 pub mod backup;
 pub mod cluster;
 pub mod commands;

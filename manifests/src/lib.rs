@@ -44,6 +44,7 @@ pub mod packages;
 pub mod platform;
 pub mod provenance;
 pub mod repository;
+pub mod resource;
 pub mod sources;
 pub mod spec;
 pub mod systems;

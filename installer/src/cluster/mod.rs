@@ -19,7 +19,7 @@ use crate::{
     operation::Operation,
     plan::Plan,
     preflight::Finding,
-    protocol::{Cluster, Lease, NodeView, Nodes, RENEW_EVERY, Session},
+    protocol::{Cluster, Lease, Leave, NodeView, Nodes, RENEW_EVERY, Session},
 };
 
 /// The cluster behind this control plane's `admin.conf`.
@@ -93,6 +93,10 @@ impl Cluster for LiveCluster<'_> {
 
     fn health(&mut self, plan: &Plan, version: Version) -> Result<()> {
         self.keeping_the_lease(|operation| operation.health(plan, version))
+    }
+
+    fn leave(&mut self) -> Leave {
+        Leave::of(&self.operation.node().host)
     }
 
     fn say(&mut self, line: &str) {

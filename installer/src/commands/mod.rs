@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a file.
 
+mod agent;
 mod inventory;
 mod pause;
 pub mod plan;
@@ -66,6 +67,9 @@ enum Subcommand {
     Pause,
     /// Let a paused upgrade go on
     Resume,
+    /// Run upgrades, configuration and renewals from resources, with no ssh
+    #[command(subcommand)]
+    Agent(agent::Action),
     /// Be a read-only registry of a bundle's images
     Serve(serve::Args),
     /// Copy a bundle's images into a registry
@@ -109,6 +113,7 @@ impl Cli {
             Subcommand::RollbackPhase(args) => rollback::run_phase(&host, args, output),
             Subcommand::Pause => pause::run(&host, true, output),
             Subcommand::Resume => pause::run(&host, false, output),
+            Subcommand::Agent(action) => agent::run(&host, action, output),
             Subcommand::Serve(args) => serve::run(&host, args, output),
             Subcommand::Push(args) => push::run(&host, args, output),
         }

@@ -35,6 +35,8 @@ struct NamedUser {
 struct User {
     client_certificate: Option<String>,
     client_certificate_data: Option<String>,
+    client_key: Option<String>,
+    client_key_data: Option<String>,
 }
 
 impl Kubeconfig {
@@ -54,15 +56,22 @@ impl Kubeconfig {
 
     /// The client certificate, in PEM. A file of the kubelet's holds its key too.
     pub fn client_certificate(&self, host: &Host) -> Result<Option<Vec<u8>>> {
-        match self.users.first().map(|named| &named.user) {
-            Some(User { client_certificate_data: Some(data), .. }) => {
-                Ok(BASE64_STANDARD.decode(data.trim()).ok())
-            }
-            Some(User { client_certificate: Some(path), .. }) => {
-                host.read(Path::new("/etc/kubernetes").join(path)).map(Some)
-            }
-            _ => Ok(None),
-        }
+        let Some(NamedUser { user }) = self.users.first() else { return Ok(None) };
+        pem(host, &user.client_certificate_data, &user.client_certificate)
+    }
+
+    /// Its key, in PEM.
+    pub fn client_key(&self, host: &Host) -> Result<Option<Vec<u8>>> {
+        let Some(NamedUser { user }) = self.users.first() else { return Ok(None) };
+        pem(host, &user.client_key_data, &user.client_key)
+    }
+}
+
+fn pem(host: &Host, data: &Option<String>, path: &Option<String>) -> Result<Option<Vec<u8>>> {
+    match (data, path) {
+        (Some(data), _) => Ok(BASE64_STANDARD.decode(data.trim()).ok()),
+        (_, Some(path)) => host.read(Path::new("/etc/kubernetes").join(path)).map(Some),
+        _ => Ok(None),
     }
 }
 

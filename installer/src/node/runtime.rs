@@ -55,6 +55,8 @@ pub trait Driver: Sync {
     }
     /// Imports and unpacks `images`. What it writes is not yet synced.
     fn import(&self, bundle: &Bundle, platform: Platform, images: &[NamedImage]) -> Result<()>;
+    /// The same for the one image in an OCI archive, at a real path, which names it `name`.
+    fn import_archive(&self, archive: &Path, name: &ImageRef) -> Result<()>;
     /// After an import of `cut` was cut off, lets [`Self::remove`] reach every layer that it wrote.
     fn gather_leftovers(
         &self,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result};
 
 use super::{
-    Cluster, OrderId, Request, Session,
+    Cluster, Leave, OrderId, Request, Session,
     dispatch::Dispatch,
     election::{Election, Role},
     execution::Execution,
@@ -118,7 +118,9 @@ impl Conductor {
         };
         let Term { dispatch, stage } = self.term.insert(current.unwrap_or_else(fresh));
         dispatch.begin_tick();
+        let leave = cluster.leave();
         let outcome = match stage {
+            Stage::Survey(_) if leave == Leave::Stop => Err(super::leave::stopped()),
             Stage::Survey(survey) => match survey.tick(cluster, dispatch, &self.settings, now)? {
                 Ok(plan) => {
                     cluster.say("preflight has passed on every node");
@@ -131,7 +133,11 @@ impl Conductor {
                 }
                 Err(refusal) => Err(refusal),
             },
+            Stage::Execution(execution) if leave == Leave::Stop && execution.can_stop() => {
+                Err(super::leave::stopped())
+            }
             Stage::Execution(execution) => {
+                let paused = paused || !matches!(leave, Leave::Until(_));
                 execution.tick(cluster, dispatch, &self.settings, paused, now)?
             }
             Stage::Dismissal { outcome, id, since } => {

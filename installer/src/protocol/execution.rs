@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, time::Duration};
 use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result, Version, text};
 
 use super::{
-    Cluster, Cordon, NodeChange, OrderId, Request, Settings, dispatch::Dispatch, every::Every,
+    Cluster, Cordon, Leave, NodeChange, OrderId, Request, Settings, dispatch::Dispatch,
+    every::Every,
 };
 use crate::plan::{Plan, Step};
 
@@ -88,7 +89,11 @@ impl Execution {
             }
             self.stalled_since = None;
             if self.reminder.is_due(now) {
-                cluster.say("paused: no further node starts until `sealift-node resume`");
+                let is_held = !matches!(cluster.leave(), Leave::Until(_));
+                cluster.say(match is_held {
+                    true => "held by the resource: no further node starts",
+                    false => "paused: no further node starts until `sealift-node resume`",
+                });
             }
         } else if self.active.is_empty() {
             match phase.then_healthy_at.map_or(Some(Ok(())), |version| {
@@ -101,6 +106,11 @@ impl Execution {
             }
         }
         None
+    }
+
+    /// Whether no node is under way, and no failure is yet to be told.
+    pub fn can_stop(&self) -> bool {
+        self.active.is_empty() && self.failures.is_empty()
     }
 
     fn start_tasks(

@@ -9,6 +9,7 @@ mod election;
 mod every;
 mod execution;
 mod follower;
+mod leave;
 mod message;
 mod node_view;
 mod survey;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 pub use conductor::{Conductor, Settings};
 pub use election::{LEASE_DURATION, Lease, RENEW_EVERY};
 pub use follower::Follower;
+pub use leave::Leave;
 pub use message::{Answer, Order, OrderId, Report, Request, Session};
 pub use node_view::{Cordon, NodeChange, NodeView};
 use sealift_manifests::{NodeName, Result, Version};
@@ -49,6 +51,10 @@ pub trait Cluster {
     fn stop_drains(&mut self);
     /// One look at whether nodes, static pods, addons and etcd are healthy at `version`.
     fn health(&mut self, plan: &Plan, version: Version) -> Result<()>;
+    /// What the agent allows just now, if it started this installer.
+    fn leave(&mut self) -> Leave {
+        Leave::UNLIMITED
+    }
     /// Shows progress.
     fn say(&mut self, line: &str);
     /// Shows progress, and records it as an Event of `node`.

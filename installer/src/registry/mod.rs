@@ -2,6 +2,6 @@
 
 mod documents;
 mod names;
-mod pem;
+pub mod pem;
 pub mod push;
 pub mod serve;

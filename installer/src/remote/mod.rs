@@ -11,12 +11,13 @@ mod launch;
 pub mod operation;
 pub mod plan;
 mod ssh;
-mod unit;
+pub mod unit;
 pub mod upgrade;
 mod workspace;
 
 pub use attach::NodeOutcome;
 pub use copy::Source;
 pub use flags::ClusterArgs;
-pub use ssh::{Peer, Ssh, SshOptions, all_or_report};
+pub use launch::runs_already;
+pub use ssh::{Peer, Ssh, SshOptions, all_or_report, reply};
 pub use workspace::Workspace;

@@ -198,7 +198,7 @@ impl Ssh {
 }
 
 /// Reads what a sealift-node printed with `--output json`.
-pub(super) fn reply<T: DeserializeOwned>(finished: &Finished) -> Result<T> {
+pub fn reply<T: DeserializeOwned>(finished: &Finished) -> Result<T> {
     #[derive(Deserialize)]
     struct Reported {
         error: Error,

@@ -137,6 +137,13 @@ impl Driver for Containerd {
         self.host.system.run(&command, Some(archive))?.or_fail(&command).map(drop)
     }
 
+    fn import_archive(&self, archive: &Path, _: &ImageRef) -> Result<()> {
+        let local = (self.client.major >= 2).then_some("--local");
+        let command =
+            self.ctr().args(["images", "import"]).args(local).args(self.snapshotter_flag());
+        self.host.run(&command.arg(archive).timeout(IMPORT_TIMEOUT)).map(drop)
+    }
+
     /// The lease of a `ctr` that died keeps its layers for a day. Such leases expire, unlike those of
     /// pods, and one from before this boot has no live holder.
     fn gather_leftovers(&self, _: &Bundle, _: Platform, _: &[NamedImage]) -> Result<()> {

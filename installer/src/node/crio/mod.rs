@@ -144,6 +144,10 @@ impl Driver for Crio {
         imported.and(host.remove(&spool))
     }
 
+    fn import_archive(&self, archive: &Path, name: &ImageRef) -> Result<()> {
+        self.copier()?.load(archive, name)
+    }
+
     /// Layers are stored before their image. Only with an image can they be removed again.
     fn gather_leftovers(
         &self,

@@ -68,6 +68,27 @@ impl<'a> Tool<'a> {
         run(self.command().args(["untag", from, from]))
     }
 
+    /// Stores the image of an OCI archive, which gives podman the name.
+    pub fn load(&self, archive: &Path, name: &ImageRef) -> Result<()> {
+        let (source, policy) =
+            (format!("oci-archive:{}", archive.display()), self.file("policy.json"));
+        let command = match self.program {
+            SKOPEO => (self.command().arg(format!("--policy={policy}"))).args([
+                "copy",
+                "--quiet",
+                &source,
+                &format!("containers-storage:{name}"),
+            ]),
+            _ => self.command().args([
+                "pull",
+                "--quiet",
+                &format!("--signature-policy={policy}"),
+                &source,
+            ]),
+        };
+        self.host.run(&command.timeout(IMPORT_TIMEOUT)).map(drop)
+    }
+
     /// It fails for an image that a container uses.
     pub fn remove(&self, id: &str) -> Result<()> {
         let run = |args: &[&str]| self.host.run(&self.command().args(args).timeout(REMOVE_TIMEOUT));

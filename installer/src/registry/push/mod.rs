@@ -6,7 +6,7 @@ mod report;
 mod repository;
 mod session;
 mod target;
-mod transport;
+pub mod transport;
 mod trust;
 
 use std::{

@@ -21,9 +21,9 @@ use super::{
 const LINGER: Duration = Duration::from_secs(1);
 
 /// A socket whose reads end at a deadline, however slowly the bytes trickle in.
-struct Timed {
-    socket: TcpStream,
-    deadline: Instant,
+pub struct Timed {
+    pub socket: TcpStream,
+    pub deadline: Instant,
 }
 
 impl Read for Timed {

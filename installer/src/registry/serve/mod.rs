@@ -18,6 +18,7 @@ use std::{
 };
 
 pub use catalog::Catalog;
+pub use connection::Timed;
 use rustls::ServerConfig;
 use sealift_bundle::Bundle;
 use sealift_manifests::{Error, Result};

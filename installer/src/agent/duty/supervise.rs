@@ -1,0 +1,90 @@
+//! Keeps the unit running until it ends by its own choice, and tells its conductor what it may do.
+
+use sealift_manifests::{
+    Error, Result,
+    resource::{Kind, NodeState, Phase, Resource},
+};
+use serde::de::IgnoredAny;
+
+use super::{Duty, Record, withdrawn};
+use crate::{
+    agent::{
+        report::Report,
+        status::{self, step_under_way},
+        tasks::{LEAVE_FILE, local},
+        window::{self, Gate},
+    },
+    host::Command,
+    protocol::{Leave, NodeView},
+    remote::unit::{self, State},
+};
+
+/// An installer that is killed again and again, as for want of memory, is given up.
+const MAX_STARTS: u32 = 10;
+
+impl Duty {
+    pub(super) fn supervise(&mut self, resources: Option<&[Resource]>) -> Result<()> {
+        let Some(record) = self.record.clone() else { return Ok(()) };
+        let (host, attempt) = (self.tasks.node.host.clone(), record.report.attempt);
+        let own = resources.and_then(|all| all.iter().find(|it| it.attempt() == attempt));
+        let wanted = own.filter(|it| it.is_current() && it.status.phase == Phase::Running);
+        let is_withdrawn = resources.is_some() && wanted.is_none();
+        // While the resources are not known, the last leave runs out.
+        if resources.is_some() && self.tasks.node.is_control_plane {
+            let leave = match wanted.map(|it| window::gate(&host, it, host.system.now())) {
+                Some(Gate::Open { until }) => Leave::Until(until),
+                Some(Gate::Shut { .. }) => Leave::Hold,
+                None => Leave::Stop,
+            };
+            host.write(LEAVE_FILE, 0o600, serde_json::json!(leave).to_string())?;
+        }
+        if self.task.is_some() {
+            return Ok(());
+        }
+
+        let ssh = local(&self.tasks.node);
+        let seen = unit::look(&ssh, &ssh.this_peer(), None)?;
+        match if seen.bundle == Some(attempt) { seen.state } else { State::Gone } {
+            State::Running if is_withdrawn && !self.tasks.node.is_control_plane => {
+                let other = resources.and_then(status::turn).filter(|it| it.attempt() != attempt);
+                self.end_if_idle(
+                    other.is_some() || own.is_some_and(|it| it.status.phase.is_final()),
+                )
+            }
+            State::Running => Ok(()),
+            State::Ended(code) => {
+                let outcome = unit::result::<IgnoredAny>(&ssh, &ssh.this_peer(), code)?;
+                let done = Report { state: NodeState::Succeeded, ..record.report };
+                self.conclude(outcome.map(|_| done))?;
+                match code == 0 && record.resource.kind == Kind::Upgrade {
+                    true => self.tasks.tidy(),
+                    false => Ok(()),
+                }
+            }
+            State::Gone if is_withdrawn => self.conclude(Err(withdrawn())),
+            State::Gone if record.starts >= MAX_STARTS => {
+                let error = Error::failed(format!("its installer was cut off {MAX_STARTS} times"));
+                self.conclude(Err(error.hint(format!("read `journalctl -u {}` there", unit::NAME))))
+            }
+            State::Gone => {
+                self.save(Record { starts: record.starts + 1, ..record.clone() })?;
+                self.start(move |tasks, _| tasks.launch(&record.resource, record.report));
+                Ok(())
+            }
+        }
+    }
+
+    /// A worker's installer is dismissed by its conductor. One that has none would wait for long.
+    fn end_if_idle(&self, conductors_have_ended: bool) -> Result<()> {
+        let node = &self.tasks.node;
+        let view = NodeView::of(&node.kubelet_api().node(&node.name)?)?;
+        let sessions = view.order.as_ref().zip(view.report.as_ref());
+        let is_in_a_run = sessions.is_some_and(|(order, report)| order.session == report.session);
+        if view.open_report().is_some() && !is_in_a_run
+            || conductors_have_ended && step_under_way(&view).is_none()
+        {
+            node.host.run(&Command::new("systemctl").args(["stop", unit::NAME]))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! A Node, as far as a status depends on it.
+
+use std::net::{IpAddr, SocketAddr};
+
+use sealift_manifests::{
+    NodeName, Version,
+    resource::{NodeState, NodeStatus, Phase, Resource},
+};
+
+use crate::{
+    agent::report::{Report, cut},
+    kube::objects::Node,
+    protocol::{NodeView, Request},
+};
+
+/// A status lists every node, and must fit into one object.
+const MAX_NODE_MESSAGE: usize = 500;
+
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub name: NodeName,
+    pub is_control_plane: bool,
+    pub ready: bool,
+    pub kubelet: Option<Version>,
+    pub ip: Option<IpAddr>,
+    /// What a conductor has it do just now.
+    pub step: Option<String>,
+    pub report: Option<Report>,
+}
+
+impl Member {
+    /// `None` for a node that can have no agent.
+    pub fn of(node: &Node) -> Option<Self> {
+        let view = NodeView::of(node).ok().filter(|view| view.platform.starts_with("linux/"))?;
+        Some(Self {
+            step: step_under_way(&view).or(view.cordon.map(|_| "drain".into())),
+            ip: node.internal_ip(),
+            report: Report::of(node),
+            name: view.name,
+            is_control_plane: view.is_control_plane,
+            ready: view.ready,
+            kubelet: view.kubelet,
+        })
+    }
+
+    pub fn is_at_work(&self) -> bool {
+        self.ready && self.report.as_ref().is_some_and(|it| it.state == NodeState::Running)
+    }
+
+    /// `report` is its report on the attempt of `resource`.
+    pub fn status(&self, report: Option<&Report>, resource: &Resource) -> NodeStatus {
+        let state = report.map(|report| report.state).unwrap_or_default();
+        let mut message = match report {
+            None => "its agent has not answered".to_owned(),
+            Some(_) if state == NodeState::Running && resource.is_dry_run() => "checking".into(),
+            Some(_) if state == NodeState::Running => self.step.clone().unwrap_or_default(),
+            Some(report) => report.message.clone(),
+        };
+        cut(&mut message, MAX_NODE_MESSAGE);
+        let (wanted, phase) = (resource.status.bundle, resource.status.phase);
+        let offer = report.filter(|it| phase == Phase::Preparing && it.bundle == wanted);
+        let address = self.ip.zip(offer.and_then(|it| it.port)).map(SocketAddr::from);
+        NodeStatus {
+            name: self.name.clone(),
+            state,
+            kubelet: self.kubelet.map(|version| version.to_string()).unwrap_or_default(),
+            message,
+            serves_at: address.map(|address| address.to_string()),
+        }
+    }
+}
+
+/// The step that the node's installer was given and has not answered.
+pub fn step_under_way(view: &NodeView) -> Option<String> {
+    let (order, report) = (view.order.as_ref()?, view.open_report()?);
+    let is_answered = report.answer.as_ref().is_some_and(|answer| answer.id == order.id);
+    match order.request {
+        _ if is_answered || order.session != report.session => None,
+        Request::Do(step) => Some(step.to_string()),
+        Request::Check => Some("preflight".into()),
+        Request::End { .. } => None,
+    }
+}
