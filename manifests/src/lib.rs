@@ -26,6 +26,7 @@ macro_rules! serde_as_text {
 pub mod addon;
 pub mod addon_lock;
 pub mod addon_spec;
+pub mod bundle_version;
 pub mod digest;
 mod document;
 pub mod error;
@@ -48,6 +49,7 @@ pub mod resource;
 pub mod sources;
 pub mod spec;
 pub mod systems;
+pub mod terms;
 pub mod text;
 pub mod version;
 pub mod yaml;

@@ -13,6 +13,7 @@ use crate::{
     gates::Gates,
     packages::{File, PackageSet},
     provenance::Provenance,
+    terms::Terms,
 };
 
 /// The format number that this release writes.
@@ -30,6 +31,9 @@ pub struct Manifest {
     pub name: String,
     /// The user's own version of this bundle.
     pub version: String,
+    /// Where and until when it may be applied, and the key rotations that it carries.
+    #[serde(default, skip_serializing_if = "Terms::is_empty")]
+    pub terms: Terms,
     /// One installer for each platform that the bundle serves.
     pub installers: BTreeMap<Platform, Stored>,
     /// Oldest first, one per minor.

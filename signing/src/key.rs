@@ -1,9 +1,10 @@
-//! Ed25519 keys in OpenSSH's file formats.
+//! Keys in OpenSSH's file formats.
 
 use std::fmt;
 
 use sealift_manifests::{Digest, Error, Result, text};
-use ssh_key::{HashAlg, LineEnding, private::Ed25519Keypair};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use ssh_key::{HashAlg, LineEnding, private::Ed25519Keypair, public::KeyData};
 
 const MAKE_A_KEY: &str = "make an ed25519 key with `sealift keygen KEY`";
 
@@ -14,7 +15,16 @@ pub struct SigningKey(pub(crate) ssh_key::PrivateKey);
 #[derive(Debug, Clone)]
 pub struct PublicKey {
     key: ssh_key::PublicKey,
-    pub(crate) point: [u8; 32],
+    pub(crate) material: Material,
+}
+
+/// What only one holder can sign for. The same secret, dressed as a token's key or with its point
+/// written in another way, has the same material, and so cannot count twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Material {
+    Ed25519([u8; 32]),
+    /// The point's x coordinate.
+    P256([u8; 32]),
 }
 
 impl SigningKey {
@@ -33,42 +43,63 @@ impl SigningKey {
         Self(key)
     }
 
-    /// Reads a private key file.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    /// Reads a private key file. `passphrase` is called only if the key has one.
+    pub fn parse(bytes: &[u8], passphrase: impl FnOnce() -> Result<String>) -> Result<Self> {
         let text = tidy(bytes)?;
-        if text.starts_with("ssh-") {
-            return Err(Error::usage("this is a public key")
-                .hint("give the private key: the file without .pub"));
+        if ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| text.starts_with(kind)) {
+            return Err(Error::usage("this is a public key").hint(
+                "give the private key: the file without .pub; or, if ssh-agent holds it, use --key-agent",
+            ));
         }
         let key = ssh_key::PrivateKey::from_openssh(text).map_err(|cause| {
             Error::usage(format!("not an OpenSSH private key: {cause}")).hint(MAKE_A_KEY)
         })?;
-        PublicKey::new(key.public_key().clone())?;
-        if key.is_encrypted() {
-            return Err(Error::usage("the key is protected by a passphrase")
-                .hint("sign with a copy that has none: `ssh-keygen -p -N '' -f COPY`"));
+        let public = PublicKey::new(key.public_key().clone())?;
+        if public.key.key_data().is_sk_ed25519() || public.key.key_data().is_sk_ecdsa_p256() {
+            return Err(Error::usage("this key's secret is on a hardware token")
+                .hint("load it with `ssh-add KEY`, and sign with --key-agent KEY.pub"));
         }
-        Ok(Self(key))
+        if !key.is_encrypted() {
+            return Ok(Self(key));
+        }
+        key.decrypt(passphrase()?).map(Self).map_err(|_| {
+            Error::usage("the passphrase is wrong").hint("try it with `ssh-keygen -y -f KEY`")
+        })
     }
 
     /// The content of the private key file.
     pub fn to_openssh(&self) -> impl AsRef<[u8]> + use<> {
-        self.0.to_openssh(LineEnding::LF).expect("an ed25519 key always encodes")
+        self.0.to_openssh(LineEnding::LF).expect("a key always encodes")
     }
 
     /// The public half.
     pub fn public(&self) -> PublicKey {
-        PublicKey::new(self.0.public_key().clone()).expect("a signing key is ed25519")
+        PublicKey::new(self.0.public_key().clone()).expect("a signing key is of a known kind")
     }
 }
 
 impl PublicKey {
     pub(crate) fn new(key: ssh_key::PublicKey) -> Result<Self> {
-        match key.key_data().ed25519() {
-            Some(point) => Ok(Self { point: point.0, key }),
-            None => Err(Error::usage(format!("the key is {}, not ssh-ed25519", key.algorithm()))
-                .hint(MAKE_A_KEY)),
+        let x = |sec1: &[u8]| sec1.get(1..33)?.try_into().ok().map(Material::P256);
+        let material = match key.key_data() {
+            KeyData::Ed25519(point) => Some(Material::Ed25519(point.0)),
+            KeyData::SkEd25519(token) => Some(Material::Ed25519(token.public_key().0)),
+            KeyData::Ecdsa(ssh_key::public::EcdsaPublicKey::NistP256(point)) => x(point.as_bytes()),
+            KeyData::SkEcdsaSha2NistP256(token) => x(token.ec_point().as_bytes()),
+            _ => None,
+        };
+        match material {
+            Some(material) => Ok(Self { key, material }),
+            None => Err(Error::usage(format!(
+                "the key is {}, not a plain ed25519 or ECDSA P-256 key",
+                key.algorithm()
+            ))
+            .hint(MAKE_A_KEY)),
         }
+    }
+
+    pub(crate) fn data(&self) -> &KeyData {
+        self.key.key_data()
     }
 
     /// Reads a `.pub` file that holds one key.
@@ -96,7 +127,7 @@ impl PublicKey {
 
     /// The content of the `.pub` file.
     pub fn to_openssh(&self) -> String {
-        self.key.to_openssh().expect("an ed25519 key always encodes") + "\n"
+        self.key.to_openssh().expect("a key always encodes") + "\n"
     }
 
     /// The fingerprint as `ssh-keygen -l` shows it.
@@ -106,7 +137,8 @@ impl PublicKey {
 
     /// A short name that is safe in a path, also on media that fold case.
     pub fn id(&self) -> String {
-        Digest::of(self.point).hex()[..16].to_owned()
+        let (Material::Ed25519(bytes) | Material::P256(bytes)) = self.material;
+        Digest::of(bytes).hex()[..16].to_owned()
     }
 
     /// The comment that follows the key in its file.
@@ -117,11 +149,24 @@ impl PublicKey {
 
 impl PartialEq for PublicKey {
     fn eq(&self, other: &Self) -> bool {
-        self.point == other.point
+        self.material == other.material
     }
 }
 
 impl Eq for PublicKey {}
+
+/// As the line of its `.pub` file.
+impl Serialize for PublicKey {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.to_openssh().trim_end())
+    }
+}
+
+impl<'de> Deserialize<'de> for PublicKey {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::parse(String::deserialize(from)?.as_bytes()).map_err(de::Error::custom)
+    }
+}
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -133,7 +178,7 @@ impl fmt::Display for PublicKey {
 }
 
 /// Undoes what editors, mail and CI secret stores do to a key: indentation, blank lines, line ends.
-fn tidy(bytes: &[u8]) -> Result<String> {
+pub(crate) fn tidy(bytes: &[u8]) -> Result<String> {
     let text = text::decode(bytes)?;
     Ok(text
         .lines()
@@ -155,7 +200,8 @@ mod tests {
     fn keys_survive_being_saved_on_windows() {
         let key = SigningKey::generate("ci").unwrap();
         let private = String::from_utf8(key.to_openssh().as_ref().to_vec()).unwrap();
-        assert_eq!(SigningKey::parse(mangled(&private).as_bytes()).unwrap().public(), key.public());
+        let read = SigningKey::parse(mangled(&private).as_bytes(), || unreachable!()).unwrap();
+        assert_eq!(read.public(), key.public());
         let public = PublicKey::parse(mangled(&key.public().to_openssh()).as_bytes()).unwrap();
         assert_eq!((public.comment().as_str(), &public), ("ci", &key.public()));
     }
@@ -167,8 +213,22 @@ mod tests {
             PublicKey::parse(key.to_openssh().as_ref()).unwrap_err().message,
             "this is a private key"
         );
-        let error = SigningKey::parse(key.public().to_openssh().as_bytes()).err().unwrap();
-        assert_eq!(error.message, "this is a public key");
+        let error = SigningKey::parse(key.public().to_openssh().as_bytes(), || unreachable!());
+        assert_eq!(error.err().unwrap().message, "this is a public key");
+    }
+
+    #[test]
+    fn one_secret_is_one_key_however_it_is_dressed() {
+        use ssh_key::public::{EcdsaPublicKey, SkEd25519};
+        let key = |data: KeyData| PublicKey::new(data.into()).unwrap();
+        let plain = SigningKey::from_seed([1; 32], "").public();
+        let token = SkEd25519::new(*plain.data().ed25519().unwrap(), "ssh:");
+        assert_eq!(key(KeyData::SkEd25519(token)), plain);
+
+        let p256 =
+            |sec1: &[&[u8]]| key(EcdsaPublicKey::from_sec1_bytes(&sec1.concat()).unwrap().into());
+        assert_eq!(p256(&[&[4], &[7; 32], &[9; 32]]), p256(&[&[3], &[7; 32]]));
+        assert_ne!(p256(&[&[3], &[7; 32]]), p256(&[&[3], &[8; 32]]));
     }
 
     #[test]

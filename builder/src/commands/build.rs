@@ -63,8 +63,11 @@ impl Args {
     pub fn run(self, output: Output) -> Result<()> {
         let project = Project::load(&self.spec.path)?;
         let inventory = project.read_inventory()?;
-        let key = SigningKey::parse(&read_small(&self.key, MAX_KEY_SIZE)?)
-            .map_err(|error| error.about(self.key.display()))?;
+        let key = SigningKey::parse(&read_small(&self.key, MAX_KEY_SIZE)?, || {
+            Err(Error::usage("the key is protected by a passphrase")
+                .hint("sign with a copy that has none: `ssh-keygen -p -N '' -f COPY`"))
+        })
+        .map_err(|error| error.about(self.key.display()))?;
         let installers =
             installers::find(&project.spec.platforms, &self.installer, &own_folder()?)?;
         let inputs = [&self.spec.path, &project.lock_path, &self.key];
