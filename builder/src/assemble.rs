@@ -13,6 +13,7 @@ use crate::project::Project;
 use crate::sources::addons::Addons;
 use crate::sources::images::Registries;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
+use crate::sources::provenance::Records;
 use crate::sources::{files, packages};
 use crate::{encode, jobs};
 
@@ -31,7 +32,9 @@ pub fn assemble(
     installers: BTreeMap<Platform, Stored>,
 ) -> Result<Manifest> {
     let spec = &project.spec;
-    let (files, of_files) = files::assemble(fetcher, project, lock)?;
+    let records = Records::of(project, lock)?;
+    let files::Carried { files, entries, blobs: of_files } =
+        files::assemble(fetcher, project, lock)?;
     let (packages, of_packages) = packages::assemble(fetcher, project, lock)?;
     let releases = Releases::new(fetcher, spec.sources.binaries());
     let registries = Registries::new(fetcher, &spec.sources, lock.images.keys());
@@ -99,5 +102,6 @@ pub fn assemble(
         ..Manifest::default()
     };
     addons.assemble(fetcher, spec, &mut manifest)?;
+    records.add_to(&mut manifest, &entries);
     Ok(manifest)
 }

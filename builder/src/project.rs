@@ -9,6 +9,7 @@ use sealift_manifests::spec::{self, Spec};
 use sealift_manifests::{Error, Result};
 
 use crate::inventory::InventoryFile;
+use crate::sources::provenance::Policy;
 
 /// The user's files.
 pub struct Project {
@@ -16,6 +17,8 @@ pub struct Project {
     pub spec: Spec,
     /// Where its lock is, or would be.
     pub lock_path: PathBuf,
+    /// Who is trusted to sign what it asks for.
+    pub policy: Policy,
 }
 
 impl Project {
@@ -30,7 +33,8 @@ impl Project {
                 .about(path.display())
                 .or_hint("correct the spec; `sealift init` writes one that explains every key")
         })?;
-        Ok(Self { spec, lock_path: path.with_file_name("sealift.lock") })
+        let policy = Policy::load(&spec.provenance, path.parent().unwrap_or(Path::new("")))?;
+        Ok(Self { spec, lock_path: path.with_file_name("sealift.lock"), policy })
     }
 
     /// What the spec's paths start from.
@@ -38,13 +42,14 @@ impl Project {
         self.lock_path.parent().unwrap_or(Path::new(""))
     }
 
-    /// The local files that `packages` and `files` name.
+    /// The local files that `packages`, `files` and `provenance` name.
     pub fn package_and_file_inputs(&self) -> Vec<PathBuf> {
         let files = self.spec.files.iter().filter_map(|file| match &file.origin {
             Origin::Path(name) => Some(name),
             Origin::Url(_) => None,
         });
-        files.chain(self.spec.packages.paths()).map(|name| self.folder().join(name)).collect()
+        let names = files.chain(self.spec.packages.paths()).chain(self.spec.provenance.paths());
+        names.map(|name| self.folder().join(name)).collect()
     }
 
     /// Reads the lock, if there is one.

@@ -13,23 +13,23 @@ use crate::project::Project;
 use crate::sources::addons::{self, Addons};
 use crate::sources::images::Registries;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
+use crate::sources::provenance::{Checker, Past, Records};
 use crate::sources::{files, packages};
 
-/// Pins all that the spec needs. The pins of `previous` that still apply are kept.
-pub fn resolve(
-    fetcher: &Fetcher,
-    project: &Project,
-    previous: Option<&Lock>,
-) -> Result<(Lock, Addons)> {
-    let spec = &project.spec;
+/// Pins all that the spec needs. It fails if anything has less provenance than the spec demands.
+pub fn resolve(fetcher: &Fetcher, project: &Project, past: Past) -> Result<(Lock, Addons)> {
+    let (spec, previous) = (&project.spec, past.pins());
     let files = files::resolve(project)?;
     let releases = Releases::new(fetcher, spec.sources.binaries());
     let mut hops = hops(fetcher, spec, previous)?;
+    let mut checker = Checker::new(fetcher, project, past);
+    checker.binaries(&hops)?;
 
     // Every download ends before the first kubeadm starts: a child process would inherit a file
     // that is open for writing, and for that moment it could not be run.
     let unlisted: Vec<_> = hops.iter_mut().filter(|hop| !hop.has_all_images()).collect();
-    let kubeadms = jobs::run(&unlisted, |hop| releases.host_kubeadm(hop.version, &hop.binaries))?;
+    let kubeadms =
+        jobs::run(&unlisted, |hop| releases.host_kubeadm(project, hop.version, &hop.binaries))?;
     for (hop, kubeadm) in unlisted.into_iter().zip(kubeadms) {
         hop.images = releases.image_list(hop.version, kubeadm)?;
     }
@@ -39,10 +39,11 @@ pub fn resolve(
     let names = names.chain(addons.pins.all_images()).collect();
     let images = images(fetcher, spec, names, previous)?;
     let packages = packages::resolve(fetcher, project, &hops, previous)?;
-    Ok((
-        Lock { format: FORMAT, hops, images, files, packages, addons: addons.pins.clone() },
-        addons,
-    ))
+    let (pins, signatures) = (addons.pins.clone(), BTreeMap::new());
+    let mut lock = Lock { format: FORMAT, hops, images, files, packages, addons: pins, signatures };
+    lock.signatures = checker.finish(&lock)?;
+    Records::of(project, &lock)?;
+    Ok((lock, addons))
 }
 
 /// The version and checksums of each hop. One that `previous` does not pin has no images yet.

@@ -10,6 +10,7 @@ mod layout;
 pub mod oci;
 pub mod packed;
 pub mod parallel;
+mod provenance;
 mod read;
 pub mod rpm;
 mod stream;

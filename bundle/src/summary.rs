@@ -10,6 +10,7 @@ use sealift_manifests::{
     addon::{Addon, Content, KubeadmAddon, Mode, Place},
     manifest::Component,
     packages::{File, Format, Package},
+    provenance::Artifact,
     text,
 };
 use sealift_signing::PublicKey;
@@ -41,6 +42,8 @@ pub struct Summary {
     pub addons: Vec<Addon>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub kubeadm_addons: BTreeMap<Component, KubeadmAddon>,
+    /// Each with its provenance.
+    pub artifacts: Vec<Artifact>,
 }
 
 /// The packages for one system on one platform.
@@ -113,6 +116,7 @@ impl Summary {
             files: files.collect(),
             addons: manifest.addons.clone(),
             kubeadm_addons: manifest.kubeadm_addons.clone(),
+            artifacts: manifest.artifacts(),
         }
     }
 }
@@ -155,7 +159,8 @@ impl fmt::Display for Summary {
             let only = platform.map(|platform| format!(" ({platform})")).unwrap_or_default();
             writeln!(f, "  {mode:04o}  {:>10}  {destination}{only}", text::size(*size))?;
         }
-        self.fmt_addons(f)
+        self.fmt_addons(f)?;
+        crate::provenance::show(&self.artifacts, f)
     }
 }
 

@@ -13,6 +13,9 @@ pub struct AddonPins {
     /// Manifests and charts, by their address without any login.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub downloads: BTreeMap<String, Digest>,
+    /// Those among them whose first digest was their repository's, and not just what came.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub checksummed: BTreeSet<String>,
     /// What each addon came to, by its name and version. That covers local files, and whatever
     /// a kustomization fetches by itself.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -44,6 +44,8 @@ pub mod package_spec;
 pub mod packages;
 pub mod platform;
 pub mod provenance;
+pub mod provenance_lock;
+pub mod provenance_spec;
 pub mod repository;
 pub mod resource;
 pub mod sources;

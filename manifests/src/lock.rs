@@ -13,6 +13,7 @@ use crate::{
     inventory::Inventory,
     manifest::{Binary, Component},
     package_lock::{self, LockedFile, LockedSet},
+    provenance_lock::Checked,
     spec::{Release, Spec},
 };
 
@@ -41,6 +42,9 @@ pub struct Lock {
     pub packages: Vec<LockedSet>,
     #[serde(default, skip_serializing_if = "AddonPins::is_empty")]
     pub addons: AddonPins,
+    /// For everything that somebody is trusted to sign, by its kind and name. Early locks have none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub signatures: BTreeMap<String, Checked>,
 }
 
 /// The pins of one hop.

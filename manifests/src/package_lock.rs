@@ -51,6 +51,9 @@ pub struct LockedPackage {
     pub file: String,
     pub size: u64,
     pub digest: Digest,
+    /// The fingerprint of the key that signed it or its index. Early locks have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }
 
 /// One entry of `files`.

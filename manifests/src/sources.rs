@@ -101,7 +101,7 @@ impl SourceUrl {
     }
 
     /// This address with more text at its end. After a bare host, that begins a path.
-    pub(crate) fn followed_by(&self, suffix: &str) -> Self {
+    pub fn followed_by(&self, suffix: &str) -> Self {
         let path = format!("{}{suffix}", self.path);
         let slash = if path.is_empty() || path.starts_with('/') { "" } else { "/" };
         Self { path: format!("{slash}{path}"), ..self.clone() }

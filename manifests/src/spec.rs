@@ -11,6 +11,7 @@ use crate::{
     document::Document,
     file_spec::{self, FileSpec},
     package_spec::{self, Packages},
+    provenance_spec::{self, ProvenanceSpec},
     sources::Sources,
 };
 
@@ -43,6 +44,8 @@ pub struct Spec {
     pub files: Vec<FileSpec>,
     /// Where to fetch from.
     pub sources: Sources,
+    /// Who signs what, and what is demanded.
+    pub provenance: ProvenanceSpec,
     /// The inventory of a cluster that the bundle must serve, from the spec's folder.
     pub inventory: Option<String>,
     /// Addons, CoreDNS and kube-proxy.
@@ -73,6 +76,7 @@ struct File {
     packages: Option<package_spec::Section>,
     files: Option<Vec<Spanned<file_spec::Entry>>>,
     sources: Option<Sources>,
+    provenance: Option<provenance_spec::Section>,
     inventory: Option<String>,
     addons: Option<Vec<Spanned<addon_spec::Entry>>>,
     coredns: Option<Spanned<addon_spec::KubeadmSection>>,
@@ -124,6 +128,7 @@ impl Spec {
         };
         let packages = file.packages.map(|section| section.check(&document)).transpose()?;
         let files = file_spec::check(file.files.unwrap_or_default(), &platforms, &document)?;
+        let provenance = file.provenance.map(|section| section.check(&document)).transpose()?;
         let spec = Self {
             name: file.name.value,
             version: file.version.value,
@@ -134,6 +139,7 @@ impl Spec {
             packages: packages.unwrap_or_default(),
             files,
             sources: file.sources.unwrap_or_default(),
+            provenance: provenance.unwrap_or_default(),
             inventory: file.inventory,
             addons: Addons::default(),
         };

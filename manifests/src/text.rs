@@ -66,6 +66,18 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Whether all of `text` is `pattern`, in which `*` stands for any text.
+pub fn fits(pattern: &str, text: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let (first, Some(last)) = (parts.next().unwrap_or_default(), parts.next_back()) else {
+        return pattern == text;
+    };
+    let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    middle
+        .and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}
+
 /// Reads a scalar as text and parses it, so that `1.30` never becomes the number 1.3.
 pub fn deserialize<'de, T: FromStr<Err: fmt::Display>, D: de::Deserializer<'de>>(
     from: D,

@@ -10,6 +10,7 @@ use super::options::{FetchOptions, SpecOption};
 use crate::project::Project;
 use crate::resolve;
 use crate::sources::addons;
+use crate::sources::provenance::{Checker, Past};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -33,6 +34,10 @@ impl Args {
         let project = Project::load(&self.spec.path)?;
         let (fetcher, lock) = (self.fetch.fetcher()?, project.read_lock()?);
         let hops = resolve::hops(&fetcher, &project.spec, lock.as_ref())?;
+        // kubectl may run. A lock's own binaries are taken as a build takes them.
+        if lock.as_ref().is_none_or(|lock| lock.hops != hops) {
+            Checker::new(&fetcher, &project, Past::kept(lock.as_ref())).binaries(&hops)?;
+        }
         let pins = lock.map(|lock| lock.addons).unwrap_or_default();
         let addons = addons::examine(&fetcher, &project, &hops, &pins)?.reports;
         let obstacles = addons.iter().map(|addon| addon.obstacles().len()).sum();

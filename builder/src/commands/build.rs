@@ -19,6 +19,7 @@ use crate::project::Project;
 use crate::resolve::resolve;
 use crate::sources::addons::{self, Addons};
 use crate::sources::files;
+use crate::sources::provenance::{self, Past};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -136,6 +137,9 @@ fn current_lock(
             let mut differences = lock.differences(&project.spec, inventory);
             differences.extend(files::changed(project, lock)?);
             if differences.is_empty() {
+                differences = provenance::differences(project, lock);
+            }
+            if differences.is_empty() {
                 let addons = addons::prepare(fetcher, project, &lock.hops, Some(&lock.addons))?;
                 differences = lock.addons.differences(&addons.pins);
                 if differences.is_empty() {
@@ -150,7 +154,7 @@ fn current_lock(
             .hint("build once without --locked, which keeps the pins that still apply, or run `sealift lock`; then commit the lock"));
     }
     fetcher.progress.line(format_args!("Locking, because {problem}"));
-    let (lock, addons) = resolve(fetcher, project, previous.as_ref())?;
+    let (lock, addons) = resolve(fetcher, project, Past::kept(previous.as_ref()))?;
     project.write_lock(&lock)?;
     Ok((lock, addons))
 }

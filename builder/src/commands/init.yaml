@@ -51,6 +51,13 @@ kubeProxy:
 files:
 #  - {path: crictl.tar.gz, member: crictl, destination: /usr/local/bin/crictl, mode: 0755}
 
+# Kubernetes' own cosign signatures are always checked where a source has them.
+# provenance:
+  # The least that a kind must have: nothing, checksum or signature.
+  # require: {binaries: signature, kubernetesImages: signature, files: checksum}
+  # Who signs other images, charts and files: a key beside this file, or an identity and an issuer.
+  # signers: [{images: [harbor.example.com/apps/*], key: cosign.pub, required: true}]
+
 # A file from `sealift-node inventory`. With it, a bundle that would not serve that cluster fails to build.
 inventory:
 

@@ -11,12 +11,16 @@ use super::options::{FetchOptions, SpecOption};
 use crate::project::Project;
 use crate::resolve::resolve;
 use crate::sources::packages;
+use crate::sources::provenance::Past;
 
 /// The arguments.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     spec: SpecOption,
+    /// Pin an unsigned artifact although the present lock has a signed version of it
+    #[arg(long)]
+    allow_unsigned: bool,
     #[command(flatten)]
     fetch: FetchOptions,
 }
@@ -34,11 +38,20 @@ impl Args {
     pub fn run(self, output: Output) -> Result<()> {
         let project = Project::load(&self.spec.path)?;
         let fetcher = self.fetch.fetcher()?;
-        let (lock, addons) = resolve(&fetcher, &project, None)?;
+        // A lock that cannot be read, as after a merge conflict, is replaced like any other.
+        let previous = project.read_lock().unwrap_or_else(|_| {
+            let path = project.lock_path.display();
+            fetcher.progress.line(format_args!(
+                "Warning: {path} cannot be read, so a signature that has gone since would not be noticed"
+            ));
+            None
+        });
+        let past =
+            Past { lock: previous.as_ref(), is_kept: false, allows_unsigned: self.allow_unsigned };
+        let (lock, addons) = resolve(&fetcher, &project, past)?;
         addons.warn(&fetcher);
         packages::warn(&fetcher, &lock);
-        // A lock that cannot be read, as after a merge conflict, is replaced like any other.
-        let changed = project.read_lock().ok().flatten().as_ref() != Some(&lock);
+        let changed = previous.as_ref() != Some(&lock);
         if changed {
             project.write_lock(&lock)?;
         }
@@ -62,6 +75,13 @@ impl fmt::Display for Report {
         self.lock.packages.iter().try_for_each(|set| {
             let count = text::count(set.packages.len(), "package");
             writeln!(f, "  with {count} for {} on {}", set.system, set.platform)
-        })
+        })?;
+        let checked = &self.lock.signatures;
+        let signed = checked.values().filter(|own| own.signature.is_some()).count();
+        writeln!(
+            f,
+            "  with a signature for {signed} of the {} artifacts that have a trusted signer",
+            checked.len()
+        )
     }
 }

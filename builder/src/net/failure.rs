@@ -131,6 +131,12 @@ impl Failure {
         self.status.is_some_and(|status| statuses.contains(&status.as_u16()))
     }
 
+    /// Whether the server says that it has no such thing. Object stores, such as the one behind
+    /// pkgs.k8s.io, say so with 403.
+    pub fn is_absence(&self) -> bool {
+        self.answered(&[403, 404, 410])
+    }
+
     /// Replaces the hint if the server answered with one of `statuses`.
     pub fn hint_for(mut self, statuses: &[u16], hint: &str) -> Self {
         if self.answered(statuses) {

@@ -3,7 +3,9 @@
 //! oci-client logs in and streams blobs. Manifests are requested with its token but read here,
 //! because it would hold an answer of any length in memory.
 
-use std::collections::HashMap;
+mod attached;
+
+use std::collections::{HashMap, HashSet};
 use std::future;
 use std::sync::{Mutex, OnceLock};
 
@@ -18,8 +20,8 @@ use oci_client::manifest::{
 };
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
-use reqwest::StatusCode;
 use reqwest::header::ACCEPT;
+use reqwest::{Response, StatusCode};
 use sealift_manifests::{Digest, sources::SourceUrl};
 
 use super::credentials::Login;
@@ -31,6 +33,8 @@ const ACCEPTED: [&str; 4] = [
     OCI_IMAGE_MEDIA_TYPE,
     IMAGE_MANIFEST_MEDIA_TYPE,
 ];
+/// Some registries hide a private repository behind 403 or 404.
+const TURNED_AWAY: &[u16] = &[401, 403, 404];
 
 /// A registry. It is first asked anonymously, so a public image needs no credential helper.
 pub struct Registry<'a> {
@@ -40,6 +44,8 @@ pub struct Registry<'a> {
 
     /// By repository.
     grants: Mutex<HashMap<String, Grant>>,
+    /// The repositories that have served something.
+    entered: Mutex<HashSet<String>>,
 }
 
 #[derive(Clone)]
@@ -51,7 +57,13 @@ enum Grant {
 impl<'a> Registry<'a> {
     /// The registry at `url`, whose path, if any, is put in front of every repository.
     pub fn new(net: &'a Net, url: SourceUrl) -> Self {
-        Self { net, url, client: OnceLock::new(), grants: Mutex::default() }
+        Self {
+            net,
+            url,
+            client: OnceLock::new(),
+            grants: Mutex::default(),
+            entered: Mutex::default(),
+        }
     }
 
     /// Where it is.
@@ -61,32 +73,36 @@ impl<'a> Registry<'a> {
 
     /// Opens a manifest or index by tag or digest. The digest is the one that the registry claims for it.
     pub fn manifest(&self, repository: &str, name: &str) -> Attempt<(Body, Option<Digest>)> {
+        let response = self.open(repository, &format!("manifests/{name}"), TURNED_AWAY)?;
+        let claimed = response
+            .headers()
+            .get("docker-content-digest")
+            .and_then(|value| value.to_str().ok()?.parse().ok());
+        Ok((self.net.body(response, 0), claimed))
+    }
+
+    fn open(&self, repository: &str, path: &str, turned_away: &[u16]) -> Attempt<Response> {
         let place = self.place(repository);
         let url = format!(
-            "{}://{}/v2/{}/manifests/{name}",
+            "{}://{}/v2/{}/{path}",
             self.url.scheme(),
             place.resolve_registry(),
             place.repository()
         );
-        self.authorized(&place, |grant| {
+        self.authorized(&place, turned_away, |grant| {
             let request = self.net.client()?.get(&url).header(ACCEPT, ACCEPTED.join(", "));
-            let response = self.net.send(match grant {
+            self.net.send(match grant {
                 Some(Grant::Bearer(token)) => request.bearer_auth(token),
                 Some(Grant::Basic((user, password))) => request.basic_auth(user, Some(password)),
                 None => request,
-            })?;
-            let claimed = response
-                .headers()
-                .get("docker-content-digest")
-                .and_then(|value| value.to_str().ok()?.parse().ok());
-            Ok((self.net.body(response, 0), claimed))
+            })
         })
     }
 
     /// Opens a blob at `offset`. It is asked for by digest alone, so a layer's `urls` are never followed.
     pub fn blob(&self, repository: &str, digest: Digest, offset: u64) -> Attempt<Body> {
         let (client, place, digest) = (self.client()?, self.place(repository), digest.to_string());
-        let response = self.authorized(&place, |_| {
+        let response = self.authorized(&place, TURNED_AWAY, |_| {
             let pull = async {
                 match offset {
                     0 => client
@@ -129,12 +145,12 @@ impl<'a> Registry<'a> {
     fn authorized<T>(
         &self,
         place: &Reference,
+        turned_away: &[u16],
         request: impl Fn(Option<Grant>) -> Attempt<T>,
     ) -> Attempt<T> {
         let grants = || self.grants.lock().expect("no thread panics with the lock");
         let held = grants().get(place.repository()).cloned();
-        // Some registries hide a private repository behind 403 or 404.
-        let turned_away: &[u16] = if held.is_some() { &[401] } else { &[401, 403, 404] };
+        let turned_away = if held.is_some() { &[401] } else { turned_away };
         let result = match request(held) {
             Err(refusal) if refusal.answered(turned_away) => self.log_in(place).and_then(|grant| {
                 let grant = grant.ok_or(refusal)?;
@@ -143,6 +159,10 @@ impl<'a> Registry<'a> {
             }),
             result => result,
         };
+        if result.is_ok() {
+            let mut entered = self.entered.lock().expect("no thread panics with the lock");
+            entered.insert(place.repository().to_owned());
+        }
         result.map_err(|failure| self.advise(failure))
     }
 

@@ -25,6 +25,15 @@ const MAX_MEMBERS: usize = 10_000;
 const MODE: u32 = 0o644;
 const CHECK_SUM: &str = "check the address and its sha256 against what the publisher lists";
 
+/// What the spec's entries come to.
+#[derive(Default)]
+pub struct Carried {
+    pub files: Vec<File>,
+    /// For each of them, the number of its entry.
+    pub entries: Vec<usize>,
+    pub blobs: BTreeMap<Digest, Blob>,
+}
+
 /// Pins every file. Nothing is downloaded, since the spec gives the digest of each URL.
 pub fn resolve(project: &Project) -> Result<Vec<LockedFile>> {
     let pins = project.spec.files.iter().map(|file| {
@@ -52,11 +61,7 @@ pub fn changed(project: &Project, lock: &Lock) -> Result<Vec<String>> {
 }
 
 /// Fetches and unpacks the files of a lock that matches the spec.
-pub fn assemble(
-    fetcher: &Fetcher,
-    project: &Project,
-    lock: &Lock,
-) -> Result<(Vec<File>, BTreeMap<Digest, Blob>)> {
+pub fn assemble(fetcher: &Fetcher, project: &Project, lock: &Lock) -> Result<Carried> {
     let pinned = Vec::from_iter(project.spec.files.iter().zip(&lock.files));
     let expanded = jobs::run(&pinned, |(file, pin)| {
         let label = match &file.origin {
@@ -68,19 +73,21 @@ pub fn assemble(
         Ok((label, files))
     })?;
 
-    let (mut files, mut blobs, mut taken) = (Vec::new(), BTreeMap::new(), Destinations::default());
-    for (label, own) in expanded {
+    let (mut carried, mut taken) = (Carried::default(), Destinations::default());
+    for (entry, (label, own)) in expanded.into_iter().enumerate() {
         for (file, stored) in own {
             taken.take(&file.destination, file.platform).map_err(|error| {
                 error
                     .about(&label)
                     .hint("take just what is needed, each with a `member` and its own destination")
             })?;
-            blobs.insert(file.digest, encode::zstd(&fetcher.cache, file.digest, || Ok(stored))?);
-            files.push(file);
+            let blob = encode::zstd(&fetcher.cache, file.digest, || Ok(stored))?;
+            carried.blobs.insert(file.digest, blob);
+            carried.files.push(file);
+            carried.entries.push(entry);
         }
     }
-    Ok((files, blobs))
+    Ok(carried)
 }
 
 fn local(project: &Project, name: &str) -> Result<PathBuf> {

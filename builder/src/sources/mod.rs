@@ -5,3 +5,4 @@ pub mod files;
 pub mod images;
 pub mod kubernetes;
 pub mod packages;
+pub mod provenance;

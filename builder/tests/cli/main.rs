@@ -12,6 +12,7 @@ mod lock;
 mod packages;
 #[path = "../../../tests/programs.rs"]
 mod programs;
+mod provenance;
 mod sbom;
 mod spec;
 mod start;

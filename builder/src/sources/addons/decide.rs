@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sealift_manifests::ImageRef;
+use sealift_manifests::{ImageRef, text};
 
 use super::discover::{self, Evidence, Finding, Parts};
 use super::report::{Image, Report, Status};
@@ -69,18 +69,8 @@ fn closeness(entry: &str, reference: &str, group: &[&Finding]) -> Option<usize> 
     let entry = entry.trim();
     let mut names = group.iter().map(|one| one.text.as_str()).chain([reference]);
     if entry.contains('*') {
-        return names.any(|name| fits(entry, name)).then(|| entry.replace('*', "").len());
+        return names.any(|name| text::fits(entry, name)).then(|| entry.replace('*', "").len());
     }
     let same = discover::reference(entry).is_ok_and(|image| image.to_string() == reference);
     (same || names.any(|name| name == entry)).then_some(usize::MAX)
-}
-
-/// `*` stands for any text.
-fn fits(pattern: &str, text: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
-    let middle = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    middle
-        .and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
 }

@@ -1,11 +1,12 @@
 //! Manifests and charts from other machines. Each is pinned when first seen, and held to its pin.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use sealift_bundle::cli::read_small;
+use sealift_manifests::addon_lock::AddonPins;
 use sealift_manifests::sources::SourceUrl;
-use sealift_manifests::{Digest, Error, Result, yaml};
+use sealift_manifests::{Digest, Error, ImageRef, Result, yaml};
 
 use crate::fetcher::{Fetcher, Wanted};
 use crate::net::Access;
@@ -15,6 +16,7 @@ pub struct Downloads<'a> {
     fetcher: &'a Fetcher,
     previous: &'a BTreeMap<String, Digest>,
     used: Mutex<BTreeMap<String, Digest>>,
+    checksummed: Mutex<BTreeSet<String>>,
 }
 
 /// Where something is to be had.
@@ -25,13 +27,27 @@ pub struct Offer<'a> {
     pub digest: Option<Digest>,
 }
 
+/// What the lock calls a chart of a repository.
+pub fn chart_key(repository: &SourceUrl, name: &str, version: &str) -> String {
+    format!("{repository} {name} {version}")
+}
+
+/// What the lock calls a chart in a registry.
+pub fn oci_key(reference: &ImageRef) -> String {
+    format!("oci://{reference}")
+}
+
 impl<'a> Downloads<'a> {
-    pub fn new(fetcher: &'a Fetcher, previous: &'a BTreeMap<String, Digest>) -> Self {
-        Self { fetcher, previous, used: Mutex::default() }
+    pub fn new(fetcher: &'a Fetcher, previous: &'a AddonPins) -> Self {
+        let checksummed = Mutex::new(previous.checksummed.clone());
+        Self { fetcher, previous: &previous.downloads, used: Mutex::default(), checksummed }
     }
 
-    pub fn into_pins(self) -> BTreeMap<String, Digest> {
-        self.used.into_inner().expect("no thread panics with the lock")
+    /// Writes down those that are in use.
+    pub fn add_to(self, pins: &mut AddonPins) {
+        pins.downloads = self.used.into_inner().expect("no thread panics with the lock");
+        pins.checksummed = self.checksummed.into_inner().expect("no thread panics with the lock");
+        pins.checksummed.retain(|key| pins.downloads.contains_key(key));
     }
 
     /// The digest for `key`, which `resolve` finds if there is no pin. It is given the pin, if there is one.
@@ -55,6 +71,9 @@ impl<'a> Downloads<'a> {
                 return Ok(stored.digest);
             }
             let Offer { url, access, digest } = find()?;
+            if pinned.is_none() && digest.is_some() {
+                self.checksummed.lock().expect("no thread panics with the lock").insert(key.into());
+            }
             let stored = match pinned.or(digest) {
                 Some(digest) => {
                     let wanted = Wanted { label: key, origin: &url, digest, limit: yaml::MAX_SIZE };

@@ -27,6 +27,7 @@ use sealift_manifests::manifest::{Component, Stored};
 use sealift_manifests::spec::Spec;
 use sealift_manifests::{Error, ImageRef, Manifest, Result};
 
+pub use self::downloads::{chart_key, oci_key};
 pub use self::report::Report;
 use self::{downloads::Downloads, programs::Programs};
 use crate::{encode, fetcher::Fetcher, project::Project};
@@ -69,8 +70,8 @@ pub fn examine(
         spec,
         folder: project.folder(),
         hops,
-        downloads: Downloads::new(fetcher, &pins.downloads),
-        programs: Programs::new(fetcher, spec, target, pins.helm.as_ref()),
+        downloads: Downloads::new(fetcher, pins),
+        programs: Programs::new(fetcher, project, target, pins.helm.as_ref()),
     };
     let mut addons = Addons::default();
     for (&component, choice) in &spec.addons.kubeadm {
@@ -83,7 +84,7 @@ pub fn examine(
                 .or_hint("correct the addon, and look at it with `sealift addons`")
         })?;
     }
-    addons.pins.downloads = context.downloads.into_pins();
+    context.downloads.add_to(&mut addons.pins);
     Ok(addons)
 }
 

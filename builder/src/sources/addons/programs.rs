@@ -13,14 +13,15 @@ use sealift_bundle::cli::read_small;
 use sealift_manifests::addon_lock::LockedHelm;
 use sealift_manifests::lock::LockedHop;
 use sealift_manifests::manifest::Binary;
-use sealift_manifests::spec::Spec;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, yaml};
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::helm;
 use crate::fetcher::Fetcher;
+use crate::project::Project;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
+use crate::sources::provenance;
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 /// Of a complaint.
@@ -29,7 +30,7 @@ const MAX_SHOWN: usize = 1500;
 /// Both programs. Each is fetched when it is first needed.
 pub struct Programs<'a> {
     fetcher: &'a Fetcher,
-    spec: &'a Spec,
+    project: &'a Project,
     target: &'a LockedHop,
     pins: Option<&'a LockedHelm>,
     helm: OnceLock<Result<Program<'a>>>,
@@ -51,17 +52,17 @@ pub struct Scratch(TempDir);
 impl<'a> Programs<'a> {
     pub fn new(
         fetcher: &'a Fetcher,
-        spec: &'a Spec,
+        project: &'a Project,
         target: &'a LockedHop,
         pins: Option<&'a LockedHelm>,
     ) -> Self {
-        let pins = pins.filter(|pins| pins.version == helm::version(spec));
-        Self { fetcher, spec, target, pins, helm: OnceLock::new(), kustomize: OnceLock::new() }
+        let pins = pins.filter(|pins| pins.version == helm::version(&project.spec));
+        Self { fetcher, project, target, pins, helm: OnceLock::new(), kustomize: OnceLock::new() }
     }
 
     pub fn helm(&self) -> Result<&Program<'a>> {
         let find = || {
-            let release = helm::Release::new(self.fetcher, self.spec, host());
+            let release = helm::Release::new(self.fetcher, &self.project.spec, host());
             let own = match Platform::host().and_then(|host| self.pins?.platforms.get(&host)) {
                 Some(&pin) => Ok(release.pinned(pin)?.digest),
                 None => release.current().map(|pin| pin.program),
@@ -74,13 +75,19 @@ impl<'a> Programs<'a> {
     /// It takes the folder to build.
     pub fn kustomize(&self) -> Result<&Program<'a>> {
         let find = || {
-            let releases = Releases::new(self.fetcher, self.spec.sources.binaries());
+            let releases = Releases::new(self.fetcher, self.project.spec.sources.binaries());
             let file = ReleaseFile::binary(self.target.version, host(), Binary::Kubectl);
             let fetch = |digest| releases.fetch(&file, digest).map(|stored| stored.digest);
             let own =
                 match Platform::host().and_then(|own| self.target.binary(own, Binary::Kubectl)) {
                     Some(digest) => Ok(fetch(digest)?),
-                    None => releases.checksum(&file).and_then(fetch),
+                    None => match releases.checksum(&file) {
+                        Ok(digest) => {
+                            provenance::check_program(self.fetcher, self.project, &file, digest)?;
+                            fetch(digest)
+                        }
+                        absent => absent,
+                    },
                 };
             let others = [("kustomize", Some("build")), ("kubectl", Some("kustomize"))];
             self.choose("kustomize", own, Some("kustomize"), &others)

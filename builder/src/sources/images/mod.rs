@@ -1,5 +1,6 @@
 //! Container images, exactly as their registries serve them.
 
+mod attached;
 mod document;
 mod select;
 
@@ -121,8 +122,9 @@ impl Repository<'_> {
         self.read(digest)
     }
 
-    fn config(&self, config: Stored) -> Result<Vec<u8>> {
-        self.read(self.fetch(config)?.digest)
+    /// A configuration, or a signature's payload.
+    pub fn small_blob(&self, blob: Stored) -> Result<Vec<u8>> {
+        self.read(self.fetch(blob)?.digest)
     }
 
     fn read(&self, digest: Digest) -> Result<Vec<u8>> {

@@ -93,6 +93,6 @@ impl Walk<'_> {
 
     fn target_of(&self, config: Stored) -> Result<Target> {
         // An artifact's configuration can be anything, and then it names no platform.
-        Ok(serde_json::from_slice(&self.repository.config(config)?).unwrap_or_default())
+        Ok(serde_json::from_slice(&self.repository.small_blob(config)?).unwrap_or_default())
     }
 }

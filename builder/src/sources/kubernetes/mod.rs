@@ -11,6 +11,8 @@ use sealift_manifests::sources::SourceUrl;
 use sealift_manifests::{Digest, Error, ImageRef, Minor, Platform, Result, Version, text};
 
 use crate::fetcher::{Fetcher, Wanted};
+use crate::project::Project;
+use crate::sources::provenance;
 
 const MAX_TEXT: u64 = 4 << 10;
 /// Upstream publishes no sizes. Its largest file of these is about a tenth of this.
@@ -23,8 +25,10 @@ pub type ImageList = BTreeMap<Component, ImageRef>;
 
 /// A file of a release. A checksum lies beside it.
 pub struct ReleaseFile {
-    label: String,
-    path: String,
+    /// What people call it.
+    pub label: String,
+    /// Under `sources.binaries`.
+    pub path: String,
 }
 
 impl ReleaseFile {
@@ -87,9 +91,11 @@ impl<'a> Releases<'a> {
     }
 
     /// Brings the kubeadm that this machine can run into the cache, or says why there is none.
-    /// `pins` are the checksums of that version for the bundle's own platforms.
+    /// `pins` are the checksums of that version for the bundle's own platforms, whose
+    /// signatures have been checked.
     pub fn host_kubeadm(
         &self,
+        project: &Project,
         version: Version,
         pins: &BTreeMap<Platform, BTreeMap<Binary, Digest>>,
     ) -> Result<Result<Digest, String>> {
@@ -105,6 +111,9 @@ impl<'a> Releases<'a> {
             // A mirror may hold only the nodes' architecture.
             Err(error) => return Ok(Err(error.message)),
         };
+        if !pins.contains_key(&host) {
+            provenance::check_program(self.fetcher, project, &file, digest)?;
+        }
         Ok(Ok(self.fetch(&file, digest)?.digest))
     }
 

@@ -120,9 +120,9 @@ impl<'a> Catalog<'a> {
         });
         let keyrings = keyrings.collect::<Result<Vec<_>>>()?;
         jobs::run(entries, |entry| {
-            let remote = &self.indexes[entry.repository].remote;
+            let Index { remote, signer, .. } = &self.indexes[entry.repository];
             let url = remote.url_of(&entry.location)?;
-            let package = LockedPackage {
+            let mut package = LockedPackage {
                 name: entry.name.clone(),
                 version: entry.version.clone(),
                 repository: remote.repository.id.clone(),
@@ -130,11 +130,13 @@ impl<'a> Catalog<'a> {
                 file: entry.file_name(),
                 size: entry.size,
                 digest: entry.digest()?,
+                key: signer.clone(),
             };
             if let Some(keyring) = &keyrings[entry.repository] {
                 let path = remote.fetcher.cache.path(super::fetch(remote, &package)?.digest);
                 let file = BufReader::new(File::open(&path).at("read", &path)?);
-                rpm_signature::verify(keyring, entry, file).map_err(|error| error.about(url))?;
+                let checked = rpm_signature::verify(keyring, entry, file);
+                package.key = Some(checked.map_err(|error| error.about(url))?);
             }
             Ok(package)
         })

@@ -10,6 +10,7 @@ use sealift_manifests::repository::{Signed, architecture};
 use sealift_manifests::{Error, IoContext, Platform, Result, text};
 use sealift_packages::{IndexFile, Universe, deb::Release, rpm::Repomd};
 
+use super::openpgp::Signer;
 use super::remote::{IfThere, Remote};
 
 /// Of an index as it is served, where its list gives no size.
@@ -27,6 +28,8 @@ const NOT_AS_SIGNED: &str = "the index is not the one that the repository lists:
 /// The indexes of one repository.
 pub struct Index<'a> {
     pub remote: Remote<'a>,
+    /// `None` where each package is signed instead.
+    pub signer: Option<Signer>,
     /// `Packages` or `primary.xml`.
     lists: Vec<IndexFile>,
     /// Fetched only if a package needs a file.
@@ -80,27 +83,26 @@ impl<'a> Index<'a> {
             Ok(bytes) => bytes,
             Err(absent) => return Ok(Err(absent)),
         };
+        let mut signer = None;
         if remote.repository.signed == Signed::Index {
             let signature = remote.read(&format!("{REPOMD}.asc"))?.map_err(|_| {
                 Error::failed(format!("{url} is not signed: there is no repomd.xml.asc"))
                     .hint("if the publisher signs only its packages, set `signed: packages`")
             })?;
-            remote
-                .keyring(RPM_KEY)?
-                .verify(&signature, &bytes)
-                .map_err(|error| error.about(&url))?;
+            let checked = remote.keyring(RPM_KEY)?.verify(&signature, &bytes);
+            signer = Some(checked.map_err(|error| error.about(&url))?);
         }
         let Repomd { primary, filelists } =
             Repomd::parse(&bytes).map_err(|error| error.about(&url))?;
         fetch(&remote, &primary, None)??;
-        Ok(Ok(Self { remote, lists: vec![primary], filelists, not_automatic: false }))
+        Ok(Ok(Self { remote, signer, lists: vec![primary], filelists, not_automatic: false }))
     }
 
     fn of_deb(remote: Remote<'a>, arch: &str) -> Result<IfThere<Self>> {
         let suite = remote.repository.suite.as_deref().unwrap_or("/");
         let is_flat = suite.ends_with('/');
         let folder = if is_flat { suite.to_owned() } else { format!("dists/{suite}/") };
-        let (name, signed) = match signed_release(&remote, &folder)? {
+        let (name, signed, signer) = match signed_release(&remote, &folder)? {
             Ok(found) => found,
             Err(absent) => return Ok(Err(absent)),
         };
@@ -144,7 +146,13 @@ impl<'a> Index<'a> {
                 own?;
             }
         }
-        Ok(Ok(Self { remote, lists, filelists: None, not_automatic: release.not_automatic }))
+        Ok(Ok(Self {
+            remote,
+            signer: Some(signer),
+            lists,
+            filelists: None,
+            not_automatic: release.not_automatic,
+        }))
     }
 }
 
@@ -156,15 +164,18 @@ pub fn published_key(format: Format) -> &'static str {
     }
 }
 
-/// The name of a suite's signed list, and only the text that a pinned key has signed.
-fn signed_release(remote: &Remote, folder: &str) -> Result<IfThere<(&'static str, Vec<u8>)>> {
+/// The name of a suite's signed list, only the text that a pinned key has signed, and that key.
+fn signed_release(
+    remote: &Remote,
+    folder: &str,
+) -> Result<IfThere<(&'static str, Vec<u8>, Signer)>> {
     let at = |name: &str| format!("{folder}{name}");
     let keyring = || remote.keyring(&at(DEB_KEY));
     let absent = match remote.read(&at("InRelease"))? {
         Ok(message) => {
             let url = remote.url_of(&at("InRelease"))?;
-            let signed = keyring()?.open(&message).map_err(|error| error.about(url))?;
-            return Ok(Ok(("InRelease", signed.into_bytes())));
+            let (signed, signer) = keyring()?.open(&message).map_err(|error| error.about(url))?;
+            return Ok(Ok(("InRelease", signed.into_bytes(), signer)));
         }
         Err(absent) => absent,
     };
@@ -174,8 +185,8 @@ fn signed_release(remote: &Remote, folder: &str) -> Result<IfThere<(&'static str
         Error::failed(format!("{url} is not signed: there is no InRelease or Release.gpg"))
             .hint("sign the repository, or use one that is signed")
     })?;
-    keyring()?.verify(&signature, &release).map_err(|error| error.about(url))?;
-    Ok(Ok(("Release", release)))
+    let signer = keyring()?.verify(&signature, &release).map_err(|error| error.about(url))?;
+    Ok(Ok(("Release", release, signer)))
 }
 
 /// Guards against a list that is truly signed, but for another suite or another time.

@@ -17,6 +17,9 @@ const CHANGED: &str = "the file changed after it was signed: if the mirror is in
 const NEW_KEY: &str =
     "get the publisher's current key, and give it as `key`; check this machine's clock too";
 
+/// The fingerprint of the primary key behind a good signature.
+pub type Signer = String;
+
 /// The keys that may sign one repository.
 pub struct Keyring(Vec<SignedPublicKey>);
 
@@ -38,19 +41,19 @@ impl Keyring {
         Ok(Self(keys))
     }
 
-    /// Checks a cleartext signature, and returns the text that it covers.
-    pub fn open(&self, message: &[u8]) -> Result<String> {
+    /// Checks a cleartext signature, and returns the text that it covers and its key.
+    pub fn open(&self, message: &[u8]) -> Result<(String, Signer)> {
         let (message, _) = CleartextSignedMessage::from_armor(message).map_err(|_| {
             Error::failed("it is not one OpenPGP cleartext message, with nothing before or after")
                 .hint("check the repository's address; a proxy's login page can cause this too")
         })?;
         let signed = message.signed_text();
-        self.check(message.signatures(), signed.as_bytes())?;
-        Ok(signed.replace("\r\n", "\n") + "\n")
+        let signer = self.check(message.signatures(), signed.as_bytes())?;
+        Ok((signed.replace("\r\n", "\n") + "\n", signer))
     }
 
     /// Checks a detached signature.
-    pub fn verify(&self, signature: &[u8], data: &[u8]) -> Result<()> {
+    pub fn verify(&self, signature: &[u8], data: &[u8]) -> Result<Signer> {
         let signatures: Vec<DetachedSignature> =
             objects(signature, "SIGNATURE").map_err(|cause| {
                 Error::failed(format!("its signature is not an OpenPGP signature{cause}"))
@@ -60,7 +63,7 @@ impl Keyring {
     }
 
     /// One good signature is enough: archives sign with their old and their new key at once.
-    fn check(&self, signatures: &[Signature], data: &[u8]) -> Result<()> {
+    fn check(&self, signatures: &[Signature], data: &[u8]) -> Result<Signer> {
         let mut fault = None;
         for (signature, key) in signatures.iter().flat_map(|s| self.0.iter().map(move |k| (s, k))) {
             let primary = made(signature, &key.primary_key, data).map(|made| made.map(|()| None));
@@ -69,7 +72,7 @@ impl Keyring {
             });
             for made in primary.into_iter().chain(subkeys) {
                 match made.and_then(|subkey| self.is_valid(key, subkey)) {
-                    Ok(()) => return Ok(()),
+                    Ok(()) => return Ok(name(key)),
                     Err(error) => fault = fault.or(Some(error)),
                 }
             }

@@ -13,13 +13,11 @@ use sealift_manifests::{Digest, Error, ErrorKind, Platform, Result};
 
 use super::openpgp::Keyring;
 use crate::fetcher::{Fetcher, Wanted};
-use crate::net::{Access, Attempt, Body};
+use crate::net::{Access, Attempt, Body, Failure};
 
 pub const BUILT_IN_KEYS: &[u8] = include_bytes!("distributions.asc");
 /// Of a key, a signature, a `Release` and a `repomd.xml`.
 const MAX_SMALL: u64 = 16 << 20;
-/// Object stores, such as the one behind pkgs.k8s.io, answer 403 for what they do not have.
-const ABSENT: [u16; 3] = [403, 404, 410];
 const CHECK_ADDRESS: &str = "check the repository's address, suite and login under `packages`";
 /// S3 reads a bare `+` as a space.
 const ESCAPED: &AsciiSet =
@@ -106,7 +104,7 @@ impl<'a> Remote<'a> {
                 let is_own = (url.scheme(), url.host()) == (self.url.scheme(), self.url.host());
                 let answer =
                     if is_own { net.get_with(url, offset, access) } else { net.get(url, offset) };
-                is_absent.set(answer.as_ref().is_err_and(|failure| failure.answered(&ABSENT)));
+                is_absent.set(answer.as_ref().is_err_and(Failure::is_absence));
                 answer.map_err(|failure| failure.hint_for(&[401], CHECK_ADDRESS))
             });
             let first = answers.next().expect("a file has a location");

@@ -7,7 +7,7 @@ use sealift_bundle::rpm;
 use sealift_manifests::{Digest, Error, Result};
 use sealift_packages::Entry;
 
-use super::openpgp::Keyring;
+use super::openpgp::{Keyring, Signer};
 use crate::cache;
 
 /// In the signature header. The second also holds EdDSA and ECDSA signatures.
@@ -22,14 +22,15 @@ const ARCH: usize = 1022;
 const PAYLOAD_SHA256: usize = 5092;
 
 /// Checks that `package` is the one that `entry` describes, as a pinned key signed it.
-pub fn verify(keyring: &Keyring, entry: &Entry, mut package: impl Read) -> Result<()> {
+pub fn verify(keyring: &Keyring, entry: &Entry, mut package: impl Read) -> Result<Signer> {
     let wrong = |cause: String| {
         Error::failed(cause).hint("use another mirror, or a repository that signs its repomd.xml")
     };
     let (signatures, header) =
         rpm::headers(&mut package).map_err(|cause| wrong(cause.to_string()))?;
     let signature = signatures.binary(RSA_HEADER).or(signatures.binary(DSA_HEADER));
-    keyring.verify(signature.ok_or_else(|| wrong("it is not signed".into()))?, header.bytes())?;
+    let signer = keyring
+        .verify(signature.ok_or_else(|| wrong("it is not signed".into()))?, header.bytes())?;
 
     let text = |tag| header.text(tag).unwrap_or_default();
     let epoch = header.number(EPOCH).filter(|epoch| *epoch > 0).map(|epoch| format!("{epoch}:"));
@@ -42,5 +43,5 @@ pub fn verify(keyring: &Keyring, entry: &Entry, mut package: impl Read) -> Resul
     if cache::hash(package).map_err(|cause| wrong(cause.to_string()))?.finish() != signed {
         return Err(wrong("its payload changed after it was signed".into()));
     }
-    Ok(())
+    Ok(signer)
 }

@@ -3,6 +3,8 @@
 use serde_json::json;
 
 use super::*;
+use crate::provenance::cosign::{Cosign, NEW};
+use crate::provenance::{published, recorded};
 use crate::support::BUILD;
 use crate::support::upstream::{OCI_MANIFEST, Upstream};
 
@@ -199,4 +201,41 @@ fn a_kustomizations_remote_base_is_pinned_by_what_it_gives() {
     site.upstream.put("/web.yaml", Reply::new(404, ""));
     let refusal = site.run("lock").fails(2, &["kustomize says", "/web.yaml"]);
     assert!(!refusal.stderr.contains("hunter2"), "{}", refusal.stderr);
+}
+
+#[test]
+fn each_kind_of_source_is_recorded_for_what_it_shows() {
+    let (site, nothing) = (site(), json!({"level": "nothing"}));
+    let url = &site.upstream.server.url;
+    let built = |keys: &str| {
+        addon(&site, keys);
+        site.run("lock").succeeds();
+        site.run(&format!("{BUILD} --locked")).succeeds();
+        recorded(&site, "web 1.0.0")
+    };
+    site.upstream
+        .put("/web.yaml", Reply::new(200, deployment("web", "image: 'registry.k8s.io/web:1.0'")));
+    assert_eq!(built(&format!("manifests: ['{url}/web.yaml']")), nothing);
+
+    repository(&site, "web", "");
+    let keys = format!("chart: {{repository: '{url}/charts'}}");
+    assert_eq!(built(&keys), published());
+    assert_eq!(recorded(&site, "helm for linux/amd64"), published());
+    let index = site.text("repo/index.yaml").replace("digest:", "other:");
+    site.upstream.put("/charts/index.yaml", Reply::new(200, index));
+    assert_eq!(built(&keys), nothing);
+    site.write(
+        "sealift.yaml",
+        site.text("sealift.yaml") + "provenance: {require: {addons: checksum}}",
+    );
+    site.run(BUILD).fails(1, &["addon web 1.0.0", "needs checksum"]);
+
+    push(&site, "web");
+    assert_eq!(built("chart: {oci: 'oci://registry.k8s.io/charts/web'}"), published());
+    let cosign = Cosign::new(&site, "cosign");
+    cosign.sign("charts/web", "1.0.0", NEW);
+    let section = "provenance: {signers: [{images: [registry.k8s.io/charts/*], key: cosign.pub}]}";
+    site.write("sealift.yaml", site.text("sealift.yaml") + section);
+    site.run(BUILD).succeeds();
+    assert_eq!(recorded(&site, "web 1.0.0"), cosign.record());
 }

@@ -93,6 +93,19 @@ impl Publisher {
         fs::remove_dir_all(self.site.path("cache")).ok();
     }
 
+    /// `out.tar` must say of every package that this publisher's key stands behind it.
+    #[track_caller]
+    pub fn assert_key_is_recorded(&self) {
+        let summary = self.site.inspect();
+        let all = summary["artifacts"].as_array().unwrap().iter();
+        let found = Vec::from_iter(
+            all.filter(|own| own["kind"] == "package").map(|own| &own["provenance"]),
+        );
+        let expected =
+            serde_json::json!({"level": "repositoryKey", "key": self.signer.fingerprint});
+        assert!(!found.is_empty() && found.iter().all(|own| **own == expected), "{found:?}");
+    }
+
     /// The packages of the bundle's only set.
     pub fn carried(&self) -> String {
         let summary = self.site.inspect();

@@ -25,6 +25,7 @@ fn every_layout_and_compression_gives_the_same_packages() {
         publisher.simple(format, "");
         publisher.build_anew().succeeds();
         assert_eq!(publisher.carried(), "lib 2.1-1, tool 1.0-1");
+        publisher.assert_key_is_recorded();
     }
 }
 

@@ -230,6 +230,7 @@ fn where_only_packages_are_signed_each_one_is_checked() {
     publisher.ask_for(Format::Rpm, "tool", "signed: packages");
     publisher.build_anew().succeeds();
     assert_eq!(publisher.carried(), "lib 2.1-1, tool 1.0-1");
+    publisher.assert_key_is_recorded();
 
     // Whoever can write to such a repository can also make its index agree.
     let signed = publisher.site.upstream.get("/repo/pool/lib_2.1-1.rpm");

@@ -8,9 +8,11 @@ use std::thread;
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub method: String,
     /// As sent: a path, or a whole URL when the client takes this server for a proxy.
     pub target: String,
     headers: HashMap<String, String>,
+    pub body: Vec<u8>,
 }
 
 impl Request {
@@ -91,19 +93,25 @@ impl Server {
 }
 
 fn serve(mut stream: impl Read + Write, handler: &dyn Fn(&Request) -> Reply) -> io::Result<()> {
-    let head: Vec<String> = BufReader::new(&mut stream)
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty())
-        .collect();
-    let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+    let mut reader = BufReader::new(&mut stream);
+    let head: Vec<String> =
+        (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let mut words = head.first().into_iter().flat_map(|line| line.split(' '));
+    let (Some(method), Some(target)) = (words.next(), words.next()) else {
         return Ok(());
     };
     let headers = head.iter().filter_map(|line| line.split_once(": "));
-    let reply = handler(&Request {
+    let mut request = Request {
+        method: method.to_owned(),
         target: target.to_owned(),
         headers: headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect(),
-    });
+        body: Vec::new(),
+    };
+    request.body = read_body(&request, reader)?;
+    let mut reply = handler(&request);
+    if method == "HEAD" {
+        reply.cut_after = Some(0);
+    }
 
     let mut head = format!(
         "HTTP/1.1 {} -\r\nConnection: close\r\nContent-Length: {}\r\n",
@@ -120,4 +128,22 @@ fn serve(mut stream: impl Read + Write, handler: &dyn Fn(&Request) -> Reply) -> 
         io::copy(&mut stream, &mut io::sink())?;
     }
     Ok(())
+}
+
+fn read_body(request: &Request, mut from: impl BufRead) -> io::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    if request.header("transfer-encoding") != Some("chunked") {
+        let length = request.header("content-length").map_or(0, |length| length.parse().unwrap());
+        return from.take(length).read_to_end(&mut body).map(|_| body);
+    }
+    loop {
+        let mut line = String::new();
+        from.read_line(&mut line)?;
+        let length = u64::from_str_radix(line.trim(), 16).map_err(io::Error::other)?;
+        (&mut from).take(length).read_to_end(&mut body)?;
+        from.read_line(&mut line)?;
+        if length == 0 {
+            return Ok(body);
+        }
+    }
 }

@@ -34,8 +34,12 @@ impl Upstream {
         let shared = state.clone();
         let server = Server::start(tls, move |request| {
             let (reply, fault) = {
-                let state = shared.lock().unwrap();
-                (answer(&state.files, request), state.fault.clone())
+                let mut state = shared.lock().unwrap();
+                let reply = match request.method.as_str() {
+                    "POST" | "PATCH" | "PUT" => accept(&mut state.files, request),
+                    _ => answer(&state.files, request),
+                };
+                (reply, state.fault.clone())
             };
             match fault {
                 Some(fault) => fault(request, reply),
@@ -191,7 +195,7 @@ impl Upstream {
         digest.to_owned()
     }
 
-    fn blob(&self, repository: &str, kind: &str, media_type: &str, content: &[u8]) -> Value {
+    pub fn blob(&self, repository: &str, kind: &str, media_type: &str, content: &[u8]) -> Value {
         let digest = sha256(content);
         let reply = Reply::new(200, content)
             .header("Content-Type", media_type)
@@ -219,4 +223,24 @@ fn answer(files: &HashMap<String, Reply>, request: &Request) -> Reply {
     reply.status = 206;
     reply.body.drain(..start);
     reply.header("Content-Range", format!("bytes {start}-{}/{total}", total - 1))
+}
+
+/// Takes a push whose blobs each come in one piece.
+fn accept(files: &mut HashMap<String, Reply>, request: &Request) -> Reply {
+    let (path, body) = (request.path(), request.body.clone());
+    let stored = |body: Vec<u8>, media_type: &str| {
+        let digest = sha256(&body);
+        let reply = Reply::new(200, body).header("Content-Type", media_type);
+        (reply.header("Docker-Content-Digest", &digest), digest)
+    };
+    if let Some((repository, _)) = path.split_once("/manifests/") {
+        let (reply, digest) = stored(body, request.header("content-type").unwrap());
+        files.insert(format!("{repository}/manifests/{digest}"), reply.clone());
+        files.insert(path.to_owned(), reply);
+    } else if !body.is_empty() {
+        let (reply, digest) = stored(body, "application/octet-stream");
+        let (repository, _) = path.split_once("/blobs/").unwrap();
+        files.insert(format!("{repository}/blobs/{digest}"), reply);
+    }
+    Reply::new(if request.method == "PUT" { 201 } else { 202 }, "").header("Location", path)
 }

@@ -11,7 +11,7 @@ use sealift_manifests::{Digest, Error, ImageRef, Result, text, yaml};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::super::downloads::Offer;
+use super::super::downloads::{Offer, chart_key, oci_key};
 use super::super::objects::{field, items};
 use super::{Context, is_same_version};
 use crate::net::Access;
@@ -43,7 +43,7 @@ pub fn from_repository(
     access: impl FnOnce() -> Result<Access>,
 ) -> Result<Vec<u8>> {
     let (login, nobody) = (OnceCell::new(), Access::default());
-    context.downloads.get(&format!("{repository} {name} {version}"), || {
+    context.downloads.get(&chart_key(repository, name, version), || {
         let access = access().map(|access| login.get_or_init(|| access))?;
         let url = repository.join("index.yaml");
         let index = yaml::typed::<Index>(&context.downloads.unpinned(&url, access)?)
@@ -111,7 +111,7 @@ pub fn from_registry(context: &Context, reference: &ImageRef) -> Result<Vec<u8>>
     let registries = Registries::new(context.fetcher, &context.spec.sources, [reference]);
     let repository = registries.of(reference);
     let resolve = |pinned: Option<Digest>| pinned.map_or_else(|| repository.resolve(), Ok);
-    let digest = context.downloads.pin(&format!("oci://{reference}"), resolve)?;
+    let digest = context.downloads.pin(&oci_key(reference), resolve)?;
     let manifest: Value = serde_json::from_slice(&repository.document(digest)?).unwrap_or_default();
     let layer = items(&manifest, "/layers").iter().find_map(|layer| {
         let (digest, size) = (field(layer, "/digest").parse().ok()?, layer["size"].as_u64()?);
