@@ -7,9 +7,9 @@ use super::{MAX_DOCUMENT, Repository};
 const MAX_PAGES: usize = 100;
 
 impl Repository<'_> {
-    /// The manifest or index under `tag`, if the repository of `image` has one.
+    /// The manifest or index under a tag or digest, if the repository of `image` has one.
     pub fn attached(&self, image: Digest, tag: &str) -> Result<Option<Vec<u8>>> {
-        self.fetcher.net.retry(&format!("the tag {tag} from {}", self.registry.url()), || {
+        self.fetcher.net.retry(&format!("the manifest {tag} from {}", self.registry.url()), || {
             let body = self.registry.attached(self.image.repository(), image, tag)?;
             body.map(|body| body.read_to_limit(MAX_DOCUMENT)).transpose()
         })

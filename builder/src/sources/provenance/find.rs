@@ -30,6 +30,15 @@ const MAY_SIGN: [&str; 4] = [
     "application/vnd.oci.image.config",
 ];
 
+/// What a layer should hold, by where it was found.
+#[derive(Clone, Copy)]
+enum Layout {
+    Payload,
+    SignatureBundle,
+    /// It may be an attestation.
+    AnyBundle,
+}
+
 /// An index or a manifest.
 #[derive(Deserialize)]
 struct Document {
@@ -100,25 +109,40 @@ fn in_registry(repository: &Repository, image: Digest) -> Result<Vec<Found>> {
 
     let older = repository.attached(image, &format!("{tag}.sig"))?;
     let older = older.map(|bytes| parse(&bytes)).transpose()?;
-    let mut layers = older.and_then(|manifest| manifest.layers).unwrap_or_default();
+    let layers = older.into_iter().flat_map(|manifest| manifest.layers).flatten();
+    let mut layers = Vec::from_iter(layers.map(|layer| (layer, Layout::Payload)));
     for referrer in within_limit(referrers)? {
-        let manifest = parse(&repository.document(stored(&referrer)?.digest)?)?;
-        if !is_attestation(&manifest.annotations) {
-            layers.extend(manifest.layers.into_iter().flatten());
-        }
+        // A list under a tag outlives what it names.
+        let name = stored(&referrer)?.digest.to_string();
+        let Some(bytes) = repository.attached(image, &name)? else { continue };
+        let manifest = parse(&bytes)?;
+        let bundle = match predicate(&manifest.annotations) {
+            Some(SIGNATURE_PREDICATE) => Layout::SignatureBundle,
+            Some(_) => continue,
+            None => Layout::AnyBundle,
+        };
+        layers.extend(manifest.layers.into_iter().flatten().filter_map(|layer| {
+            let layout = match layer.media_type.as_str() {
+                PAYLOAD => Layout::Payload,
+                other => other.starts_with(BUNDLE).then_some(bundle)?,
+            };
+            Some((layer, layout))
+        }));
     }
-    layers.retain(|layer| layer.media_type == PAYLOAD || layer.media_type.starts_with(BUNDLE));
 
     let mut found = Vec::new();
-    for layer in within_limit(layers)? {
+    for (layer, layout) in within_limit(layers)? {
         if layer.size > MAX_SIZE {
             found.push(Err(format!("it is over the limit of {}", text::size(MAX_SIZE))));
             continue;
         }
         let bytes = repository.small_blob(stored(&layer)?)?;
-        found.extend(match layer.media_type.as_str() {
-            PAYLOAD => Some(Claim::layer(bytes, &layer.annotations.unwrap_or_default())),
-            _ => Claim::bundle(&bytes),
+        found.extend(match layout {
+            Layout::Payload => Some(Claim::layer(bytes, &layer.annotations.unwrap_or_default())),
+            Layout::AnyBundle => Claim::bundle(&bytes),
+            Layout::SignatureBundle => {
+                Claim::bundle(&bytes).or_else(|| Some(Err("its bundle holds no signature".into())))
+            }
         });
     }
     Ok(found)
@@ -127,15 +151,14 @@ fn in_registry(repository: &Repository, image: Digest) -> Result<Vec<Found>> {
 fn may_sign(referrer: &Descriptor) -> bool {
     let kind = referrer.artifact_type.as_deref().filter(|kind| !kind.is_empty());
     kind.is_none_or(|kind| MAY_SIGN.iter().any(|start| kind.starts_with(start)))
-        && !is_attestation(&referrer.annotations)
+        && predicate(&referrer.annotations).is_none_or(|own| own == SIGNATURE_PREDICATE)
 }
 
-fn is_attestation(annotations: &Option<BTreeMap<String, String>>) -> bool {
-    let predicate = annotations.as_ref().and_then(|all| all.get(PREDICATE_TYPE));
-    predicate.is_some_and(|predicate| predicate != SIGNATURE_PREDICATE)
+fn predicate(annotations: &Option<BTreeMap<String, String>>) -> Option<&str> {
+    annotations.as_ref()?.get(PREDICATE_TYPE).map(String::as_str)
 }
 
-fn within_limit(all: Vec<Descriptor>) -> Result<Vec<Descriptor>> {
+fn within_limit<T>(all: Vec<T>) -> Result<Vec<T>> {
     if all.len() <= MAX_COUNT {
         return Ok(all);
     }

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use sealift_bundle::cli::read_small;
 use sealift_manifests::provenance_spec::{Party, ProvenanceSpec, SignerSpec};
 use sealift_manifests::{Digest, Error, ErrorKind, Result, text};
+use serde_json::json;
 use sigstore_verify::Verifier;
 use sigstore_verify::crypto::KeyAlgorithm;
+use sigstore_verify::trust_root::trusted_root::{CertChain, PublicKey};
 use sigstore_verify::trust_root::{SIGSTORE_PRODUCTION_TRUSTED_ROOT, TrustedRoot};
 use sigstore_verify::types::DerPublicKey;
 
@@ -95,7 +97,7 @@ impl Trusted {
             Who::Key(key) => (key.to_base64(), ""),
             Who::Keyless { identity, issuer } => (identity.clone(), issuer.as_str()),
         };
-        Digest::of(serde_json::json!([who, self.root.digest]).to_string())
+        Digest::of(json!([who, self.root.digest]).to_string())
     }
 }
 
@@ -112,14 +114,29 @@ impl Root {
     fn parse(json: &str) -> Result<Self, String> {
         let trusted = TrustedRoot::from_json(json).map_err(|cause| cause.to_string())?;
         let verifier = Verifier::new(&trusted).map_err(|cause| cause.to_string())?;
-        let digest = Digest::of(serde_json::to_vec(&trusted).map_err(|cause| cause.to_string())?);
-        Ok(Self { trusted, verifier, digest: Some(digest) })
+        Ok(Self { digest: Some(material(&trusted)), trusted, verifier })
     }
 
     /// Whether it has anything that can say when a signature was made.
     pub fn has_witness(&self) -> bool {
         !self.trusted.tlogs.is_empty() || !self.trusted.timestamp_authorities.is_empty()
     }
+}
+
+/// Stands for its keys and when each counts, and not for their labels.
+fn material(root: &TrustedRoot) -> Digest {
+    let key = |key: &PublicKey| json!([key.raw_bytes, key.valid_for]);
+    let chain = |chain: &CertChain, span| {
+        json!([Vec::from_iter(chain.certificates.iter().map(|own| &own.raw_bytes)), span])
+    };
+    let (issuers, clocks) = (&root.certificate_authorities, &root.timestamp_authorities);
+    let all = json!([
+        Vec::from_iter(issuers.iter().map(|own| chain(&own.cert_chain, own.valid_for))),
+        Vec::from_iter(clocks.iter().map(|own| chain(&own.cert_chain, own.valid_for))),
+        Vec::from_iter(root.tlogs.iter().map(|log| key(&log.public_key))),
+        Vec::from_iter(root.ctlogs.iter().map(|log| key(&log.public_key))),
+    ]);
+    Digest::of(all.to_string())
 }
 
 fn public_key(pem: &str) -> Result<DerPublicKey, String> {

@@ -143,15 +143,25 @@ fn an_image_signed_with_a_bundle_is_accepted_until_anything_changes() {
     };
     let mut manifest = follow("manifests", &index["manifests"][0]);
     let mut bundle = follow("blobs", &manifest["layers"][0]);
-    let payload = &mut bundle["dsseEnvelope"]["payload"];
-    let statement = String::from_utf8(BASE64_STANDARD.decode(payload.as_str().unwrap()).unwrap());
-    *payload = BASE64_STANDARD.encode(statement.unwrap().replace(&digest[7..], &other[7..])).into();
-    let media_type = manifest["layers"][0]["mediaType"].as_str().unwrap();
-    manifest["layers"][0] =
-        site.upstream.blob("busybox", "blobs", media_type, bundle.to_string().as_bytes());
-    let referrer = site.upstream.document("busybox", OCI_MANIFEST, &manifest);
-    put(&site, &tag_path("busybox", &other), json!({"schemaVersion": 2, "manifests": [referrer]}));
-    build_anew(&site).fails(1, &[BUSYBOX, "none by the key cosign.pub holds"]);
+    let statement = BASE64_STANDARD.decode(bundle["dsseEnvelope"]["payload"].as_str().unwrap());
+    let statement = String::from_utf8(statement.unwrap()).unwrap();
+    let media_type = manifest["layers"][0]["mediaType"].as_str().unwrap().to_owned();
+    let list = |referrer: Value| {
+        let index = json!({"schemaVersion": 2, "manifests": [referrer]});
+        put(&site, &tag_path("busybox", &other), index);
+    };
+    for (old, new) in [(&digest[7..], &other[7..]), ("cosign/sign/v1", "other")] {
+        bundle["dsseEnvelope"]["payload"] =
+            BASE64_STANDARD.encode(statement.replace(old, new)).into();
+        manifest["layers"][0] =
+            site.upstream.blob("busybox", "blobs", &media_type, bundle.to_string().as_bytes());
+        list(site.upstream.document("busybox", OCI_MANIFEST, &manifest));
+        build_anew(&site).fails(1, &[BUSYBOX, "none by the key cosign.pub holds"]);
+    }
+
+    list(json!({"digest": sha256(b"deleted"), "size": 7}));
+    build_anew(&site).succeeds();
+    assert_eq!(recorded(&site, BUSYBOX), published());
 }
 
 #[test]

@@ -38,6 +38,13 @@ fn a_release_is_recorded_with_its_two_signers() {
         assert!(shown.contains(&part), "{part}\nis not in\n{shown}");
     }
 
+    // The lock follows the root's keys, and not their labels.
+    site.write("root.json", site.text("root.json").replace("ca.invalid", "renamed.invalid"));
+    let locked = format!("{} --locked", crate::support::BUILD);
+    site.run(&locked).succeeds();
+    site.write("root.json", site.text("root.json").replace("2020-01-01", "2021-01-01"));
+    site.run(&locked).fails(2, &[KUBELET, "is not checked"]);
+
     // The public Sigstore does not know this authority.
     ask(&site, "");
     build_anew(&site).fails(1, &["binary kubeadm", "no authority of the trusted root"]);
