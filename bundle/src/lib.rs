@@ -12,6 +12,7 @@ pub mod packed;
 pub mod parallel;
 mod provenance;
 mod read;
+pub mod review;
 pub mod rpm;
 mod stream;
 mod summary;

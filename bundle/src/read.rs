@@ -19,6 +19,7 @@ use crate::{
     Summary,
     archive::{Archive, damaged},
     frame, layout, packed, parallel,
+    review::Review,
     stream::{Fault, copy_checked},
 };
 
@@ -45,9 +46,18 @@ impl Bundle {
 
     /// Describes a bundle whose signatures match its manifest, whoever made them. Reads no blob.
     pub fn inspect(path: &Path) -> Result<Summary> {
+        Ok(Self::unverified(path)?.0)
+    }
+
+    /// Like [`Self::inspect`], item by item.
+    pub fn review_unverified(path: &Path) -> Result<Review> {
+        Self::unverified(path).map(|(summary, manifest)| Review::new(summary, &manifest))
+    }
+
+    fn unverified(path: &Path) -> Result<(Summary, Manifest)> {
         let bundle = Self::load(path, |signers| Ok(signers.to_vec()))
             .map_err(|error| error.about(path.display()))?;
-        Ok(Summary { verified: false, ..bundle.summary() })
+        Ok((Summary { verified: false, ..bundle.summary() }, bundle.manifest))
     }
 
     fn load(path: &Path, accept: impl Fn(&[PublicKey]) -> Result<Vec<PublicKey>>) -> Result<Self> {
@@ -234,6 +244,11 @@ impl Bundle {
     /// Its description for people and programs.
     pub fn summary(&self) -> Summary {
         Summary::new(&self.manifest, self.digest, self.archive.size, &self.signers)
+    }
+
+    /// Its description for an approver.
+    pub fn review(&self) -> Review {
+        Review::new(self.summary(), &self.manifest)
     }
 
     /// `NAME VERSION`.

@@ -7,7 +7,7 @@ use std::{
 
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
-    addon::{Addon, Content, KubeadmAddon, Mode, Place},
+    addon::{Addon, Content, KubeadmAddon},
     manifest::Component,
     packages::{File, Format, Package},
     provenance::Artifact,
@@ -121,10 +121,12 @@ impl Summary {
     }
 }
 
+/// A verified bundle gets one line, unless the format is `{:#}`.
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, version, signers) = (&self.name, &self.version, text::list(&self.signers));
-        if self.verified {
+        let [name, version] = [&self.name, &self.version].map(|own| text::one_line(own));
+        let signers = text::list(&self.signers);
+        if self.verified && !f.alternate() {
             return writeln!(
                 f,
                 "{name} {version} is intact ({}), and signed by {signers}",
@@ -138,7 +140,11 @@ impl fmt::Display for Summary {
             self.format
         )?;
         writeln!(f, "Manifest    {}", self.digest)?;
-        writeln!(f, "Signed by   {signers} (run `verify` to check trust and content)")?;
+        let remark = match self.verified {
+            true => "trusted, and the content is intact",
+            false => "run `verify` to check trust and content",
+        };
+        writeln!(f, "Signed by   {signers} ({remark})")?;
         writeln!(f, "Platforms   {}", text::list(&self.platforms))?;
         writeln!(f, "Kubernetes  {}", text::list(&self.hops))?;
         writeln!(f, "Images")?;
@@ -170,22 +176,13 @@ impl Summary {
             writeln!(f, "Addons")?;
         }
         for (component, KubeadmAddon { mode, image, patches }) in &self.kubeadm_addons {
-            let mode = match mode {
-                Mode::Keep => "the cluster's changes are kept",
-                Mode::Reset => "the cluster's changes are dropped",
-                Mode::HandsOff => "kubeadm leaves it alone",
-            };
             let image = image.as_ref().map(|image| format!(", image {image}")).unwrap_or_default();
             let patched = if patches.is_empty() { "" } else { ", patched" };
             writeln!(f, "  {component}: {mode}{image}{patched}")?;
         }
         for Addon { name, version, place, namespace, content, images } in &self.addons {
             let kind = if matches!(content, Content::Chart { .. }) { "chart" } else { "objects" };
-            let place = match place {
-                Place::Before(minor) => format!("before {minor}"),
-                Place::After(minor) => format!("after {minor}"),
-                Place::End => "at the end".to_owned(),
-            };
+            let namespace = text::one_line(namespace);
             let images = text::count(images.len(), "image");
             writeln!(f, "  {name} {version}: {kind} in {namespace}, {place}, {images}")?;
         }

@@ -1,6 +1,6 @@
 //! Addons, as a bundle carries them. Their images are among the manifest's extra images.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +91,26 @@ impl Addon {
                 [archive, values].into_iter().chain(kustomization).collect()
             }
         }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Before(minor) => write!(f, "before {minor}"),
+            Self::After(minor) => write!(f, "after {minor}"),
+            Self::End => f.write_str("at the end"),
+        }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Keep => "the cluster's changes are kept",
+            Self::Reset => "the cluster's changes are dropped",
+            Self::HandsOff => "kubeadm leaves it alone",
+        })
     }
 }
 

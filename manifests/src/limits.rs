@@ -15,6 +15,9 @@ pub const MAX_DECODED: u64 = 8 << 30;
 /// Of all blobs together, decoded.
 pub const MAX_CONTENT: u64 = 4 << 40;
 
+/// Of a provenance as text, which is shown once for each artifact that has it.
+const MAX_PROVENANCE: usize = 1024;
+
 const SPREAD: &str = "spread the content over several bundles";
 
 fn over(what: String, limit: impl std::fmt::Display) -> Error {
@@ -50,8 +53,14 @@ pub fn check_text(json: &[u8]) -> Result<()> {
     }
 }
 
-/// Checks how much the blobs come to.
-pub(crate) fn check_blobs(manifest: &Manifest) -> Result<()> {
+/// Checks how much the content comes to.
+pub(crate) fn check_content(manifest: &Manifest) -> Result<()> {
+    let mut lengths =
+        manifest.provenance.iter().map(|(digest, own)| (digest, own.to_string().len()));
+    if let Some((digest, length)) = lengths.find(|(_, length)| *length > MAX_PROVENANCE) {
+        return Err(over(format!("the provenance of {digest} has {length} bytes"), MAX_PROVENANCE)
+            .hint("have it signed under a shorter identity"));
+    }
     if manifest.blobs.len() > MAX_BLOBS {
         return Err(over(format!("the bundle has {} blobs", manifest.blobs.len()), MAX_BLOBS));
     }

@@ -269,7 +269,7 @@ impl Manifest {
                 }
             }
         }
-        crate::limits::check_blobs(self)?;
+        crate::limits::check_content(self)?;
         (self.packages.iter().try_for_each(PackageSet::validate))
             .and_then(|()| self.files.iter().try_for_each(File::validate))
             .map_err(|error| error.or_hint("build the bundle again"))?;

@@ -47,6 +47,12 @@ pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
 
+/// Also replaces what would begin another line, or turn the direction of the text that follows.
+pub fn one_line(text: &str) -> String {
+    let steers = |c| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| c.is_control() || steers(c), "\u{fffd}")
+}
+
 /// A byte count for people: `17 B`, `1.5 MiB`.
 pub fn size(bytes: u64) -> String {
     let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];

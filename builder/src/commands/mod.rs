@@ -44,6 +44,10 @@ impl Cli {
     /// Runs the command, shows its result or error, and gives the exit code.
     pub fn run(self) -> ExitCode {
         let output = self.output;
+        let has_page = matches!(&self.command, Command::Bundle(command) if command.has_page());
+        if let refused @ Err(_) = output.check(has_page) {
+            return output.finish(refused);
+        }
         output.finish(match self.command {
             Command::Keygen(args) => args.run(output),
             Command::Init(args) => args.run(output),

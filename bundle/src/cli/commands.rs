@@ -9,7 +9,7 @@ use sealift_manifests::Result;
 use sealift_signing::TrustPolicy;
 use serde::Serialize;
 
-use super::Output;
+use super::{Output, review};
 use crate::{
     Bundle, Summary,
     trust_store::{TrustStore, read_public_key},
@@ -25,10 +25,21 @@ pub enum BundleCommand {
         #[command(flatten)]
         trust: TrustArgs,
     },
-    /// Show what a bundle holds, without checking who signed it
+    /// Show what a bundle holds; it is verified only with --trust
     Inspect {
         /// The bundle
         file: PathBuf,
+        #[command(flatten)]
+        trust: TrustArgs,
+    },
+    /// Show what changed from one bundle to another; they are verified only with --trust
+    Diff {
+        /// The earlier bundle
+        old: PathBuf,
+        /// The later bundle
+        new: PathBuf,
+        #[command(flatten)]
+        trust: TrustArgs,
     },
     /// Verify a bundle and unpack it: DIR/bin/VERSION/ARCH/NAME, and the OCI layout DIR/images
     Extract {
@@ -80,11 +91,20 @@ impl fmt::Display for Extracted {
 }
 
 impl BundleCommand {
+    /// Whether it takes `--output html`.
+    pub fn has_page(&self) -> bool {
+        matches!(self, Self::Verify { .. } | Self::Inspect { .. } | Self::Diff { .. })
+    }
+
     /// Runs the command on the machine whose root folder is `root`.
     pub fn run(&self, root: &Path, output: Output) -> Result<()> {
         match self {
+            Self::Verify { file, trust } if output == Output::Html => {
+                Output::write(&trust.open(file, root)?.review().to_html())
+            }
             Self::Verify { file, trust } => output.print(&trust.open(file, root)?.summary()),
-            Self::Inspect { file } => output.print(&Bundle::inspect(file)?),
+            Self::Inspect { file, trust } => review::inspect(file, trust, root, output),
+            Self::Diff { old, new, trust } => review::diff([old, new], trust, root, output),
             Self::Sbom { file, trust } => super::sbom::print(&trust.open(file, root)?),
             Self::Extract { file, dir, trust } => {
                 let bundle = trust.open(file, root)?;

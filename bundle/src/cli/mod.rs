@@ -3,6 +3,7 @@
 mod commands;
 pub mod docker_login;
 mod output;
+mod review;
 mod sbom;
 
 use std::{fs::File, io::Read, path::Path};

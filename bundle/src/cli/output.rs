@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use sealift_manifests::{IoContext, Result, text};
+use sealift_manifests::{Error, IoContext, Result, text};
 use serde::Serialize;
 
 /// The value of `--output`.
@@ -17,18 +17,33 @@ pub enum Output {
     Text,
     /// For programs
     Json,
+    /// One page for an approval; only inspect, verify and diff have it
+    Html,
 }
 
 impl Output {
+    /// Refuses HTML for a command that has no page. Call it before the command does anything.
+    pub fn check(self, has_page: bool) -> Result<()> {
+        match self == Self::Html && !has_page {
+            true => Err(Error::usage("only inspect, verify and diff have --output html")
+                .hint("give --output text or --output json")),
+            false => Ok(()),
+        }
+    }
+
     /// Writes a result to stdout. Its `Display` ends each line itself.
     pub fn print(self, result: &(impl Serialize + Display)) -> Result<()> {
         let rendered = match self {
-            Self::Text => text::printable(&result.to_string()),
+            Self::Text | Self::Html => text::printable(&result.to_string()),
             Self::Json => {
                 serde_json::to_string_pretty(result).expect("every key of a result is a string")
                     + "\n"
             }
         };
+        Self::write(&rendered)
+    }
+
+    pub(super) fn write(rendered: &str) -> Result<()> {
         match io::stdout().write_all(rendered.as_bytes()) {
             // The reader has seen enough, as with `| head`.
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -41,8 +56,8 @@ impl Output {
         let Err(error) = result else { return ExitCode::SUCCESS };
         let rendered = match (self, &error.hint) {
             (Self::Json, _) => serde_json::json!({ "error": error }).to_string(),
-            (Self::Text, Some(hint)) => format!("error: {error}\n next: {hint}"),
-            (Self::Text, None) => format!("error: {error}"),
+            (_, Some(hint)) => format!("error: {error}\n next: {hint}"),
+            (_, None) => format!("error: {error}"),
         };
         let _ = writeln!(io::stderr(), "{}", text::printable(&rendered));
         ExitCode::from(error.kind.exit_code())

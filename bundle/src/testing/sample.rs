@@ -9,6 +9,7 @@ use sealift_manifests::{
     packages::File,
 };
 use sealift_signing::{SigningKey, TrustPolicy};
+use serde_json::json;
 
 use crate::Bundle;
 
@@ -88,6 +89,44 @@ impl Sample {
         };
         self.manifest.files.push(file);
         self
+    }
+
+    /// A bundle with every kind of item.
+    pub fn full(platform: Platform, hops: &[&str]) -> Self {
+        let sample = Self::new(platform, hops).with_image("example.org/web:1.0");
+        let mut sample = sample.with_file("/etc/motd", 0o644, "hello");
+        let [chart, values, helm, package, index, sbom] =
+            ["chart", "values", "helm", "package", "index", "{}"]
+                .map(|content| sample.blob(content.as_bytes(), Encoding::Raw));
+        let mut manifest = json!(sample.manifest);
+        let more = json!({
+            "addons": [{
+                "name": "web", "version": "1.0", "place": "end", "namespace": "shop",
+                "content": {"chart": {"archive": chart, "values": values, "kustomization": null}},
+                "images": ["example.org/web:1.0"],
+            }],
+            "kubeadmAddons": {"coredns": {"mode": "keep", "image": null, "patches": ["{}"]}},
+            "helm": {platform.to_string(): helm},
+            "packages": [{
+                "system": "debian-13", "format": "deb", "platform": platform,
+                "os": {"id": "debian", "version": "13"}, "hops": {}, "extra": {"jq": "1.7-1"},
+                "packages": [{"name": "jq", "version": "1.7-1", "file": "jq.deb", "digest": package}],
+                "index": {"Packages": index},
+            }],
+            "provenance": {
+                package.to_string(): {"level": "repositoryKey", "key": "0123"},
+                chart.to_string(): {"level": "nothing"},
+                helm.to_string(): {"level": "checksum", "from": "source"},
+                sample.manifest.images.values().next().unwrap().digest.to_string(): {
+                    "level": "signature", "witnessed": true,
+                    "signer": {"identity": "ci@example.org", "issuer": "https://example.org"},
+                },
+            },
+            "sbom": sbom,
+            "terms": {"clusters": {"plant": Digest::of("plant")}, "expires": "2099-12-31"},
+        });
+        manifest.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        Self { manifest: serde_json::from_value(manifest).unwrap(), ..sample }
     }
 
     /// Adds content for the manifest to refer to.

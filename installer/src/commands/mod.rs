@@ -97,6 +97,7 @@ impl Cli {
     pub fn run(&self) -> Result<()> {
         let (host, output) =
             (Host::new(&self.test_root, Arc::new(RealSystem::default())), self.output);
+        output.check(matches!(&self.command, Subcommand::Bundle(own) if own.has_page()))?;
         if matches!(self.command, Subcommand::Trust(_)) {
             // `verify` needs no root, so anybody may read the trust store, and only root write it.
             rustix::process::umask(rustix::fs::Mode::WGRP | rustix::fs::Mode::WOTH);

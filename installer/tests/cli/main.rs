@@ -4,7 +4,10 @@ mod bad_bundles;
 mod hostile;
 mod limits;
 mod privileges;
+#[path = "../../../tests/programs.rs"]
+mod programs;
 mod reports;
+mod review;
 mod sbom;
 #[path = "../support/mod.rs"]
 mod support;
