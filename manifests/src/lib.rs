@@ -27,6 +27,7 @@ pub mod addon;
 pub mod addon_lock;
 pub mod addon_spec;
 pub mod bundle_version;
+pub mod cluster_config;
 pub mod digest;
 mod document;
 pub mod error;

@@ -8,6 +8,7 @@ use serde_saphyr::Spanned;
 use crate::{
     Error, ImageRef, Minor, Platform, Result, Version,
     addon_spec::{self, Addons},
+    cluster_config,
     document::Document,
     file_spec::{self, FileSpec},
     package_spec::{self, Packages},
@@ -50,6 +51,8 @@ pub struct Spec {
     pub inventory: Option<String>,
     /// Addons, CoreDNS and kube-proxy.
     pub addons: Addons,
+    /// The configuration of the static pods and the kubelets.
+    pub cluster: Option<cluster_config::Section>,
 }
 
 /// A Kubernetes version as the spec gives it.
@@ -82,6 +85,7 @@ struct File {
     coredns: Option<Spanned<addon_spec::KubeadmSection>>,
     kube_proxy: Option<Spanned<addon_spec::KubeadmSection>>,
     helm: Option<addon_spec::HelmSection>,
+    cluster: Option<cluster_config::Section>,
 }
 
 #[derive(Deserialize)]
@@ -142,6 +146,7 @@ impl Spec {
             provenance: provenance.unwrap_or_default(),
             inventory: file.inventory,
             addons: Addons::default(),
+            cluster: file.cluster,
         };
         let File { addons, coredns, kube_proxy, helm, .. } = file;
         let sections = addon_spec::Sections { addons, coredns, kube_proxy, helm };

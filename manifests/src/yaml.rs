@@ -22,6 +22,15 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>> {
     Ok(documents)
 }
 
+/// Text that [`documents`] reads back as `value`: YAML, or JSON should that read otherwise.
+pub fn to_text(value: &impl serde::Serialize) -> String {
+    let mut json = serde_json::to_value(value).expect("every key is a string");
+    make_whole(&mut json);
+    let reads_back =
+        |yaml: &String| documents(yaml.as_bytes()).is_ok_and(|all| all == [json.clone()]);
+    serde_saphyr::to_string(value).ok().filter(reads_back).unwrap_or_else(|| format!("{json:#}\n"))
+}
+
 /// Go writes `1e3` and `2.0` without a fraction, so a field for an integer takes them.
 fn make_whole(value: &mut Value) {
     let is_whole = |number: &f64| number.fract() == 0.0 && number.abs() < i64::MAX as f64;
