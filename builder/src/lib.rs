@@ -13,6 +13,8 @@ mod progress;
 mod project;
 mod resolve;
 mod sbom;
+mod signer;
 mod sources;
+mod terms;
 
 pub use commands::Cli;

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 pub use sealift_manifests::limits::{MAX_MANIFEST_SIZE, MAX_MEMBERS};
 use sealift_manifests::{Digest, Manifest, Platform, manifest::Stored};
+use sealift_signing::PublicKey;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const SIGNATURES: &str = "signatures/";
 pub const SUMS: &str = "SHA256SUMS";
 pub const SUMS_SIGNATURE: &str = "SHA256SUMS.sig";
+pub const ROTATIONS: &str = "rotations.json";
 
-pub const MAX_SIGNATURE_SIZE: u64 = 16 << 10;
-pub const MAX_SIGNATURES: usize = 32;
+pub fn signature(key: &PublicKey) -> String {
+    format!("{SIGNATURES}{}.sig", key.id())
+}
 
 pub fn installer(platform: Platform) -> String {
     format!("bin/linux-{}/sealift-node", platform.arch())

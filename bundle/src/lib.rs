@@ -14,6 +14,8 @@ mod provenance;
 mod read;
 pub mod review;
 pub mod rpm;
+mod seal;
+mod sign;
 mod stream;
 mod summary;
 #[cfg(feature = "testing")]
@@ -23,5 +25,7 @@ mod write;
 
 pub use extract::extract;
 pub use read::Bundle;
+pub use seal::pin;
+pub use sign::{Detached, Signable};
 pub use summary::Summary;
-pub use write::write;
+pub use write::{write, write_with};

@@ -13,13 +13,14 @@ use sealift_manifests::{
     packages::Format,
     text,
 };
-use sealift_signing::{PublicKey, Signature, TrustPolicy};
+use sealift_signing::{PublicKey, Rotations, TrustPolicy};
 
 use crate::{
     Summary,
     archive::{Archive, damaged},
     frame, layout, packed, parallel,
     review::Review,
+    seal::Seal,
     stream::{Fault, copy_checked},
 };
 
@@ -31,15 +32,26 @@ pub struct Bundle {
     manifest: Manifest,
     digest: Digest,
     signers: Vec<PublicKey>,
+    key_news: Option<String>,
+    is_for_one_run: bool,
+    pub(crate) seal: Seal,
 }
 
 impl Bundle {
     /// Checks the signatures against `trust`, then every byte against the manifest.
     pub fn open(path: &Path, trust: &TrustPolicy) -> Result<Self> {
-        let bundle = Self::load(path, |signers| trust.accept(signers)).and_then(|bundle| {
-            bundle.check_content()?;
-            bundle.check_frames()?;
-            Ok(bundle)
+        Self::open_if(path, trust, |_, _| Ok(()))
+    }
+
+    /// Like [`Self::open`]. `admit` sees the trusted manifest and its digest before any blob is read.
+    pub fn open_if(
+        path: &Path,
+        trust: &TrustPolicy,
+        admit: impl FnOnce(&Manifest, Digest) -> Result<()>,
+    ) -> Result<Self> {
+        let bundle = Self::load(path, |seal| seal.judge(trust)).and_then(|bundle| {
+            admit(&bundle.manifest, bundle.digest)?;
+            bundle.checked()
         });
         bundle.map_err(|error| error.about(path.display()))
     }
@@ -55,63 +67,29 @@ impl Bundle {
     }
 
     fn unverified(path: &Path) -> Result<(Summary, Manifest)> {
-        let bundle = Self::load(path, |signers| Ok(signers.to_vec()))
+        let bundle = Self::load(path, |seal| Ok((seal.some_signers()?, None)))
             .map_err(|error| error.about(path.display()))?;
         Ok((Summary { verified: false, ..bundle.summary() }, bundle.manifest))
     }
 
-    fn load(path: &Path, accept: impl Fn(&[PublicKey]) -> Result<Vec<PublicKey>>) -> Result<Self> {
+    /// `judge` gives the signers that count, and [`Self::key_news`].
+    pub(crate) fn load(
+        path: &Path,
+        judge: impl FnOnce(&Seal) -> Result<(Vec<PublicKey>, Option<String>)>,
+    ) -> Result<Self> {
         let archive = Archive::open(path)?;
-        let bytes = archive.small(layout::MANIFEST, layout::MAX_MANIFEST_SIZE)?;
-        let signer = |name: &str, signed_name: &str, signed: &[u8]| {
-            let signature = archive.small(name, layout::MAX_SIGNATURE_SIZE)?;
-            let signer =
-                Signature::parse(&signature).and_then(|signature| signature.signer_of(signed));
-            signer.map_err(|error| damaged(format!("{name}, over {signed_name}: {error}")))
-        };
-
-        let is_signature = |name: &str| name.starts_with(layout::SIGNATURES);
-        let names: Vec<&String> =
-            archive.members.keys().filter(|name| is_signature(name)).collect();
-        if names.is_empty() {
-            return Err(Error::untrusted("it has no signature")
-                .hint("get the file that `sealift build --key KEY` wrote"));
-        }
-        if names.len() > layout::MAX_SIGNATURES {
-            return Err(damaged(format!(
-                "it has more than the limit of {} signatures",
-                layout::MAX_SIGNATURES
-            )));
-        }
-        let mut all_signers = Vec::new();
-        for name in names {
-            let key = signer(name, layout::MANIFEST, &bytes)?;
-            if *name != format!("{}{}.sig", layout::SIGNATURES, key.id()) {
-                return Err(damaged(format!(
-                    "the member {name} is not named after its signer, {}",
-                    key.id()
-                )));
-            }
-            all_signers.push(key);
-        }
-        let signers = accept(&all_signers)?;
-
-        let (manifest, digest) = (Manifest::parse(&bytes)?, Digest::of(&bytes));
-        let sums = layout::sums(&manifest, digest);
-        if archive.small(layout::SUMS, layout::MAX_SIGNATURE_SIZE)? != sums.as_bytes() {
-            return Err(damaged(format!("{} does not match the manifest", layout::SUMS)));
-        }
-        if !all_signers.contains(&signer(layout::SUMS_SIGNATURE, layout::SUMS, sums.as_bytes())?) {
-            return Err(damaged(format!(
-                "{} is by a key that did not sign the manifest",
-                layout::SUMS_SIGNATURE
-            )));
-        }
+        let mut seal = Seal::read(&archive)?;
+        let (signers, key_news) = judge(&seal)?;
+        let (manifest, digest) = (Manifest::parse(&seal.manifest)?, Digest::of(&seal.manifest));
+        seal.complete(&archive, &manifest, digest)?;
 
         let payload = layout::payload(&manifest);
-        let fixed = [layout::MANIFEST, layout::SUMS, layout::SUMS_SIGNATURE];
-        let listed =
-            |name: &str| fixed.contains(&name) || is_signature(name) || payload.contains_key(name);
+        let fixed = [layout::MANIFEST, layout::SUMS, layout::SUMS_SIGNATURE, layout::ROTATIONS];
+        let listed = |name: &str| {
+            fixed.contains(&name)
+                || name.starts_with(layout::SIGNATURES)
+                || payload.contains_key(name)
+        };
         if let Some(name) = archive.members.keys().find(|name| !listed(name)) {
             return Err(damaged(format!("the member {name} is not listed in the manifest")));
         }
@@ -124,7 +102,33 @@ impl Bundle {
                 )));
             }
         }
-        Ok(Self { path: path.to_owned(), archive, manifest, digest, signers })
+        Ok(Self {
+            path: path.to_owned(),
+            archive,
+            manifest,
+            digest,
+            signers,
+            key_news,
+            is_for_one_run: false,
+            seal,
+        })
+    }
+
+    pub(crate) fn checked(self) -> Result<Self> {
+        self.check_content()?;
+        self.check_frames()?;
+        Ok(self)
+    }
+
+    /// Streams a member as it is stored, and checks it on the way.
+    pub(crate) fn copy_member(
+        &self,
+        name: &str,
+        stored: Stored,
+        to: &mut dyn Write,
+        label: &Path,
+    ) -> Result<()> {
+        self.copy(name, self.archive.reader(self.archive.member(name)?), stored, to, label)
     }
 
     /// Hashes the stored bytes, largest first so that the cores finish together.
@@ -132,8 +136,7 @@ impl Bundle {
         let mut members: Vec<_> = layout::payload(&self.manifest).into_iter().collect();
         members.sort_by_key(|(_, stored)| Reverse(stored.size));
         let results = parallel::map(&members, parallel::cores(), |(name, stored)| {
-            let from = self.archive.reader(self.archive.member(name)?);
-            self.copy(name, from, *stored, &mut io::sink(), Path::new(""))
+            self.copy_member(name, *stored, &mut io::sink(), Path::new(""))
         });
         let faults: Vec<Error> = results.into_iter().filter_map(Result::err).collect();
         match &faults[..] {
@@ -222,8 +225,7 @@ impl Bundle {
             Error::refused(format!("{} has no installer for {platform}", self.path.display()))
                 .hint("add that platform to the spec, and build the bundle again")
         })?;
-        let name = layout::installer(platform);
-        self.copy(&name, self.archive.reader(self.archive.member(&name)?), *stored, to, label)
+        self.copy_member(&layout::installer(platform), *stored, to, label)
     }
 
     /// What the bundle holds.
@@ -234,6 +236,21 @@ impl Bundle {
     /// The digest of `manifest.json`: the bundle's identity, whoever has signed it.
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// Marks it as trusted by keys that were given for this run, and not by the trust store.
+    pub fn for_one_run(self) -> Self {
+        Self { is_for_one_run: true, ..self }
+    }
+
+    /// The key rotations that it offers to the trust store, which judges them for itself.
+    pub fn rotations(&self) -> Option<&Rotations> {
+        self.seal.rotations().filter(|_| !self.is_for_one_run)
+    }
+
+    /// What its rotations changed in the policy that opened it, or why they changed nothing.
+    pub fn key_news(&self) -> Option<&str> {
+        self.key_news.as_deref()
     }
 
     /// The file that it is read from.

@@ -11,6 +11,7 @@ use sealift_manifests::{
     manifest::Component,
     packages::{File, Format, Package},
     provenance::Artifact,
+    terms::Terms,
     text,
 };
 use sealift_signing::PublicKey;
@@ -31,6 +32,8 @@ pub struct Summary {
     pub verified: bool,
     /// Fingerprints.
     pub signers: Vec<String>,
+    #[serde(flatten)]
+    pub terms: Terms,
     pub platforms: Vec<Platform>,
     pub hops: Vec<Version>,
     pub images: Vec<ImageSummary>,
@@ -109,6 +112,7 @@ impl Summary {
             size,
             verified: true,
             signers: signers.iter().map(PublicKey::fingerprint).collect(),
+            terms: manifest.terms.clone(),
             platforms: manifest.platforms().collect(),
             hops: manifest.hops.iter().map(|hop| hop.version).collect(),
             images: images.collect(),
@@ -144,7 +148,10 @@ impl fmt::Display for Summary {
             true => "trusted, and the content is intact",
             false => "run `verify` to check trust and content",
         };
-        writeln!(f, "Signed by   {signers} ({remark})")?;
+        if !signers.is_empty() {
+            writeln!(f, "Signed by   {signers} ({remark})")?;
+        }
+        write!(f, "{}", self.terms)?;
         writeln!(f, "Platforms   {}", text::list(&self.platforms))?;
         writeln!(f, "Kubernetes  {}", text::list(&self.hops))?;
         writeln!(f, "Images")?;

@@ -3,11 +3,12 @@
 use std::{io::Read, path::Path};
 
 use sealift_manifests::{Digest, Error, IoContext, Manifest, Result, limits};
-use sealift_signing::SigningKey;
+use sealift_signing::{Rotations, Signer};
 
 use crate::{
     archive::TarWriter,
     durable, layout,
+    seal::Seal,
     stream::{Fault, copy_checked},
 };
 
@@ -18,26 +19,34 @@ use crate::{
 pub fn write<R: Read>(
     path: &Path,
     manifest: &Manifest,
-    key: &SigningKey,
+    key: &impl Signer,
+    open: impl FnMut(Digest) -> Result<R>,
+) -> Result<()> {
+    write_with(path, manifest, Some(key), None, open)
+}
+
+/// Like [`write`], with the rotations that the manifest pins. Without a key, no node takes the
+/// bundle until it has been signed.
+pub fn write_with<R: Read>(
+    path: &Path,
+    manifest: &Manifest,
+    key: Option<&dyn Signer>,
+    rotations: Option<&Rotations>,
     mut open: impl FnMut(Digest) -> Result<R>,
 ) -> Result<()> {
     manifest.validate()?;
     let bytes = manifest.to_bytes();
     limits::check_text(&bytes)?;
     let sums = layout::sums(manifest, Digest::of(&bytes));
+    let mut seal = Seal::unsigned(bytes, rotations);
+    seal.check_pin(manifest)?;
+    key.map(|key| seal.sign(key, &sums)).transpose()?;
 
     durable::write_with(path, 0o644, |to| {
         let mut tar = TarWriter { to, label: path };
-        tar.add(layout::MANIFEST, &bytes)?;
-        tar.add(
-            &format!("{}{}.sig", layout::SIGNATURES, key.public().id()),
-            key.sign(&bytes).to_pem().as_bytes(),
-        )?;
-        tar.add(layout::SUMS, sums.as_bytes())?;
-        tar.add(layout::SUMS_SIGNATURE, key.sign(sums.as_bytes()).to_pem().as_bytes())?;
+        seal.write(&mut tar, &sums)?;
         for (name, stored) in layout::payload(manifest) {
-            let mode = if name.starts_with("bin/") { 0o755 } else { 0o644 };
-            tar.add_with(&name, stored.size, mode, |to| {
+            tar.add_with(&name, stored.size, mode_of(&name), |to| {
                 match copy_checked(open(stored.digest)?, to, stored) {
                     Ok(()) => Ok(()),
                     Err(Fault::Read(cause)) => Err(cause).at("read the source of", &name),
@@ -52,4 +61,8 @@ pub fn write<R: Read>(
         }
         tar.finish()
     })
+}
+
+pub(crate) fn mode_of(member: &str) -> u32 {
+    if member.starts_with("bin/") { 0o755 } else { 0o644 }
 }

@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub mod addons;
+pub mod admission;
 pub mod agent;
 pub mod backup;
 pub mod cluster;

@@ -30,6 +30,9 @@ const HEADER: &str = "\
 pub struct Inventory {
     pub api_version: ApiVersion,
     pub kind: Kind,
+    /// What a spec's `clusters` knows it by: the digest of its CA's public key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<crate::Digest>,
     /// Each version among the control plane's components. There are several in mid-upgrade.
     pub control_plane: BTreeSet<Version>,
     /// The oldest member of a stacked etcd, by its image's tag.
@@ -122,6 +125,9 @@ impl Inventory {
     /// Each way in which the bundle would not serve this cluster, with its remedy.
     pub fn unserved_by(&self, manifest: &Manifest) -> Result<Vec<String>> {
         let mut found = self.unserved_versions(manifest);
+        if let Some(id) = self.cluster_id.filter(|id| !manifest.terms.allows(&[*id])) {
+            found.push(format!("its ID is {id}: add that to `clusters`"));
+        }
         let is_served =
             |name: &str| name.parse().is_ok_and(|known| manifest.installers.contains_key(&known));
         let platforms: BTreeSet<_> = self.nodes.iter().map(|group| &group.platform).collect();

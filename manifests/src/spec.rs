@@ -14,6 +14,7 @@ use crate::{
     package_spec::{self, Packages},
     provenance_spec::{self, ProvenanceSpec},
     sources::Sources,
+    terms::{self, Clusters, Expiry},
 };
 
 /// The size over which a file is not taken for a spec.
@@ -31,6 +32,12 @@ pub struct Spec {
     pub name: String,
     /// The user's own version of the bundle.
     pub version: String,
+    /// The only clusters that take the bundle, if there are any.
+    pub clusters: Clusters,
+    /// When nodes stop taking it.
+    pub expires: Option<Expiry>,
+    /// The file of key rotations, from the spec's folder.
+    pub rotations: Option<String>,
     /// The oldest cluster served.
     pub from: Option<Release>,
     /// The target.
@@ -73,6 +80,9 @@ struct File {
     kind: Spanned<String>,
     name: Spanned<String>,
     version: Spanned<String>,
+    clusters: Option<Spanned<Clusters>>,
+    expires: Option<Expiry>,
+    rotations: Option<String>,
     kubernetes: Kubernetes,
     platforms: Option<Spanned<Vec<Platform>>>,
     images: Option<Vec<ImageRef>>,
@@ -136,6 +146,9 @@ impl Spec {
         let spec = Self {
             name: file.name.value,
             version: file.version.value,
+            clusters: terms::clusters(file.clusters, &document)?,
+            expires: file.expires,
+            rotations: file.rotations,
             from,
             to: to.value,
             platforms,

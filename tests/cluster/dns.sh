@@ -27,7 +27,6 @@ bundle() {
 build() {
   rm -f "$WORK/sealift.lock" "$WORK/bundle.sealift"
   write_spec $FROM "$1"
-  sed -i "s/^version: .*/version: 2026.12.$BUNDLES/" "$WORK/sealift.yaml"
   printf '%s\n' "${@:2}" >>"$WORK/sealift.yaml"
   XDG_CACHE_HOME=$WORK/cache-lock "$SEALIFT" lock -f "$WORK/sealift.yaml"
   build_bundle bundle

@@ -161,7 +161,7 @@ write_spec() {
 apiVersion: sealift.dev/v1
 kind: Bundle
 name: prod
-version: 2026.12.1
+version: "$(date +%s)"
 kubernetes:
   from: $1
   to: $2

@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use sealift_bundle::cli::{Output, read_small};
+use sealift_bundle::cli::Output;
 use sealift_manifests::inventory::Inventory;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
-use sealift_signing::{MAX_KEY_SIZE, SigningKey};
 use serde::Serialize;
 
 use super::options::{FetchOptions, SpecOption};
@@ -17,18 +16,23 @@ use crate::fetcher::Fetcher;
 use crate::installers;
 use crate::project::Project;
 use crate::resolve::resolve;
+use crate::signer::KeyOptions;
 use crate::sources::addons::{self, Addons};
 use crate::sources::files;
 use crate::sources::provenance::{self, Past};
+use crate::terms;
 
 /// The arguments.
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("signer").required(true))]
 pub struct Args {
     #[command(flatten)]
     spec: SpecOption,
-    /// The private key to sign with
-    #[arg(long)]
-    key: PathBuf,
+    #[command(flatten)]
+    key: KeyOptions,
+    /// Sign nothing; no node takes the bundle until `sealift sign` has signed it
+    #[arg(long, group = "signer")]
+    unsigned: bool,
     /// Where to write the bundle
     #[arg(short, long, value_name = "FILE")]
     out: PathBuf,
@@ -50,7 +54,7 @@ struct Report {
     version: String,
     /// Of the manifest.
     digest: Digest,
-    signer: String,
+    signer: Option<String>,
     platforms: Vec<Platform>,
     hops: Vec<Version>,
     images: usize,
@@ -64,19 +68,22 @@ impl Args {
     pub fn run(self, output: Output) -> Result<()> {
         let project = Project::load(&self.spec.path)?;
         let inventory = project.read_inventory()?;
-        let key = SigningKey::parse(&read_small(&self.key, MAX_KEY_SIZE)?, || {
-            Err(Error::usage("the key is protected by a passphrase")
-                .hint("sign with a copy that has none: `ssh-keygen -p -N '' -f COPY`"))
-        })
-        .map_err(|error| error.about(self.key.display()))?;
+        let rotations_path =
+            project.spec.rotations.as_ref().map(|name| project.folder().join(name));
+        let rotations = rotations_path.as_deref().map(terms::read_rotations).transpose()?;
+        let key = self.key.signer()?;
+        let signer = key.as_ref().map(|key| key.public());
+        signer.iter().try_for_each(|signer| terms::check_signer(rotations.as_ref(), signer))?;
         let installers =
             installers::find(&project.spec.platforms, &self.installer, &own_folder()?)?;
-        let inputs = [&self.spec.path, &project.lock_path, &self.key];
+        let inputs = [&self.spec.path, &project.lock_path];
         let named = project.package_and_file_inputs();
         check_destination(
             &self.out,
             inputs
                 .into_iter()
+                .chain(&self.key.key)
+                .chain(&rotations_path)
                 .chain(&named)
                 .chain(inventory.iter().map(|file| &file.path))
                 .chain(installers.values().map(|installer| &installer.path)),
@@ -92,6 +99,12 @@ impl Args {
         addons.warn(&fetcher);
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
         let mut manifest = assemble(&fetcher, &project, &lock, addons, carried.collect())?;
+        manifest.terms = terms::of(&project.spec, rotations.as_ref());
+        let lacking = terms::lacking(rotations.as_ref(), signer.as_slice());
+        let lacking = lacking.map(|keys| format!("the bundle must still be signed by {keys}"));
+        for warning in terms::warnings(&project.spec).chain(lacking) {
+            fetcher.progress.line(format_args!("Warning: {warning}"));
+        }
         crate::sbom::add(&fetcher, &installers, &lock, &mut manifest)?;
         inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&project.spec, &manifest))?;
         if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
@@ -99,17 +112,24 @@ impl Args {
         }
 
         fetcher.progress.line(format_args!("Writing {}", self.out.display()));
-        sealift_bundle::write(&self.out, &manifest, &key, |digest| {
-            let installer = installers.values().find(|installer| installer.stored.digest == digest);
-            let path = installer
-                .map_or_else(|| fetcher.cache.path(digest), |installer| installer.path.clone());
-            File::open(&path).at("read", &path)
-        })?;
+        sealift_bundle::write_with(
+            &self.out,
+            &manifest,
+            key.as_deref(),
+            rotations.as_ref(),
+            |digest| {
+                let installer =
+                    installers.values().find(|installer| installer.stored.digest == digest);
+                let path = installer
+                    .map_or_else(|| fetcher.cache.path(digest), |installer| installer.path.clone());
+                File::open(&path).at("read", &path)
+            },
+        )?;
         output.print(&Report {
             file: self.out.display().to_string(),
             size: fs::metadata(&self.out).at("read", &self.out)?.len(),
             digest: Digest::of(manifest.to_bytes()),
-            signer: key.public().fingerprint(),
+            signer: signer.map(|key| key.fingerprint()),
             platforms: manifest.platforms().collect(),
             hops: manifest.hops.iter().map(|hop| hop.version).collect(),
             images: manifest.images.len(),
@@ -160,7 +180,10 @@ fn current_lock(
 }
 
 /// The bundle takes its place by a rename, which would destroy a device or one of the build's own inputs.
-fn check_destination<'a>(out: &Path, mut inputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+pub(super) fn check_destination<'a>(
+    out: &Path,
+    mut inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
     let Ok(real) = out.canonicalize() else { return Ok(()) };
     let cause = if !real.is_file() {
         "is not a regular file"
@@ -190,7 +213,11 @@ impl fmt::Display for Report {
             writeln!(f, "For nodes   {packages} and {files}")?;
         }
         writeln!(f, "Manifest    {}", self.digest)?;
-        writeln!(f, "Signed by   {}", self.signer)?;
+        writeln!(
+            f,
+            "Signed by   {}",
+            self.signer.as_deref().unwrap_or("nobody yet: run `sealift sign`")
+        )?;
         writeln!(f, "Platforms   {}", text::list(&self.platforms))?;
         writeln!(f, "Kubernetes  {}", text::list(&self.hops))
     }

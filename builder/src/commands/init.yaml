@@ -6,6 +6,14 @@ name: prod
 # Your own version of this bundle. It must rise from one bundle of this name to the next.
 version: 1.0.0
 
+# The only clusters that take this bundle, each by the `clusterId` of its inventory.
+clusters:
+#  east: sha256:8cb2de97839780a412b93877f8507ad6c94f73add17d5d7058e91741c9d5ec78
+# The last day on which nodes take it, such as 2027-03-31.
+expires:
+# The file that `sealift rotate` wrote, to change the keys that nodes trust.
+rotations:
+
 kubernetes:
   # The oldest cluster to serve, as `kubectl version` shows it. Each later minor becomes a hop.
   # Without it, the bundle has the one hop to the target.

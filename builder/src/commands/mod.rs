@@ -7,6 +7,8 @@ mod keygen;
 mod lock;
 mod new_file;
 mod options;
+mod rotate;
+mod sign;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -36,6 +38,10 @@ enum Command {
     Lock(lock::Args),
     /// Fetch what the lock pins and write the signed bundle
     Build(build::Args),
+    /// Add a signature to a bundle, without building it again, or to a key rotation
+    Sign(sign::Args),
+    /// Change the keys that nodes trust, by a rotation that bundles carry
+    Rotate(rotate::Args),
     #[command(flatten)]
     Bundle(BundleCommand),
 }
@@ -54,6 +60,8 @@ impl Cli {
             Command::Addons(args) => args.run(output),
             Command::Lock(args) => args.run(output),
             Command::Build(args) => args.run(output),
+            Command::Sign(args) => args.run(output),
+            Command::Rotate(args) => args.run(output),
             Command::Bundle(command) => command.run(Path::new("/"), output),
         })
     }

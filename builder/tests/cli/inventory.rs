@@ -37,6 +37,19 @@ fn the_spec_made_from_an_inventory_builds_a_bundle_that_serves_it() {
 }
 
 #[test]
+fn a_bundle_that_is_bound_to_other_clusters_would_not_serve_it() {
+    let (site, [own, other]) = (Site::new(), [b"a", b"b"].map(|ca| crate::support::sha256(ca)));
+    site.write("i.yaml", format!("{INVENTORY}clusterId: {own}\n"));
+    for (id, is_named) in [(&other, true), (&own, false)] {
+        site.spec(&format!(
+            "kubernetes: {{to: 1.34.3}}\ninventory: i.yaml\nclusters: {{a: '{id}'}}"
+        ));
+        let said = site.run(BUILD).fails(2, &[]).stderr;
+        assert_eq!(said.contains(&format!("its ID is {own}")), is_named, "{said}");
+    }
+}
+
+#[test]
 fn an_inventory_beside_the_spec_is_named_and_a_wrong_file_is_refused() {
     let site = Site::new();
     site.run("init -f a/sealift.yaml --inventory sealift.yaml").fails(2, &["sealift.yaml: line 2"]);

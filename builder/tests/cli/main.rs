@@ -14,6 +14,7 @@ mod packages;
 mod programs;
 mod provenance;
 mod sbom;
+mod signing;
 mod spec;
 mod start;
 mod support;

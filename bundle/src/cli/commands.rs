@@ -6,14 +6,10 @@ use std::{
 };
 
 use sealift_manifests::Result;
-use sealift_signing::TrustPolicy;
 use serde::Serialize;
 
-use super::{Output, review};
-use crate::{
-    Bundle, Summary,
-    trust_store::{TrustStore, read_public_key},
-};
+use super::{Output, TrustArgs, review};
+use crate::Summary;
 
 /// Subcommands for either program to flatten into its own.
 #[derive(Debug, clap::Subcommand)]
@@ -57,25 +53,6 @@ pub enum BundleCommand {
         #[command(flatten)]
         trust: TrustArgs,
     },
-}
-
-/// The `--trust` flag.
-#[derive(Debug, Clone, Default, clap::Args)]
-pub struct TrustArgs {
-    /// Trust this public key instead of the machine's trust store; may be repeated
-    #[arg(long, value_name = "KEY.pub")]
-    pub trust: Vec<PathBuf>,
-}
-
-impl TrustArgs {
-    /// Verifies a bundle against the keys given, or else those of the machine at `root`.
-    pub fn open(&self, file: &Path, root: &Path) -> Result<Bundle> {
-        let keys = match &self.trust[..] {
-            [] => TrustStore::under(root).keys()?,
-            paths => paths.iter().map(|path| read_public_key(path)).collect::<Result<_>>()?,
-        };
-        Bundle::open(file, &TrustPolicy::any_of(keys))
-    }
 }
 
 #[derive(Serialize)]

@@ -5,12 +5,14 @@ pub mod docker_login;
 mod output;
 mod review;
 mod sbom;
+mod trust;
 
 use std::{fs::File, io::Read, path::Path};
 
-pub use commands::{BundleCommand, TrustArgs};
+pub use commands::BundleCommand;
 pub use output::Output;
 use sealift_manifests::{Error, ErrorKind, IoContext, Result, text};
+pub use trust::TrustArgs;
 
 /// Reads the whole of a file that the user named, refusing one over `limit` bytes.
 pub fn read_small(path: &Path, limit: u64) -> Result<Vec<u8>> {

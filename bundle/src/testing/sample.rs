@@ -8,7 +8,7 @@ use sealift_manifests::{
     manifest::{Binary, Blob, Component, Encoding, FORMAT, Hop, Image, Stored},
     packages::File,
 };
-use sealift_signing::{SigningKey, TrustPolicy};
+use sealift_signing::{Rotations, Signer, SigningKey, TrustPolicy};
 use serde_json::json;
 
 use crate::Bundle;
@@ -150,6 +150,16 @@ impl Sample {
         let media_type = "application/vnd.oci.image.manifest.v1+json".into();
         self.manifest.images.insert(name.clone(), Image { media_type, digest, platforms });
         name
+    }
+
+    /// Writes the bundle with `rotations`, signed by each of `keys`.
+    pub fn write_signed(mut self, path: &Path, keys: &[SigningKey], rotations: Option<&Rotations>) {
+        self.manifest.terms.rotations = rotations.map(crate::pin);
+        let open = |digest| Ok(&self.stored[&digest][..]);
+        crate::write_with(path, &self.manifest, None, rotations, open).unwrap();
+        let mut bundle = crate::Signable::open(path, None).unwrap();
+        keys.iter().for_each(|key| assert!(bundle.sign(key as &dyn Signer).unwrap()));
+        bundle.write(path).unwrap();
     }
 
     /// Writes the bundle, signed by [`key`], and opens it.

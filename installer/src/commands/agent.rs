@@ -80,7 +80,7 @@ pub fn run(host: &Host, action: &Action, output: Output) -> Result<()> {
         Action::Settle(settings) => {
             let node = ThisNode::observe(host)?;
             install::node(&node, &std::env::current_exe().at("find", "this program")?, *settings)?;
-            let trusts_none = TrustStore::under(host.root()).keys()?.is_empty();
+            let trusts_none = TrustStore::under(host.root()).policy()?.valid_keys().is_empty();
             let trusting_no_key = trusts_none.then(|| node.name.clone()).into_iter().collect();
             output.print(&Outcome { installed: true, nodes: vec![node.name], trusting_no_key })
         }

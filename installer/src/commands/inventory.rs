@@ -78,7 +78,8 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let pods = api.list("/api/v1/pods", &alive)?.items;
     let sandbox_image = Runtime::find(host)?.sandbox_image();
     let inventory = take(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
-    output.print(&Inventory { systems: systems.collect(), ..inventory })
+    let cluster_id = crate::admission::cluster_id::all(host).ok().map(|ids| ids[0]);
+    output.print(&Inventory { cluster_id, systems: systems.collect(), ..inventory })
 }
 
 fn ask_others(this: &ThisNode, nodes: &[Node], options: &SshOptions) -> Result<Vec<OneNode>> {
@@ -151,6 +152,7 @@ fn take(
     Ok(Inventory {
         api_version: ApiVersion::V1,
         kind: Kind::Inventory,
+        cluster_id: None,
         control_plane,
         etcd: control_plane_pods
             .iter()

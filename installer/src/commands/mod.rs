@@ -55,6 +55,9 @@ enum Subcommand {
     Plan(plan::Args),
     /// Put a bundle's binaries and images on this node; nothing restarts
     Stage(BundleArgs),
+    /// For `--cluster`: `verify`, and what `stage` and `upgrade` would have against the bundle.
+    #[command(hide = true)]
+    Admit(BundleArgs),
     /// Upgrade the cluster; run it on every node, in any order
     Upgrade(upgrade::Args),
     /// Show where this node, and on a control plane the cluster, stands
@@ -76,16 +79,35 @@ enum Subcommand {
     Push(push::Args),
 }
 
-/// A bundle, and whom to trust for it.
+/// A bundle that is to be applied to this node.
 #[derive(Debug, Clone, clap::Args)]
 pub struct BundleArgs {
     /// The bundle
     pub file: PathBuf,
     #[command(flatten)]
-    pub trust: TrustArgs,
+    pub trust: crate::admission::Rules,
 }
 
 impl BundleArgs {
+    /// Verifies it, and refuses one that is replayed, expired or for another cluster.
+    pub fn open(&self, host: &Host) -> Result<Bundle> {
+        let bundle = self.trust.open(host, &self.file)?;
+        host.say(format!("verified {}", bundle.title()));
+        bundle.key_news().inspect(|news| host.say(news));
+        Ok(bundle)
+    }
+}
+
+/// A bundle that is only read, on a machine that need not be a node.
+#[derive(Debug, Clone, clap::Args)]
+pub struct SourceArgs {
+    /// The bundle
+    file: PathBuf,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+impl SourceArgs {
     pub fn open(&self, host: &Host) -> Result<Bundle> {
         let bundle = self.trust.open(&self.file, host.root())?;
         host.say(format!("verified {}", bundle.title()));
@@ -98,16 +120,13 @@ impl Cli {
         let (host, output) =
             (Host::new(&self.test_root, Arc::new(RealSystem::default())), self.output);
         output.check(matches!(&self.command, Subcommand::Bundle(own) if own.has_page()))?;
-        if matches!(self.command, Subcommand::Trust(_)) {
-            // `verify` needs no root, so anybody may read the trust store, and only root write it.
-            rustix::process::umask(rustix::fs::Mode::WGRP | rustix::fs::Mode::WOTH);
-        }
         match &self.command {
             Subcommand::Trust(action) => trust::run(&host, action, output),
             Subcommand::Bundle(command) => command.run(host.root(), output),
             Subcommand::Inventory(args) => inventory::run(&host, args, output),
             Subcommand::Plan(args) => plan::run(&host, args, output),
             Subcommand::Stage(args) => stage::run(&host, args, output),
+            Subcommand::Admit(args) => output.print(&args.open(&host)?.summary()),
             Subcommand::Upgrade(args) => upgrade::run(&host, args, output),
             Subcommand::Status(args) => status::run(&host, args, output),
             Subcommand::Rollback(args) => rollback::run(&host, args, output),

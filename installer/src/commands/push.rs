@@ -9,7 +9,7 @@ use std::{
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, IoContext, Result, text};
 
-use super::BundleArgs;
+use super::SourceArgs;
 use crate::{
     host::Host,
     registry::push::{Options, Pusher, Target},
@@ -20,7 +20,7 @@ const MAX_PASSWORD: u64 = 16 << 10;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    bundle: BundleArgs,
+    bundle: SourceArgs,
     /// HOST[:PORT][/PREFIX], as kubeadm's imageRepository would name it
     registry: String,
     /// Log in as this user, in place of what `docker login` or `podman login` left

@@ -11,7 +11,7 @@ use sealift_bundle::cli::Output;
 use sealift_manifests::{ImageRef, Result, text};
 use serde::Serialize;
 
-use super::BundleArgs;
+use super::SourceArgs;
 use crate::{
     host::Host,
     registry::serve::{self, Catalog, Server},
@@ -20,7 +20,7 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    bundle: BundleArgs,
+    bundle: SourceArgs,
     /// Where to listen; `:5000` is every IPv4 address, and port 0 any free one
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:5000", value_parser = address)]
     listen: SocketAddr,

@@ -21,8 +21,11 @@ struct NamedCluster {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Cluster {
     server: String,
+    certificate_authority: Option<String>,
+    certificate_authority_data: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +55,19 @@ impl Kubeconfig {
     /// The API server's URL.
     pub fn server(&self) -> Option<&str> {
         self.clusters.first().map(|named| named.cluster.server.as_str())
+    }
+
+    /// The CAs that it trusts for the API server, in PEM.
+    pub fn certificate_authority(&self, host: &Host) -> Result<Option<Vec<u8>>> {
+        match self.clusters.first().map(|named| &named.cluster) {
+            Some(Cluster { certificate_authority_data: Some(data), .. }) => {
+                Ok(BASE64_STANDARD.decode(data.trim()).ok())
+            }
+            Some(Cluster { certificate_authority: Some(path), .. }) => {
+                host.read(Path::new("/etc/kubernetes").join(path)).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The client certificate, in PEM. A file of the kubelet's holds its key too.

@@ -15,6 +15,7 @@ pub struct Kit<'a> {
     path: PathBuf,
     source: Source<'static>,
     keys: Vec<Source<'static>>,
+    flags: Vec<String>,
 }
 
 /// Where the kit is on one node.
@@ -36,7 +37,14 @@ impl<'a> Kit<'a> {
             bundle,
             source: Source::file(&path)?,
             path,
-            keys: args.trust.trust.iter().map(|key| Source::file(key)).collect::<Result<_>>()?,
+            flags: args.trust.flags(),
+            keys: args
+                .trust
+                .keys
+                .trust
+                .iter()
+                .map(|key| Source::file(key))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -53,14 +61,21 @@ impl<'a> Kit<'a> {
             let path = workspace.put(peer, key, &format!("key-{number}.pub"))?;
             bundle_and_keys.push(format!("--trust={}", path.display()));
         }
+        bundle_and_keys.extend(self.flags.clone());
         Ok(Delivered { installer: installer.timeout(self.source.patience()), bundle_and_keys })
     }
 
-    /// Delivers, and has the node verify the bundle. This node has done so already.
+    /// Delivers, and has the node verify and admit the bundle. This node has done so already.
     pub fn deliver_verified(&self, peer: &Peer) -> Result<Delivered> {
         let (ssh, delivered) = (self.workspace.ssh, self.deliver(peer)?);
         if !ssh.is_this_node(peer) {
-            ssh.ask::<IgnoredAny>(peer, delivered.command("verify"))?;
+            match ssh.ask::<IgnoredAny>(peer, delivered.command("admit")) {
+                // A node of another architecture runs the bundle's installer, which may be older.
+                Err(error) if error.message.contains("unrecognized subcommand") => {
+                    ssh.ask::<IgnoredAny>(peer, delivered.command("verify"))?
+                }
+                admitted => admitted?,
+            };
         }
         Ok(delivered)
     }

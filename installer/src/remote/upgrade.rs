@@ -60,7 +60,7 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
         left_out: outlook.plan.left_out.clone(),
         addons: addons.clone(),
     };
-    if only_staging && bundle.manifest().extra_images.is_empty() {
+    if only_staging && bundle.manifest().extra_images.is_empty() && bundle.rotations().is_none() {
         let changed = settle(&job, &outlook)?;
         steps::finish::run(&job)?;
         let (node, kubelet) = (job.node.name.clone(), Some(job.node.installed_kubelet()?));
@@ -69,7 +69,7 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     if reattaching {
         host.say("reattaching; the installers that still run keep the flags that they began with");
     } else if only_staging {
-        host.say("there is nothing to upgrade; seeing to it that every node has the extra images");
+        host.say("there is nothing to upgrade; seeing to it that every node has the extra images and keys");
     } else {
         confirm(&shown(&outlook.plan, &addons), args.yes)?;
     }

@@ -16,10 +16,11 @@ use crate::{
     store,
 };
 
-/// Does nothing on a node whose kubelet has been left behind: it still needs all that it staged.
+/// Removes nothing on a node whose kubelet has been left behind: it still needs all that it staged.
 pub fn run(job: &Job) -> Result<()> {
     let (node, host, manifest, target) =
         (&job.node, &job.node.host, job.bundle.manifest(), job.target());
+    crate::admission::begin(host, job.bundle)?;
     if node.installed_kubelet()? != target {
         return Ok(());
     }

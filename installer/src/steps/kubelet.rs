@@ -143,6 +143,7 @@ pub fn put_back(host: &Host, is_control_plane: bool) -> Result<Version> {
         since[0].restore(host, Part::Kubeadm)?;
     }
     kubelet::restart(host)?;
+    crate::admission::before_undo(host)?;
     Journal::update(host, Journal::undone)?;
     // A control plane keeps its backups: its static pods are still the new ones.
     since

@@ -36,6 +36,7 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
         _ => {}
     }
     let host = &job.node.host;
+    crate::admission::begin(host, job.bundle)?;
     journalled(&job.node, step, || match step {
         Step::Stage => stage::run(job).and_then(|_| {
             let staged = plan::images_mark(job.bundle.manifest());

@@ -18,11 +18,14 @@ pub struct Staged {
     pub packages: usize,
     /// Names that were imported or pinned.
     pub images: Vec<ImageRef>,
+    /// Whether the trust store adopted a key rotation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rotated: bool,
 }
 
 impl Staged {
     pub fn changed(&self) -> bool {
-        self.binaries + self.packages > 0 || !self.images.is_empty()
+        self.binaries + self.packages > 0 || !self.images.is_empty() || self.rotated
     }
 }
 
@@ -38,6 +41,7 @@ pub fn run(job: &Job) -> Result<Staged> {
     let needed = images::needed(manifest, &config, node.is_control_plane, since)?;
     let runtime = Runtime::find(&node.host)?;
     runtime.check_tools(false)?;
+    let rotated = crate::admission::adopt_rotations(&node.host, job.bundle)?;
 
     let binaries: Vec<_> =
         hops.iter().flat_map(|hop| Binary::ALL.map(|binary| (*hop, binary))).collect();
@@ -50,5 +54,5 @@ pub fn run(job: &Job) -> Result<Staged> {
     let named = needed.supplied.into_iter().map(|(name, source)| oci::NamedImage { name, source });
     let images =
         stage_images::run(&node.host, job.bundle, node.platform, &runtime, named.collect())?;
-    Ok(Staged { hops, binaries, packages, images })
+    Ok(Staged { hops, binaries, packages, images, rotated })
 }

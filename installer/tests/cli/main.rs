@@ -2,6 +2,7 @@
 
 mod bad_bundles;
 mod hostile;
+mod keys;
 mod limits;
 mod privileges;
 #[path = "../../../tests/programs.rs"]
@@ -11,6 +12,7 @@ mod review;
 mod sbom;
 #[path = "../support/mod.rs"]
 mod support;
+mod terms;
 mod trust;
 mod unfit;
 mod worker;

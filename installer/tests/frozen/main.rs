@@ -86,3 +86,29 @@ fn a_bundle_and_lock_of_format_1_with_packages_files_and_addons_open_whole() {
         assert_eq!(pinned.seal, pinned.contents());
     }
 }
+
+/// The cluster's ID in it was computed by `openssl`, as kubeadm's manual does for the join hash.
+#[test]
+fn a_bundle_and_a_node_of_format_1_with_a_quorum_rotations_and_terms_are_understood() {
+    let root = PathBuf::from(format!("{FORMAT_1}-keys"));
+    let policy = TrustArgs::default().policy(&root).unwrap();
+    assert_eq!((policy.quorum, policy.revoked.len(), policy.rotation.unwrap().serial), (2, 1, 1));
+
+    // It has expired, and opens only because the node's record says that its upgrade has begun.
+    let host = Host::new(&root, Arc::new(RealSystem::default()));
+    let mut rules = sealift_node::admission::Rules::default();
+    let bundle = rules.open(&host, &root.join("sample.sealift")).unwrap();
+    assert!(bundle.key_news().unwrap().contains("brings key rotation 2"));
+    let terms = &bundle.manifest().terms;
+    assert!(terms.clusters.contains_key("east") && terms.expires.is_some());
+    assert_eq!(
+        bundle.rotations().unwrap().to_bytes(),
+        fs::read(root.join("rotations.json")).unwrap()
+    );
+
+    let earlier = Path::new(FORMAT_1);
+    rules.keys.trust.push(earlier.join("etc/sealift/trusted/34750f98bd59fcfc.pub"));
+    rules.keys.quorum = Some(std::num::NonZeroUsize::MIN);
+    let replayed = rules.open(&host, &earlier.join("sample.sealift")).err().unwrap();
+    assert!(replayed.message.contains("is older than sample 2"), "{replayed}");
+}

@@ -1,5 +1,6 @@
 //! The real steps and planner on a simulated node, through two hops.
 
+mod admission;
 mod cuts;
 mod failures;
 mod fake;

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Returns whether it changed anything.
-fn roll_back(node: &FakeNode, flags: &[&str]) -> Result<bool> {
+pub fn roll_back(node: &FakeNode, flags: &[&str]) -> Result<bool> {
     let line = ["rollback", "--yes", "--health-timeout=30s"].iter().chain(flags);
     let matches = Args::augment_args(clap::Command::new("rollback")).get_matches_from(line);
     rollback::undo(&node.host, &Args::from_arg_matches(&matches).unwrap())

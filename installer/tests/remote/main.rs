@@ -6,4 +6,5 @@ mod site;
 #[allow(dead_code, reason = "other test programs use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
+mod trust;
 mod upgrade;

@@ -93,6 +93,12 @@ impl Rotation {
         super::to_json(self)
     }
 
+    /// One line: its number, and whom it trusts.
+    pub fn title(&self) -> String {
+        let KeySet { quorum, keys } = &self.to;
+        format!("rotation {}, to {quorum} of {}", self.serial, text::list(keys))
+    }
+
     /// Of [`Self::to_bytes`].
     pub fn digest(&self) -> Digest {
         Digest::of(self.to_bytes())

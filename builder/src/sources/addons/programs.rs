@@ -142,6 +142,9 @@ impl Program<'_> {
         {
             command.env_remove(key);
         }
+        for key in crate::signer::secret_variables() {
+            command.env_remove(key);
+        }
         for key in ["KUBECONFIG", "HELM_CONFIG_HOME", "HELM_CACHE_HOME", "HELM_DATA_HOME"] {
             command.env(key, scratch.path(key));
         }

@@ -22,7 +22,11 @@ pub async fn run(program: &Path, version: Version) -> Result<String, String> {
     let _ = fs::set_permissions(program, Permissions::from_mode(0o755));
     let list = async {
         // With a full version, kubeadm contacts nobody.
-        let mut child = Command::new(program)
+        let mut command = Command::new(program);
+        for key in crate::signer::secret_variables() {
+            command.env_remove(key);
+        }
+        let mut child = command
             .args(["config", "images", "list", "--kubernetes-version", &version.to_string()])
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

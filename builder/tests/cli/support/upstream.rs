@@ -107,6 +107,8 @@ impl Upstream {
         let mut script = format!(
             "#!/bin/sh\n[ \"$*\" = 'config images list --kubernetes-version v{version}' ] || exit 1\n"
         );
+        // No program that the builder runs may see a signing key or its passphrase.
+        script += "! env | grep -q -e 'PRIVATE KEY' -e ^SEALIFT_PASSPHRASE || exit 1\n";
         for (name, tag) in &images {
             self.image(name, tag, "first");
             script += &format!("echo registry.k8s.io/{name}:{tag}\n");
