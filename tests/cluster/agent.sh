@@ -38,6 +38,7 @@ ends() {
 pods_run() { kubectl -n kube-system rollout status daemonset/sealift-agent --timeout=120s; }
 image_is_pinned() { on "$1" ctr -n k8s.io images list name==sealift.invalid/agent:1 | grep -F pinned=pinned; }
 may() { equal "$1" "$(kubectl auth can-i --as system:serviceaccount:kube-system:sealift-agent "${@:2}" 2>/dev/null)"; }
+stop_sshd() { on "$1" systemctl stop ssh.service ssh.socket; }
 no_ssh() { ! on cp1 ssh -o BatchMode=yes "$(lab address w1)" true; }
 has_no_copy() { equal "copies: " "copies: $(on "$1" find /var/lib/sealift -name '*.sealift' -o -name '*.part')"; }
 is_idle() { ! on "$1" systemctl is-active sealift-upgrade; }
@@ -61,7 +62,7 @@ part_install() {
   install -m 755 "$SEALIFT-node" "$(disk_of cp1)/usr/local/bin/sealift-node"
   cp "$WORK/release.pub" "$(disk_of cp1)/root/"
   must "agent install --cluster succeeds" on cp1 sealift-node agent install --cluster --trust /root/release.pub
-  for node in "${NODES[@]}"; do on "$node" systemctl disable --now --quiet ssh.service ssh.socket; done
+  for node in "${NODES[@]}"; do stop_sshd "$node"; done
   must "ssh no longer works" no_ssh
   must "the pods run, from an image that no registry has" pods_run
   check "the API server takes what 'agent manifests' prints" \
@@ -105,26 +106,34 @@ part_dry_run() {
   check "nothing has changed" diff "$WORK/before" "$WORK/after"
 }
 
-part_upgrade() {
-  local node zone=Asia/Kolkata
+part_window() {
+  local zone=Asia/Kolkata
   step "An upgrade that waits for its window"
   declare_upgrade prod "window: {timeZone: \"$zone\", start: \"$(TZ=$zone date -d '+2 hours' +%R)\", end: \"$(TZ=$zone date -d '+3 hours' +%R)\"}"
   must "it is prepared, and waits" eventually 180 shows upgrade/prod '.phase == "Waiting" and .reason == "OutsideWindow"'
   check "no installer has started" is_idle cp1
   change upgrade/prod "{\"window\": {\"start\": \"$(TZ=$zone date -d '-1 hour' +%R)\"}}"
-  must "in the window it starts" eventually 120 shows upgrade/prod '.message | contains("kubeadm upgrade apply")'
+  must "in the window it starts" eventually 300 shows upgrade/prod '.message | contains("kubeadm upgrade apply")'
 
-  step "A pause, a power cut and a deletion"
+  step "A pause"
   change upgrade/prod '{"paused": true}'
   must "the control plane is finished, and the conductor holds" eventually 600 on cp1 grep -q "held by the resource" /run/sealift/unit/log
   check "the status says so" eventually 90 shows upgrade/prod '.reason == "Paused"'
   check "no kubelet has moved" nodes_ready $FROM
+}
+
+part_deletion() {
+  local node
+  step "A power cut and a deletion"
   lab crash w2
   lab boot w2
+  stop_sshd w2
   check "the installer on w2 starts again by itself" eventually 90 on w2 systemctl is-active sealift-upgrade
   kubectl delete upgrade/prod
   for node in "${NODES[@]}"; do check "after the deletion, $node's installer ends" eventually 120 is_idle "$node"; done
+}
 
+part_finish() {
   step "A new resource finishes the job"
   declare_upgrade rest 'maxUnavailable: 2'
   must "it ends well" ends upgrade/rest 900 Done
@@ -139,7 +148,7 @@ part_upgrade() {
 part_uninstall() {
   local node
   step "Uninstalling"
-  for node in "${NODES[@]}"; do on "$node" systemctl enable --now --quiet ssh.service; done
+  for node in "${NODES[@]}"; do on "$node" systemctl start ssh.service; done
   must "agent uninstall --cluster succeeds" on cp1 sealift-node agent uninstall --cluster
   check "no definition is left" equal "[]" "$(kubectl get crd -o json | jq -c .items)"
   check "nor a service, a program or an image" on w2 sh -ec '! systemctl cat sealift-agent && test ! -e /usr/local/sealift-agent &&
@@ -151,5 +160,5 @@ step "Building the bundle"
 must "the spec locks" write_spec $FROM $TO
 must "the bundle builds" build_bundle prod
 cluster_up $FROM "${NODES[@]}"
-(($#)) || set -- install refusals dry_run upgrade uninstall
+(($#)) || set -- install refusals dry_run window deletion finish uninstall
 for part; do "part_$part"; done

@@ -62,36 +62,32 @@ impl Tasks {
         self.program.with_file_name("sealift-node-of-bundle")
     }
 
-    /// The operator's file if it is on this node, or else the copy from a peer.
+    /// The copy of `bundle` from a peer if there is one, or else the operator's file. A real path.
     pub fn file(&self, spec: &UpgradeSpec, bundle: Option<BundleId>) -> Option<PathBuf> {
-        let own = Some(Path::new(BUNDLES).join(&spec.bundle)).filter(|it| self.host().exists(it));
-        own.or(bundle.map(peers::copy_of)).map(|path| self.host().path(path))
+        let places = bundle.map(peers::copy_of).into_iter();
+        let places = places.chain([Path::new(BUNDLES).join(&spec.bundle)]);
+        places.map(|path| self.host().path(path)).find(|path| path.exists())
     }
 
-    /// Verifies by this node's own trust store and rules. `expected` is what the nodes agreed on.
-    fn open(&self, spec: &UpgradeSpec, expected: Option<BundleId>) -> Result<Option<Bundle>> {
-        let Some(file) = self.file(spec, expected) else { return Ok(None) };
-        let bundle = BundleArgs { file, trust: Default::default() }.open(self.host())?;
-        let (digest, target) = (bundle.digest(), bundle.manifest().target());
-        let pinned = spec.digest.as_deref().map(str::parse::<Digest>).transpose()?;
-        let mut wanted = pinned.into_iter().chain(expected.map(|it| it.digest));
-        let objection = match wanted.find(|wanted| *wanted != digest) {
-            Some(wanted) => format!("has the digest {digest}, and not {wanted}"),
-            None if !spec.leads_to(target) => {
-                format!("leads to {target}, and not to {}", spec.version)
-            }
-            None => return Ok(Some(bundle)),
-        };
-        Err(Error::refused(format!("{} {objection}", spec.bundle)).hint(format!(
-            "correct the spec, or replace the file in {BUNDLES} and change spec.retry"
-        )))
+    /// Verifies by this node's own trust store and rules.
+    fn verify(&self, file: PathBuf) -> Result<Bundle> {
+        BundleArgs { file, trust: Default::default() }.open(self.host())
+    }
+
+    /// The bundle that the nodes have agreed on.
+    fn open(&self, spec: &UpgradeSpec, agreed: Option<BundleId>) -> Result<Bundle> {
+        let gone = || Error::refused(format!("{BUNDLES}/{} is gone", spec.bundle));
+        let bundle = self.verify(self.file(spec, agreed).ok_or_else(gone)?)?;
+        match misfit(spec, agreed, &bundle) {
+            Some(misfit) => Err(Error::refused(misfit).hint("change spec.retry")),
+            None => Ok(bundle),
+        }
     }
 
     fn prepared(&self, resource: &Resource, bundle: &Bundle) -> Result<Report> {
         let size = bundle.path().metadata().at("read", bundle.path())?.len();
         Ok(Report {
             bundle: Some(BundleId { digest: bundle.digest(), size }),
-            port: Some(self.settings.peer_port),
             ..Report::new(resource.attempt(), NodeState::Prepared)
         })
     }
@@ -100,9 +96,13 @@ impl Tasks {
         let Work::Upgrade(spec) = accept(resource)?.work else {
             return Ok(Report::new(resource.attempt(), NodeState::Prepared));
         };
-        match self.open(&spec, None)? {
-            Some(bundle) => self.prepared(resource, &bundle),
-            None => Ok(Report::new(resource.attempt(), NodeState::Fetching)),
+        let lacking = Report::new(resource.attempt(), NodeState::Fetching);
+        let Some(file) = self.file(&spec, None) else { return Ok(lacking) };
+        let bundle = self.verify(file)?;
+        // The bundle of the last upgrade may have had the same name.
+        match misfit(&spec, None, &bundle) {
+            Some(message) => Ok(Report { message, ..lacking }),
+            None => self.prepared(resource, &bundle),
         }
     }
 
@@ -119,6 +119,9 @@ impl Tasks {
         sources.sort_by_key(|(name, _)| Digest::of(format!("{} {name}", self.node.name)));
         let max_size = u64::from(self.settings.max_bundle_gib) << 30;
         match (Fetch { host: self.host(), bundle, max_size, progress }).run(&sources) {
+            Err(error) if error.kind == ErrorKind::Failed && sources.is_empty() => {
+                return Ok(waiting);
+            }
             Err(error) if error.kind == ErrorKind::Failed => {
                 return Ok(Report { message: told(&error), ..waiting });
             }
@@ -126,7 +129,7 @@ impl Tasks {
         };
         let opened = self.open(&spec, Some(bundle));
         let opened = opened.inspect_err(|_| drop(peers::drop_copies(self.host(), &[])))?;
-        opened.map_or(Ok(waiting), |bundle| self.prepared(resource, &bundle))
+        self.prepared(resource, &opened)
     }
 
     /// The ordinary command, still without `--yes` or `--dry-run`.
@@ -134,8 +137,7 @@ impl Tasks {
         let Accepted { work, flags } = accept(resource)?;
         let command = match work {
             Work::Upgrade(spec) => {
-                let missing = || Error::failed(format!("{BUNDLES}/{} is gone", spec.bundle));
-                let bundle = self.open(&spec, bundle)?.ok_or_else(missing)?;
+                let bundle = self.open(&spec, bundle)?;
                 self.installer_of(&bundle)?.arg("upgrade").arg(bundle.path())
             }
             Work::Renewal(_) => Command::new(&self.program).args(["certs", "renew"]),
@@ -214,6 +216,17 @@ impl Tasks {
         sealift_bundle::durable::remove(&self.carried_installer())?;
         peers::drop_copies(self.host(), &[])
     }
+}
+
+/// Why a verified bundle is not the one that is meant.
+fn misfit(spec: &UpgradeSpec, agreed: Option<BundleId>, bundle: &Bundle) -> Option<String> {
+    let (name, digest, target) = (&spec.bundle, bundle.digest(), bundle.manifest().target());
+    if !spec.leads_to(target) {
+        return Some(format!("its {name} leads to {target}, and not to {}", spec.version));
+    }
+    let mut wanted = spec.digest.clone().into_iter().chain(agreed.map(|it| it.digest.to_string()));
+    let other = wanted.find(|wanted| wanted.parse() != Ok(digest))?;
+    Some(format!("its {name} has the digest {digest}, and not {other}"))
 }
 
 /// The error of a command whose output is text.

@@ -33,6 +33,8 @@ const IMAGE_GROWTH: u64 = 4;
 /// Unpacked, a package of programs is about this many times its size.
 const PACKAGE_GROWTH: u64 = 4;
 const KUBEADM_BACKUPS: &str = "/etc/kubernetes/tmp";
+/// The kubelet's signals for its own filesystem and for the runtime's, with their defaults.
+const SIGNALS: [(&str, &str); 2] = [("nodefs.available", "10%"), ("imagefs.available", "15%")];
 
 /// What will be written in one folder.
 struct Need {
@@ -57,15 +59,20 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     }
     let config = dry_run::current_kubelet_config(host)?;
     let mut reserves = BTreeMap::new();
-    for (signal, default, folder) in [
-        ("nodefs.available", "10%", Path::new("/var/lib/kubelet")),
-        ("imagefs.available", "15%", subject.runtime()?.root()),
-    ] {
+    let folders = [Path::new("/var/lib/kubelet"), subject.runtime()?.root()];
+    for ((signal, default), folder) in SIGNALS.into_iter().zip(folders) {
         let filesystem = filesystem(host, folder)?;
         let reserve: &mut u64 = reserves.entry(filesystem.device).or_default();
         *reserve = eviction_point(&config, signal, default, filesystem.size).max(*reserve);
     }
     Ok(judge(&needs, &reserves))
+}
+
+/// The free bytes below which the kubelet would evict, if it watched a filesystem of this size.
+pub fn eviction_reserve(host: &Host, size: u64) -> u64 {
+    let config = dry_run::current_kubelet_config(host).unwrap_or_default();
+    let [own, images] = SIGNALS.map(|(signal, it)| eviction_point(&config, signal, it, size));
+    own.max(images)
 }
 
 fn filesystem(host: &Host, folder: &Path) -> Result<Filesystem> {

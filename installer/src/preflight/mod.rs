@@ -42,6 +42,7 @@ mod support;
 mod version_skew;
 
 use clap::builder::PossibleValuesParser;
+pub use disk_space::eviction_reserve;
 pub use finding::{Finding, refusal};
 use sealift_manifests::{Error, ErrorKind, Result};
 use support::subject::{ClusterSubject, NodeSubject};

@@ -153,3 +153,12 @@ fn version_1_7_pulls_from_serve_as_a_mirror() {
 fn version_2_pulls_from_serve_as_a_mirror() {
     pulls_from_a_mirror(Flavour(2, 3));
 }
+
+#[test]
+fn both_versions_keep_the_agents_image() {
+    for flavour in [Flavour(1, 2), Flavour(2, 3)] {
+        let Some(site) = site(flavour) else { return };
+        let (_daemon, node) = start(&site, flavour);
+        node.assert_keeps_the_agents_image();
+    }
+}

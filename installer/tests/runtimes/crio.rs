@@ -165,3 +165,11 @@ fn a_blob_that_changed_on_the_medium_is_reported_as_damage() {
     assert_eq!(node.stage().unwrap_err().kind, ErrorKind::Untrusted);
     assert!(node.runtime().images().unwrap().is_empty());
 }
+
+#[test]
+fn both_tools_keep_the_agents_image() {
+    for tool in ["skopeo", "podman"] {
+        let Some(site) = site() else { return };
+        start(&site, &[tool]).assert_keeps_the_agents_image();
+    }
+}

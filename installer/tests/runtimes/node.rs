@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use sealift_bundle::oci::NamedImage;
 use sealift_manifests::{Error, ImageRef, Result, Version, kubeadm::ClusterConfiguration};
 use sealift_node::{
+    agent,
     host::{Command, Feed, Finished, Host, RealSystem, Running, System},
     images,
     node::runtime::Runtime,
@@ -100,6 +101,23 @@ impl<'a> Node<'a> {
             &self.run(ETCD, &[], "busybox sleep 600", 5).unwrap_err().message,
             "did not end",
         );
+    }
+
+    /// The agent's image is made once, replaced by a new program, made again when lost, and removed.
+    pub fn assert_keeps_the_agents_image(&self) {
+        let (host, runtime, program) = (&self.host, self.runtime(), self.site.path("program"));
+        let ensure = || agent::image::ensure(host, &runtime, &program).unwrap();
+        let record = || runtime.images().unwrap().remove(&agent::image::NAME.parse().unwrap());
+        self.site.put("program", "one");
+        assert_eq!([ensure(), ensure()], [true, false]);
+        let first = record().unwrap();
+        self.site.put("program", "two");
+        assert!(ensure());
+        let second = record().unwrap();
+        assert!(first.pinned && second.pinned && first.digests != second.digests);
+        assert_eq!(second.owner.unwrap(), "sealift:agent");
+        agent::image::remove(&runtime).unwrap();
+        assert_eq!((record(), ensure()), (None, true));
     }
 
     /// Empties every unpacked copy of busybox under `folder`, as a power cut may.

@@ -73,9 +73,16 @@ impl Duty {
         record.is_some_and(|record| record.report.state == NodeState::Running)
     }
 
+    /// Whether a task is under way in the background.
+    pub fn is_busy(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| !task.thread.is_finished())
+    }
+
     /// `resources` is `None` while they are not known.
     pub fn tick(&mut self, resources: Option<&[Resource]>) -> Result<()> {
-        if let Some(task) = self.task.take_if(|task| task.thread.is_finished()) {
+        if !self.is_busy()
+            && let Some(task) = self.task.take()
+        {
             self.conclude(
                 task.thread.join().unwrap_or_else(|_| Err(Error::failed("the agent has a bug"))),
             )?;
@@ -168,8 +175,10 @@ impl Duty {
                 }
             };
             // Another node may have the bundle too, so this is no failure.
-            let message = opened.as_ref().err().map(told).unwrap_or_default();
-            self.record.iter_mut().for_each(|record| record.report.message.clone_from(&message));
+            if let Some(Record { report, .. }) = &mut self.record {
+                report.message = opened.as_ref().err().map(told).unwrap_or_default();
+                report.port = opened.as_ref().ok().map(|offer| offer.address.port());
+            }
             self.offer = opened.ok();
         }
         let nodes = resource.status.nodes.iter().map(|node| node.name.clone());

@@ -15,13 +15,13 @@ use sealift_bundle::durable;
 use sealift_manifests::{Error, ErrorKind, IoContext, NodeName, Result, resource::BundleId, text};
 
 use super::{BUSY, GRANTED, request, tls};
-use crate::host::Host;
+use crate::{host::Host, preflight::eviction_reserve};
 
 const FOLDER: &str = "/var/lib/sealift/agent/fetched";
 /// The file is synced at each multiple of this, so a power cut costs no more.
 const PIECE: u64 = 16 << 20;
-/// With less of a filesystem free, the kubelet by default evicts pods. In percent.
-const KEPT_FREE: u64 = 15;
+/// What stays free even where the kubelet evicts for nothing.
+const SPARE_ROOM: u64 = 256 << 20;
 const CONNECT: Duration = Duration::from_secs(5);
 const STALL: Duration = Duration::from_secs(30);
 
@@ -86,11 +86,12 @@ impl Fetch<'_> {
         file.set_len(here).at("write", part)?;
 
         let filesystem = host.system.filesystem(&host.path(FOLDER)).at("measure", FOLDER)?;
-        let needed = (size - here).saturating_add(filesystem.size / 100 * KEPT_FREE);
+        let needed =
+            (size - here).saturating_add(eviction_reserve(host, filesystem.size).max(SPARE_ROOM));
         if filesystem.free < needed {
             let (needed, free) = (text::size(needed), text::size(filesystem.free));
             return Err(Error::refused(format!(
-                "{FOLDER} needs {needed} free, for the bundle and {KEPT_FREE}% to spare, and has {free}"
+                "{FOLDER} needs {needed} free, so that the bundle makes the kubelet evict nothing, and has {free}"
             ))
             .hint("free space on that filesystem"));
         }

@@ -172,9 +172,13 @@ impl<'a> Party<'a> {
         if let Ok(Work::Upgrade(spec)) = resource.work() {
             let held = || self.reports().filter_map(|(member, it)| Some((member, it.bundle?)));
             let Some(chosen) = resource.status.bundle.or(held().next().map(|(_, it)| it)) else {
+                let misfits = self.reports().filter(|(_, it)| !it.message.is_empty());
+                let misfits =
+                    misfits.map(|(member, it)| format!("; {}: {}", member.name, it.message));
                 let message = format!(
-                    "no node has {BUNDLES}/{}; next: copy it there on one node, and change spec.retry",
-                    spec.bundle
+                    "no node has that bundle as {BUNDLES}/{}{}; next: copy it there on one node, and change spec.retry",
+                    spec.bundle,
+                    String::from_iter(misfits)
                 );
                 return Some((Phase::Failed, "BundleNotFound", message));
             };
