@@ -7,7 +7,7 @@ use sealift_node::{
     kube::ApiError,
     plan::Plan,
     preflight::Finding,
-    protocol::{Cluster, Lease, NodeChange, NodeView, Nodes},
+    protocol::{Cluster, Lease, Leave, NodeChange, NodeView, Nodes},
 };
 
 use crate::{
@@ -164,6 +164,10 @@ impl Cluster for Connection<'_> {
         }
         world.record_health(version);
         Ok(())
+    }
+
+    fn leave(&mut self) -> Leave {
+        self.world.leave
     }
 
     fn say(&mut self, line: &str) {

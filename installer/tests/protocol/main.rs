@@ -14,7 +14,10 @@ use std::{env, panic};
 
 use scenario::Scenario;
 use sealift_bundle::parallel;
-use sealift_node::plan::{MaxUnavailable, Rollout};
+use sealift_node::{
+    plan::{MaxUnavailable, Rollout},
+    protocol::Leave,
+};
 use simulation::{Process, Simulation};
 
 /// `SEALIFT_SEEDS=1000..5000` tries others.
@@ -146,4 +149,29 @@ fn a_new_conductor_does_not_go_on_without_a_worker_that_is_down_in_its_swap() {
     simulation.crash(simulation.conductor().unwrap(), simulation.world.now + 10);
     simulation.run_until(Simulation::has_ended);
     simulation.world.check_end();
+}
+
+#[test]
+fn an_agents_hold_or_stop_finishes_the_node_under_way_and_starts_no_other() {
+    let mut simulation = Simulation::new(Scenario::calm(3, 3));
+    let kubelets = |it: &Simulation| [3, 4, 5].map(|node| it.world.machines[node].kubelet.minor);
+    simulation.begin_run();
+    simulation.run_until(|it| it.world.machines[3].drained);
+    simulation.world.leave = Leave::Hold;
+    simulation.run_for(5000);
+    assert_eq!((kubelets(&simulation), simulation.outcomes.len()), ([33, 32, 32], 0));
+
+    simulation.world.leave = Leave::UNLIMITED;
+    simulation.run_until(|it| it.world.machines[4].drained);
+    simulation.world.leave = Leave::Stop;
+    simulation.run_until(Simulation::has_ended);
+    assert_eq!(kubelets(&simulation), [33, 33, 32]);
+    assert!(simulation.world.api.nodes().all(|node| !node.unschedulable));
+    let is_stopped = |it: &sealift_manifests::Result<()>| {
+        it.as_ref().is_err_and(|it| it.message.starts_with("stopped"))
+    };
+    assert!(simulation.outcomes.iter().all(is_stopped), "{:?}", simulation.outcomes);
+
+    simulation.world.leave = Leave::UNLIMITED;
+    simulation.complete();
 }

@@ -6,7 +6,7 @@ use sealift_node::{
     cluster::observe,
     kube::{ApiError, objects::Node},
     plan::{self, ClusterState, Plan, Rollout},
-    protocol::{Lease, NodeChange},
+    protocol::{Lease, Leave, NodeChange},
 };
 use serde_json::{Value, json};
 
@@ -43,6 +43,8 @@ pub struct World {
     pub machines: Vec<Machine>,
     pub witness: Witness,
     pub outage_until: u64,
+    /// What every control plane's agent allows.
+    pub leave: Leave,
     /// After a step, pods take a while to be ready again.
     pub unsettled_until: u64,
     pub failures: usize,
@@ -68,6 +70,7 @@ impl World {
             machines,
             witness: Witness::default(),
             outage_until: 0,
+            leave: Leave::UNLIMITED,
             unsettled_until: 0,
             failures: 0,
             trace: Vec::new(),
