@@ -132,6 +132,16 @@ impl SignerSpec {
     pub fn covers_file(&self, destination: &str) -> bool {
         self.files.iter().any(|pattern| text::fits(pattern, destination))
     }
+
+    /// Whether it covers `folder`, or any file that an archive could put there.
+    pub fn covers_folder(&self, folder: &str) -> bool {
+        let inside = format!("{}/", folder.trim_end_matches('/'));
+        let reaches = |pattern: &String| {
+            pattern.starts_with(&inside)
+                || pattern.split_once('*').is_some_and(|(start, _)| inside.starts_with(start))
+        };
+        self.covers_file(folder) || self.files.iter().any(reaches)
+    }
 }
 
 impl Section {

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use sealift_bundle::cli::Output;
-use sealift_manifests::{Result, text};
+use sealift_manifests::{Result, lock::Lock, text};
 use serde::Serialize;
 
 use super::options::{FetchOptions, SpecOption};
 use crate::project::Project;
 use crate::resolve;
 use crate::sources::addons;
-use crate::sources::provenance::{Checker, Past};
+use crate::sources::provenance::{self, Checker, Past};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -35,7 +35,9 @@ impl Args {
         let (fetcher, lock) = (self.fetch.fetcher()?, project.read_lock()?);
         let hops = resolve::hops(&fetcher, &project.spec, lock.as_ref())?;
         // kubectl may run. A lock's own binaries are taken as a build takes them.
-        if lock.as_ref().is_none_or(|lock| lock.hops != hops) {
+        let is_current =
+            |lock: &Lock| lock.hops == hops && provenance::differences(&project, lock).is_empty();
+        if !lock.as_ref().is_some_and(is_current) {
             Checker::new(&fetcher, &project, Past::kept(lock.as_ref())).binaries(&hops)?;
         }
         let pins = lock.map(|lock| lock.addons).unwrap_or_default();

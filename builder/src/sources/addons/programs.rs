@@ -83,8 +83,8 @@ impl<'a> Programs<'a> {
                     Some(digest) => Ok(fetch(digest)?),
                     None => match releases.checksum(&file) {
                         Ok(digest) => {
-                            provenance::check_program(self.fetcher, self.project, &file, digest)?;
-                            fetch(digest)
+                            provenance::check_program(self.fetcher, self.project, &file, digest)?
+                                .and_then(|()| fetch(digest))
                         }
                         absent => absent,
                     },

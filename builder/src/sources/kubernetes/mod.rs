@@ -111,8 +111,10 @@ impl<'a> Releases<'a> {
             // A mirror may hold only the nodes' architecture.
             Err(error) => return Ok(Err(error.message)),
         };
-        if !pins.contains_key(&host) {
-            provenance::check_program(self.fetcher, project, &file, digest)?;
+        if !pins.contains_key(&host)
+            && let Err(error) = provenance::check_program(self.fetcher, project, &file, digest)?
+        {
+            return Ok(Err(error.message));
         }
         Ok(Ok(self.fetch(&file, digest)?.digest))
     }

@@ -154,15 +154,27 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Checks a release's program that runs on this machine, and that no lock pins.
+/// Checks a release's program that is to run on this machine, and that no lock pins. The inner error
+/// says that the source has no signature for it, though the lock's binaries had one.
 pub fn check_program(
     fetcher: &Fetcher,
     project: &Project,
     file: &ReleaseFile,
     digest: Digest,
-) -> Result<()> {
-    let subject = Subject::binary(project, file, digest);
-    Checker::new(fetcher, project, Past::default()).check(vec![subject])
+) -> Result<Result<()>> {
+    let subject = || Subject::binary(project, file, digest);
+    let mut checker = Checker::new(fetcher, project, Past::default());
+    checker.check(vec![subject()])?;
+    // `sealift lock` replaces a lock that cannot be read, and a build has refused it by now.
+    let lock = project.read_lock().ok().flatten();
+    let is_unsigned = checker.done.values().all(|own| own.signature.is_none());
+    if !is_unsigned || !Past::kept(lock.as_ref()).had_more(&subject()) {
+        return Ok(Ok(()));
+    }
+    let message =
+        format!("{} is not run: it has no signature, and the lock's binaries have", file.label);
+    fetcher.progress.line(format_args!("Warning: {message}"));
+    Ok(Err(Error::failed(message)))
 }
 
 /// How the outcomes in `lock` fail to be those for its pins and the spec's signers, a line each.

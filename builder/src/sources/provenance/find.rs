@@ -72,7 +72,7 @@ pub fn find(fetcher: &Fetcher, registries: &Registries, subject: &Subject) -> Re
 }
 
 fn beside(get: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Vec<Found>> {
-    let mut found = Vec::from_iter(get(".sigstore.json")?.and_then(|bytes| Claim::bundle(&bytes)));
+    let mut found = Vec::from_iter(get(".sigstore.json")?.map(|bytes| signature_bundle(&bytes)));
     if let Some(signature) = get(".sig")? {
         found.push(Claim::pair(&signature, get(".cert")?.as_deref()));
     }
@@ -98,8 +98,8 @@ fn in_registry(repository: &Repository, image: Digest) -> Result<Vec<Found>> {
     let tag = format!("sha256-{}", image.hex());
     // A registry with no referrers API may answer with a web page. Its list is under a tag.
     let pages = repository.referrers(image)?;
-    let indexes = match pages.first().map(|page| parse(page)) {
-        Some(Ok(_)) => pages,
+    let indexes = match pages.first() {
+        Some(page) if page.trim_ascii_start().starts_with(b"{") => pages,
         _ => Vec::from_iter(repository.attached(image, &tag)?),
     };
     let mut referrers = Vec::new();
@@ -108,9 +108,11 @@ fn in_registry(repository: &Repository, image: Digest) -> Result<Vec<Found>> {
     }
 
     let older = repository.attached(image, &format!("{tag}.sig"))?;
-    let older = older.map(|bytes| parse(&bytes)).transpose()?;
-    let layers = older.into_iter().flat_map(|manifest| manifest.layers).flatten();
-    let mut layers = Vec::from_iter(layers.map(|layer| (layer, Layout::Payload)));
+    let layers = match older.map(|bytes| parse(&bytes)).transpose()? {
+        Some(manifest) => manifest.layers.ok_or_else(|| unusable("it has no `layers`"))?,
+        None => Vec::new(),
+    };
+    let mut layers = Vec::from_iter(layers.into_iter().map(|layer| (layer, Layout::Payload)));
     for referrer in within_limit(referrers)? {
         // A list under a tag outlives what it names.
         let name = stored(&referrer)?.digest.to_string();
@@ -140,12 +142,15 @@ fn in_registry(repository: &Repository, image: Digest) -> Result<Vec<Found>> {
         found.extend(match layout {
             Layout::Payload => Some(Claim::layer(bytes, &layer.annotations.unwrap_or_default())),
             Layout::AnyBundle => Claim::bundle(&bytes),
-            Layout::SignatureBundle => {
-                Claim::bundle(&bytes).or_else(|| Some(Err("its bundle holds no signature".into())))
-            }
+            Layout::SignatureBundle => Some(signature_bundle(&bytes)),
         });
     }
     Ok(found)
+}
+
+/// A bundle in a place that is only for signatures. A damaged one may look like an attestation.
+fn signature_bundle(bytes: &[u8]) -> Found {
+    Claim::bundle(bytes).unwrap_or_else(|| Err("its bundle holds no signature".into()))
 }
 
 fn may_sign(referrer: &Descriptor) -> bool {

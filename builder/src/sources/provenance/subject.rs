@@ -49,7 +49,10 @@ impl<'a> Subject<'a> {
 
     pub fn file(project: &'a Project, file: &FileSpec, digest: Digest) -> Self {
         let destination = &file.placement.destination;
-        let signers = project.policy.signers(|signer| signer.covers_file(destination));
+        let signers = project.policy.signers(|signer| match file.placement.unpack {
+            true => signer.covers_folder(destination),
+            false => signer.covers_file(destination),
+        });
         Self {
             // Several entries may have one destination.
             name: format!("file {destination} ({})", &digest.hex()[..12]),

@@ -102,7 +102,12 @@ fn an_image_signed_under_a_sig_tag_is_accepted_until_anything_changes() {
     put(&site, &other_path, bad);
     build_anew(&site).fails(1, &[BUSYBOX, "none by the key cosign.pub holds"]);
 
-    put(&site, &other_path, "<html>");
+    for damaged in ["<html>", r#"{"schemaVersion": 2, "manifests": []}"#] {
+        put(&site, &other_path, damaged);
+        build_anew(&site).fails(1, &[BUSYBOX, "manifest cannot be used"]);
+    }
+    site.upstream.remove(&other_path);
+    put(&site, &format!("/v2/busybox/referrers/{other}"), r#"{"schemaVersion": 2, "manif"#);
     build_anew(&site).fails(1, &[BUSYBOX, "manifest cannot be used"]);
 }
 
@@ -235,6 +240,35 @@ fn a_signed_binary_or_file_is_accepted_until_either_changes() {
         site.upstream.file("v1.34.3/bin/linux/amd64/kubelet", b"another, with a checksum to match");
         build_anew(&site).fails(1, &[KUBELET, "none by the key cosign.pub holds"]);
     }
+}
+
+#[test]
+fn a_signer_covers_an_archive_that_is_unpacked_where_its_files_go() {
+    let site = Site::new();
+    let cosign = Cosign::new(&site, "cosign");
+    site.write("tool", "a tool");
+    let mut tar = std::process::Command::new("tar");
+    crate::programs::run(tar.args(["-cf", "tools.tar", "tool"]).current_dir(site.path("")));
+    let ask = |pattern: &str| {
+        site.spec(&format!(
+            "kubernetes: {{to: 1.34.3}}\nfiles: [{{path: tools.tar, unpack: true, destination: /opt/tools}}]\n\
+             provenance: {{signers: [{{files: [{pattern}], key: cosign.pub, required: true}}]}}"
+        ));
+        build_anew(&site)
+    };
+    for pattern in ["/opt/tools", "/opt/tools/*", "/opt/tools/tool", "/opt/*/tool"] {
+        ask(pattern).fails(1, &["file /opt/tools", "has no signature"]);
+    }
+    ask("/opt/tools2/*").fails(2, &["nothing matches"]);
+
+    site.write("scan.json", "{}");
+    cosign.run(&format!(
+        "attest-blob --key cosign.key {NO_SERVICES} --type https://example.com/scan --predicate scan.json --bundle tools.tar.sigstore.json tools.tar"
+    ));
+    ask("/opt/tools/*").fails(1, &["file /opt/tools", "none by the key cosign.pub holds"]);
+    cosign.sign_blob("tools.tar", NEW);
+    ask("/opt/tools/*").succeeds();
+    assert_eq!(recorded(&site, "/opt/tools/tool"), cosign.record());
 }
 
 #[test]

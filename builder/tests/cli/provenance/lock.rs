@@ -118,6 +118,28 @@ fn something_unsigned_follows_something_signed_only_when_allowed() {
 }
 
 #[test]
+fn this_machines_kubeadm_is_not_run_unsigned_after_a_signed_lock() {
+    let (site, _) = signed_site();
+    build_anew(&site).succeeds();
+    site.upstream.release("1.34.4");
+    let spec = site.text("sealift.yaml").replace("1.34.3", "1.34.4");
+    site.write("sealift.yaml", format!("{spec}\nplatforms: [linux/arm64]\n"));
+    site.upstream.server.take_requests();
+    let warned = site.run("lock --allow-unsigned").stderr;
+    assert!(warned.contains("kubeadm v1.34.4 for linux/amd64 is not run"), "{warned}");
+    let requests = site.upstream.server.take_requests();
+    assert!(!requests.iter().any(|request| request.path().ends_with("amd64/kubeadm")));
+}
+
+#[test]
+fn the_report_on_addons_checks_binaries_as_the_spec_now_demands() {
+    let site = Site::new();
+    build_anew(&site).succeeds();
+    ask(&site, "require: {binaries: signature}");
+    site.run("addons").fails(1, &["kubectl v1.34.3", "has no signature"]);
+}
+
+#[test]
 fn a_signature_does_not_pass_to_a_digest_that_was_merged_in() {
     let (site, _) = signed_site();
     build_anew(&site).succeeds();
