@@ -1,34 +1,45 @@
 # The targets that start a cluster share one lab, so no two targets run side by side.
 .NOTPARALLEL:
-.PHONY: build lint test demo scenarios setup bench debian-closures closures-example
+.PHONY: build debug-binaries cargo-test lint test demo scenarios setup bench debian-closures closures-example
 
 SHELL_FILES := .ci/run $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*) tests/lab/lab tests/lab/stand-ins/etcd \
 	$(wildcard installer/tests/*/stand-in)
-SCENARIOS := $(filter-out %/lib.sh %/upgrade.sh,$(wildcard tests/cluster/*.sh))
+SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
+DEBUG := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
+INSTALLER := --locked -p sealift-node --bin sealift-node -- -C target-feature=+crt-static
 
 # `sealift build` finds the installer beside its own executable. The installer is static, to run on any node.
 build:
 	cargo build --release --locked -p sealift
-	cargo rustc --release --locked -p sealift-node --bin sealift-node -- -C target-feature=+crt-static
+	cargo rustc --release $(INSTALLER)
 
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck -x $(SHELL_FILES)
 
+# A release build would add a third to the time of `make test`. These are copies, since `cargo test` links its own anew.
+debug-binaries:
+	cargo test --workspace --locked --no-run
+	install -D -t $(DEBUG)/for-lab $(DEBUG)/sealift
+	cargo rustc $(INSTALLER)
+	install -t $(DEBUG)/for-lab $(DEBUG)/sealift-node
+
 # The cluster mostly waits, so the other tests run meanwhile. Their output follows its own.
-test: setup lint build
-	@failed=; log=$$(mktemp); nice cargo test --workspace --locked >$$log 2>&1 & tests=$$!; \
+test: setup debug-binaries
+	@failed=; log=$$(mktemp); nice $(MAKE) --keep-going cargo-test lint >$$log 2>&1 & tests=$$!; \
 	trap 'kill $$tests; exit 130' INT TERM; \
-	tools/as-root --or-skip tests/cluster/upgrade.sh || failed=upgrade.sh; \
-	wait $$tests || failed="$$failed cargo-test"; cat $$log; rm $$log; \
+	tools/as-root --or-skip env SEALIFT_BIN=$(DEBUG)/for-lab tests/cluster/upgrade.sh || failed=upgrade.sh; \
+	wait $$tests || failed="$$failed cargo-test-or-lint"; cat $$log; rm $$log; \
 	test -z "$$failed" || { echo "failed: $$failed" >&2; exit 1; }
+
+cargo-test:
+	cargo test --workspace --locked --no-fail-fast
 
 demo: setup build
 	tools/as-root tests/cluster/demo
 
 scenarios: setup build
-	@test -n "$(SCENARIOS)" || { echo "tests/cluster has no scenario but upgrade.sh, which 'make test' runs" >&2; exit 1; }
 	@failed=; for scenario in $(SCENARIOS); do tools/as-root $$scenario || failed="$$failed $$scenario"; done; \
 	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
 
