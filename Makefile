@@ -1,8 +1,8 @@
 # The targets that start a cluster share one lab, so no two targets run side by side.
 .NOTPARALLEL:
-.PHONY: build debug-binaries cargo-test lint test demo scenarios setup bench debian-closures closures-example
+.PHONY: build debug-binaries cargo-test lint test demo scenarios setup bench fuzz debian-closures closures-example
 
-SHELL_FILES := .ci/run $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*) tests/lab/lab tests/lab/stand-ins/etcd \
+SHELL_FILES := .ci/run fuzz/run $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*) tests/lab/lab tests/lab/stand-ins/etcd \
 	$(wildcard installer/tests/*/stand-in)
 SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
 DEBUG := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
@@ -13,9 +13,12 @@ build:
 	cargo build --release --locked -p sealift
 	cargo rustc --release $(INSTALLER)
 
-lint:
+# The fuzz targets are checked without libFuzzer, in the same target folder.
+lint: fuzz/Cargo.lock
 	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}" --no-default-features -- -D warnings
 	shellcheck -x $(SHELL_FILES)
 
 # A release build would add a third to the time of `make test`. These are copies, since `cargo test` links its own anew.
@@ -49,9 +52,15 @@ closures-example:
 debian-closures: closures-example
 	tools/as-root env DEBIAN_MIRROR="$$DEBIAN_MIRROR" tests/packages/debian.sh
 
-bench: closures-example
+bench: build closures-example
 	@failed=; for bench in $(wildcard tests/bench/*.sh); do $$bench || failed="$$failed $$bench"; done; \
 	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
+
+fuzz:
+	nice -n 19 fuzz/run
+
+fuzz/Cargo.lock: Cargo.lock
+	cp $< $@
 
 setup:
 	tools/setup
