@@ -58,18 +58,17 @@ impl Bundle {
 
     /// Describes a bundle whose signatures match its manifest, whoever made them. Reads no blob.
     pub fn inspect(path: &Path) -> Result<Summary> {
-        Ok(Self::unverified(path)?.0)
+        Ok(Summary { verified: false, ..Self::unverified(path)?.summary() })
     }
 
     /// Like [`Self::inspect`], item by item.
     pub fn review_unverified(path: &Path) -> Result<Review> {
-        Self::unverified(path).map(|(summary, manifest)| Review::new(summary, &manifest))
+        Ok(Self::unverified(path)?.review().unverified())
     }
 
-    fn unverified(path: &Path) -> Result<(Summary, Manifest)> {
-        let bundle = Self::load(path, |seal| Ok((seal.some_signers()?, None)))
-            .map_err(|error| error.about(path.display()))?;
-        Ok((Summary { verified: false, ..bundle.summary() }, bundle.manifest))
+    fn unverified(path: &Path) -> Result<Self> {
+        Self::load(path, |seal| Ok((seal.some_signers()?, None)))
+            .map_err(|error| error.about(path.display()))
     }
 
     /// `judge` gives the signers that count, and [`Self::key_news`].
@@ -265,7 +264,7 @@ impl Bundle {
 
     /// Its description for an approver.
     pub fn review(&self) -> Review {
-        Review::new(self.summary(), &self.manifest)
+        Review::new(self.summary(), &self.manifest, self.rotations())
     }
 
     /// `NAME VERSION`.

@@ -9,8 +9,12 @@ use sealift_manifests::{
     manifest::{Blob, Hop, Image, Stored},
     packages::{File, Package, PackageSet},
     provenance::Provenance,
-    terms::{CarriedRotations, Terms},
+    terms::Terms,
     text,
+};
+use sealift_signing::{
+    PublicKey,
+    rotation::{Rotation, Signed},
 };
 use serde::Serialize;
 
@@ -72,6 +76,20 @@ pub(super) fn of(manifest: &Manifest) -> Vec<Item> {
     list.items
 }
 
+pub(super) fn rotation(signed: &Signed) -> Item {
+    let Rotation { serial, previous: _, from, to, revoked } = &signed.rotation;
+    let only = |keys: &[PublicKey], others: &[PublicKey]| {
+        text::list(keys.iter().filter(|key| !others.contains(key)))
+    };
+    let item = Item::new(Kind::Rotation, format!("Rotation {serial}"));
+    Item { digest: Some(signed.rotation.digest()), ..item }
+        .with("adds", only(&to.keys, &from.keys))
+        .with("removes", only(&from.keys, &to.keys))
+        .with("revokedSoFar", text::list(revoked))
+        .with("quorum", format!("{} of {}", to.quorum, to.keys.len()))
+        .with("signedBy", text::list(signed.signers().iter().map(PublicKey::fingerprint)))
+}
+
 /// Stands for what is too long to show, and follows from other items or from sealift's release.
 fn fingerprint(value: &impl Serialize) -> String {
     Digest::of(serde_json::to_vec(value).expect("its keys are strings")).hex()[..16].to_owned()
@@ -89,16 +107,13 @@ impl<'a> List<'a> {
     }
 
     /// A term that is absent is an item too: an approver needs to see that nothing binds a bundle.
-    fn terms(&mut self, Terms { clusters, expires, rotations }: &Terms) {
+    /// The rotations that the terms pin are items of their own.
+    fn terms(&mut self, Terms { clusters, expires, rotations: _ }: &Terms) {
         let bound = Item::new(Kind::Terms, "Clusters");
         let bound = bound.maybe("boundTo", clusters.is_empty().then_some("any cluster"));
         self.items.push(clusters.iter().fold(bound, |item, (name, id)| item.with(name, id)));
         let expires = expires.map_or("never".to_owned(), |time| time.to_string());
         self.items.push(Item::new(Kind::Terms, "Expiry").with("expires", expires));
-        self.items.extend(rotations.map(|CarriedRotations { newest, digest }| Item {
-            digest: Some(digest),
-            ..Item::new(Kind::Terms, "Key rotations").with("newest", newest)
-        }));
     }
 
     fn hop(&mut self, Hop { version, binaries, images, gates }: &'a Hop) {

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 pub use diff::Diff;
 use sealift_manifests::{Digest, Manifest, provenance::Provenance};
+use sealift_signing::Rotations;
 use serde::Serialize;
 
 use crate::Summary;
@@ -37,6 +38,7 @@ pub struct Review {
 enum Kind {
     Signer,
     Terms,
+    Rotation,
     Hop,
     KubeadmAddon,
     Addon,
@@ -69,12 +71,21 @@ struct Item {
 }
 
 impl Review {
-    pub(crate) fn new(summary: Summary, manifest: &Manifest) -> Self {
+    pub(crate) fn new(
+        summary: Summary,
+        manifest: &Manifest,
+        rotations: Option<&Rotations>,
+    ) -> Self {
         let Summary { name, version, digest, size, verified, signers, .. } = summary;
         let mut items = items::of(manifest);
         items.extend(signers.iter().map(|signer| Item::new(Kind::Signer, signer)));
+        items.extend(rotations.into_iter().flat_map(Rotations::all).map(items::rotation));
         items.sort_by_key(|item| item.kind);
         Self { name, version, digest, size, verified, signers, items }
+    }
+
+    pub(crate) fn unverified(self) -> Self {
+        Self { verified: false, ..self }
     }
 
     fn title(&self) -> String {
@@ -87,6 +98,7 @@ impl Kind {
         match self {
             Self::Signer => "Signers",
             Self::Terms => "Terms",
+            Self::Rotation => "Key rotations",
             Self::Hop => "Kubernetes",
             Self::KubeadmAddon => "CoreDNS and kube-proxy",
             Self::Addon => "Addons",

@@ -13,5 +13,5 @@ pub use tree::tree;
 /// What `inspect` makes of a valid manifest, with no bundle around it.
 pub fn describe(manifest: &sealift_manifests::Manifest) -> (String, crate::review::Review) {
     let summary = crate::Summary::new(manifest, sealift_manifests::Digest::of(""), 0, &[]);
-    (format!("{summary:#}"), crate::review::Review::new(summary, manifest))
+    (format!("{summary:#}"), crate::review::Review::new(summary, manifest, None))
 }

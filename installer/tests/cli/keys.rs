@@ -22,7 +22,7 @@ const COMMANDS: [&str; 5] = [
     "upgrade FILE --yes --timeout 1s",
 ];
 
-fn key(letter: char) -> SigningKey {
+pub fn key(letter: char) -> SigningKey {
     SigningKey::from_seed([letter as u8; 32], &letter.to_string())
 }
 
@@ -57,7 +57,7 @@ fn bring(worker: &Worker, signers: &str, rotations: Option<&Rotations>) {
 }
 
 /// From two of ab to bc, and then to cd. Each revokes the key that it drops.
-fn chain(length: usize) -> Rotations {
+pub fn chain(length: usize) -> Rotations {
     let replace = |old, new| Change { revoke: keys(old), add: keys(new), ..Change::default() };
     let sign = |draft: &mut Draft, signers: &str| {
         let bytes = draft.newest().rotation.to_bytes();

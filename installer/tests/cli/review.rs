@@ -12,6 +12,7 @@ use sealift_signing::SigningKey;
 use serde_json::{Value, json};
 
 use crate::{
+    keys,
     programs::{has, run},
     worker::Worker,
 };
@@ -131,6 +132,30 @@ fn diff_shows_a_change_that_keeps_every_name_and_version() {
             "{pointer}: {changes:?}"
         );
     }
+}
+
+#[test]
+fn a_rotation_shows_whom_it_brings_and_revokes() {
+    let worker = Worker::bare();
+    for (name, signers, rotations) in [("old", ['b', 'c'], 1), ("new", ['c', 'd'], 2)] {
+        let (signers, rotations) = (signers.map(keys::key), keys::chain(rotations));
+        full(&["1.34.3"]).write_signed(&worker.path(name), &signers, Some(&rotations));
+    }
+    let [b, d] = ['b', 'd'].map(|letter| keys::key(letter).public().fingerprint());
+    let mut changes = changes(&worker);
+    changes.sort();
+    let expected =
+        ["added rotation Rotation 2", &format!("added signer {d}"), &format!("removed signer {b}")];
+    assert_eq!(changes, expected);
+    let details = &worker.json("diff old new")["changes"][2]["new"]["details"];
+    for (name, part) in [("adds", &*d), ("removes", &b), ("revokedSoFar", &b), ("quorum", "2 of 2")]
+    {
+        assert!(details[name].as_str().unwrap().contains(part), "{details:#}");
+    }
+    let page = worker.run("inspect new --output html");
+    assert!(
+        ["Rotation 1", "Rotation 2", "2099-12-31", "plant"].iter().all(|own| page.contains(own))
+    );
 }
 
 #[test]
