@@ -1,9 +1,17 @@
 //! What is past a limit is refused by that limit's name.
 
-use std::{fs, io::Write};
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{BufWriter, Seek, SeekFrom, Write},
+};
 
 use sealift_bundle::testing::{Members, key};
-use sealift_manifests::limits::{MAX_CONTENT, MAX_MANIFEST_SIZE, MAX_MEMBERS, MAX_VALUES};
+use sealift_manifests::{
+    Digest, Manifest,
+    limits::{MAX_CONTENT, MAX_MANIFEST_SIZE, MAX_MEMBERS, MAX_VALUES},
+    manifest::{Blob, Image, Stored},
+};
 use serde_json::json;
 
 use crate::{
@@ -25,6 +33,52 @@ fn header(name: &str, size: u64) -> [u8; 512] {
     *header.as_bytes()
 }
 
+/// Inspects a bundle whose images have 50 MB and 24 blobs each, and gives its manifest's size. The
+/// blobs are holes in the file, since `inspect` reads none.
+fn inspect_images(count: usize) -> u64 {
+    let worker = Worker::at("1.32.3");
+    let mut members = Members::of(&fs::read(worker.path(BUNDLE)).unwrap());
+    let mut manifest = Manifest::parse(members.content("manifest.json")).unwrap();
+    let (model, mut added) = (manifest.images.values().next().unwrap().clone(), Vec::new());
+    for number in 0..count {
+        let blobs = BTreeSet::from_iter((0..24).map(|part| Digest::of(format!("{number} {part}"))));
+        let digest = *blobs.first().unwrap();
+        let size = |blob| if blob == digest { 50 << 20 } else { 0 };
+        added.extend(blobs.iter().map(|&blob| Stored { digest: blob, size: size(blob) }));
+        let platforms = manifest.platforms().map(|platform| (platform, blobs.clone())).collect();
+        let name = format!("registry.example.org/team/service-{number}:1.0.0").parse().unwrap();
+        manifest.images.insert(name, Image { digest, platforms, ..model.clone() });
+    }
+    manifest.blobs.extend(added.iter().map(|stored| (stored.digest, Blob::raw(*stored))));
+    *members.content("manifest.json") = manifest.to_bytes();
+    members.sign(&key());
+
+    let mut file = BufWriter::new(fs::File::create(worker.path(BUNDLE)).unwrap());
+    file.write_all(members.to_bytes().strip_suffix(&[0; 1024]).unwrap()).unwrap();
+    for Stored { digest, size } in added {
+        file.write_all(&header(&format!("blobs/sha256/{}", digest.hex()), size)).unwrap();
+        if size > 0 {
+            file.seek(SeekFrom::Current(size as i64)).unwrap();
+        }
+    }
+    file.write_all(&[0; 1024]).and_then(|()| file.flush()).unwrap();
+    let summary = worker.json(&format!("inspect {BUNDLE}"));
+    assert_eq!(summary["images"].as_array().unwrap().len(), manifest.images.len());
+    assert!(summary["size"].as_u64().unwrap() > count as u64 * 50_000_000);
+    members.content("manifest.json").len() as u64
+}
+
+#[test]
+fn a_bundle_of_2000_images_and_100_gb_is_well_within_the_limits() {
+    assert!(inspect_images(2000) < MAX_MANIFEST_SIZE / 3);
+}
+
+#[test]
+#[ignore = "for tests/bench/refusals.sh"]
+fn a_manifest_near_the_limit_is_read() {
+    assert!(inspect_images(7500) > MAX_MANIFEST_SIZE / 10 * 9);
+}
+
 #[test]
 fn a_manifest_too_large_is_refused() {
     let worker = Worker::bare();
@@ -37,7 +91,7 @@ fn a_manifest_too_large_is_refused() {
 #[test]
 fn too_many_members_are_refused() {
     let worker = Worker::bare();
-    let mut file = std::io::BufWriter::new(fs::File::create(worker.path(BUNDLE)).unwrap());
+    let mut file = BufWriter::new(fs::File::create(worker.path(BUNDLE)).unwrap());
     for number in 0..=MAX_MEMBERS {
         file.write_all(&header(&format!("manifest.json{number}"), 0)).unwrap();
     }
