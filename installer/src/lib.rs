@@ -8,6 +8,7 @@ pub mod addons;
 pub mod admission;
 pub mod agent;
 pub mod backup;
+pub mod certs;
 pub mod cluster;
 pub mod commands;
 pub mod host;

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a file.
 
 mod agent;
+mod certs;
 mod inventory;
 mod pause;
 pub mod plan;
@@ -66,6 +67,9 @@ enum Subcommand {
     Rollback(rollback::Args),
     #[command(hide = true)]
     RollbackPhase(rollback::PhaseArgs),
+    /// List and renew certificates, and replace their CAs
+    #[command(subcommand)]
+    Certs(certs::Action),
     /// Let the running upgrade finish the nodes that it has begun, and start no other
     Pause,
     /// Let a paused upgrade go on
@@ -131,6 +135,7 @@ impl Cli {
             Subcommand::Status(args) => status::run(&host, args, output),
             Subcommand::Rollback(args) => rollback::run(&host, args, output),
             Subcommand::RollbackPhase(args) => rollback::run_phase(&host, args, output),
+            Subcommand::Certs(action) => certs::run(&host, action, output),
             Subcommand::Pause => pause::run(&host, true, output),
             Subcommand::Resume => pause::run(&host, false, output),
             Subcommand::Agent(action) => agent::run(&host, action, output),

@@ -203,6 +203,17 @@ impl Host {
         self.change(to.as_ref(), |to| durable::rename(&self.path(from), to))
     }
 
+    /// Replaces `path` with a symbolic link, durably.
+    pub fn link(&self, path: &Path, target: &Path) -> Result<()> {
+        let name = path.file_name().unwrap_or_default().display();
+        let temporary = self.path(path.with_file_name(format!(".{name}.sealift-link")));
+        self.change(path, |real| {
+            durable::remove(&temporary)?;
+            std::os::unix::fs::symlink(target, &temporary).at("link", path)?;
+            durable::rename(&temporary, real)
+        })
+    }
+
     /// Removes a file or a whole folder, if it is there.
     pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
         self.change(path.as_ref(), durable::remove)

@@ -7,39 +7,56 @@ use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 use serde::Deserialize;
 
 use super::KUBELET_KUBECONFIG;
-use crate::host::Host;
+use crate::{certs::Certificate, host::Host};
 
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct Kubeconfig {
     clusters: Vec<NamedCluster>,
     users: Vec<NamedUser>,
+    contexts: Option<Vec<NamedContext>>,
+    current_context: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct NamedContext {
+    name: String,
+    context: Context,
+}
+
+#[derive(Deserialize)]
+struct Context {
+    cluster: Option<String>,
+    user: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct NamedCluster {
+    name: Option<String>,
     cluster: Cluster,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Cluster {
+pub struct Cluster {
     server: String,
-    certificate_authority: Option<String>,
-    certificate_authority_data: Option<String>,
+    pub certificate_authority: Option<String>,
+    pub certificate_authority_data: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct NamedUser {
+    name: Option<String>,
     user: User,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct User {
-    client_certificate: Option<String>,
-    client_certificate_data: Option<String>,
-    client_key: Option<String>,
-    client_key_data: Option<String>,
+pub struct User {
+    pub client_certificate: Option<String>,
+    pub client_certificate_data: Option<String>,
+    pub client_key: Option<String>,
+    pub client_key_data: Option<String>,
 }
 
 impl Kubeconfig {
@@ -52,33 +69,45 @@ impl Kubeconfig {
         })
     }
 
+    fn context(&self) -> Option<&Context> {
+        let mut all = self.contexts.iter().flatten();
+        all.find(|named| Some(&named.name) == self.current_context.as_ref()).map(|c| &c.context)
+    }
+
+    /// That of the current context, or else the first.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        let current = self.context().and_then(|context| context.cluster.as_ref());
+        let named = self.clusters.iter().find(|named| named.name.as_ref() == current);
+        named.or(self.clusters.first()).map(|named| &named.cluster)
+    }
+
+    /// That of the current context, or else the first.
+    pub fn user(&self) -> Option<&User> {
+        let current = self.context().and_then(|context| context.user.as_ref());
+        let named = self.users.iter().find(|named| named.name.as_ref() == current);
+        named.or(self.users.first()).map(|named| &named.user)
+    }
+
     /// The API server's URL.
     pub fn server(&self) -> Option<&str> {
-        self.clusters.first().map(|named| named.cluster.server.as_str())
+        self.cluster().map(|cluster| cluster.server.as_str())
     }
 
     /// The CAs that it trusts for the API server, in PEM.
     pub fn certificate_authority(&self, host: &Host) -> Result<Option<Vec<u8>>> {
-        match self.clusters.first().map(|named| &named.cluster) {
-            Some(Cluster { certificate_authority_data: Some(data), .. }) => {
-                Ok(BASE64_STANDARD.decode(data.trim()).ok())
-            }
-            Some(Cluster { certificate_authority: Some(path), .. }) => {
-                host.read(Path::new("/etc/kubernetes").join(path)).map(Some)
-            }
-            _ => Ok(None),
-        }
+        let Some(cluster) = self.cluster() else { return Ok(None) };
+        pem(host, &cluster.certificate_authority_data, &cluster.certificate_authority)
     }
 
     /// The client certificate, in PEM. A file of the kubelet's holds its key too.
     pub fn client_certificate(&self, host: &Host) -> Result<Option<Vec<u8>>> {
-        let Some(NamedUser { user }) = self.users.first() else { return Ok(None) };
+        let Some(user) = self.user() else { return Ok(None) };
         pem(host, &user.client_certificate_data, &user.client_certificate)
     }
 
     /// Its key, in PEM.
     pub fn client_key(&self, host: &Host) -> Result<Option<Vec<u8>>> {
-        let Some(NamedUser { user }) = self.users.first() else { return Ok(None) };
+        let Some(user) = self.user() else { return Ok(None) };
         pem(host, &user.client_key_data, &user.client_key)
     }
 }
@@ -101,14 +130,7 @@ pub fn node_name(host: &Host) -> Result<NodeName> {
     }
     let pem =
         Kubeconfig::read(host, KUBELET_KUBECONFIG)?.client_certificate(host)?.unwrap_or_default();
-    let name =
-        x509_parser::pem::Pem::iter_from_buffer(&pem).map_while(Result::ok).find_map(|block| {
-            let certificate = block.parse_x509().ok()?;
-            certificate
-                .subject()
-                .iter_common_name()
-                .find_map(|name| name.as_str().ok()?.strip_prefix("system:node:")?.parse().ok())
-        });
+    let name = Certificate::all_in(&pem).first().and_then(|own| own.profile.node_name());
     name.ok_or_else(|| {
         Error::refused(format!(
             "{KUBELET_KUBECONFIG} has no client certificate for system:node:NAME"

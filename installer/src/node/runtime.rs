@@ -74,6 +74,8 @@ pub trait Driver: Sync {
     fn running_containers(&self) -> Result<BTreeSet<String>>;
     /// Kills the containers of these static pods. Returns how many were running.
     fn kill_system_containers(&self, components: &[Component]) -> Result<usize>;
+    /// Asks them to end, and kills those that have not after `grace`. The kubelet starts them anew.
+    fn stop_system_containers(&self, components: &[Component], grace: Duration) -> Result<()>;
     /// Runs a program of an image on the node's network, with `paths` of the node mounted in place.
     fn run_once(
         &self,

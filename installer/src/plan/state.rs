@@ -52,6 +52,9 @@ pub struct Progress {
     /// Stands for the addons' images that were last staged here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub addon_images: Option<Digest>,
+    /// How far a rotation of the CAs has come here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_rotation: Option<crate::certs::rotation::Mark>,
 }
 
 /// How workers are to be upgraded.

@@ -32,6 +32,8 @@ pub enum Step {
     KubeadmAddons(Version),
     /// The addon with this index in the manifest. A control plane does it.
     Addon(usize),
+    /// A step of `certs`.
+    Certs(crate::certs::CertsStep),
 }
 
 impl Step {
@@ -60,6 +62,7 @@ impl fmt::Display for Step {
             Self::Uncordon => f.write_str("uncordon"),
             Self::KubeadmAddons(_) => f.write_str("update CoreDNS and kube-proxy"),
             Self::Addon(_) => f.write_str("apply the addon"),
+            Self::Certs(step) => step.fmt(f),
         }
     }
 }

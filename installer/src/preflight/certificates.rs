@@ -1,105 +1,41 @@
-//! Every certificate that this node's components use is valid now.
-
-use std::{collections::BTreeSet, path::Path};
+//! Every certificate that this node's components need is valid now, and no CA is half replaced.
 
 use jiff::Timestamp;
 use sealift_manifests::Result;
-use x509_parser::pem::Pem;
 
 use super::{Finding, NodeSubject};
 use crate::{
+    certs::{Certificate, inventory::Inventory, place::Use, report::lapse, rotation},
     host::Host,
-    node::{kubeconfig::Kubeconfig, static_pods},
 };
 
-/// The flags by which static pods name certificates, wherever those are kept.
-const FLAGS: [&str; 10] = [
-    "tls-cert-file",
-    "client-ca-file",
-    "kubelet-client-certificate",
-    "proxy-client-cert-file",
-    "requestheader-client-ca-file",
-    "etcd-cafile",
-    "etcd-certfile",
-    "cert-file",
-    "peer-cert-file",
-    "trusted-ca-file",
-];
-const FILES: [&str; 2] =
-    ["/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/pki/etcd/healthcheck-client.crt"];
-const KUBECONFIGS: [&str; 4] = ["admin", "controller-manager", "scheduler", "kubelet"];
-
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    of(&subject.job.node.host)
+    let host = &subject.job.node.host;
+    Ok(of(host).into_iter().chain(rotation::finding(host)?).collect())
 }
 
 /// Needs no API server.
-pub fn of(host: &Host) -> Result<Vec<Finding>> {
-    let mut files = BTreeSet::from(FILES.map(String::from));
-    for component in static_pods::ALL {
-        let pod = static_pods::read(host, component)?.unwrap_or_default();
-        files.extend(FLAGS.iter().filter_map(|flag| pod.flag(flag)).map(String::from));
-    }
-    let (now, mut findings) = (host.system.now(), Vec::new());
-    for path in &files {
-        findings.extend(host.read_if_exists(path)?.and_then(|pem| judge(path, &pem, now)));
-    }
-    let kubeconfigs = KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf"));
-    for path in kubeconfigs.iter().filter(|path| host.exists(path)) {
-        let pem = Kubeconfig::read(host, path)?.client_certificate(host)?;
-        findings.extend(pem.and_then(|pem| judge(path, &pem, now)));
-    }
-    Ok(findings)
+pub fn of(host: &Host) -> Vec<Finding> {
+    let (inventory, now) = (Inventory::of(host), host.system.now());
+    let bundles = inventory.bundles.iter().filter(|bundle| !bundle.is_valid_at(now));
+    let bundles = bundles.map(|bundle| (&bundle.used, &bundle.certificates[0]));
+    let leaves = inventory.leaves.iter().map(|leaf| (&leaf.used, &leaf.certificate));
+    let unreadable = inventory.unreadable.iter().filter(|(.., essential)| *essential);
+    (bundles.chain(leaves).filter_map(|(used, certificate)| judge(used, certificate, now)))
+        .chain(unreadable.map(|(_, error, _)| Finding::could_not_check("", error.clone())))
+        .collect()
 }
 
-struct Validity {
-    from: Timestamp,
-    until: Timestamp,
-    is_ca: bool,
-}
-
-fn validities(pem: &[u8]) -> Vec<Validity> {
-    let read = |block: Pem| {
-        let certificate = block.parse_x509().ok()?;
-        let validity = certificate.validity();
-        Some(Validity {
-            from: Timestamp::from_second(validity.not_before.timestamp()).ok()?,
-            // "Never" is written as the last second of the year 9999, which is out of range.
-            until: Timestamp::from_second(validity.not_after.timestamp()).unwrap_or(Timestamp::MAX),
-            is_ca: certificate.is_ca(),
-        })
-    };
-    Pem::iter_from_buffer(pem).map_while(Result::ok).filter_map(read).collect()
-}
-
-fn judge(path: &str, pem: &[u8], now: Timestamp) -> Option<Finding> {
-    let all = validities(pem);
-    let Some(first) = all.first() else {
-        let message = format!("{path} holds no certificate that can be read");
-        return Some(Finding::new(message, "restore it from a backup").unchecked().transient());
-    };
-    // While a CA is rotated, its file holds the old one beside the new.
-    let counted = if first.is_ca { &all[..] } else { &all[..1] };
-    if counted.iter().any(|validity| (validity.from..=validity.until).contains(&now)) {
-        return None;
-    }
-    if now < first.from {
-        let message = format!(
-            "the certificate in {path} is not valid until {}, and this node's clock says {now:.0}",
-            first.from
-        );
-        return Some(Finding::new(message, "set this node's clock").transient());
-    }
-    let remedy = match () {
-        () if first.is_ca => "rotate this CA; kubeadm does not renew it",
-        () if Path::new(path).ends_with("kubelet.conf") => {
-            "make a new kubelet.conf with `kubeadm kubeconfig user` on a control plane, and restart the kubelet"
-        }
-        () => {
-            "run `kubeadm certs renew all` on this node, or have your external CA issue it, then restart the static pods"
-        }
-    };
-    Some(Finding::new(format!("the certificate in {path} expired at {}", first.until), remedy))
+fn judge(used: &Use, certificate: &Certificate, now: Timestamp) -> Option<Finding> {
+    let lapse = lapse(certificate, now).filter(|_| used.essential)?;
+    let message = format!("the certificate in {} {lapse}", used.place.file().display());
+    Some(match now < certificate.not_before {
+        true => Finding::new(message, "set this node's clock").transient(),
+        false => Finding::new(
+            message,
+            "run `sealift-node certs renew` on this node, or with --cluster on a control plane",
+        ),
+    })
 }
 
 #[cfg(test)]
@@ -107,6 +43,8 @@ mod tests {
     use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair, date_time_ymd};
 
     use super::{super::support::testing::*, *};
+
+    const ETCD: &str = "/etc/kubernetes/manifests/etcd.yaml";
 
     fn certificate(from: i32, until: i32, is_ca: bool) -> String {
         let mut params = CertificateParams::default();
@@ -118,27 +56,34 @@ mod tests {
 
     #[test]
     fn a_certificate_must_be_valid_now() {
-        let at_2026 =
-            |pem: String| judge("/a.crt", pem.as_bytes(), "2026-06-01T00:00Z".parse().unwrap());
-        assert_eq!(at_2026(certificate(2026, 2027, false)), None);
-        assert!(!only(at_2026(certificate(2025, 2026, false)), "expired at 2026-01-01").transient);
-        assert!(only(at_2026(certificate(2027, 2028, false)), "not valid until 2027").transient);
-        assert!(only(at_2026(String::new()), "holds no certificate").unchecked);
+        let found = |flag: &str, pem: String| {
+            let machine = Machine::new();
+            machine
+                .write(ETCD, &format!("spec: {{containers: [{{command: [etcd, --{flag}=/a]}}]}}"));
+            machine.write("/a", &pem);
+            of(&machine.host)
+        };
+        assert_eq!(found("cert-file", certificate(2001, 3000, false)), []);
+        let expired =
+            only(found("cert-file", certificate(2001, 2002, false)), "expired at 2002-01");
+        assert!(!expired.transient && expired.remedy.contains("certs renew"));
+        assert!(only(found("cert-file", certificate(3000, 3001, false)), "until 3000").transient);
+        assert!(only(found("cert-file", String::new()), "holds no certificate").unchecked);
 
-        let new_ca = certificate(2026, 2036, true);
-        assert_eq!(at_2026(certificate(2016, 2026, true) + &new_ca), None);
-        only(at_2026(certificate(2016, 2026, false) + &new_ca), "expired");
+        let new_ca = certificate(2001, 3000, true);
+        assert_eq!(found("trusted-ca-file", certificate(2001, 2002, true) + &new_ca), []);
+        only(found("cert-file", certificate(2001, 2002, false) + &new_ca), "expired");
     }
 
     #[test]
     fn only_certificates_in_use_count() {
         let machine = Machine::new();
         machine.write("/etc/kubernetes/pki/old.crt", &certificate(2001, 2002, false));
-        assert_eq!(of(&machine.host).unwrap(), []);
+        assert_eq!(of(&machine.host), []);
         machine.write(
-            "/etc/kubernetes/manifests/etcd.yaml",
+            ETCD,
             "spec: {containers: [{command: [etcd, --cert-file=/etc/kubernetes/pki/old.crt]}]}",
         );
-        only(of(&machine.host).unwrap(), "old.crt expired");
+        only(of(&machine.host), "old.crt expired");
     }
 }

@@ -128,7 +128,7 @@ pub fn explain(job: &Job, error: Error) -> Error {
     if error.kind != ErrorKind::Failed || job.options.skipped.contains(CERTIFICATES) {
         return error;
     }
-    let lasting = certificates::of(&job.node.host).into_iter().flatten().filter(|f| !f.transient);
+    let lasting = certificates::of(&job.node.host).into_iter().filter(|f| !f.transient);
     let named = |finding| Finding { check: CERTIFICATES.to_owned(), ..finding }.on(&job.node.name);
     match &lasting.map(named).collect::<Vec<_>>()[..] {
         [] => error,

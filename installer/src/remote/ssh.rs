@@ -193,7 +193,17 @@ impl Ssh {
 
     /// Runs a sealift-node with `--output json`. Its result or its error becomes this one's.
     pub fn ask<T: DeserializeOwned>(&self, peer: &Peer, installer: Command) -> Result<T> {
-        reply(&self.run(peer, &installer.args(["--output", "json"]), None)?)
+        self.ask_with(peer, installer, None)
+    }
+
+    /// Like [`Self::ask`], with a standard input.
+    pub fn ask_with<T: DeserializeOwned>(
+        &self,
+        peer: &Peer,
+        installer: Command,
+        input: Option<Feed>,
+    ) -> Result<T> {
+        reply(&self.run(peer, &installer.args(["--output", "json"]), input)?)
     }
 }
 

@@ -3,7 +3,6 @@
 //! Guards against carrying a secret out: only the sources named here are read, no kubeconfig or
 //! key file is among them, and all of it passes through [`redact`].
 
-mod certificates;
 pub mod redact;
 
 use std::{
@@ -21,6 +20,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
+    certs,
     commands::status::Status,
     host::{Command, Host, LOG},
     journal::Journal,
@@ -102,7 +102,7 @@ fn of_node(host: &Host) -> Items {
     let fixed = [
         ("status.json", Status::observe(host).map(|status| Item::Data(json!(status)))),
         ("journal.json", Journal::load(host).map(|journal| Item::Data(json!(journal)))),
-        ("certificates.json", certificates::dates(host).map(Item::Data)),
+        ("certificates.json", Ok(Item::Data(json!(certs::report::entries(host))))),
         ("logs/sealift.log", end_of(host, LOG).map(Item::Text)),
         ("logs/kubelet.log", unit_log("kubelet")),
         (&format!("logs/{runtime}.log"), unit_log(runtime)),

@@ -97,6 +97,24 @@ impl Containerd {
         });
         labelled.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
+
+    /// The running containers of these static pods.
+    fn system_containers(&self, components: &[Component]) -> Result<BTreeSet<String>> {
+        let filters = components.iter().map(|component| {
+            format!(r#"labels."io.kubernetes.pod.namespace"==kube-system,labels."io.kubernetes.container.name"=={component}"#)
+        });
+        let containers =
+            self.host.run(&self.ctr().args(["containers", "list", "--quiet"]).args(filters))?;
+        let mut running = self.running_containers()?;
+        running.retain(|id| containers.lines().any(|container| container.trim() == id));
+        Ok(running)
+    }
+
+    fn signal(&self, ids: &BTreeSet<String>, flags: &[&str]) -> Result<()> {
+        // It fails for a container that has just ended by itself.
+        let kill = |id| self.ctr().args(["tasks", "kill"]).args(flags).arg(id);
+        ids.iter().try_for_each(|id| self.host.system.run(&kill(id), None).map(drop))
+    }
 }
 
 impl Driver for Containerd {
@@ -198,20 +216,19 @@ impl Driver for Containerd {
     }
 
     fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
-        let filters = components.iter().map(|component| {
-            format!(r#"labels."io.kubernetes.pod.namespace"==kube-system,labels."io.kubernetes.container.name"=={component}"#)
-        });
-        let containers =
-            self.host.run(&self.ctr().args(["containers", "list", "--quiet"]).args(filters))?;
-        let mut running = self.running_containers()?;
-        running.retain(|id| containers.lines().any(|container| container.trim() == id));
-        for id in &running {
-            // It fails for a container that has just ended by itself.
-            self.host
-                .system
-                .run(&self.ctr().args(["tasks", "kill", "--all", "--signal=SIGKILL", id]), None)?;
+        let running = self.system_containers(components)?;
+        self.signal(&running, &["--all", "--signal=SIGKILL"]).map(|()| running.len())
+    }
+
+    fn stop_system_containers(&self, components: &[Component], grace: Duration) -> Result<()> {
+        let (system, mut left) = (&self.host.system, self.system_containers(components)?);
+        self.signal(&left, &["--signal=SIGTERM"])?;
+        let deadline = system.elapsed() + grace;
+        while !left.is_empty() && system.elapsed() < deadline {
+            system.sleep(Duration::from_millis(500));
+            left = &left & &self.running_containers()?;
         }
-        Ok(running.len())
+        self.signal(&left, &["--all", "--signal=SIGKILL"])
     }
 
     fn run_once(

@@ -73,6 +73,23 @@ impl Crio {
         let command = self.crictl().args(["ps", "--quiet", "--state=running"]).args(labels);
         Ok(self.host.run(&command)?.split_whitespace().map(Into::into).collect())
     }
+
+    /// Returns how many containers of these static pods were running.
+    fn stop(&self, components: &[Component], grace: Duration) -> Result<usize> {
+        let mut running = BTreeSet::new();
+        for component in components {
+            running.append(&mut self.running(&[
+                "io.kubernetes.pod.namespace=kube-system".into(),
+                format!("io.kubernetes.container.name={component}"),
+            ])?);
+        }
+        let timeout = format!("--timeout={}", grace.as_secs());
+        for id in &running {
+            // It fails for a container that has just been removed.
+            self.host.system.run(&self.crictl().args(["stop", &timeout, id]), None)?;
+        }
+        Ok(running.len())
+    }
 }
 
 impl Driver for Crio {
@@ -184,18 +201,11 @@ impl Driver for Crio {
     }
 
     fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
-        let mut running = BTreeSet::new();
-        for component in components {
-            running.append(&mut self.running(&[
-                "io.kubernetes.pod.namespace=kube-system".into(),
-                format!("io.kubernetes.container.name={component}"),
-            ])?);
-        }
-        for id in &running {
-            // It fails for a container that has just been removed.
-            self.host.system.run(&self.crictl().args(["stop", "--timeout=0", id]), None)?;
-        }
-        Ok(running.len())
+        self.stop(components, Duration::ZERO)
+    }
+
+    fn stop_system_containers(&self, components: &[Component], grace: Duration) -> Result<()> {
+        self.stop(components, grace).map(drop)
     }
 
     fn run_once(

@@ -1,0 +1,74 @@
+//! What `--cluster` asks of a node over ssh, where the API server may be down. No key is in a call
+//! or in its reply.
+
+use std::time::Duration;
+
+use sealift_manifests::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Certificate,
+    import::Delivery,
+    reload,
+    renewal::Before,
+    report::NodeReport,
+    requests, rescue,
+    survey::{Survey, Wish},
+};
+use crate::{
+    host::Host,
+    node::{ThisNode, kubeconfig},
+    options::Options,
+    steps,
+};
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    Check,
+    Survey(Wish),
+    /// Gives the survey that follows it.
+    Rescue(Wish, Vec<Certificate>),
+    AwaitServing,
+    WriteRequests(Wish),
+    TryImport(Delivery),
+    Import(Delivery),
+    Outcome(Before),
+}
+
+/// A call, with how long the node may take to become healthy.
+pub type Message = (Call, Duration);
+
+pub fn answer(host: &Host, (call, patience): &Message) -> Result<Value> {
+    if let Call::Check = call {
+        return Ok(json!(NodeReport::of(host, kubeconfig::node_name(host)?)));
+    }
+    if matches!(call, Call::Rescue(..) | Call::WriteRequests(_) | Call::Import(_)) {
+        host.system.take_over(host.root())?;
+        steps::recover::run(host, *patience)?;
+    }
+    let node = ThisNode::observe(host)?;
+    let answered = || {
+        Ok(match call {
+            Call::Check => Value::Null,
+            Call::Survey(wish) => json!((Survey::of(&node, wish)?, Before::of(host))),
+            Call::Rescue(wish, offered) => {
+                if !Survey::of(&node, wish)?.lapsed.is_empty() {
+                    rescue::run(&node, wish, offered)?;
+                }
+                json!(Survey::of(&node, wish)?)
+            }
+            Call::AwaitServing => json!(reload::await_serving(&node, *patience)?),
+            Call::WriteRequests(wish) => json!(requests::write_due(&node, wish)?),
+            Call::TryImport(delivery) => json!(delivery.check(&node)?.1),
+            Call::Import(delivery) => {
+                let options = Options { health_timeout: *patience, ..Options::default() };
+                json!(delivery.install(&node, &options)?)
+            }
+            Call::Outcome(before) => json!(before.outcome(&node)),
+        })
+    };
+    let answer = answered();
+    host.system.hand_back();
+    answer
+}

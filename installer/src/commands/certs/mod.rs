@@ -1,0 +1,115 @@
+//! `sealift-node certs`.
+
+mod check;
+mod import;
+mod renew;
+mod rotate;
+mod sign;
+
+use std::{fmt, io, time::Duration};
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::{Error, Result};
+use serde::Serialize;
+
+use crate::{
+    certs::{call, renewal::Outcome},
+    host::Host,
+    options::{Options, duration},
+};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Action {
+    /// List every certificate and kubeconfig, with its expiry and issuer; needs no API server
+    Check(check::Args),
+    /// Renew certificates, also after they have expired; write requests for those of an external CA
+    Renew(renew::Args),
+    /// On a control plane, sign the requests of workers that could not be reached
+    Sign(sign::Args),
+    /// Install the certificates that were signed for this node's requests
+    Import(import::Args),
+    /// Replace the CAs, in three phases
+    RotateCa(rotate::Args),
+    #[command(hide = true)]
+    Call,
+}
+
+/// The flags of every command that restarts something.
+#[derive(Debug, Clone, clap::Args)]
+#[group(skip)]
+struct Changing {
+    /// Do not ask before starting
+    #[arg(long, short)]
+    yes: bool,
+    /// Show what would be done; change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The longest wait for the Lease, for a node to join, or for one step
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration)]
+    timeout: Duration,
+    /// How long a restarted component may take to become healthy
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    health_timeout: Duration,
+}
+
+impl Changing {
+    fn options(&self) -> Options {
+        Options { timeout: self.timeout, health_timeout: self.health_timeout, ..Options::default() }
+    }
+
+    /// For each node's installer, under `--cluster`.
+    fn forwarded(&self) -> [String; 3] {
+        let [timeout, health] = [self.timeout, self.health_timeout].map(|time| time.as_secs());
+        ["--yes".into(), format!("--timeout={timeout}s"), format!("--health-timeout={health}s")]
+    }
+}
+
+/// How `--cluster` has left each node.
+#[derive(Serialize)]
+struct Outcomes {
+    changed: bool,
+    nodes: Vec<Outcome>,
+}
+
+impl From<Vec<Outcome>> for Outcomes {
+    fn from(nodes: Vec<Outcome>) -> Self {
+        Self { changed: nodes.iter().any(|node| node.changed), nodes }
+    }
+}
+
+impl fmt::Display for Outcomes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.nodes.iter().try_for_each(|node| node.fmt(f))
+    }
+}
+
+/// Parses `30d`, and all that [`duration`] does.
+fn days(text: &str) -> Result<Duration, &'static str> {
+    let span = text.parse::<jiff::Span>().ok();
+    let exact =
+        span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    let within = exact
+        .and_then(|it| Duration::try_from(it).ok())
+        .filter(|it| it.as_secs() <= 36_500 * 86_400);
+    within.ok_or("expected a time of up to 36500d with its unit, such as 30d or 12h")
+}
+
+/// A validity of at least an hour.
+fn validity(text: &str) -> Result<Duration, &'static str> {
+    Some(days(text)?).filter(|it| it.as_secs() >= 3600).ok_or("expected at least 1h")
+}
+
+pub fn run(host: &Host, action: &Action, output: Output) -> Result<()> {
+    match action {
+        Action::Check(args) => check::run(host, args, output),
+        Action::Renew(args) => renew::run(host, args, output),
+        Action::Sign(args) => sign::run(host, args, output),
+        Action::Import(args) => import::run(host, args, output),
+        Action::RotateCa(args) => rotate::run(host, args, output),
+        Action::Call => {
+            let message = serde_json::from_reader(io::stdin().lock())
+                .map_err(|cause| Error::usage(format!("cannot read the call: {cause}")))?;
+            output.print(&call::answer(host, &message)?)
+        }
+    }
+}

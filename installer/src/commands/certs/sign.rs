@@ -1,0 +1,99 @@
+//! `sealift-node certs sign`.
+
+use std::{fmt, path::PathBuf, time::Duration};
+
+use sealift_bundle::{
+    cli::{Output, read_small},
+    durable,
+};
+use sealift_manifests::{Error, NodeName, Result, text};
+use serde::Serialize;
+
+use crate::{
+    certs::{
+        Certificate,
+        import::files_in,
+        inventory::{Ca, Inventory},
+        renewal, requests,
+        survey::{self, Wish},
+    },
+    commands::confirm,
+    host::Host,
+    node::ThisNode,
+};
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// A folder with a subfolder of requests for each worker; the certificates are put beside them
+    folder: PathBuf,
+    /// How long the certificates last [default: kubeadm's certificateValidityPeriod, or 365d]
+    #[arg(long, value_name = "TIME", value_parser = super::validity)]
+    valid_for: Option<Duration>,
+    /// Do not ask before signing
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Serialize)]
+struct Signed {
+    signed: Vec<PathBuf>,
+}
+
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    let (node, inventory, now) = (ThisNode::observe(host)?, Inventory::of(host), host.system.now());
+    survey::check_clock(&inventory, now)?;
+    let nodes = node.admin_api()?.nodes().map_err(|outage| {
+        Error::from(outage)
+            .hint("bring the control planes back first, with `sealift-node certs renew`")
+    })?;
+    let wish = Wish { valid_for: args.valid_for, ..Wish::default() };
+    let period = renewal::period(None, now, renewal::validity(&node, &wish));
+
+    let mut signed: Vec<(PathBuf, Certificate)> = Vec::new();
+    for name in nodes.iter().map(|node| node.name()).collect::<Result<Vec<NodeName>>>()? {
+        let own = args.folder.join(name.as_str());
+        let folder =
+            if args.folder.ends_with(name.as_str()) && !own.is_dir() { &args.folder } else { &own };
+        for file in if folder.is_dir() { files_in(folder, &["csr"])? } else { Vec::new() } {
+            let pem = text::decode(&read_small(&file, 1 << 20)?);
+            let certificate = pem.and_then(|pem| {
+                let pem: String = pem.lines().flat_map(|line| [line.trim(), "\n"]).collect();
+                requests::sign(&inventory, &nodes, &name, &pem, period)
+            });
+            signed.push((
+                file.with_extension("crt"),
+                certificate.map_err(|it| it.about(file.display()))?,
+            ));
+        }
+    }
+    let Some(signer) = inventory.signer(Ca::Cluster).filter(|_| !signed.is_empty()) else {
+        let message =
+            format!("{} holds no NODE/NAME.csr for a Node of this cluster", args.folder.display());
+        return Err(
+            Error::usage(message).hint(format!("copy {} from the worker", requests::FOLDER))
+        );
+    };
+    let line = |(file, it): &(PathBuf, Certificate)| {
+        format!("  {}: {} {}\n", file.display(), it.profile.subject, text::list(&it.profile.names))
+    };
+    confirm(
+        &format!("Sign, until {:.0}:\n{}", period.1, String::from_iter(signed.iter().map(line))),
+        args.yes,
+    )?;
+    // The CA goes along, in case the worker's copy has expired.
+    for (file, certificate) in &signed {
+        durable::write(file, 0o644, Certificate::pem_of([certificate, &signer.certificate]))?;
+    }
+    output.print(&Signed { signed: signed.into_iter().map(|(file, _)| file).collect() })
+}
+
+impl fmt::Display for Signed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = text::count(self.signed.len(), "request");
+        writeln!(
+            f,
+            "Signed {count}. Carry the folder back, and run `sealift-node certs import` with it."
+        )
+    }
+}

@@ -1,0 +1,10 @@
+//! Certificates on a node that is a folder: all that needs no running component.
+
+mod cuts;
+mod import;
+mod renewal;
+mod rotation;
+mod site;
+#[allow(dead_code)]
+#[path = "../support/mod.rs"]
+mod support;
