@@ -23,7 +23,11 @@ impl Signable {
     /// Checks every byte and every signature. With `trust`, the signers must also satisfy that.
     pub fn open(path: &Path, trust: Option<&TrustPolicy>) -> Result<Self> {
         let loaded = Bundle::load(path, |seal| match trust {
-            Some(trust) => seal.judge(trust),
+            // A rotation may raise the quorum to what only this next signature will meet.
+            Some(trust) => match trust.accept(&seal.signers()) {
+                Ok(signers) => Ok((signers, None)),
+                Err(_) => seal.judge(trust),
+            },
             None => Ok((seal.signers(), None)),
         });
         loaded.and_then(Bundle::checked).map(Self).map_err(|error| error.about(path.display()))

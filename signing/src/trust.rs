@@ -4,7 +4,10 @@
 use sealift_manifests::{Digest, Error, Result, text};
 use serde::{Deserialize, Serialize};
 
-use crate::{PublicKey, Rotations, rotation::Signed};
+use crate::{
+    PublicKey, Rotations,
+    rotation::{KeySet, Rotation, Signed},
+};
 
 /// Accepts what `quorum` of its keys have signed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -96,9 +99,12 @@ impl TrustPolicy {
             let about = format!("rotation {}", signed.rotation.serial);
             policy.accept(signed.signers()).map(drop).map_err(|error| error.about(about))
         };
-        // A machine that was given later keys by hand joins the chain where those keys signed.
-        let Some(start) = new.iter().rposition(|signed| judge(self, signed).is_ok()) else {
-            return judge(self, first).map(|()| None);
+        let may_join =
+            |signed: &Signed| self.rotation.is_some() || self.stands_at(&signed.rotation);
+        let Some(start) = new.iter().rposition(|it| may_join(it) && judge(self, it).is_ok()) else {
+            judge(self, first)?;
+            return Err(Error::untrusted("none starts or ends at this machine's keys and quorum")
+                .hint("if they are newer than those, run `sealift-node trust reset`, and add their newest keys"));
         };
         let mut policy = self.clone();
         for signed in &new[start..] {
@@ -110,6 +116,19 @@ impl TrustPolicy {
             judge(&policy, signed)?;
         }
         Ok(Some(policy))
+    }
+
+    /// Whether keys that were given by hand are those before or after `rotation`. That they signed
+    /// it is not enough: a key also signs rotations from before the machine's time, whose other
+    /// keys may have been revoked since.
+    fn stands_at(&self, rotation: &Rotation) -> bool {
+        let valid = self.valid_keys();
+        let holds = |set: &KeySet| {
+            self.quorum <= set.quorum
+                && set.keys.iter().all(|key| valid.contains(key) || self.revoked.contains(key))
+        };
+        holds(&rotation.from)
+            || holds(&rotation.to) && valid.iter().all(|key| rotation.to.keys.contains(key))
     }
 }
 

@@ -85,6 +85,21 @@ fn an_old_or_a_rival_chain_moves_no_policy() {
 }
 
 #[test]
+fn a_machine_that_was_given_later_keys_is_not_led_back() {
+    let from = KeySet { quorum: 1, keys: keys("a") };
+    let draft = Draft::new(Rotation::first(from, &replace("a", "bc")).unwrap());
+    let early = signed(draft, "abc").finish().unwrap();
+    // Since then b has given way to d, or the quorum has risen.
+    for later in [policy("cd", 1), policy("bc", 2), policy("bcd", 1)] {
+        let error = later.follow(&early).unwrap_err();
+        assert!(error.message.contains("none starts or ends at"), "{error}");
+    }
+    for on_time in [policy("a", 1), policy("ax", 1), policy("bc", 1)] {
+        assert_eq!(on_time.follow(&early).unwrap().unwrap().keys, keys("bc"));
+    }
+}
+
+#[test]
 fn a_chain_has_no_authority_without_the_policys_own_quorum() {
     let revoked = |letters| TrustPolicy { revoked: keys(letters), ..policy("ab", 2) };
     for outsider in [policy("x", 1), policy("ax", 2), policy("", 1), revoked("a"), revoked("e")] {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{host::Host, journal::Journal, record};
 
-const PATH: &str = "/var/lib/sealift/applied.json";
+pub const PATH: &str = "/var/lib/sealift/applied.json";
 const FORMAT: u32 = 1;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ mod ledger;
 use std::path::Path;
 
 use ledger::Ledger;
+pub use ledger::PATH as LEDGER;
 use sealift_bundle::{Bundle, cli::TrustArgs, trust_store::TrustStore};
 use sealift_manifests::{Digest, Error, Manifest, Result, text};
 

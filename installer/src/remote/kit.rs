@@ -3,7 +3,7 @@
 use std::path::{self, PathBuf};
 
 use sealift_bundle::Bundle;
-use sealift_manifests::{IoContext, Result};
+use sealift_manifests::{Error, IoContext, Result};
 use serde::de::IgnoredAny;
 
 use super::{Peer, Source, Ssh, Workspace};
@@ -72,6 +72,7 @@ impl<'a> Kit<'a> {
             match ssh.ask::<IgnoredAny>(peer, delivered.command("admit")) {
                 // A node of another architecture runs the bundle's installer, which may be older.
                 Err(error) if error.message.contains("unrecognized subcommand") => {
+                    refuse_newer_rules(ssh, peer)?;
                     ssh.ask::<IgnoredAny>(peer, delivered.command("verify"))?
                 }
                 admitted => admitted?,
@@ -79,6 +80,19 @@ impl<'a> Kit<'a> {
         }
         Ok(delivered)
     }
+}
+
+/// An installer from before quorums and the record of applied bundles would pass over both.
+fn refuse_newer_rules(ssh: &Ssh, peer: &Peer) -> Result<()> {
+    for file in ["/etc/sealift/trusted/policy.json", crate::admission::LEDGER] {
+        if ssh.run(peer, &Command::new("test").args(["-e", file]), None)?.code != Some(1) {
+            return Err(Error::refused(format!(
+                "the bundle's installer is too old to obey {file}"
+            ))
+            .hint("run `sealift-node upgrade` on that node itself, without --cluster"));
+        }
+    }
+    Ok(())
 }
 
 impl Delivered {

@@ -74,12 +74,15 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
         confirm(&shown(&outlook.plan, &addons), args.yes)?;
     }
 
-    let nodes = needed(&ssh, &job, &outlook, only_staging)?;
+    let (mut nodes, mut idle) = needed(&ssh, &job, &outlook)?;
+    // A key must be revoked on every node, also on one that has no step.
+    idle.retain(|_| only_staging || bundle.rotations().is_some());
+    nodes.extend(idle.iter().map(|peer| Watched::new(peer.clone(), false)));
     let kit = Kit::new(&ssh, "upgrade", bundle, &args.plan.bundle)?;
     let deliver = |peer: &Peer| {
         let delivered = kit.deliver_verified(peer)?;
         host.say(format!("{}: has the bundle, and trusts it", peer.name));
-        Ok(match only_staging && !ssh.is_this_node(peer) {
+        Ok(match idle.contains(peer) || only_staging && !ssh.is_this_node(peer) {
             true => delivered.command("stage"),
             false => delivered.command("upgrade").arg("--yes").args(&cluster.forwarded.0),
         })
@@ -90,10 +93,10 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
         .map(outcome)
 }
 
-/// The nodes that need an installer. This one comes first, and is needed to conduct.
-fn needed(ssh: &Ssh, job: &Job, outlook: &Outlook, everywhere: bool) -> Result<Vec<Watched>> {
+/// The nodes that need an installer, and the idle rest. This one comes first, and is needed to conduct.
+fn needed(ssh: &Ssh, job: &Job, outlook: &Outlook) -> Result<(Vec<Watched>, Vec<Peer>)> {
     let (participants, bundle) = (outlook.plan.participants(), job.bundle.digest());
-    let mut nodes = vec![Watched::new(ssh.this_peer(), true)];
+    let (mut nodes, mut idle) = (vec![Watched::new(ssh.this_peer(), true)], Vec::new());
     for node in &outlook.nodes {
         let view = NodeView::of(node)?;
         let away = job.options.skips_unready_workers() && !view.ready && !view.is_control_plane;
@@ -101,13 +104,15 @@ fn needed(ssh: &Ssh, job: &Job, outlook: &Outlook, everywhere: bool) -> Result<V
         let untidy = view.report.as_ref().is_some_and(|report| report.bundle == bundle)
             && view.order.as_ref().is_some_and(|o| o.request != Request::End { error: None })
             && !outlook.plan.left_out.contains(&view.name);
-        let wanted =
-            everywhere || participants.contains(&view.name) || view.has_joined(bundle) || untidy;
-        if wanted && !away && view.name != job.node.name {
-            nodes.push(Watched::new(ssh.peer(node)?, view.is_control_plane));
+        if away || view.name == job.node.name {
+            continue;
+        }
+        match participants.contains(&view.name) || view.has_joined(bundle) || untidy {
+            true => nodes.push(Watched::new(ssh.peer(node)?, view.is_control_plane)),
+            false => idle.push(ssh.peer(node)?),
         }
     }
-    Ok(nodes)
+    Ok((nodes, idle))
 }
 
 impl fmt::Display for ClusterOutcome {

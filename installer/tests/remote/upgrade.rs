@@ -1,6 +1,11 @@
 use std::fs;
 
+use sealift_bundle::testing::key;
 use sealift_manifests::Platform;
+use sealift_signing::{
+    Message, Signer, SigningKey,
+    rotation::{self, Change, Draft, KeySet, Rotation},
+};
 use serde_json::json;
 
 use crate::{
@@ -138,6 +143,27 @@ fn another_architecture_gets_the_bundles_installer() {
     // The sample's installer only prints its name.
     site.upgrade(&[]).expect(4, &["w1: cannot read what sealift-node printed"]);
     assert_eq!(site.lines("w1/root/usr/local/sealift-upgrade/sealift-node")[1], "echo installer");
+}
+
+#[test]
+fn a_rotation_also_reaches_a_node_that_has_no_step() {
+    let site = Site::at("1.34.3");
+    site.serve_nodes("1.34.3".parse().unwrap(), |nodes| {
+        nodes[1]["status"]["nodeInfo"]["kubeletVersion"] = OLD.into();
+    });
+    site.upgrade(&[]).expect(0, &[]);
+    assert_eq!(site.started(), ["node1", "w1"]);
+
+    let next = SigningKey::from_seed([7; 32], "next");
+    let from = KeySet { quorum: 1, keys: vec![key().public()] };
+    let change = Change { add: vec![next.public()], ..Change::default() };
+    let mut draft = Draft::new(Rotation::first(from, &change).unwrap());
+    let bytes = draft.newest().rotation.to_bytes();
+    draft.attach(key().sign_message(&Message::new(rotation::NAMESPACE, &bytes)).unwrap()).unwrap();
+    sample().write_signed(&site.path(BUNDLE), &[key()], Some(&draft.finish().unwrap()));
+    site.upgrade(&[]).expect(0, &[]);
+    let commands = ["w1", "w2"].map(|w| site.lines(&format!("{w}/arguments"))[0].clone());
+    assert_eq!(commands, ["upgrade", "stage"]);
 }
 
 #[test]
