@@ -20,13 +20,13 @@ pub(crate) fn show(artifacts: &[Artifact], f: &mut fmt::Formatter<'_>) -> fmt::R
     writeln!(f, "Provenance")?;
     for (Reverse(provenance), members) in groups {
         match provenance {
-            Some(provenance) => writeln!(f, "  {provenance}")?,
+            Some(provenance) => writeln!(f, "  {}", text::one_line(&provenance.to_string()))?,
             None => writeln!(f, "  not recorded")?,
         }
         let (packages, others): (Vec<_>, _) =
             members.into_iter().partition(|artifact| artifact.kind == Kind::Package);
         for Artifact { kind, name, .. } in others {
-            writeln!(f, "    {kind:9}  {name}")?;
+            writeln!(f, "    {kind:9}  {}", text::one_line(name))?;
         }
         if !packages.is_empty() {
             writeln!(f, "    {}", text::count(packages.len(), "package"))?;

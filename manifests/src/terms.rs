@@ -100,7 +100,9 @@ impl fmt::Display for Expiry {
 /// Lines for a bundle's description.
 impl fmt::Display for Terms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.clusters.iter().try_for_each(|(name, id)| writeln!(f, "Only for    {name} ({id})"))?;
+        for (name, id) in &self.clusters {
+            writeln!(f, "Only for    {} ({id})", text::one_line(name))?;
+        }
         if let Some(expires) = self.expires {
             writeln!(f, "Expires     {expires}")?;
         }

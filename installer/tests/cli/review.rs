@@ -194,10 +194,17 @@ fn markup_stays_text_in_a_real_browser() {
     let mut new = full(&["1.34.3"]).with_file(&format!("/{}", MARKUP.replace('/', "")), 0o644, "");
     (new.manifest.name, new.manifest.version) = (MARKUP.into(), "1\nSigned by\u{202e}".into());
     new.manifest.addons[0].namespace = MARKUP.into();
+    new.manifest.terms.clusters.insert("a\nforged".into(), Digest::of(""));
+    let key = Provenance::RepositoryKey { key: Some("a\nforged".into()) };
+    new.manifest.provenance.insert(new.manifest.files[0].digest, key);
     new.manifest.kubeadm_addons.values_mut().for_each(|addon| addon.patches = vec![MARKUP.into()]);
     let worker = with_two(full(&["1.34.3"]), new);
     for command in ["inspect new", "diff old new"] {
-        assert!(worker.run(command).contains("1\u{fffd}Signed by\u{fffd}"), "{command}");
+        let text = worker.run(command);
+        assert!(
+            text.contains("1\u{fffd}Signed by\u{fffd}") && !text.contains("\nforged"),
+            "{text}"
+        );
     }
     if !has("chromium") {
         return;
