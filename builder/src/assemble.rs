@@ -98,6 +98,7 @@ pub fn assemble(
             .collect(),
         packages,
         files,
+        cluster: project.cluster.clone(),
         blobs: of_files.into_iter().chain(of_packages).chain(blobs).collect(),
         ..Manifest::default()
     };

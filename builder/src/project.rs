@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use sealift_bundle::{cli::read_small, durable};
+use sealift_manifests::cluster_config::{self, ClusterConfig, Section};
 use sealift_manifests::file_spec::Origin;
 use sealift_manifests::lock::{self, Lock};
 use sealift_manifests::spec::{self, Spec};
@@ -19,6 +20,8 @@ pub struct Project {
     pub lock_path: PathBuf,
     /// Who is trusted to sign what it asks for.
     pub policy: Policy,
+    /// The spec's `cluster`, read from its file if it names one.
+    pub cluster: Option<ClusterConfig>,
 }
 
 impl Project {
@@ -34,7 +37,9 @@ impl Project {
                 .or_hint("correct the spec; `sealift init` writes one that explains every key")
         })?;
         let policy = Policy::load(&spec.provenance, path.parent().unwrap_or(Path::new("")))?;
-        Ok(Self { spec, lock_path: path.with_file_name("sealift.lock"), policy })
+        let cluster =
+            spec.cluster.as_ref().map(|section| read_cluster(section, path)).transpose()?;
+        Ok(Self { spec, lock_path: path.with_file_name("sealift.lock"), policy, cluster })
     }
 
     /// What the spec's paths start from.
@@ -42,14 +47,18 @@ impl Project {
         self.lock_path.parent().unwrap_or(Path::new(""))
     }
 
-    /// The local files that `packages`, `files` and `provenance` name.
+    /// The local files that `packages`, `files`, `provenance` and `cluster` name.
     pub fn package_and_file_inputs(&self) -> Vec<PathBuf> {
         let files = self.spec.files.iter().filter_map(|file| match &file.origin {
             Origin::Path(name) => Some(name),
             Origin::Url(_) => None,
         });
         let names = files.chain(self.spec.packages.paths()).chain(self.spec.provenance.paths());
-        names.map(|name| self.folder().join(name)).collect()
+        let cluster = self.spec.cluster.iter().filter_map(|section| match section {
+            Section::File(name) => Some(name),
+            Section::Inline(_) => None,
+        });
+        names.chain(cluster).map(|name| self.folder().join(name)).collect()
     }
 
     /// Reads the lock, if there is one.
@@ -75,4 +84,14 @@ impl Project {
     pub fn write_lock(&self, lock: &Lock) -> Result<()> {
         durable::write(&self.lock_path, 0o644, lock.to_yaml())
     }
+}
+
+fn read_cluster(section: &Section, spec: &Path) -> Result<ClusterConfig> {
+    let path = match section {
+        Section::Inline(config) => return Ok(ClusterConfig::clone(config)),
+        Section::File(name) => spec.parent().unwrap_or(Path::new("")).join(name),
+    };
+    ClusterConfig::parse(&read_small(&path, cluster_config::MAX_SIZE)?).map_err(|error| {
+        error.about(path.display()).or_hint("correct it; `sealift-node config adopt` writes one")
+    })
 }

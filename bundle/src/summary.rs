@@ -8,6 +8,7 @@ use std::{
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
     addon::{Addon, Content, KubeadmAddon},
+    cluster_config::ClusterConfig,
     manifest::Component,
     packages::{File, Format, Package},
     provenance::Artifact,
@@ -45,6 +46,8 @@ pub struct Summary {
     pub addons: Vec<Addon>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub kubeadm_addons: BTreeMap<Component, KubeadmAddon>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterConfig>,
     /// Each with its provenance.
     pub artifacts: Vec<Artifact>,
 }
@@ -120,6 +123,7 @@ impl Summary {
             files: files.collect(),
             addons: manifest.addons.clone(),
             kubeadm_addons: manifest.kubeadm_addons.clone(),
+            cluster: manifest.cluster.clone(),
             artifacts: manifest.artifacts(),
         }
     }
@@ -192,6 +196,12 @@ impl Summary {
             let namespace = text::one_line(namespace);
             let images = text::count(images.len(), "image");
             writeln!(f, "  {name} {version}: {kind} in {namespace}, {place}, {images}")?;
+        }
+        if let Some(config) = &self.cluster {
+            writeln!(f, "Configuration")?;
+            for (key, value) in config.settings() {
+                writeln!(f, "  {}: {value}", text::one_line(&key))?;
+            }
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use sealift_manifests::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    config::state,
     host::Host,
     node::{KUBELET_KUBECONFIG, ThisNode, kubeconfig::Kubeconfig, kubelet, static_pods},
     packages::saved::{self, SavedPackage},
@@ -134,6 +135,16 @@ impl Backup {
         Ok(backup)
     }
 
+    /// Adds a file that is about to change for the first time since the backup was taken.
+    pub fn include(mut self, host: &Host, part: Part, path: &Path) -> Result<()> {
+        if self.files.iter().any(|file| file.path == path) {
+            return Ok(());
+        }
+        host.copy(path, &self.copy_of(path))?;
+        self.files.push(SavedFile { part, path: path.to_owned(), existed: true });
+        record::write(host, folder(self.hop).join("backup.json"), &self)
+    }
+
     /// The image that the static pod of `component` had.
     pub fn image_of(&self, component: Component) -> Option<&ImageRef> {
         self.images
@@ -179,7 +190,9 @@ impl Backup {
 }
 
 fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
-    let kubelet = [kubelet::CONFIG, kubelet::INSTANCE_CONFIG, kubelet::FLAGS].map(PathBuf::from);
+    let kubelet =
+        [kubelet::CONFIG, kubelet::INSTANCE_CONFIG, kubelet::FLAGS, state::KUBELET_RECORD]
+            .map(PathBuf::from);
     let kubelet = kubelet
         .into_iter()
         .chain([Binary::Kubectl, Binary::Kubelet].map(|binary| node.path_of(binary)));
@@ -191,5 +204,6 @@ fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
     (kubelet.map(|path| (Part::Kubelet, path)))
         .chain([(Part::Kubeadm, node.path_of(Binary::Kubeadm))])
         .chain(static_pods::ALL.map(|component| (Part::StaticPods, static_pods::path(component))))
+        .chain([(Part::StaticPods, state::PODS_RECORD.into())])
         .chain(credentials.map(|path| (Part::Credentials, path.into())))
 }

@@ -107,9 +107,12 @@ impl<'a> Job<'a> {
         // The journal is newer than the report that this node last published.
         if let Some(own) = cluster.nodes.iter_mut().find(|state| state.name == self.node.name) {
             // But a conductor waits for this node until the report says that it has the images.
-            let addon_images = own.progress.addon_images;
-            own.progress = Progress { addon_images, ..Journal::load(&self.node.host)?.progress };
+            let Progress { addon_images, configuration, .. } = own.progress;
+            let journal = Journal::load(&self.node.host)?.progress;
+            own.progress = Progress { addon_images, configuration, ..journal };
         }
+        cluster.configuration =
+            crate::config::upgrade::owed(self, &nodes, &cluster, rollout.applier.is_some())?;
         let plan = plan::make(self.bundle.manifest(), &cluster, rollout)?;
         Ok(Outlook { config, cluster, nodes, plan })
     }

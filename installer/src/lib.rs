@@ -11,6 +11,7 @@ pub mod backup;
 pub mod certs;
 pub mod cluster;
 pub mod commands;
+pub mod config;
 pub mod host;
 pub mod images;
 pub mod job;

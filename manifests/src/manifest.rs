@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Digest, Error, ImageRef, Platform, Result, Version,
     addon::{Addon, Content, KubeadmAddon},
+    cluster_config::ClusterConfig,
     gates::Gates,
     packages::{File, PackageSet},
     provenance::Provenance,
@@ -55,6 +56,9 @@ pub struct Manifest {
     /// For CoreDNS and kube-proxy, where the spec chooses other than the default.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kubeadm_addons: BTreeMap<Component, KubeadmAddon>,
+    /// The configuration of the static pods and the kubelets. Without it, the cluster keeps its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterConfig>,
     /// The program, if an addon is a chart.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub helm: BTreeMap<Platform, Digest>,

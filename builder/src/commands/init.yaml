@@ -59,6 +59,10 @@ kubeProxy:
 files:
 #  - {path: crictl.tar.gz, member: crictl, destination: /usr/local/bin/crictl, mode: 0755}
 
+# Flags, volumes and patches for the control plane, and the kubelets' settings: here, or in a file
+# such as `sealift-node config adopt` writes. Without this key, a cluster keeps the configuration that it has.
+# cluster: {apiServer: {flags: {profiling: false}}, kubelet: {maxPods: 150}}
+
 # Kubernetes' own cosign signatures are always checked where a source has them.
 # provenance:
   # The least that a kind must have: nothing, checksum or signature.

@@ -1,6 +1,6 @@
 //! Specs as people write them.
 
-use crate::support::Site;
+use crate::support::{BUILD, Site};
 
 #[test]
 fn an_error_names_the_file_and_the_line_and_nothing_is_fetched() {
@@ -80,4 +80,21 @@ fn a_minor_that_ends_in_zero_is_that_minor_however_the_file_was_saved() {
         );
         assert_eq!(site.run("lock --output json").json()["hops"][0]["version"], "v1.30.9");
     }
+}
+
+#[test]
+fn the_configuration_travels_inline_or_from_a_file() {
+    let site = Site::new();
+    let header = "apiVersion: sealift.dev/v1\r\nkind: Configuration\r\n";
+    site.write("cluster.yaml", format!("{header}kubelet: {{maxPods: 50}}\r\n"));
+    for cluster in ["cluster.yaml", "{kubelet: {maxPods: 50}}"] {
+        site.spec(&format!("kubernetes: {{to: 1.34}}\ncluster: {cluster}"));
+        site.run(BUILD).succeeds();
+        assert_eq!(site.inspect()["cluster"], serde_json::json!({"kubelet": {"maxPods": 50}}));
+    }
+    site.spec("kubernetes: {to: 1.34}\ncluster: {kubelet: {providerID: a}}");
+    site.run("lock").fails(2, &["sealift.yaml", "cluster: kubelet.providerID"]);
+    site.spec("kubernetes: {to: 1.34}\ncluster: cluster.yaml");
+    site.write("cluster.yaml", format!("{header}kublet: {{}}"));
+    site.run("lock").fails(2, &["cluster.yaml: line 3", "kublet"]);
 }

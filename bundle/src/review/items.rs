@@ -44,6 +44,7 @@ pub(super) fn of(manifest: &Manifest) -> Vec<Item> {
         files,
         addons,
         kubeadm_addons,
+        cluster,
         helm,
         provenance,
         sbom,
@@ -63,6 +64,10 @@ pub(super) fn of(manifest: &Manifest) -> Vec<Item> {
         let item = Item::new(Kind::KubeadmAddon, component).with("mode", mode);
         list.items.push(item.maybe("image", image.as_ref()).with("patches", patches.join(", ")));
     }
+    list.items.extend(cluster.iter().map(|config| {
+        let item = Item::new(Kind::Configuration, "Static pods and kubelets");
+        config.settings().iter().fold(item, |item, (key, value)| item.with(key, value))
+    }));
     let mut last_at = BTreeMap::new();
     for addon in addons {
         list.addon(addon, last_at.insert(addon.place.to_string(), addon));

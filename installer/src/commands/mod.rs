@@ -2,6 +2,7 @@
 
 mod agent;
 mod certs;
+mod config;
 mod inventory;
 mod pause;
 pub mod plan;
@@ -74,6 +75,9 @@ enum Subcommand {
     Pause,
     /// Let a paused upgrade go on
     Resume,
+    /// Declare the control plane's flags and the kubelets' settings, so that upgrades keep them
+    #[command(subcommand)]
+    Config(config::Action),
     /// Run upgrades, configuration and renewals from resources, with no ssh
     #[command(subcommand)]
     Agent(agent::Action),
@@ -138,6 +142,7 @@ impl Cli {
             Subcommand::Certs(action) => certs::run(&host, action, output),
             Subcommand::Pause => pause::run(&host, true, output),
             Subcommand::Resume => pause::run(&host, false, output),
+            Subcommand::Config(action) => config::run(&host, action, output),
             Subcommand::Agent(action) => agent::run(&host, action, output),
             Subcommand::Serve(args) => serve::run(&host, args, output),
             Subcommand::Push(args) => push::run(&host, args, output),

@@ -45,6 +45,9 @@ pub struct Preview {
     /// CoreDNS and kube-proxy, on a control plane.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kubeadm_addons: Vec<Report>,
+    /// How the bundle's configuration differs from the cluster's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<String>,
     pub findings: Vec<Finding>,
     /// Nodes of the plan whose own checks have not run.
     pub unchecked_nodes: Vec<NodeName>,
@@ -66,6 +69,7 @@ impl Preview {
             kubeadm_addons: forecasts.transpose()?.iter().flatten().map(Report::from).collect(),
             node: job.node.name.clone(),
             addons: addons::diffs(job, &outlook.plan),
+            configuration: crate::config::upgrade::shown(job, &outlook)?,
             plan: outlook.plan,
             findings,
             unchecked_nodes: unchecked.into_iter().collect(),
@@ -117,6 +121,10 @@ impl fmt::Display for Preview {
         write!(f, "{}", self.plan)?;
         self.addons.iter().try_for_each(|diff| write!(f, "{diff}"))?;
         self.kubeadm_addons.iter().try_for_each(|addon| write!(f, "{addon}"))?;
+        if let Some(diff) = &self.configuration {
+            writeln!(f, "Configuration:")?;
+            diff.lines().try_for_each(|line| writeln!(f, "  {line}"))?;
+        }
         if !self.plan.is_empty() {
             writeln!(f, "Preflight has {}.", text::count(self.findings.len(), "finding"))?;
         }

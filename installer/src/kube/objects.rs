@@ -25,6 +25,7 @@ pub struct ListMeta {
 pub struct Meta {
     pub name: String,
     pub namespace: String,
+    pub uid: String,
     pub resource_version: String,
     pub generation: u64,
     pub deletion_timestamp: Option<String>,

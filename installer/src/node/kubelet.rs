@@ -39,9 +39,12 @@ fn values<'a>(shown: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
 
 impl Unit {
     pub fn read(host: &Host) -> Result<Self> {
-        Self::parse(&show(host, "ExecStart,Environment,EnvironmentFiles")?, |path| {
-            host.read_if_exists(path)
-        })
+        Self::read_with(host, |path| host.read_if_exists(path))
+    }
+
+    /// As it would be if `read` gave its environment files.
+    pub fn read_with(host: &Host, read: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Self> {
+        Self::parse(&show(host, "ExecStart,Environment,EnvironmentFiles")?, read)
     }
 
     fn parse(shown: &str, read: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Self> {

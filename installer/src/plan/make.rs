@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 
 use sealift_manifests::{Error, Manifest, Result, Version};
 
-use super::{ClusterState, NodeState, Phase, Plan, Progress, Rollout, Step, Task, addons, route};
+use super::{
+    ClusterState, NodeState, Phase, Plan, Progress, Rollout, Step, Task, addons, configuration,
+    route,
+};
 
 /// Plans the upgrade of `cluster` to the bundle's target.
 pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> Result<Plan> {
@@ -43,6 +46,7 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
     }
 
     let to = manifest.target();
+    planner.configuration();
     planner.extras();
     planner.addons(addons_in(2 * hops.len()), Some(to));
 
@@ -210,6 +214,25 @@ impl Planner<'_> {
             self.then_check_health(hop);
         }
         self.add(hop, "workers", batch, workers);
+    }
+
+    /// The hops' kubeadm has given most nodes the bundle's configuration; this sees to the rest.
+    fn configuration(&mut self) {
+        let (model, rollout) = (&self.model, self.rollout);
+        let (owed, is_worker) =
+            (&model.configuration, |node: &NodeState| node.control_plane.is_none());
+        let is_due = |node: &&NodeState| {
+            let chosen = rollout.only.as_ref().is_none_or(|only| only.contains(&node.name));
+            owed.nodes.contains(&node.name)
+                && (chosen || !is_worker(node))
+                && !is_away(node, rollout)
+        };
+        let due = Vec::from_iter(model.nodes.iter().filter(is_due));
+        let batch =
+            rollout.max_unavailable.of(model.nodes.iter().filter(|it| is_worker(it)).count());
+        let (storer, target) =
+            (rollout.applier.as_ref().filter(|_| owed.store), self.manifest.target());
+        self.phases.extend(configuration::phases(&due, &rollout.canaries, batch, storer, target));
     }
 
     /// A node gets its files and extra packages as its first turn begins, so canaries and batches

@@ -1,6 +1,7 @@
 //! The plan: a plain value, made by a pure function. `plan` prints it and `upgrade` runs it.
 
 mod addons;
+pub mod configuration;
 mod make;
 mod route;
 mod state;
@@ -93,6 +94,10 @@ impl Plan {
         })
     }
 
+    pub fn configures(&self) -> bool {
+        self.steps().any(|(_, step)| matches!(step, Step::Configure | Step::StoreConfiguration))
+    }
+
     /// The versions that some node will go to.
     pub fn hops(&self) -> BTreeSet<Version> {
         let version = |step| match step {
@@ -111,6 +116,9 @@ impl fmt::Display for Plan {
             (Some(_), true, _) => writeln!(f, "Nothing to do.")?,
             (Some(title), false, _) => writeln!(f, "{title}:")?,
             (None, true, _) => writeln!(f, "Nothing to do: already at {}.", self.to)?,
+            (None, false, true) if self.hops().is_empty() && self.configures() => {
+                writeln!(f, "Stay at {}, and apply the configuration:", self.to)?
+            }
             (None, false, true) if !self.steps().any(|(_, step)| step.disturbs_the_node()) => {
                 writeln!(f, "Stay at {}, and update the addons:", self.to)?
             }

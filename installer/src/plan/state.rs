@@ -9,7 +9,7 @@ use std::{
 use sealift_manifests::{Digest, NodeName, Version};
 use serde::{Deserialize, Serialize};
 
-use super::{AddonState, Step};
+use super::{AddonState, Step, configuration::Owed};
 
 /// The cluster, or as much of it as a worker can see.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,6 +22,7 @@ pub struct ClusterState {
     pub kubeadm_addons_owed: bool,
     /// The addons that sealift has applied, by name.
     pub addons: BTreeMap<String, AddonState>,
+    pub configuration: Owed,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,6 +56,9 @@ pub struct Progress {
     /// How far a rotation of the CAs has come here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_rotation: Option<crate::certs::rotation::Mark>,
+    /// Stands for the configuration that was last applied here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<Digest>,
 }
 
 /// How workers are to be upgraded.
@@ -120,7 +124,13 @@ impl fmt::Display for MaxUnavailable {
 impl ClusterState {
     /// A cluster of whose addons nothing is known.
     pub fn new(configured: Version, nodes: Vec<NodeState>) -> Self {
-        Self { configured, nodes, kubeadm_addons_owed: false, addons: BTreeMap::new() }
+        Self {
+            configured,
+            nodes,
+            kubeadm_addons_owed: false,
+            addons: BTreeMap::new(),
+            configuration: Owed::default(),
+        }
     }
 
     /// The version that every control plane has reached.

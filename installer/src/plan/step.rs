@@ -34,6 +34,10 @@ pub enum Step {
     Addon(usize),
     /// A step of `certs`.
     Certs(crate::certs::CertsStep),
+    /// Bring the static pods and the kubelet in line with the configuration, or go back.
+    Configure,
+    /// Store the configuration in the cluster. A control plane does it.
+    StoreConfiguration,
 }
 
 impl Step {
@@ -44,7 +48,10 @@ impl Step {
 
     /// Whether anything on the node may stop or restart.
     pub fn disturbs_the_node(self) -> bool {
-        !matches!(self, Self::Stage | Self::KubeadmAddons(_) | Self::Addon(_))
+        !matches!(
+            self,
+            Self::Stage | Self::KubeadmAddons(_) | Self::Addon(_) | Self::StoreConfiguration
+        )
     }
 }
 
@@ -63,6 +70,8 @@ impl fmt::Display for Step {
             Self::KubeadmAddons(_) => f.write_str("update CoreDNS and kube-proxy"),
             Self::Addon(_) => f.write_str("apply the addon"),
             Self::Certs(step) => step.fmt(f),
+            Self::Configure => f.write_str("apply the configuration"),
+            Self::StoreConfiguration => f.write_str("store the configuration"),
         }
     }
 }

@@ -317,3 +317,24 @@ fn extras_open_each_nodes_first_turn_or_get_a_turn_of_their_own() {
     assert_eq!(plan.participants(), names(&["cp1", "w2"]));
     assert_eq!(steps_of(&plan, "w2"), [Step::Stage, Step::Extras]);
 }
+
+#[test]
+fn a_configuration_follows_the_hops_and_is_stored_last() {
+    let rollout =
+        Rollout { applier: "cp2".parse().ok(), only: Some(names(&["w2"])), ..Rollout::default() };
+    for minor in [32, 33] {
+        let mut cluster = cluster(minor, 2, 2);
+        cluster.configuration =
+            configuration::Owed { nodes: names(&["cp1", "w1", "w2"]), store: true };
+        let plan = try_plan(&[33], &cluster, &rollout).unwrap();
+        let steps = Vec::from_iter(plan.steps().map(|(node, step)| format!("{node} {step:?}")));
+        assert_eq!(
+            steps[steps.len() - 3..],
+            ["cp1 Configure", "w2 Configure", "cp2 StoreConfiguration"]
+        );
+        assert_eq!(
+            plan.to_string().starts_with("Stay at v1.33.0, and apply the configuration"),
+            minor == 33
+        );
+    }
+}

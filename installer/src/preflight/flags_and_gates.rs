@@ -6,7 +6,12 @@
 
 use std::collections::BTreeSet;
 
-use sealift_manifests::{Error, Result, Version, manifest::Binary, text};
+use sealift_manifests::{
+    Error, Result, Version,
+    cluster_config::{Layer, flag_values},
+    manifest::Binary,
+    text,
+};
 
 use super::{Finding, NodeSubject};
 use crate::{
@@ -27,7 +32,7 @@ type Gate = (String, String);
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let (job, hops) = (subject.job, subject.kubelet_hops());
     let host = &job.node.host;
-    if hops.is_empty() {
+    if hops.is_empty() || subject.lacks_patches() {
         return Ok(Vec::new());
     }
     let mut args = Unit::read(host)?.args;
@@ -49,7 +54,16 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         let pod = static_pods::read(host, component)?.unwrap_or_default();
         let place =
             format!("{} and the ConfigMap kubeadm-config", static_pods::path(component).display());
-        sources.extend(gates(pod.flag("feature-gates").unwrap_or_default(), &place));
+        // What the configuration says, or no longer says, replaces what the manifest has.
+        let declared = |layer: &Layer| {
+            let pod = layer.pods().find(|pod| pod.0 == component)?.2;
+            pod.flags.get("feature-gates").map(|value| flag_values(value).join(","))
+        };
+        let given = subject.given()?;
+        sources.extend(match (declared(&given.layer), declared(&given.applied)) {
+            (None, None) => gates(pod.flag("feature-gates").unwrap_or_default(), &place),
+            (next, _) => gates(&next.unwrap_or_default(), "the cluster's configuration"),
+        });
     }
 
     let mut findings = Vec::new();

@@ -1,26 +1,35 @@
 //! kubeadm will erase nothing that somebody wrote into a static pod's manifest or the kubelet's
 //! configuration.
 //!
-//! A setting is an edit if it is neither what the next kubeadm will write, with `--patches`, nor what
-//! the installed one would write without. So a new default or a new patch is not taken for one.
+//! A setting is an edit if it is neither what the next kubeadm will write, with its patches, nor what
+//! the installed one would write for the configuration that the node was last given. So a new
+//! default, a new patch or a setting that the configuration has dropped is not taken for one.
 
-use std::path::Path;
+use std::{cell::LazyCell, path::Path};
 
-use sealift_manifests::{Result, Version, text};
+use sealift_manifests::Result;
 use serde_json::Value;
 
 use super::{
-    Finding, NodeSubject,
+    Finding, HAND_EDITS, NodeSubject, configuration,
     support::{
         dry_run::{self, Kubeadm},
         settings::{self, Settings},
     },
 };
-use crate::node::{kubelet, static_pods};
+use crate::{
+    config::{
+        change::STAMP,
+        findings::ADOPT,
+        patches::{self, Patches},
+    },
+    node::{kubelet, static_pods},
+};
 
 /// Parts of paths that kubeadm itself varies: by release, by the order of joining, or by which
 /// folders the node has.
-const VARIED: [&str; 15] = [
+const VARIED: [&str; 16] = [
+    STAMP,
     "[--initial-cluster]",
     "[--initial-cluster-state]",
     "[--experimental-initial-corrupt-check]",
@@ -41,35 +50,36 @@ const VARIED: [&str; 15] = [
 const VARIED_SETTINGS: [&str; 2] =
     ["[--feature-gates]=InitialCorruptCheck=true", "resolvConf=/run/systemd/resolve/resolv.conf"];
 
-const FOR_PODS: &str = "put it into the ConfigMap kubeadm-config, or into a patch that you pass with --patches; or let it go with --skip-check hand-edits";
-const FOR_KUBELET: &str = "put it into the ConfigMap kubelet-config, or into a patch kubeletconfiguration.yaml that you pass with --patches; or let it go with --skip-check hand-edits";
-
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    let Some(&hop) = subject.kubeadm_hops().first() else { return Ok(Vec::new()) };
-    let now = dry_run::current_kubelet_config(&subject.job.node.host)?;
-    let (next, stock) = (subject.next_kubelet_config()?, subject.shared_kubelet_config()?);
-    let mut findings =
-        Vec::from_iter(judge(kubelet::CONFIG.as_ref(), &now, next, Some(stock), FOR_KUBELET));
-    if subject.job.node.is_control_plane {
-        findings.extend(manifests(subject, hop.version)?);
+    let Some(&hop) = subject.kubeadm_hops().first() else {
+        return configuration::of_same_version(subject, &[], HAND_EDITS);
+    };
+    if subject.lacks_patches() {
+        return Ok(Vec::new());
     }
-    Ok(findings)
-}
+    let (job, applied) = (subject.job, &subject.given()?.applied);
+    let (host, shared) = (&job.node.host, subject.shared_kubelet_config()?);
+    // The installed kubeadm can only excuse a difference, so its failure hides nothing.
+    let installed = Kubeadm::installed(&job.node, subject.outlook.plan.from);
+    let last = LazyCell::new(|| Patches::of(&installed, applied).ok());
+    let last = || installed.with_patches(last.as_ref().and_then(Patches::path));
 
-fn manifests(NodeSubject { job, outlook, .. }: &NodeSubject, hop: Version) -> Result<Vec<Finding>> {
-    let cluster =
-        job.node.kubelet_api().system_setting("kubeadm-config", "ClusterConfiguration")?;
-    let cluster: Value = text::from_secret_yaml(cluster.as_bytes())?;
-    let (mut stock, mut findings) = (None, Vec::new());
-    for (component, next) in Kubeadm::of_bundle(job, hop)?.manifests(&cluster)? {
+    let (now, next) = (dry_run::current_kubelet_config(host)?, subject.next_kubelet_config()?);
+    let patched = (!applied.is_empty()).then(|| last().kubelet_config(shared).ok()).flatten();
+    let stock = patched.as_ref().unwrap_or(shared);
+    let mut findings =
+        Vec::from_iter(judge(kubelet::CONFIG.as_ref(), &now, next, Some(stock), ADOPT));
+    if !job.node.is_control_plane {
+        return Ok(findings);
+    }
+    let (cluster, mut stock) = (patches::kubeadm_config(&job.node)?, None);
+    let kubeadm = Kubeadm::of_bundle(job, hop.version)?.with_patches(subject.next_patches()?);
+    for (component, next) in kubeadm.manifests(&cluster)? {
         let path = static_pods::path(component);
-        let Some(now) = dry_run::read(&job.node.host, &path)? else { continue };
-        if judge(&path, &now, &next, None, FOR_PODS).is_some() {
-            // The installed kubeadm can only excuse a difference, so its failure hides nothing.
-            let stock = stock.get_or_insert_with(|| {
-                Kubeadm::installed(job, outlook.plan.from).manifests(&cluster).unwrap_or_default()
-            });
-            findings.extend(judge(&path, &now, &next, stock.get(&component), FOR_PODS));
+        let Some(now) = dry_run::read(host, &path)? else { continue };
+        if judge(&path, &now, &next, None, ADOPT).is_some() {
+            let stock = stock.get_or_insert_with(|| last().manifests(&cluster).unwrap_or_default());
+            findings.extend(judge(&path, &now, &next, stock.get(&component), ADOPT));
         }
     }
     Ok(findings)

@@ -11,6 +11,7 @@ mod bare_pods;
 mod certificates;
 mod cgroup_v1;
 mod clock_skew;
+mod configuration;
 mod container_runtime;
 mod containerd_version;
 mod corefile;
@@ -33,12 +34,12 @@ mod package_edits;
 mod package_managed;
 mod package_rollback;
 mod package_transaction;
-mod paths;
+pub(crate) mod paths;
 mod pinned_addons;
 mod pod_images;
 mod removed_addons;
 mod removed_apis;
-mod support;
+pub mod support;
 mod version_skew;
 
 use clap::builder::PossibleValuesParser;
@@ -56,6 +57,7 @@ use crate::{
 pub const NODES_READY: &str = "nodes-ready";
 /// Skipping this check also lets the objects that it would name be replaced.
 pub const ADDON_REPLACEMENTS: &str = "addon-replacements";
+pub const HAND_EDITS: &str = "hand-edits";
 const CERTIFICATES: &str = "certificates";
 
 type Check<Subject> = (&'static str, fn(&Subject) -> Result<Vec<Finding>>);
@@ -76,7 +78,8 @@ fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
         ("files", files::check),
         ("images-present", images_present::check),
         ("flags-and-gates", flags_and_gates::check),
-        ("hand-edits", hand_edits::check),
+        (crate::config::CHECK, configuration::check),
+        (HAND_EDITS, hand_edits::check),
         ("version-skew", version_skew::check_node),
     ]
 }

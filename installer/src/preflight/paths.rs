@@ -29,12 +29,12 @@ fn hook(host: &Host, flag: &str, path: &Path) -> Option<Finding> {
     Some(Finding::new(format!("{flag} {} {cause}", path.display()), remedy))
 }
 
-fn is_folder(host: &Host, path: &Path) -> bool {
+pub fn is_folder(host: &Host, path: &Path) -> bool {
     // kubeadm follows no link to a folder.
     host.path(path).symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
-fn patches(host: &Host, folder: &Path, targets: &BTreeSet<String>) -> Result<Vec<Finding>> {
+pub fn patches(host: &Host, folder: &Path, targets: &BTreeSet<String>) -> Result<Vec<Finding>> {
     if !is_folder(host, folder) {
         return Ok(vec![Finding::new(
             format!("--patches {} is not a folder on this node", folder.display()),

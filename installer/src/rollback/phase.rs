@@ -83,6 +83,7 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
     if phase == Phase::Check {
         return check(node, undo);
     }
+    crate::config::undo::recover(host)?;
     if phase == Phase::Finish {
         return finish(node, undo, scope);
     }
@@ -246,6 +247,10 @@ fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
     }
     if scope >= Scope::EtcdRestored {
         host.wait_until("the API server", undo.patience, || forget_the_run(node))?;
+    }
+    if scope != Scope::Kubelet {
+        let restore = || crate::config::upgrade::restore_stored(node, undo.hop);
+        host.wait_until("the API server", undo.patience, restore)?;
     }
     // A control plane whose kubelet went back alone still has the rest of the hop to undo.
     if !(node.is_control_plane && scope == Scope::Kubelet) {

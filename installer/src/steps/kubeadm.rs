@@ -2,16 +2,22 @@
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use sealift_manifests::{Error, Result, Version, manifest::Binary};
+use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Binary};
 
 use crate::{
     backup::{self, Backup, Part},
+    config::{
+        state,
+        upgrade::{self, Given},
+    },
     images,
     job::Job,
     journal::Journal,
     kubeadm_addons,
     node::{cri_annotation, etcd::Etcd, kubeconfig, runtime::Runtime, static_pods},
-    packages, store,
+    packages,
+    preflight::support::dry_run::Kubeadm,
+    store,
 };
 
 /// kubeadm gives up early on a slow health-check Job or a restarting API server. Such a failure is
@@ -58,8 +64,18 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     if node.is_control_plane {
         kubeadm_addons::remember(job, version)?;
     }
+    let given = host.wait_until("the API server", job.options.health_timeout, || {
+        if node.is_control_plane {
+            upgrade::keep_stored(node, version)?;
+        }
+        match Given::of(job) {
+            Err(error) if error.kind == ErrorKind::Failed => Err(error),
+            certain => Ok(certain),
+        }
+    })??;
     packages::install_binaries(job, version, &[Binary::Kubeadm])?;
-    let outcome = upgrade(job, &backup, subcommand);
+    let patches = given.folder(job, &Kubeadm::installed(node, version))?;
+    let outcome = upgrade(job, &backup, subcommand, patches.path.as_deref());
 
     // From 1.33, kubeadm points a control plane's kubelet at its own API server.
     if let Some(server) = &backup.kubelet_server {
@@ -68,6 +84,7 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     // The journal must not call done what a power cut could undo.
     rewritten(&backup).iter().try_for_each(|path| host.sync(path))?;
     outcome.map_err(|error| after_failure(job, &backup, error))?;
+    state::remember(host, &given.me, &given.layer)?;
     if node.is_control_plane {
         host.wait_until("this control plane's pods", job.options.health_timeout, || {
             pods_are_ready(job, version)
@@ -81,7 +98,7 @@ fn rewritten(backup: &Backup) -> BTreeSet<&Path> {
     backup.files.iter().flat_map(|file| file.path.ancestors().take(2)).collect()
 }
 
-fn upgrade(job: &Job, backup: &Backup, subcommand: &[&str]) -> Result<()> {
+fn upgrade(job: &Job, backup: &Backup, subcommand: &[&str], patches: Option<&Path>) -> Result<()> {
     let (host, options) = (&job.node.host, job.options);
     let mut addon_flags =
         kubeadm_addons::kubeadm_flags(backup.hop, &options.ignore_preflight_errors);
@@ -94,12 +111,7 @@ fn upgrade(job: &Job, backup: &Backup, subcommand: &[&str]) -> Result<()> {
                 .iter()
                 .map(|name| format!("--ignore-preflight-errors={name}")),
         )
-        .args(
-            options
-                .patches
-                .as_ref()
-                .map(|folder| format!("--patches={}", host.path(folder).display())),
-        )
+        .args(patches.map(|folder| format!("--patches={}", folder.display())))
         // kubeadm says when it has moved a manifest, so that is on disk before its pod starts. Were
         // it lost later, the old one from the backup would meet data that it cannot read.
         .syncing(rewritten(backup).into_iter().map(|path| host.path(path)))

@@ -6,7 +6,7 @@
 use sealift_manifests::{Error, Result, Version, manifest::Binary};
 
 use crate::{
-    host::Command,
+    host::{Command, Host},
     job::Job,
     node::{MemoryProgram, kubelet::Unit},
 };
@@ -19,19 +19,20 @@ const NO_CLUSTER: [&str; 2] = ["--kubeconfig=/nonexistent/sealift", "--bootstrap
 pub fn run(job: &Job, version: Version) -> Result<()> {
     let host = &job.node.host;
     let kubelet = MemoryProgram::load(job.bundle, job.node.platform, version, Binary::Kubelet)?;
-    let command = Command::new(kubelet.path())
-        .args(Unit::read(host)?.args)
-        .args(STOP_AFTER_VALIDATION)
-        .args(NO_CLUSTER);
-    let finished = host.system.run(&command, None)?;
-    if finished.stderr.contains(VALIDATED) {
-        return Ok(());
-    }
-    let said =
-        finished.stderr.lines().rfind(|line| line.contains("err=") || line.starts_with("Error"));
+    let command = Command::new(kubelet.path()).args(Unit::read(host)?.args);
+    let (_, Some(objection)) = ask(host, command)? else { return Ok(()) };
     Err(Error::failed(format!(
-        "the kubelet {version} rejects its flags or configuration: {}\nThe old kubelet is still running.",
-        said.map_or_else(|| finished.complaint(), Into::into)
+        "the kubelet {version} rejects its flags or configuration: {objection}\nThe old kubelet is still running."
     ))
     .hint("correct what it names (see `systemctl cat kubelet` and /var/lib/kubelet/config.yaml), then run the same command again"))
+}
+
+/// All that `kubelet` says, and what it objects to.
+pub fn ask(host: &Host, kubelet: Command) -> Result<(String, Option<String>)> {
+    let finished = host.system.run(&kubelet.args(STOP_AFTER_VALIDATION).args(NO_CLUSTER), None)?;
+    let said =
+        finished.stderr.lines().rfind(|line| line.contains("err=") || line.starts_with("Error"));
+    let objection = (!finished.stderr.contains(VALIDATED))
+        .then(|| said.map_or_else(|| finished.complaint(), Into::into));
+    Ok((finished.stderr, objection))
 }

@@ -54,6 +54,11 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
             .and_then(|()| hook::run(job, &job.options.post_hook, version)),
         Step::KubeadmAddons(version) => kubeadm_addons::update(job, version),
         Step::Addon(index) => crate::addons::apply(job, index),
+        Step::Configure | Step::StoreConfiguration => {
+            let config = job.bundle.manifest().cluster.clone().ok_or_else(|| foreign(step))?;
+            crate::config::operation::step(&job.node, &config.checked()?, job.options, step)
+                .map(drop)
+        }
         _ => Err(foreign(step)),
     })
 }

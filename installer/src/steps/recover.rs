@@ -26,6 +26,7 @@ pub fn run(host: &Host, patience: Duration) -> Result<()> {
         .hint("run the same `sealift-node rollback` again"));
     }
     packages::transaction::try_to_repair(host);
+    crate::config::undo::recover(host)?;
     crate::certs::reload::finish_interrupted(host)?;
     let Some(step) = journal.progress.unfinished else { return Ok(()) };
     host.system.take_over(host.root())?;

@@ -1,6 +1,7 @@
 //! The real steps and planner on a simulated node, through two hops.
 
 mod admission;
+mod config;
 mod cuts;
 mod failures;
 mod fake;

@@ -12,6 +12,7 @@ pub use check::{NODES_OWN_FIELDS, is_nodes_own_flag};
 pub use layer::{Fields, Layer, Patch, PatchType, PodSettings, SECTIONS, Volume, flag_values};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de};
+use serde_json::{Value, json};
 
 use crate::{Digest, Error, Result, document::Document};
 
@@ -147,6 +148,25 @@ impl ClusterConfig {
         layers.extend(self.groups.iter().map(|it| (format!("groups[{}].", it.name), it.layer())));
         layers.extend(self.nodes.iter().map(|(name, it)| (format!("nodes.{name}."), it.layer())));
         layers
+    }
+
+    /// Each setting by its key, such as `roles.worker.kubelet.maxPods`, with its value as JSON.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        fn add(all: &mut Vec<(String, String)>, key: String, value: &Value) {
+            match value.as_object().filter(|fields| !fields.is_empty()) {
+                Some(fields) => fields.iter().for_each(|(k, v)| add(all, format!("{key}.{k}"), v)),
+                None => all.push((key, value.to_string())),
+            }
+        }
+        let mut all = Vec::new();
+        for (key, value) in json!(self).as_object().into_iter().flatten() {
+            match value.as_array().filter(|_| key == "groups") {
+                Some(groups) => (groups.iter().enumerate())
+                    .for_each(|(index, group)| add(&mut all, format!("groups[{index}]"), group)),
+                None => add(&mut all, key.clone(), value),
+            }
+        }
+        all
     }
 
     /// All that one node gets, as one layer.

@@ -1,5 +1,3 @@
-use serde_json::json;
-
 use super::*;
 
 const HEADER: &str = "apiVersion: sealift.dev/v1\nkind: Configuration\n";

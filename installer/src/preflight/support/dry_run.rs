@@ -7,25 +7,28 @@ use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use sealift_manifests::{
     Error, IoContext, Result, Version,
     manifest::{Binary, Component},
-    text,
+    text, yaml,
 };
 use serde_json::{Value, json};
 
 use crate::{
     host::{Command, Host},
     job::Job,
-    node::{MemoryProgram, kubelet, static_pods},
+    node::{MemoryProgram, ThisNode, kubelet, static_pods},
 };
 
-/// Reads a YAML file of the node that may hold secrets.
+/// Reads a YAML file of the node as Kubernetes does. It may hold secrets.
 pub fn read(host: &Host, path: impl AsRef<Path>) -> Result<Option<Value>> {
     let parse = |bytes: Vec<u8>| {
-        text::from_secret_yaml(&bytes).map_err(|error| error.about(path.as_ref().display()))
+        let documents =
+            yaml::documents(&bytes).map_err(|error| error.about(path.as_ref().display()))?;
+        Ok(documents.into_iter().next().unwrap_or_default())
     };
     host.read_if_exists(&path)?.map(parse).transpose()
 }
@@ -34,31 +37,36 @@ pub fn current_kubelet_config(host: &Host) -> Result<Value> {
     read(host, kubelet::CONFIG).map(Option::unwrap_or_default)
 }
 
+#[derive(Clone)]
 pub struct Kubeadm<'a> {
-    job: &'a Job<'a>,
+    pub node: &'a ThisNode,
     version: Version,
     /// Without it, the installed one runs.
-    program: Option<MemoryProgram>,
+    program: Option<Arc<MemoryProgram>>,
     patches: Option<PathBuf>,
 }
 
 impl<'a> Kubeadm<'a> {
-    /// The kubeadm of a hop, with `--patches`.
+    /// The kubeadm of a hop.
     pub fn of_bundle(job: &'a Job<'a>, version: Version) -> Result<Self> {
         let program = MemoryProgram::load(job.bundle, job.node.platform, version, Binary::Kubeadm)?;
-        let patches = job.options.patches.as_ref().map(|folder| job.node.host.path(folder));
-        Ok(Self { job, version, program: Some(program), patches })
+        Ok(Self { node: &job.node, version, program: Some(program.into()), patches: None })
     }
 
-    /// The node's own kubeadm, with no patches.
-    pub fn installed(job: &'a Job<'a>, version: Version) -> Self {
-        Self { job, version, program: None, patches: None }
+    /// The node's own kubeadm.
+    pub fn installed(node: &'a ThisNode, version: Version) -> Self {
+        Self { node, version, program: None, patches: None }
+    }
+
+    /// `folder` is a real path.
+    pub fn with_patches(&self, folder: Option<&Path>) -> Self {
+        Self { patches: folder.map(Into::into), ..self.clone() }
     }
 
     /// The manifests for the `ClusterConfiguration` in `cluster`. External etcd has none.
     pub fn manifests(&self, cluster: &Value) -> Result<BTreeMap<Component, Value>> {
-        let endpoint = static_pods::local_endpoint(&self.job.node.host)?;
-        let scratch = Scratch(self.job.node.host.scratch()?);
+        let endpoint = static_pods::local_endpoint(&self.node.host)?;
+        let scratch = Scratch(self.node.host.scratch()?);
         for phase in [["control-plane", "all"], ["etcd", "local"]] {
             self.run(&scratch, &phase, &endpoint, cluster.clone(), None)?;
         }
@@ -72,7 +80,7 @@ impl<'a> Kubeadm<'a> {
 
     /// The kubelet's configuration, given the one that all nodes share.
     pub fn kubelet_config(&self, shared: &Value) -> Result<Value> {
-        let scratch = Scratch(self.job.node.host.scratch()?);
+        let scratch = Scratch(self.node.host.scratch()?);
         let api = if self.version < Version::new(1, 31, 0) { "v1beta3" } else { "v1beta4" };
         // A worker has a CA without its key, for which kubeadm would demand every certificate.
         let cluster = json!({
@@ -95,7 +103,7 @@ impl<'a> Kubeadm<'a> {
         mut cluster: Value,
         kubelet: Option<&Value>,
     ) -> Result<()> {
-        let node = &self.job.node;
+        let node = self.node;
         let init = json!({
             "apiVersion": cluster["apiVersion"],
             "kind": "InitConfiguration",
@@ -127,8 +135,8 @@ impl<'a> Kubeadm<'a> {
         // The lines after the first may quote a patch, and a patch may hold secrets.
         let is_log = |line: &str| line.get(1..5).is_some_and(|date| date.parse::<u16>().is_ok());
         let said = finished.stderr.lines().find(|line| !is_log(line)).unwrap_or_default();
-        Err(Error::failed(format!("a dry run of kubeadm {} failed: {said}", self.version))
-            .hint("correct what it names in kubeadm-config, kubelet-config or --patches"))
+        Err(Error::refused(format!("a dry run of kubeadm {} failed: {said}", self.version))
+            .hint("correct what it names in kubeadm-config, kubelet-config, the configuration or --patches"))
     }
 }
 

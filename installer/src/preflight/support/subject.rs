@@ -1,9 +1,9 @@
 //! What a check is given. Whatever several checks need is gathered once, on first use.
 
-use std::{cell::OnceCell, collections::BTreeSet, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeSet, path::Path, sync::Arc};
 
 use sealift_manifests::{
-    Result, Version,
+    ErrorKind, Result, Version,
     manifest::{Binary, Hop},
     text,
 };
@@ -12,6 +12,10 @@ use serde_json::Value;
 use super::{dry_run, workloads::Workloads};
 use crate::{
     addons::{self, Forecast},
+    config::{
+        self,
+        upgrade::{Folder, Given},
+    },
     job::{Job, Outlook},
     kube::Kubectl,
     kubeadm_addons::forecast,
@@ -51,6 +55,8 @@ pub struct NodeSubject<'a> {
     runtime: OnceCell<Result<Runtime>>,
     shared_kubelet_config: OnceCell<Result<Value>>,
     next_kubelet_config: OnceCell<Result<Value>>,
+    given: OnceCell<Result<Given>>,
+    next_patches: OnceCell<Result<Folder>>,
     packaging: OnceCell<Result<Option<Packaging<'a>>>>,
     transactions: OnceCell<Result<Vec<Simulated>>>,
 }
@@ -63,6 +69,8 @@ impl<'a> NodeSubject<'a> {
             runtime: OnceCell::new(),
             shared_kubelet_config: OnceCell::new(),
             next_kubelet_config: OnceCell::new(),
+            given: OnceCell::new(),
+            next_patches: OnceCell::new(),
             packaging: OnceCell::new(),
             transactions: OnceCell::new(),
         }
@@ -132,14 +140,41 @@ impl<'a> NodeSubject<'a> {
         })
     }
 
+    /// Whether the plan has this node apply the bundle's configuration.
+    pub fn is_configured(&self) -> bool {
+        !self.only_stages() && self.outlook.plan.configures()
+    }
+
+    pub fn given(&self) -> Result<&Given> {
+        once(&self.given, || Given::of(self.job))
+    }
+
+    /// The real path that the next hop's kubeadm gets as `--patches`.
+    pub fn next_patches(&self) -> Result<Option<&Path>> {
+        let Some(hop) = self.kubeadm_hops().first().copied() else { return Ok(None) };
+        let folder = once(&self.next_patches, || {
+            self.given()?.folder(self.job, &dry_run::Kubeadm::of_bundle(self.job, hop.version)?)
+        });
+        folder.map(|folder| folder.path.as_deref())
+    }
+
+    /// Whether the check `configuration` has a finding that leaves nothing to compare with.
+    pub fn lacks_patches(&self) -> bool {
+        !self.job.options.skipped.contains(config::CHECK)
+            && self.next_patches().is_err_and(|error| error.kind != ErrorKind::Failed)
+    }
+
     /// The configuration that the next kubelet will start with.
     pub fn next_kubelet_config(&self) -> Result<&Value> {
         once(&self.next_kubelet_config, || {
-            match (self.kubeadm_hops().first(), &self.job.options.patches) {
-                (None, _) => dry_run::current_kubelet_config(&self.job.node.host),
-                (Some(_), None) => self.shared_kubelet_config().cloned(),
-                (Some(hop), Some(_)) => dry_run::Kubeadm::of_bundle(self.job, hop.version)?
-                    .kubelet_config(self.shared_kubelet_config()?),
+            let Some(hop) = self.kubeadm_hops().first().copied() else {
+                return dry_run::current_kubelet_config(&self.job.node.host);
+            };
+            match self.next_patches()? {
+                None => self.shared_kubelet_config().cloned(),
+                folder => (dry_run::Kubeadm::of_bundle(self.job, hop.version)?
+                    .with_patches(folder))
+                .kubelet_config(self.shared_kubelet_config()?),
             }
         })
     }

@@ -209,7 +209,10 @@ impl Machine {
 
     /// A pod needs an intact image, and a certificate and key that belong together.
     fn start_pod(&self, component: Component) -> Option<String> {
-        let manifest = self.read(static_pods::path(component))?;
+        let mut manifest = self.read(static_pods::path(component))?;
+        if !manifest.starts_with('{') {
+            manifest = sealift_manifests::yaml::documents(manifest.as_bytes()).ok()?[0].to_string();
+        }
         let files = kubeadm::credentials(component, self.state.cluster.configured);
         let contents = files.iter().map(|(path, _)| self.read(path)).collect::<Option<Vec<_>>>()?;
         let fits = contents.iter().all(|content| *content == contents[0]);

@@ -1,0 +1,60 @@
+//! `sealift-node config adopt`.
+
+use std::{fmt, path::PathBuf};
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::Result;
+use serde::Serialize;
+
+use super::{
+    Document,
+    reach::{Reach, ask_others},
+    read,
+};
+use crate::{
+    config::{self, adopt, state},
+    host::Host,
+    node::ThisNode,
+    options, remote,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The configuration to add to, instead of the cluster's
+    file: Option<PathBuf>,
+    /// Take over this folder of kubeadm patches; with --cluster, each node's own
+    #[arg(long, value_name = "DIR", value_parser = options::absolute)]
+    patches: Option<PathBuf>,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+/// For another installer, which asks for JSON.
+#[derive(Serialize)]
+struct OwnPart<T>(T);
+
+impl<T: Serialize> fmt::Display for OwnPart<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{:#}", serde_json::json!(self.0))
+    }
+}
+
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    let given = args.file.as_deref().map(read).transpose()?;
+    let node = ThisNode::observe(host)?;
+    let base = given.map_or_else(|| state::stored(&node).map(Option::unwrap_or_default), Ok)?;
+    let own = adopt::observe(&node, &base, args.patches.as_deref())?;
+    if args.reach.own_part {
+        return output.print(&OwnPart(own));
+    }
+    let patches = args.patches.iter().map(|folder| format!("--patches={}", folder.display()));
+    let command = Vec::from_iter(["adopt".to_owned()].into_iter().chain(patches));
+    let others = ask_others(&node, &args.reach, &command, Some(&base), false)?;
+    let mut found = vec![own];
+    found.extend(remote::all_or_report(others, "so nothing was adopted")?);
+    let cluster = match node.admin_api() {
+        Ok(api) => config::identities(&node, &api.nodes()?)?,
+        Err(_) => Vec::new(),
+    };
+    output.print(&Document::of(&adopt::merge(base, &found, &cluster)?))
+}

@@ -1,0 +1,167 @@
+//! `sealift-node config apply`.
+
+use std::{fmt, path::PathBuf, sync::atomic::Ordering, time::Duration};
+
+use clap::builder::PossibleValuesParser;
+use sealift_bundle::cli::Output;
+use sealift_manifests::{Error, Result, cluster_config::ClusterConfig, text};
+use serde::Serialize;
+
+use super::{
+    diff::Reports,
+    reach::{FILE, Reach, as_file, ask_others},
+    read,
+};
+use crate::{
+    commands::confirm,
+    config::{self, operation::Apply, state},
+    host::Host,
+    node::ThisNode,
+    operation::Operation,
+    options::{self, Options},
+    plan::{MaxUnavailable, Step},
+    preflight::{self, Skipped},
+    remote::{self, NodeOutcome, operation::Invocation},
+    run, steps,
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The configuration
+    file: PathBuf,
+    /// Do not ask before starting
+    #[arg(long, short)]
+    yes: bool,
+    /// Show the plan, the changes and what stands in their way; changes nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Bring only this node in line with the configuration that the cluster stores already
+    #[arg(long, conflicts_with = "cluster")]
+    this_node: bool,
+    /// How many workers restart their kubelets at once: a number, or a share such as 10%
+    #[arg(long, value_name = "N", default_value = "1")]
+    max_unavailable: MaxUnavailable,
+    /// Accept the findings of this check; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new([config::CHECK, preflight::HAND_EDITS, preflight::NODES_READY]))]
+    skip_check: Vec<String>,
+    /// The longest wait for a node to join, for one step, or for the API server
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = options::duration)]
+    timeout: Duration,
+    /// How long a component may take to become healthy before its change is undone
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = options::duration)]
+    health_timeout: Duration,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+/// The nodes whose installers were seen to their end. Alone, it has the fields of a [`NodeOutcome`].
+#[derive(Serialize)]
+struct Outcome {
+    #[serde(flatten)]
+    here: NodeOutcome,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    nodes: Vec<NodeOutcome>,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let who = if self.nodes.is_empty() { self.here.node.as_str() } else { "the cluster" };
+        match self.here.changed {
+            true => writeln!(f, "Done: {who} has the configuration."),
+            false => writeln!(f, "Nothing to do: {who} has the configuration already."),
+        }
+    }
+}
+
+impl Args {
+    fn flags(&self) -> Vec<String> {
+        let mut flags = vec![
+            format!("--max-unavailable={}", self.max_unavailable),
+            format!("--timeout={}s", self.timeout.as_secs()),
+            format!("--health-timeout={}s", self.health_timeout.as_secs()),
+        ];
+        flags.extend(self.skip_check.iter().map(|name| format!("--skip-check={name}")));
+        flags
+    }
+
+    fn preview(&self, operation: &Apply) -> Result<Reports> {
+        let (node, options) = (&operation.node, operation.options);
+        let command = [vec!["apply".into(), "--dry-run".into()], self.flags()].concat();
+        let config = Some(operation.config);
+        let others =
+            ask_others(node, &self.reach, &command, config, options.skips_unready_workers())?;
+        let mut reports = Reports::new(operation.preview()?, others);
+        if node.is_control_plane && !self.this_node {
+            reports.plan = Some(operation.plan()?);
+            reports.findings.extend(options.skipped.remove_from(operation.cluster_findings()));
+        }
+        Ok(reports)
+    }
+}
+
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    let config = read(&args.file)?;
+    let options = Options {
+        skipped: Skipped { skip_check: args.skip_check.clone() },
+        timeout: args.timeout,
+        health_timeout: args.health_timeout,
+        max_unavailable: args.max_unavailable,
+        ..Options::default()
+    };
+    if !args.dry_run && !args.reach.cluster {
+        steps::recover::run(host, options.health_timeout)?;
+    }
+    let operation = Apply::new(ThisNode::observe(host)?, &config, &options);
+    let node = &operation.node;
+    if args.reach.own_part {
+        return output.print(&operation.preview()?);
+    }
+    if args.this_node {
+        run::patiently(&operation, || is_stored(node, &config))?;
+    }
+    if args.dry_run {
+        let reports = args.preview(&operation)?;
+        output.print(&reports)?;
+        let count = text::count(reports.findings.len(), "finding");
+        let refusal =
+            Error { message: format!("preflight has {count}"), ..preflight::refusal(&[]) };
+        return if reports.findings.is_empty() { Ok(()) } else { Err(refusal) };
+    }
+    let mut nodes = Vec::new();
+    if args.reach.cluster {
+        let (_scratch, source) = as_file(host, &config)?;
+        let command = |paths: &[PathBuf]| {
+            let start = ["config", "apply", &paths[0].to_string_lossy(), "--yes"].map(String::from);
+            start.into_iter().chain(args.flags()).collect()
+        };
+        let invocation = Invocation { files: &[(FILE, source)], args: &command };
+        nodes = remote::operation::run(&operation, &invocation, &args.reach.ssh, args.yes)?;
+    } else {
+        // With --yes, findings go to the conductor instead, which reports all nodes' together.
+        if args.this_node || !args.yes {
+            let reports = run::patiently(&operation, || args.preview(&operation))?;
+            if !reports.findings.is_empty() {
+                return Err(preflight::refusal(&reports.findings));
+            }
+            confirm(&reports.to_string(), args.yes)?;
+        }
+        host.system.take_over(host.root())?;
+        if args.this_node { operation.run(Step::Configure) } else { run::take_part(&operation) }?;
+    }
+    let changed = operation.changed.load(Ordering::Relaxed) || nodes.iter().any(|it| it.changed);
+    output.print(&Outcome {
+        here: NodeOutcome { node: node.name.clone(), changed, kubelet: None },
+        nodes,
+    })
+}
+
+/// One node alone must not get what the next upgrade would take from it.
+fn is_stored(node: &ThisNode, config: &ClusterConfig) -> Result<()> {
+    let me = config::own_identity(node)?;
+    match state::stored(node)?.map(|stored| stored.for_node(&me)) == Some(config.for_node(&me)) {
+        true => Ok(()),
+        false => Err(Error::refused("for this node, the file is not what the cluster stores")
+            .hint("take it from `sealift-node config show`, or apply yours to the cluster, without --this-node")),
+    }
+}

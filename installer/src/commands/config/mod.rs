@@ -1,0 +1,83 @@
+//! `sealift-node config`.
+
+mod adopt;
+mod apply;
+mod diff;
+mod patches;
+mod reach;
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use sealift_bundle::cli::{Output, read_small};
+use sealift_manifests::{
+    Error, Result,
+    cluster_config::{self, ClusterConfig},
+};
+use serde::Serialize;
+
+use crate::{config::state, host::Host, node::ThisNode, options};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Action {
+    /// Print the configuration with today's hand edits and deprecated kubelet flags added; changes nothing
+    Adopt(adopt::Args),
+    /// Show how nodes differ from the configuration, and exit with 4 if one does
+    Diff(diff::Args),
+    /// Give every node a configuration, then store it; run it on every node, in any order
+    Apply(apply::Args),
+    /// Print the configuration that the cluster stores
+    Show,
+    /// Write this node's part as a folder for `--patches`, for the installed kubeadm run by hand
+    Patches {
+        /// A folder that is empty or missing
+        #[arg(value_parser = options::absolute)]
+        folder: PathBuf,
+        /// The configuration, instead of the cluster's
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+}
+
+pub fn run(host: &Host, action: &Action, output: Output) -> Result<()> {
+    match action {
+        Action::Adopt(args) => adopt::run(host, args, output),
+        Action::Diff(args) => diff::run(host, args, output),
+        Action::Apply(args) => apply::run(host, args, output),
+        Action::Show => {
+            let stored = state::stored(&ThisNode::observe(host)?)?.ok_or_else(|| {
+                Error::refused("the cluster stores no configuration")
+                    .hint("write one with `sealift-node config adopt`, then apply it")
+            })?;
+            output.print(&Document::of(&stored))
+        }
+        Action::Patches { folder, from } => patches::run(host, folder, from.as_deref(), output),
+    }
+}
+
+fn read(path: &Path) -> Result<ClusterConfig> {
+    ClusterConfig::parse(&read_small(path, cluster_config::MAX_SIZE)?).map_err(|error| {
+        error.about(path.display()).or_hint("correct it; `sealift-node config adopt` writes one")
+    })
+}
+
+/// As JSON too, it is a file that `apply` takes.
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Document(serde_json::Value, #[serde(skip)] String);
+
+impl Document {
+    fn of(config: &ClusterConfig) -> Self {
+        let yaml = config.to_yaml();
+        let mut all = sealift_manifests::yaml::documents(yaml.as_bytes()).expect("it reads back");
+        Self(all.remove(0), yaml)
+    }
+}
+
+impl fmt::Display for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.1)
+    }
+}

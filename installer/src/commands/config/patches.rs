@@ -1,0 +1,56 @@
+//! `sealift-node config patches`.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use sealift_bundle::cli::Output;
+use sealift_manifests::{Error, IoContext, Result};
+use serde::Serialize;
+
+use super::read;
+use crate::{
+    config::{self, change, patches::Patches, state},
+    host::Host,
+    node::ThisNode,
+    preflight::support::dry_run::Kubeadm,
+};
+
+#[derive(Serialize)]
+struct Written {
+    files: Vec<PathBuf>,
+}
+
+impl fmt::Display for Written {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.files.iter().try_for_each(|file| writeln!(f, "{}", file.display()))
+    }
+}
+
+pub fn run(host: &Host, folder: &Path, from: Option<&Path>, output: Output) -> Result<()> {
+    let given = from.map(read).transpose()?;
+    if !host.list(folder)?.is_empty() {
+        return Err(Error::usage(format!("{} is not empty", folder.display()))
+            .hint("name a new folder, so that no old patch is applied with these"));
+    }
+    let node = ThisNode::observe(host)?;
+    let me = config::own_identity(&node)?;
+    let layer = match given {
+        Some(config) => config.for_node(&me),
+        None => {
+            let applied = state::applied(host, &me)?;
+            let layer = state::declared(state::stored(&node)?.as_ref(), &me, &applied);
+            state::authorise(&layer, &applied).map(|()| layer)?
+        }
+    };
+    let made = Patches::of(&Kubeadm::installed(&node, change::kubeadm_version(&node)?), &layer)?;
+    sealift_bundle::durable::create_dir(&host.path(folder))?;
+    let mut files = Vec::new();
+    for file in made.files()? {
+        let path = folder.join(file.file_name().unwrap_or_default());
+        host.write(&path, 0o600, std::fs::read(&file).at("read", &file)?)?;
+        files.push(path);
+    }
+    output.print(&Written { files })
+}

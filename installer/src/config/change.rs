@@ -1,0 +1,198 @@
+//! What a layer would change on this node. Nothing here writes to the node.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use sealift_manifests::{
+    Error, Result, Version,
+    cluster_config::{Identity, Layer, NODES_OWN_FIELDS},
+    manifest::{Binary, Component},
+};
+use serde_json::{Value, json};
+
+use super::{
+    kubelet_flags::{self, Moved},
+    patches::{self, Patches, main_index},
+    state,
+};
+use crate::{
+    node::{
+        ThisNode,
+        kubelet::{self, Unit},
+        static_pods,
+    },
+    preflight::support::{
+        dry_run::{self, Kubeadm},
+        settings::{self, Settings},
+    },
+};
+
+/// Differs with each manifest that `apply` writes, so that its mirror pod can be told from the last.
+pub const STAMP: &str = "sealift.dev/configuration";
+
+/// A static pod's manifest, or with no component the kubelet's configuration.
+pub struct File {
+    pub component: Option<Component>,
+    pub now: Value,
+    /// What kubeadm makes of the layer that the node was last given.
+    pub last: Value,
+    /// What it makes of the new one.
+    pub next: Value,
+}
+
+pub struct Change {
+    pub me: Identity,
+    pub layer: Layer,
+    /// The kubelet's comes first.
+    pub files: Vec<File>,
+    /// The kubelet's deprecated flags whose fields the layer sets.
+    pub superseded: Vec<Moved>,
+    /// The kubelet's unit without them, as far as they are in `environment`.
+    pub unit: Unit,
+    /// The new text of environment files.
+    pub environment: BTreeMap<PathBuf, String>,
+}
+
+/// The node's own kubeadm, if it is of the release whose files the node has.
+pub fn installed_kubeadm(node: &ThisNode) -> Result<Kubeadm<'_>> {
+    let pods = static_pods::versions(&node.host)?;
+    let own = kubeadm_version(node)?;
+    match pods {
+        Some((oldest, newest)) if oldest != newest || newest.series() != own.series() => {
+            Err(Error::refused(format!(
+                "kubeadm is {own}, and this control plane's pods are at {oldest} to {newest}"
+            ))
+            .hint("finish the upgrade or roll it back, or install the kubeadm of that release"))
+        }
+        _ => Ok(Kubeadm::installed(node, pods.map_or(own, |(_, newest)| newest))),
+    }
+}
+
+pub fn kubeadm_version(node: &ThisNode) -> Result<Version> {
+    let command = node.command(Binary::Kubeadm).args(["version", "--output=short"]);
+    let printed = node.host.run(&command)?;
+    Version::from_reported(printed.trim())
+        .ok_or_else(|| Error::failed(format!("`{command}` printed no version: {printed:?}")))
+}
+
+/// Every file that `kubeadm` makes of `layer`.
+pub fn render(kubeadm: &Kubeadm, layer: &Layer) -> Result<BTreeMap<Option<Component>, Value>> {
+    let (node, patches) = (kubeadm.node, Patches::of(kubeadm, layer)?);
+    let shared = patches::kubelet_config(node)?;
+    let kubelet = kubeadm.with_patches(patches.path()).kubelet_config(&shared)?;
+    let pods = if node.is_control_plane { patches.manifests(kubeadm)? } else { BTreeMap::new() };
+    Ok(pods.into_iter().map(|(pod, file)| (Some(pod), file)).chain([(None, kubelet)]).collect())
+}
+
+impl Change {
+    pub fn to(node: &ThisNode, me: Identity, layer: Layer) -> Result<Self> {
+        let (host, kubeadm) = (&node.host, installed_kubeadm(node)?);
+        let (applied, next) = (state::applied(host, &me)?, render(&kubeadm, &layer)?);
+        // What was given before can only excuse a difference, and may not fit this kubeadm any more.
+        let mut last = match applied == layer {
+            true => next.clone(),
+            false => render(&kubeadm, &applied).or_else(|_| render(&kubeadm, &Layer::default()))?,
+        };
+        let mut files = Vec::new();
+        for (component, next) in next {
+            let Some(now) = dry_run::read(host, path_of(component))? else { continue };
+            let last = last.remove(&component).unwrap_or_default();
+            files.push(File { component, now, last, next }.keeping_what_is_the_nodes());
+        }
+        let (mut superseded, fields) =
+            (kubelet_flags::among(&Unit::read(host)?.args), json!(layer.kubelet));
+        superseded.retain(|flag| flag.is_declared_in(&fields));
+        let (unit, environment) = kubelet_flags::without(host, &superseded)?;
+        Ok(Self { me, layer, files, superseded, unit, environment })
+    }
+
+    pub fn changed(&self) -> impl Iterator<Item = &File> {
+        self.files.iter().filter(|file| comparable(&file.now) != comparable(&file.next))
+    }
+
+    /// The flags that stay in the unit, and give another value than the layer.
+    pub fn overriding(&self) -> Vec<String> {
+        let Some(File { next, .. }) = self.files.iter().find(|it| it.component.is_none()) else {
+            return Vec::new();
+        };
+        let fields = json!(self.layer.kubelet);
+        let overrides = |flag: &Moved| {
+            let mut with = next.clone();
+            flag.lay_over(&mut with);
+            fields.pointer(&flag.field).is_some() && comparable(&with) != comparable(next)
+        };
+        let left = kubelet_flags::among(&self.unit.args).into_iter();
+        let is_superseded = |flag: &Moved| self.superseded.iter().any(|it| it.flag == flag.flag);
+        left.filter(|it| is_superseded(it) && overrides(it)).map(|it| it.flag).collect()
+    }
+}
+
+fn path_of(component: Option<Component>) -> PathBuf {
+    component.map_or(kubelet::CONFIG.into(), static_pods::path)
+}
+
+impl File {
+    pub fn path(&self) -> PathBuf {
+        path_of(self.component)
+    }
+
+    /// A dry run cannot know these: how the member joined, which images it has, where the runtime is.
+    fn keeping_what_is_the_nodes(mut self) -> Self {
+        let Self { component, now, last, next } = &mut self;
+        let Some(component) = *component else {
+            for made in [last, next].into_iter().filter_map(Value::as_object_mut) {
+                for field in NODES_OWN_FIELDS {
+                    made.remove(field);
+                    made.extend(now.get(field).map(|own| (field.to_owned(), own.clone())));
+                }
+            }
+            return self;
+        };
+        now["metadata"]["annotations"].as_object_mut().map(|all| all.remove(STAMP));
+        let main = |file: &Value| {
+            main_index(component, file)
+                .map_or(Value::Null, |at| file["spec"]["containers"][at].clone())
+        };
+        let (own, is_patched) = (main(now), main(last)["image"] != main(next)["image"]);
+        let of_joining = |word: &Value| {
+            word.as_str().is_some_and(|it| {
+                it.starts_with("--initial-cluster=") || it.starts_with("--initial-cluster-state=")
+            })
+        };
+        for (made, keeps_image) in [(last, true), (next, !is_patched)] {
+            let Some(at) = main_index(component, made) else { continue };
+            let container = &mut made["spec"]["containers"][at];
+            if keeps_image && own["image"].is_string() {
+                container["image"] = own["image"].clone();
+            }
+            if let Some(command) = container["command"].as_array_mut() {
+                command.retain(|word| !of_joining(word));
+                let words = own["command"].as_array().into_iter().flatten();
+                command.extend(words.filter(|word| of_joining(word)).cloned());
+            }
+        }
+        self
+    }
+
+    /// The settings that somebody changed since the node was last given a layer, and that `next` lacks.
+    pub fn lost_edits(&self) -> String {
+        let [now, last, next] = [&self.now, &self.last, &self.next].map(comparable);
+        let edited = |mut settings: Settings| {
+            settings.retain(|key, _| last.get(key) != now.get(key));
+            settings
+        };
+        settings::diff(&edited(now.clone()), &edited(next))
+    }
+}
+
+/// A file's settings, without those that say nothing or that follow from which folders the node has.
+pub fn comparable(file: &Value) -> Settings {
+    let mut settings = settings::flatten(file);
+    settings.retain(|path, value| {
+        let is_unset = !path.contains('[')
+            && path != "resolvConf"
+            && (value.is_empty() || value == "0s" || value == "0" && path.starts_with("logging."));
+        !is_unset
+            && !["[ca-certs]", "ca-certificates]", "[etc-pki"].iter().any(|it| path.contains(it))
+    });
+    settings
+}

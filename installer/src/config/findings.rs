@@ -1,0 +1,187 @@
+//! What the installed programs say to a change, asked before it is made.
+
+use std::{collections::BTreeSet, fs, path::Path, time::Duration};
+
+use sealift_manifests::{
+    ImageRef, IoContext, Result,
+    cluster_config::Layer,
+    manifest::{Binary, Component},
+    text,
+};
+use serde_json::Value;
+
+use super::{
+    CHECK,
+    change::Change,
+    patches::{flags_in, main_index, words},
+};
+use crate::{
+    host::{Command, Host},
+    node::{ThisNode, kubelet::Unit, runtime::Runtime, static_pods},
+    preflight::{Finding, HAND_EDITS},
+    steps::kubelet_trial,
+};
+
+const CORRECT: &str = "correct the configuration";
+pub const ADOPT: &str = "keep them with `sealift-node config adopt` and `config apply`, or let them go with --skip-check hand-edits";
+
+pub fn named(check: &str, finding: Finding) -> Finding {
+    Finding { check: check.to_owned(), ..finding }
+}
+
+/// `arriving` are the files that a bundle puts on the node first.
+pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Finding>> {
+    let mut findings = volumes(&node.host, &change.layer, arriving);
+    for file in change.changed() {
+        findings.extend(match file.component {
+            Some(component) => of_pod(node, component, &file.next, true)?,
+            None => of_kubelet(
+                &node.host,
+                node.command(Binary::Kubelet),
+                &change.unit.args,
+                &file.next,
+            )?,
+        });
+    }
+    findings.extend(change.overriding().iter().map(|flag| {
+        Finding::new(
+            format!("the kubelet's unit gives --{flag}, which wins over the configuration"),
+            "take it out of the unit (see `systemctl cat kubelet`), and run `systemctl daemon-reload`",
+        )
+    }));
+    // Files are edited by pattern, so the result is held to what was meant.
+    if !only_flags_went(&Unit::read(&node.host)?.args, change) {
+        findings.push(Finding::new(
+            format!(
+                "the deprecated flags cannot be taken out of {} safely",
+                text::list(change.environment.keys().map(|path| path.display()))
+            ),
+            format!(
+                "take out {} by hand",
+                text::list(change.superseded.iter().map(|it| format!("--{}", it.flag)))
+            ),
+        ));
+    }
+    let mut findings = Vec::from_iter(findings.into_iter().map(|it| named(CHECK, it)));
+    for file in &change.files {
+        let lost = file.lost_edits();
+        if !lost.is_empty() {
+            let message = format!("this would erase edits to {}:\n{lost}", file.path().display());
+            findings.push(named(HAND_EDITS, Finding::new(message, ADOPT)));
+        }
+    }
+    Ok(findings)
+}
+
+fn only_flags_went(before: &[String], change: &Change) -> bool {
+    let others = |args: &[String]| {
+        let words = Vec::from_iter(args.iter().map(String::as_str));
+        let mut flags = flags_in(&words);
+        flags.retain(|it| {
+            change.superseded.iter().any(|gone| gone.flag == it.name.replace('_', "-"))
+        });
+        let is_other = |at: &usize| flags.iter().all(|flag| !flag.words.contains(at));
+        Vec::from_iter((0..args.len()).filter(is_other).map(|at| args[at].clone()))
+    };
+    others(before) == others(&change.unit.args)
+}
+
+pub fn volumes(host: &Host, layer: &Layer, arriving: &[&str]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (_, key, pod) in layer.pods() {
+        for volume in &pod.volumes {
+            let is_made =
+                volume.path_type.as_ref().map_or(!volume.read_only, |it| it.ends_with("OrCreate"));
+            let arrives =
+                arriving.iter().any(|file| Path::new(file).starts_with(&volume.host_path));
+            if !is_made && !arrives && !host.exists(&volume.host_path) {
+                findings.push(Finding::new(
+                    format!("{key}.volumes[{}]: {} does not exist", volume.name, volume.host_path),
+                    "put it on every control plane, by hand or with the spec's `files`",
+                ));
+            }
+        }
+    }
+    findings
+}
+
+/// The kubelet loads and validates `config`, and stops there.
+pub fn of_kubelet(
+    host: &Host,
+    kubelet: Command,
+    args: &[String],
+    config: &Value,
+) -> Result<Option<Finding>> {
+    let scratch = host.scratch()?;
+    let path = scratch.path().join("config.yaml");
+    fs::write(&path, config.to_string()).at("write", &path)?;
+    let command = kubelet.args(args).arg(format!("--config={}", path.display()));
+    let (said, objection) = kubelet_trial::ask(host, command)?;
+    // Of a field that it does not know, it only warns.
+    let unknown = said
+        .split("unknown field ")
+        .skip(1)
+        .filter_map(|rest| rest.trim_start_matches(['\\', '"']).split(['\\', '"']).next());
+    let unknown = BTreeSet::from_iter(unknown);
+    let objection = match unknown.is_empty() {
+        true => objection,
+        false => Some(format!("it has no field {}", text::list(unknown))),
+    };
+    Ok(objection
+        .map(|it| Finding::new(format!("the kubelet rejects its configuration: {it}"), CORRECT)))
+}
+
+/// The component's own image parses its flags, prints its version and ends. An image that has yet
+/// to be staged cannot be asked.
+pub fn of_pod(
+    node: &ThisNode,
+    component: Component,
+    manifest: &Value,
+    is_staged: bool,
+) -> Result<Option<Finding>> {
+    let found = |message: String| Ok(Some(Finding::new(message, CORRECT)));
+    let Some(at) = main_index(component, manifest) else {
+        return found(format!("after its patches, {component} has no container of that name"));
+    };
+    let container = &manifest["spec"]["containers"][at];
+    let image: ImageRef = container["image"].as_str().unwrap_or_default().parse()?;
+    let runtime = Runtime::find(&node.host)?;
+    if !runtime.images()?.contains_key(&image.lookup_name()) {
+        return if is_staged {
+            found(format!("{component}: this node lacks {image}"))
+        } else {
+            Ok(None)
+        };
+    }
+    let argv =
+        [words(&container["command"]), words(&container["args"]), vec!["--version"]].concat();
+    // Another program may take no such flag, and only the kubelet fills in variables.
+    if !Path::new(argv[0]).ends_with(component.name())
+        || argv.iter().any(|word| word.contains("$("))
+    {
+        return Ok(None);
+    }
+    let argv = Vec::from_iter(argv.into_iter().map(String::from));
+    let ask = |argv: &[String]| runtime.run_once(&image, &[], argv, Duration::from_secs(60));
+    let Err(error) = ask(&argv) else { return Ok(None) };
+    // The error quotes the command line first, which may hold secrets.
+    let said = error.message.rsplit_once("--version` ").map_or(&*error.message, |it| it.1);
+    let cause = said.lines().find(|line| ["Error:", "err="].iter().any(|it| line.contains(it)));
+    let cause = match cause {
+        Some(cause) => cause.to_owned(),
+        None => {
+            // etcd buries the cause under its usage, so each new flag is tried alone.
+            let with = |flag: &[String]| ask(&[&argv[..1], flag, &["--version".into()]].concat());
+            with(&[])?;
+            let now = static_pods::read(&node.host, component)?.unwrap_or_default();
+            let known = now.main_container().map_or(&[][..], |container| &container.command);
+            let words = Vec::from_iter(argv.iter().map(String::as_str));
+            let mut flags = flags_in(&words);
+            flags.retain(|it| {
+                !known.contains(&argv[it.words.start]) && with(&argv[it.words.clone()]).is_err()
+            });
+            text::list(flags.iter().map(|flag| format!("--{}", flag.name)))
+        }
+    };
+    found(format!("{component} {} rejects its flags: {cause}", image.tag().unwrap_or_default()))
+}

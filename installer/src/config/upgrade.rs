@@ -1,0 +1,154 @@
+//! The configuration in an upgrade: every kubeadm gets it, and a rollback takes it back.
+
+use std::path::PathBuf;
+
+use sealift_manifests::{
+    Error, ErrorKind, Result, Version,
+    cluster_config::{ClusterConfig, Identity, Layer},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    CHECK,
+    folder::{self, COREDNS_TARGET},
+    identities, own_identity,
+    patches::Patches,
+    state,
+};
+use crate::{
+    backup,
+    job::{Job, Outlook},
+    kube::objects::Node,
+    node::ThisNode,
+    plan::{ClusterState, configuration::Owed},
+    preflight::support::{dry_run::Kubeadm, settings},
+    record,
+};
+
+const FORMAT: u32 = 1;
+
+/// What the kubeadm of a hop gives this node.
+pub struct Given {
+    pub me: Identity,
+    /// What the node has now.
+    pub applied: Layer,
+    pub layer: Layer,
+    /// Whether there is a configuration at all. Without one, `--patches` goes to kubeadm as it is.
+    pub is_declared: bool,
+}
+
+/// A folder for `--patches`, for as long as this lives.
+pub struct Folder {
+    pub path: Option<PathBuf>,
+    _made: Option<Patches>,
+}
+
+impl Given {
+    /// The bundle's configuration, or else the cluster's as far as this node can trust it.
+    pub fn of(job: &Job) -> Result<Self> {
+        let me = own_identity(&job.node)?;
+        let applied = state::applied(&job.node.host, &me)?;
+        if let Some(config) = &job.bundle.manifest().cluster {
+            let layer = config.clone().checked()?.for_node(&me);
+            return Ok(Self { me, applied, layer, is_declared: true });
+        }
+        let stored = state::stored(&job.node).and_then(|stored| {
+            let layer = state::declared(stored.as_ref(), &me, &applied);
+            state::authorise(&layer, &applied).map(|()| (layer, stored.is_some()))
+        });
+        let (layer, is_stored) = match stored {
+            Err(error)
+                if error.kind == ErrorKind::Refused && job.options.skipped.contains(CHECK) =>
+            {
+                (applied.clone(), true)
+            }
+            other => other?,
+        };
+        Ok(Self { is_declared: is_stored || !applied.is_empty(), me, applied, layer })
+    }
+
+    /// Refuses `--patches` beside a configuration, unless that has taken the folder over. They would
+    /// hold for one hop, and then count as drift.
+    pub fn folder(&self, job: &Job, kubeadm: &Kubeadm) -> Result<Folder> {
+        let (host, flag) = (&job.node.host, job.options.patches.as_ref());
+        if let Some(path) = flag.filter(|_| !self.is_declared) {
+            return Ok(Folder { path: Some(host.path(path)), _made: None });
+        }
+        let mut patches = Patches::of(kubeadm, &self.layer)?;
+        if let Some(path) = flag {
+            let found = folder::read(host, path)?;
+            let beyond = found.beyond(&self.layer);
+            let beyond = if job.node.is_control_plane { beyond } else { beyond.split().1 };
+            if !beyond.is_empty() && !job.options.skipped.contains(CHECK) {
+                return Err(Error::refused(format!(
+                    "--patches {} holds patches that the cluster's configuration lacks",
+                    path.display()
+                ))
+                .hint("take the folder over with `sealift-node config adopt --patches DIR`, or leave out --patches"));
+            }
+            patches.add_raw(&beyond)?;
+            for patch in &found.coredns {
+                patches.add(COREDNS_TARGET, patch.kind, &patch.patch)?;
+            }
+        }
+        Ok(Folder { path: patches.path().map(Into::into), _made: Some(patches) })
+    }
+}
+
+/// How the bundle's configuration differs from the one that the cluster stores, if the plan applies it.
+pub fn shown(job: &Job, outlook: &Outlook) -> Result<Option<String>> {
+    let config = job.bundle.manifest().cluster.as_ref().filter(|_| outlook.plan.configures());
+    let Some(config) = config else { return Ok(None) };
+    let nodes = identities(&job.node, &outlook.nodes)?;
+    let flat = |config: &ClusterConfig| settings::flatten(&json!(config.bound_to(&nodes)));
+    let stored = state::stored(&job.node).ok().flatten().unwrap_or_default();
+    Ok(Some(settings::diff(&flat(&stored), &flat(config))).filter(|diff| !diff.is_empty()))
+}
+
+/// Who has yet to get the bundle's configuration. A worker cannot see the others' reports, nor they
+/// its journal, so both sides go by its report.
+pub fn owed(job: &Job, nodes: &[Node], cluster: &ClusterState, stores: bool) -> Result<Owed> {
+    let Some(config) = &job.bundle.manifest().cluster else { return Ok(Owed::default()) };
+    let (all, mut owed) = (identities(&job.node, nodes)?, Owed::default());
+    for (node, identity) in nodes.iter().zip(&all) {
+        let (name, mark) = (node.name()?, state::mark(identity, &config.for_node(identity)));
+        if cluster.node(&name).is_some_and(|state| state.progress.configuration != Some(mark)) {
+            owed.nodes.insert(name);
+        }
+    }
+    owed.store = stores && state::stored_text(&job.node)? != Some(config.bound_to(&all).to_yaml());
+    Ok(owed)
+}
+
+/// The stored document as it was before a hop. It lies in that hop's backup.
+#[derive(Serialize, Deserialize)]
+struct Before {
+    format: u32,
+    stored: Option<String>,
+}
+
+fn before(hop: Version) -> PathBuf {
+    backup::folder(hop).join("configuration.json")
+}
+
+pub fn keep_stored(node: &ThisNode, hop: Version) -> Result<()> {
+    if node.host.exists(before(hop)) {
+        return Ok(());
+    }
+    record::write(
+        &node.host,
+        before(hop),
+        &Before { format: FORMAT, stored: state::stored_text(node)? },
+    )
+}
+
+/// The control plane's files are those from before `hop` again, so the stored document must be too.
+pub fn restore_stored(node: &ThisNode, hop: Version) -> Result<()> {
+    match record::read::<Before>(&node.host, before(hop), FORMAT)? {
+        Some(Before { stored, .. }) if stored != state::stored_text(node)? => {
+            state::store(node, stored.as_deref())
+        }
+        _ => Ok(()),
+    }
+}
