@@ -40,7 +40,7 @@ image_is_pinned() { on "$1" ctr -n k8s.io images list name==sealift.invalid/agen
 may() { equal "$1" "$(kubectl auth can-i --as system:serviceaccount:kube-system:sealift-agent "${@:2}" 2>/dev/null)"; }
 stop_sshd() { on "$1" systemctl stop ssh.service ssh.socket; }
 no_ssh() { ! on cp1 ssh -o BatchMode=yes "$(lab address w1)" true; }
-has_no_copy() { equal "copies: " "copies: $(on "$1" find /var/lib/sealift -name '*.sealift' -o -name '*.part')"; }
+has_no_copy() { equal "copies: " "copies: $(on "$1" find /var/lib/sealift -name '*.sealift' -o -name '*.part' 2>&1)"; }
 is_idle() { ! on "$1" systemctl is-active sealift-upgrade; }
 
 # All that an upgrade would touch.
@@ -145,6 +145,33 @@ part_finish() {
   check "a worker has no admin credentials" no_admin_credentials w1
 }
 
+max_pods_are() { equal "$1" "$(kubectl get nodes -o 'jsonpath={.items[*].status.capacity.pods}')"; }
+served_serial() { on cp1 sh -c 'openssl s_client -connect 127.0.0.1:6443 2>/dev/null | openssl x509 -noout -serial'; }
+
+part_configuration() {
+  step "A configuration"
+  declare_resource ConfigRollout image '{config: {scheduler: {patches: [{patch: {spec: {containers: [{name: "kube-scheduler", image: "other"}]}}}]}}}'
+  check "one that changes an image is refused" ends configrollout/image 60 Untrusted
+  declare_resource ConfigRollout site '{dryRun: true, maxUnavailable: 2, config: {roles: {worker: {kubelet: {maxPods: 55}}}}}'
+  check "its dry run passes" ends configrollout/site 120 DryRunPassed
+  check "and changes nothing" max_pods_are "110 110 110"
+  change configrollout/site '{"dryRun": false}'
+  check "it is applied" ends configrollout/site 300 Done
+  check "to the workers alone" eventually 30 max_pods_are "110 55 55"
+}
+
+part_renewal() {
+  local before
+  step "A renewal"
+  before=$(served_serial)
+  declare_resource CertificateRenewal ahead '{within: "30d"}'
+  check "one ahead of expiry succeeds" ends certificaterenewal/ahead 120 Done
+  check "and finds nothing due" equal "$before" "$(served_serial)"
+  declare_resource CertificateRenewal now '{}'
+  check "a renewal of all succeeds" ends certificaterenewal/now 400 Done
+  check "the API server has a new certificate" test "$(served_serial)" != "$before"
+}
+
 part_uninstall() {
   local node
   step "Uninstalling"
@@ -160,5 +187,5 @@ step "Building the bundle"
 must "the spec locks" write_spec $FROM $TO
 must "the bundle builds" build_bundle prod
 cluster_up $FROM "${NODES[@]}"
-(($#)) || set -- install refusals dry_run window deletion finish uninstall
+(($#)) || set -- install refusals dry_run window deletion finish configuration renewal uninstall
 for part; do "part_$part"; done

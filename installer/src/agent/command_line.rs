@@ -24,6 +24,12 @@ pub fn accept(resource: &Resource) -> Result<Accepted> {
             upgrade(spec, &mut flags)?;
             &["upgrade", "FILE"]
         }
+        Work::Rollout(spec) => {
+            flags.add("maxUnavailable", "max-unavailable", &spec.max_unavailable)?;
+            // No other check can be skipped: root's hand edits must not be taken away.
+            flags.switch("skip-check=nodes-ready", spec.skip_unready_workers);
+            &["config", "apply", "FILE"]
+        }
         Work::Renewal(spec) => {
             flags.add("within", "within", &spec.within)?;
             &["certs", "renew"]

@@ -7,6 +7,7 @@
 pub mod command_line;
 pub mod courier;
 pub mod duty;
+pub mod guard;
 pub mod image;
 pub mod inbox;
 pub mod install;

@@ -9,7 +9,7 @@ use std::{
 use sealift_bundle::Bundle;
 use sealift_manifests::{
     Digest, Error, ErrorKind, IoContext, Result,
-    resource::{BundleId, Finding, NodeState, Resource, UpgradeSpec, Work},
+    resource::{BundleId, Finding, Kind, NodeState, Resource, UpgradeSpec, Work},
     text,
 };
 use serde_json::Value;
@@ -17,11 +17,13 @@ use serde_json::Value;
 use super::{
     BUNDLES, Settings,
     command_line::{Accepted, accept},
+    guard,
     peers::{self, Fetch, Source},
     report::{Report, told},
 };
 use crate::{
     commands::BundleArgs,
+    config::{self, state},
     host::{Command, Finished, Host},
     node::ThisNode,
     plan::Plan,
@@ -30,6 +32,8 @@ use crate::{
 };
 
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(25 * 60);
+const API_TIMEOUT: Duration = Duration::from_secs(180);
+const CONFIG_FILE: &str = "/var/lib/sealift/agent/configuration.yaml";
 /// What the conductor in the unit goes by.
 pub const LEAVE_FILE: &str = "/run/sealift/agent/leave";
 
@@ -92,7 +96,20 @@ impl Tasks {
         })
     }
 
+    /// The one check of a spec that needs the API server.
+    fn guard(&self, resource: &Resource) -> Result<()> {
+        let Work::Rollout(spec) = resource.work()? else { return Ok(()) };
+        let read = || Ok((state::stored(&self.node)?, config::own_identity(&self.node)?));
+        let (stored, me) = self.host().wait_until("the API server", API_TIMEOUT, read)?;
+        guard::check(&spec.config, &stored.unwrap_or_default())?;
+        // The stored document is in the API too. The node's own record is root's alone.
+        let authorised =
+            state::authorise(&spec.config.for_node(&me), &state::applied(self.host(), &me)?);
+        authorised.map_err(|error| error.with_kind(ErrorKind::Untrusted))
+    }
+
     pub fn prepare(&self, resource: &Resource) -> Result<Report> {
+        self.guard(resource)?;
         let Work::Upgrade(spec) = accept(resource)?.work else {
             return Ok(Report::new(resource.attempt(), NodeState::Prepared));
         };
@@ -140,6 +157,11 @@ impl Tasks {
                 let bundle = self.open(&spec, bundle)?;
                 self.installer_of(&bundle)?.arg("upgrade").arg(bundle.path())
             }
+            Work::Rollout(spec) => {
+                self.host().write(CONFIG_FILE, 0o600, spec.config.to_yaml())?;
+                let file = self.host().path(CONFIG_FILE);
+                Command::new(&self.program).args(["config", "apply"]).arg(file)
+            }
             Work::Renewal(_) => Command::new(&self.program).args(["certs", "renew"]),
         };
         Ok(command.args(flags))
@@ -164,7 +186,11 @@ impl Tasks {
     }
 
     /// Starts the command in the unit that `--cluster` uses too, so the two never run at once.
-    pub fn launch(&self, resource: &Resource, report: Report) -> Result<Report> {
+    /// A run that `has_begun` may itself be keeping the API server down.
+    pub fn launch(&self, resource: &Resource, report: Report, has_begun: bool) -> Result<Report> {
+        if !has_begun {
+            self.guard(resource)?;
+        }
         let ssh = local(&self.node);
         if !remote::runs_already(&ssh, &ssh.this_peer(), report.attempt)? {
             let command = self.command(resource, report.bundle)?.arg("--yes");
@@ -180,7 +206,7 @@ impl Tasks {
             self.command(resource, report.bundle)?.arg("--dry-run").timeout(DRY_RUN_TIMEOUT);
         let run = |command: Command| self.host().system.run(&command, None);
         let report = Report { state: NodeState::Succeeded, ..report };
-        if report.bundle.is_none() {
+        if resource.kind == Kind::CertificateRenewal {
             let finished = run(command)?;
             return Ok(match finished.succeeded() {
                 true => Report { plan: finished.stdout, ..report },
@@ -190,9 +216,10 @@ impl Tasks {
                 },
             });
         }
-        let own = (!self.node.is_control_plane).then_some("--own-findings");
+        let is_own = resource.kind == Kind::Upgrade && !self.node.is_control_plane;
+        let own = is_own.then_some("--own-findings");
         let finished = run(command.args(own).arg("--output=json"))?;
-        // A preview with findings has the exit code 4. Its addons' diffs are left out: they may
+        // A preview with findings has the exit code 4. Its diffs are left out: they may
         // show values, and every node can read a status.
         let Ok(preview) = serde_json::from_str::<Value>(&finished.stdout) else {
             return remote::reply::<Value>(&finished)
@@ -203,11 +230,14 @@ impl Tasks {
             Error::failed(format!("cannot read the dry run's findings: {cause}"))
         })?;
         // A newer installer may plan steps that this agent cannot name.
-        let plan = preview.get("plan").map(|plan| {
+        let plan = preview.get("plan").filter(|plan| !plan.is_null()).map(|plan| {
             serde_json::from_value::<Plan>(plan.clone())
                 .map_or(plan.to_string(), |it| it.to_string())
         });
-        let message = text::count(findings.len(), "finding");
+        let mut message = text::count(findings.len(), "finding");
+        if let Some(drift) = preview["nodes"][0]["drift"].as_array() {
+            message += &format!(", {} to make", text::count(drift.len(), "change"));
+        }
         Ok(Report { plan: plan.unwrap_or_default(), findings, message, ..report })
     }
 

@@ -1,6 +1,7 @@
 //! What a spec can and cannot put on a command line.
 
-use sealift_node::agent::command_line::accept;
+use sealift_manifests::resource::{Kind, Resource};
+use sealift_node::agent::{command_line::accept, guard};
 use serde_json::{Value, json};
 
 use crate::upgrade;
@@ -61,4 +62,45 @@ fn a_wrong_value_is_named_before_any_node_starts() {
     for version in ["1.34.3", "v1.34", "1.34"] {
         assert!(accept(&upgrade("a", json!({"version": version}))).is_ok());
     }
+}
+
+#[test]
+fn a_configuration_must_leave_all_that_could_run_code_as_the_cluster_has_it() {
+    let judge = |wanted: &Value, in_force: &Value| {
+        let [wanted, in_force] =
+            [wanted, in_force].map(|it| serde_json::from_value(it.clone()).unwrap());
+        guard::check(&wanted, &in_force).err().map(|error| error.message).unwrap_or_default()
+    };
+    let (none, harmless) = (json!({}), json!({"kubelet": {"maxPods": 50}}));
+    assert_eq!(judge(&harmless, &none) + &judge(&none, &harmless), "");
+    for change in [json!({"image": "other"}), json!({"command": ["other"]})] {
+        let mut container = change;
+        container["name"] = json!("etcd");
+        let patched =
+            json!({"etcd": {"patches": [{"patch": {"spec": {"containers": [container]}}}]}});
+        assert!(judge(&patched, &none).contains("sets etcd.patches[0]"));
+        assert!(judge(&json!({"nodes": {"cp1": patched}}), &none).contains("nodes.cp1.etcd"));
+    }
+
+    let group = |name: &str, pool: &str, kubelet: Value| json!({"name": name, "labels": {"pool": pool}, "kubelet": kubelet});
+    let own = |pool: &str, path: &str| group("edge", pool, json!({"staticPodPath": path}));
+    let by_root = json!({"groups": [own("edge", "/a")]});
+    let more = json!({"groups": [group("big", "big", json!({"maxPods": 9})), own("edge", "/a")]});
+    assert_eq!(judge(&more, &by_root), "");
+    for other in [own("edge", "/b"), own("all", "/a")] {
+        assert!(judge(&json!({"groups": [other]}), &by_root).contains("sets groups[edge].kubelet"));
+    }
+    assert!(judge(&harmless, &by_root).contains("takes away groups[edge].kubelet.staticPodPath"));
+}
+
+#[test]
+fn the_manuals_examples_are_accepted() {
+    let blocks = include_str!("../../../docs/agent.md").split("```yaml").skip(1);
+    let kinds = blocks.map(|block| {
+        let yaml = block.split("```").next().unwrap();
+        let example = sealift_manifests::yaml::documents(yaml.as_bytes()).unwrap().remove(0);
+        let example: Resource = serde_json::from_value(example).unwrap();
+        accept(&example).map(|_| example.kind).unwrap()
+    });
+    assert_eq!(Vec::from_iter(kinds), Kind::ALL);
 }

@@ -12,7 +12,7 @@ use sealift_node::agent::{
 };
 use serde_json::{Value, json};
 
-use crate::{host, upgrade};
+use crate::{host, resource, upgrade};
 
 const ALL: [usize; 3] = [0, 1, 2];
 
@@ -209,4 +209,23 @@ fn a_worker_that_is_down_is_left_out_only_on_request() {
         cluster.settle();
         assert_eq!(cluster.status().nodes.len(), nodes);
     }
+}
+
+#[test]
+fn a_renewal_ahead_of_expiry_looks_again_each_day() {
+    for (spec, attempts) in [(json!({"within": "30d"}), 2), (json!({}), 1)] {
+        let mut cluster = Cluster::running([resource("CertificateRenewal", "a", spec)]);
+        assert_eq!(cluster.say(&[0], NodeState::Succeeded, |_| ()).0, Phase::Succeeded);
+        assert_eq!(cluster.wait(23 * 60).0, Phase::Succeeded);
+        cluster.wait(60);
+        assert_eq!(cluster.status().attempt, attempts);
+    }
+}
+
+#[test]
+fn a_renewal_that_could_only_write_requests_is_no_success() {
+    let mut cluster = Cluster::running([resource("CertificateRenewal", "a", json!({}))]);
+    let ended =
+        cluster.say(&[0], NodeState::Succeeded, |it| it.findings = vec![Finding::default()]);
+    assert_eq!((ended, cluster.status().findings.len()), (is(Phase::Failed, "RequestsToSign"), 1));
 }

@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use super::{Controls, GROUP, Kind, RenewalSpec, Status, UpgradeSpec, VERSION};
+use super::{Controls, GROUP, Kind, RenewalSpec, RolloutSpec, Status, UpgradeSpec, VERSION};
 
 /// The keywords that mean the same to the API server. A `default` is left out: the server would
 /// write it into every object.
@@ -15,6 +15,7 @@ pub fn definition(kind: Kind) -> Value {
         |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let (mut spec, own_column) = match kind {
         Kind::Upgrade => (schema::<UpgradeSpec>(), Some(("Version", ".spec.version"))),
+        Kind::ConfigRollout => (schema::<RolloutSpec>(), None),
         Kind::CertificateRenewal => (schema::<RenewalSpec>(), Some(("Within", ".spec.within"))),
     };
     for (key, field) in schema::<Controls>()["properties"].as_object().into_iter().flatten() {
@@ -145,6 +146,17 @@ mod tests {
         let window = &spec["properties"]["window"];
         assert_eq!(window["properties"]["days"]["items"]["enum"][6], "Sun");
         assert!(window["description"].as_str().unwrap().contains("maintenance window"));
+    }
+
+    #[test]
+    fn a_configuration_keeps_its_free_form_parts() {
+        let config = &root(Kind::ConfigRollout)["properties"]["spec"]["properties"]["config"];
+        let server = &config["properties"]["apiServer"]["properties"];
+        let patch = &server["patches"]["items"]["properties"]["patch"];
+        let own = &config["properties"]["nodes"]["additionalProperties"]["properties"]["kubelet"];
+        for free in [&server["flags"], patch, own] {
+            assert_eq!(free["x-kubernetes-preserve-unknown-fields"], true, "{free}");
+        }
     }
 
     #[test]

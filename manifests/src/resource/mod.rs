@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-pub use spec::{Controls, Count, Day, Drain, RenewalSpec, UpgradeSpec, Window, Work};
+pub use spec::{Controls, Count, Day, Drain, RenewalSpec, RolloutSpec, UpgradeSpec, Window, Work};
 pub use status::{BundleId, Condition, Finding, NodeState, NodeStatus, Phase, Status};
 
 use crate::{Digest, Error, Result};
@@ -19,11 +19,12 @@ pub const VERSION: &str = "v1";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     Upgrade,
+    ConfigRollout,
     CertificateRenewal,
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::Upgrade, Self::CertificateRenewal];
+    pub const ALL: [Self; 3] = [Self::Upgrade, Self::ConfigRollout, Self::CertificateRenewal];
 
     pub fn singular(self) -> String {
         self.to_string().to_lowercase()
@@ -84,6 +85,11 @@ impl Resource {
         let fields = self.fields(|key| !Controls::KEYS.contains(&key));
         match self.kind {
             Kind::Upgrade => parse(fields).map(|spec| Work::Upgrade(Box::new(spec))),
+            Kind::ConfigRollout => {
+                let spec: RolloutSpec = parse(fields)?;
+                let config = spec.config.checked().map_err(|error| error.about("spec.config"))?;
+                Ok(Work::Rollout(Box::new(RolloutSpec { config, ..spec })))
+            }
             Kind::CertificateRenewal => parse(fields).map(Work::Renewal),
         }
     }

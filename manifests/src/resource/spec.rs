@@ -5,12 +5,13 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Version;
+use crate::{Version, cluster_config::ClusterConfig};
 
 /// What is to be done.
 #[derive(Debug, Clone)]
 pub enum Work {
     Upgrade(Box<UpgradeSpec>),
+    Rollout(Box<RolloutSpec>),
     Renewal(RenewalSpec),
 }
 
@@ -105,6 +106,18 @@ pub struct Drain {
     pub delete_empty_dir_data: Option<bool>,
     /// Evict pods that no controller would make again.
     pub delete_bare_pods: Option<bool>,
+}
+
+/// Applies a configuration to the cluster, node by node.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RolloutSpec {
+    /// The cluster's whole configuration, as in a file for `sealift-node config apply`.
+    pub config: ClusterConfig,
+    /// How many workers are changed at once: a number, or a share such as 10%. By default, 1.
+    pub max_unavailable: Option<Count>,
+    /// Leave out workers that are not Ready.
+    pub skip_unready_workers: Option<bool>,
 }
 
 /// Renews the control planes' certificates, one control plane at a time.

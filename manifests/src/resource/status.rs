@@ -27,7 +27,7 @@ pub struct Status {
     /// What a dry run would do.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub plan: String,
-    /// What a dry run found in the way.
+    /// What a dry run found in the way, or what a renewal has left for an external CA.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -2,9 +2,10 @@
 
 use sealift_manifests::{
     Error, Result,
-    resource::{Kind, NodeState, Phase, Resource},
+    resource::{Finding, Kind, NodeState, Phase, Resource},
+    text,
 };
-use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::{Duty, Record, withdrawn};
 use crate::{
@@ -53,9 +54,9 @@ impl Duty {
             }
             State::Running => Ok(()),
             State::Ended(code) => {
-                let outcome = unit::result::<IgnoredAny>(&ssh, &ssh.this_peer(), code)?;
+                let outcome = unit::result::<Value>(&ssh, &ssh.this_peer(), code)?;
                 let done = Report { state: NodeState::Succeeded, ..record.report };
-                self.conclude(outcome.map(|_| done))?;
+                self.conclude(outcome.map(|outcome| with_outcome(done, &outcome)))?;
                 match code == 0 && record.resource.kind == Kind::Upgrade {
                     true => self.tasks.tidy(),
                     false => Ok(()),
@@ -68,7 +69,9 @@ impl Duty {
             }
             State::Gone => {
                 self.save(Record { starts: record.starts + 1, ..record.clone() })?;
-                self.start(move |tasks, _| tasks.launch(&record.resource, record.report));
+                self.start(move |tasks, _| {
+                    tasks.launch(&record.resource, record.report, record.starts > 0)
+                });
                 Ok(())
             }
         }
@@ -87,4 +90,18 @@ impl Duty {
         }
         Ok(())
     }
+}
+
+/// A renewal also succeeds where it could only write requests, which somebody must hear of.
+fn with_outcome(report: Report, outcome: &Value) -> Report {
+    let Some(renewed) = outcome["renewed"].as_array() else { return report };
+    let requests = outcome["requests"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let findings = requests.map(|file| Finding {
+        check: "certificates".into(),
+        node: outcome["node"].as_str().map(Into::into),
+        message: format!("no CA key here can sign {file}"),
+        remedy: "have it signed, then run `sealift-node certs import` there".into(),
+    });
+    let message = format!("renewed {}", text::count(renewed.len(), "certificate"));
+    Report { message, findings: findings.collect(), ..report }
 }

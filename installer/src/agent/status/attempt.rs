@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 use sealift_manifests::{
     ErrorKind,
-    resource::{Kind, NodeState, Phase, Resource, Status, Work},
+    resource::{Finding, Kind, NodeState, Phase, Resource, Status, Work},
     text,
 };
 
@@ -96,16 +96,19 @@ pub fn advance(resource: &mut Resource, world: &World, waits_for: Option<String>
 impl<'a> Party<'a> {
     fn of(resource: &Resource, world: &World<'a>) -> Self {
         let (status, attempt) = (&resource.status, resource.attempt());
-        let skipped = match resource.work() {
-            Ok(Work::Upgrade(spec)) => spec.skip_checks.unwrap_or_default(),
-            _ => Vec::new(),
+        let skips_unready = match resource.work() {
+            Ok(Work::Upgrade(spec)) => {
+                spec.skip_checks.iter().flatten().any(|it| it == NODES_READY)
+            }
+            Ok(Work::Rollout(spec)) => spec.skip_unready_workers == Some(true),
+            _ => false,
         };
         let listed = BTreeSet::from_iter(status.nodes.iter().map(|node| &node.name));
         let takes_part = |member: &&Member| match status.phase {
             Phase::Running | Phase::Stopping => listed.contains(&member.name),
             _ if member.is_control_plane => true,
             _ if resource.kind == Kind::CertificateRenewal => false,
-            _ => member.ready || !skipped.iter().any(|check| check == NODES_READY),
+            _ => member.ready || !skips_unready,
         };
         let with_report =
             |it: &'a Member| (it, it.report.as_ref().filter(|r| r.attempt == attempt));
@@ -197,7 +200,7 @@ impl<'a> Party<'a> {
 
     fn running(
         &self,
-        resource: &Resource,
+        resource: &mut Resource,
         world: &World,
         gate: Option<(&'static str, String)>,
     ) -> Verdict {
@@ -205,7 +208,16 @@ impl<'a> Party<'a> {
             return failure;
         }
         let late = self.those(|state| state != NodeState::Succeeded);
-        if late.is_empty() {
+        // A worker with no step of its own may have joined after its conductor had ended.
+        let are_spare = resource.kind == Kind::ConfigRollout
+            && late.iter().all(|it| !it.is_control_plane)
+            && unchanged_for(&resource.status, world.now) >= LAST_WORDS;
+        if late.is_empty() || are_spare {
+            resource.status.findings = self.findings();
+            if !resource.status.findings.is_empty() {
+                let message = "an external CA must sign some certificates; see status.findings";
+                return (Phase::Failed, "RequestsToSign", message.into());
+            }
             return (
                 Phase::Succeeded,
                 "Done",
@@ -231,22 +243,14 @@ impl<'a> Party<'a> {
         if !late.is_empty() {
             return self.awaiting(&late, status, world, "DryRun");
         }
-        // Every control plane says the same of the cluster. A worker speaks only of itself.
         let mut plans = Vec::new();
         for (member, report) in self.reports() {
             if !report.plan.is_empty() && !plans.contains(&&report.plan) {
                 plans.push(&report.plan);
                 status.plan += &format!("As {} sees it:\n{}", member.name, report.plan);
             }
-            for mut finding in report.findings.iter().cloned() {
-                if !member.is_control_plane {
-                    finding.node = Some(member.name.to_string());
-                }
-                if status.findings.len() < MAX_FINDINGS && !status.findings.contains(&finding) {
-                    status.findings.push(finding);
-                }
-            }
         }
+        status.findings = self.findings();
         cut(&mut status.plan, MAX_PLAN);
         self.failure(Phase::Failed).unwrap_or_else(|| match status.findings.len() {
             0 => (
@@ -259,6 +263,22 @@ impl<'a> Party<'a> {
                 (Phase::Failed, "DryRunFindings", message)
             }
         })
+    }
+
+    /// Every control plane says the same of the cluster. A worker speaks only of itself.
+    fn findings(&self) -> Vec<Finding> {
+        let mut all = Vec::new();
+        for (member, report) in self.reports() {
+            for mut finding in report.findings.iter().cloned() {
+                if !member.is_control_plane {
+                    finding.node = Some(member.name.to_string());
+                }
+                if all.len() < MAX_FINDINGS && !all.contains(&finding) {
+                    all.push(finding);
+                }
+            }
+        }
+        all
     }
 
     fn describe(&self, resource: &mut Resource) {
