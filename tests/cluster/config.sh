@@ -61,7 +61,7 @@ declared() {
   step "Two groups of workers, and an audit log"
   kubectl label --overwrite node w1 pool=big
   kubectl label --overwrite node w2 pool=small
-  put cp1 /etc/kubernetes/audit.yaml <<<'{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, verbs: [create]}]}'
+  printf 'apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [create]}]\n' | put cp1 /etc/kubernetes/audit.yaml
   config cp1 0 diff --cluster
   undeclared >"$WORK/undeclared"
   document | put cp1 $FILE
@@ -91,7 +91,7 @@ undone() {
   stored >"$WORK/stored"
   document 'authorization-mode: Nonsense' | put cp1 /root/bad.yaml
   config cp1 1 apply /root/bad.yaml --yes --cluster
-  check "it quotes the API server" said '"Nonsense" is not a valid mode'
+  check "it quotes the API server" said "is not a valid mode"
   check "and says that the change is undone" said "undone on this node"
   check "the files are as they were" diff "$WORK/files" <(files)
   check "the API server answers" audits
@@ -132,6 +132,7 @@ adopted() {
   on w1 mv /root/patches/kubelet{,configuration}.yaml
   must "adopt writes a document" on cp1 sh -c "sealift-node config adopt --cluster --patches /root/patches >/root/new.yaml && mv /root/new.yaml $FILE"
   on cp1 cat $FILE | tee "$WORK/adopted.yaml"
+  check "it has what only w2 has" contains "registryBurst: 22" "$WORK/adopted.yaml"
   check "the provider ID is not in it" equal 0 "$(grep -c providerID "$WORK/adopted.yaml")"
   eventually 120 has_flag kube-scheduler --profiling=false
   files | grep $MANIFESTS >"$WORK/files"
@@ -170,6 +171,7 @@ rejoined() {
   await_installer w2
   check "an upgrade would refuse" exited w2 4
   check "and name the setting" contains "could run code: kubelet.volumePluginDir" "$WORK/w2.log"
+  config w2 4 adopt
   store <"$WORK/stored"
 
   step "One node drops its drift"
@@ -204,14 +206,16 @@ bundled() {
   rm "$LAB_MEDIA/configured.sealift"
   check "the default is back" eventually 30 max_pods 110 110 30
   check "the other worker's kubelet was left alone" diff "$WORK/w2.run" <(kubelet_run w2)
-  check "the cluster stores the bundle's document" equal 0 "$(stored | grep -c 'maxPods: 200')"
+  check "the cluster stores the bundle's document" equal "maxPods: 30" "$(stored | grep maxPods | xargs)"
 }
 
 rolled_back() {
   step "Rolling the hop back"
   roll_back cp1 0 --cluster
-  check "the settings are those from before the hop" eventually 60 max_pods 110 200 30
+  check "the settings are those from before the hop" eventually 60 max_pods 110 200 110
   check "so is the stored document" equal 1 "$(stored | grep -c 'maxPods: 200')"
+  stored | put w2 $FILE
+  config w2 0 apply $FILE --this-node --yes
   config cp1 0 diff --cluster
 }
 

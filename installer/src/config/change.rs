@@ -15,6 +15,7 @@ use super::{
     state,
 };
 use crate::{
+    host::Host,
     node::{
         ThisNode,
         kubelet::{self, Unit},
@@ -98,6 +99,10 @@ impl Change {
             let last = last.remove(&component).unwrap_or_default();
             files.push(File { component, now, last, next }.keeping_what_is_the_nodes());
         }
+        Self::of_files(host, me, layer, files)
+    }
+
+    pub fn of_files(host: &Host, me: Identity, layer: Layer, files: Vec<File>) -> Result<Self> {
         let (mut superseded, fields) =
             (kubelet_flags::among(&Unit::read(host)?.args), json!(layer.kubelet));
         superseded.retain(|flag| flag.is_declared_in(&fields));

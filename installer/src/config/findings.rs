@@ -23,7 +23,7 @@ use crate::{
 };
 
 const CORRECT: &str = "correct the configuration";
-pub const ADOPT: &str = "keep them with `sealift-node config adopt` and `config apply`, or let them go with --skip-check hand-edits";
+pub const ADOPT: &str = "keep them with `sealift-node config adopt` and `config apply`, or let them go with --skip-check hand-edits, as you should for a change to kubeadm's ConfigMaps that the node has yet to get";
 
 pub fn named(check: &str, finding: Finding) -> Finding {
     Finding { check: check.to_owned(), ..finding }
@@ -43,6 +43,21 @@ pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Fin
             )?,
         });
     }
+    findings.extend(of_unit(node, change)?);
+    let mut findings = Vec::from_iter(findings.into_iter().map(|it| named(CHECK, it)));
+    for file in &change.files {
+        let lost = file.lost_edits();
+        if !lost.is_empty() {
+            let message = format!("this would erase edits to {}:\n{lost}", file.path().display());
+            findings.push(named(HAND_EDITS, Finding::new(message, ADOPT)));
+        }
+    }
+    Ok(findings)
+}
+
+/// What keeps the kubelet from going by its new configuration.
+pub fn of_unit(node: &ThisNode, change: &Change) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
     findings.extend(change.overriding().iter().map(|flag| {
         Finding::new(
             format!("the kubelet's unit gives --{flag}, which wins over the configuration"),
@@ -62,12 +77,32 @@ pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Fin
             ),
         ));
     }
-    let mut findings = Vec::from_iter(findings.into_iter().map(|it| named(CHECK, it)));
-    for file in &change.files {
-        let lost = file.lost_edits();
-        if !lost.is_empty() {
-            let message = format!("this would erase edits to {}:\n{lost}", file.path().display());
-            findings.push(named(HAND_EDITS, Finding::new(message, ADOPT)));
+    for file in change.files.iter().filter(|file| file.component.is_none()) {
+        findings.extend(checkpoints(&node.host, &change.unit, &file.next)?);
+    }
+    Ok(findings)
+}
+
+/// A kubelet does not start with another policy than its checkpoint has, and a trial ends too early to tell.
+fn checkpoints(host: &Host, unit: &Unit, config: &Value) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (manager, default) in [("cpu", "none"), ("memory", "None")] {
+        let path = Path::new(unit.flag("root-dir").unwrap_or("/var/lib/kubelet"))
+            .join(format!("{manager}_manager_state"));
+        let saved: Value = serde_json::from_slice(&host.read_if_exists(&path)?.unwrap_or_default())
+            .unwrap_or_default();
+        let (field, flag) =
+            (format!("{manager}ManagerPolicy"), format!("{manager}-manager-policy"));
+        let next = unit
+            .flag(&flag)
+            .or(config[&field].as_str().filter(|it| !it.is_empty()))
+            .unwrap_or(default);
+        let is_known = unit.flag("config-dir").is_none() || config[&field].is_string();
+        if let Some(old) = saved["policyName"].as_str().filter(|old| is_known && *old != next) {
+            findings.push(Finding::new(
+                format!("{field} would be {next}, and the kubelet's checkpoint is for {old}"),
+                format!("drain the node and delete {}", path.display()),
+            ));
         }
     }
     Ok(findings)

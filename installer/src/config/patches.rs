@@ -8,14 +8,14 @@ use std::{
 
 use sealift_manifests::{
     Error, IoContext, Result,
-    cluster_config::{Fields, Layer, Patch, PatchType, Volume, flag_values},
+    cluster_config::{Fields, Layer, NODES_OWN_FIELDS, Patch, PatchType, Volume, flag_values},
     manifest::Component,
     text,
 };
 use serde_json::{Value, json};
 
 use crate::{
-    node::ThisNode,
+    node::{ThisNode, kubelet},
     preflight::support::dry_run::{self, Kubeadm},
 };
 
@@ -44,7 +44,7 @@ fn shared(node: &ThisNode, config_map: &str, key: &str) -> Result<Value> {
 }
 
 impl Patches {
-    /// The patches that make `kubeadm` give this node `layer`, and keep its provider ID.
+    /// The patches that make `kubeadm` give this node `layer`, and keep what is its own.
     pub fn of(kubeadm: &Kubeadm, layer: &Layer) -> Result<Self> {
         let node = kubeadm.node;
         let mut patches = Self { folder: node.host.scratch()?, count: 0 };
@@ -56,8 +56,14 @@ impl Patches {
         }
         patches.add_raw(layer)?;
         let mut fields = layer.kubelet.clone();
-        let own = dry_run::current_kubelet_config(&node.host)?["providerID"].clone();
-        fields.extend(own.is_string().then(|| ("providerID".to_owned(), own)));
+        let now = dry_run::current_kubelet_config(&node.host)?;
+        // Where there is an instance configuration, kubeadm keeps the runtime's endpoint itself.
+        let is_kept =
+            |field: &str| field != "providerID" && node.host.exists(kubelet::INSTANCE_CONFIG);
+        for field in NODES_OWN_FIELDS.into_iter().filter(|field| !is_kept(field)) {
+            let own = now[field].as_str().filter(|own| !own.is_empty());
+            fields.extend(own.map(|own| (field.to_owned(), own.into())));
+        }
         if !fields.is_empty() {
             patches.add(KUBELET_TARGET, PatchType::Merge, &Value::Object(fields))?;
         }

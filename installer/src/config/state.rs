@@ -125,6 +125,13 @@ pub fn declared(stored: Option<&ClusterConfig>, me: &Identity, applied: &Layer) 
     stored.map_or_else(|| applied.clone(), |config| config.for_node(me))
 }
 
+/// What the cluster declares for this node, if [`authorise`] lets it pass.
+pub fn trusted(node: &ThisNode, me: &Identity) -> Result<Layer> {
+    let applied = applied(&node.host, me)?;
+    let layer = declared(stored(node)?.as_ref(), me, &applied);
+    authorise(&layer, &applied).map(|()| layer)
+}
+
 /// Refuses a layer from the API that adds, changes or drops anything that could run code.
 pub fn authorise(declared: &Layer, applied: &Layer) -> Result<()> {
     let (new, known) = (declared.unsigned_code(), applied.unsigned_code());

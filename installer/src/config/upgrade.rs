@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    CHECK,
+    CHECK, findings,
     folder::{self, COREDNS_TARGET},
     identities, own_identity,
     patches::Patches,
@@ -96,6 +96,23 @@ impl Given {
     }
 }
 
+/// Preflight comes before staging, so only now can the hop's own images be asked about their flags.
+pub fn try_flags(job: &Job, hop: Version) -> Result<()> {
+    let layer = Given::of(job)?.layer.split().0;
+    if layer.is_empty() || job.options.skipped.contains(CHECK) {
+        return Ok(());
+    }
+    let kubeadm = Kubeadm::of_bundle(job, hop)?;
+    let manifests = Patches::of(&kubeadm, &layer)?.manifests(&kubeadm)?;
+    for (component, _, _) in layer.pods().filter(|pod| *pod.2 != Default::default()) {
+        let Some(manifest) = manifests.get(&component) else { continue };
+        if let Some(finding) = findings::of_pod(&job.node, component, manifest, false)? {
+            return Err(Error::refused(finding.message).hint(finding.remedy));
+        }
+    }
+    Ok(())
+}
+
 /// How the bundle's configuration differs from the one that the cluster stores, if the plan applies it.
 pub fn shown(job: &Job, outlook: &Outlook) -> Result<Option<String>> {
     let config = job.bundle.manifest().cluster.as_ref().filter(|_| outlook.plan.configures());
@@ -132,15 +149,23 @@ fn before(hop: Version) -> PathBuf {
     backup::folder(hop).join("configuration.json")
 }
 
-pub fn keep_stored(node: &ThisNode, hop: Version) -> Result<()> {
+pub fn keep_stored(job: &Job, hop: Version) -> Result<()> {
+    let (node, manifest) = (&job.node, job.bundle.manifest());
     if node.host.exists(before(hop)) {
         return Ok(());
     }
-    record::write(
-        &node.host,
-        before(hop),
-        &Before { format: FORMAT, stored: state::stored_text(node)? },
-    )
+    let mut stored = state::stored_text(node)?;
+    // An earlier hop has given the nodes the bundle's document, which is stored only at the end.
+    let earlier =
+        manifest.hops.iter().any(|it| it.version < hop && node.host.exists(before(it.version)));
+    if let Some(config) = manifest.cluster.as_ref().filter(|_| earlier) {
+        let me = own_identity(node)?;
+        if state::applied(&node.host, &me)? == config.for_node(&me) {
+            stored =
+                Some(config.bound_to(&identities(node, &node.admin_api()?.nodes()?)?).to_yaml());
+        }
+    }
+    record::write(&node.host, before(hop), &Before { format: FORMAT, stored })
 }
 
 /// The control plane's files are those from before `hop` again, so the stored document must be too.

@@ -4,7 +4,12 @@ use sealift_manifests::{ErrorKind, Result, manifest::Binary};
 
 use super::{Finding, HAND_EDITS, NodeSubject, support::dry_run::Kubeadm};
 use crate::{
-    config::{CHECK, change, findings, operation, patches::main_index},
+    config::{
+        CHECK,
+        change::{self, Change, File},
+        findings, operation,
+        patches::main_index,
+    },
     host::Command,
     node::{MemoryProgram, static_pods},
 };
@@ -50,8 +55,23 @@ fn of_hops(subject: &NodeSubject, arriving: &[&str]) -> Result<Vec<Finding>> {
         let mut found = Vec::new();
         for (component, file) in change::render(&kubeadm, &given.layer)? {
             match component {
-                None if given.layer.clone().split().1.is_empty() => {}
+                None if [&given.layer, &given.applied]
+                    .iter()
+                    .all(|it| (*it).clone().split().1.is_empty()) => {}
                 None => {
+                    let made = File {
+                        component,
+                        now: file.clone(),
+                        last: file.clone(),
+                        next: file.clone(),
+                    };
+                    let change = Change::of_files(
+                        &node.host,
+                        given.me.clone(),
+                        given.layer.clone(),
+                        vec![made],
+                    )?;
+                    found.extend(findings::of_unit(node, &change)?);
                     let program = MemoryProgram::load(
                         job.bundle,
                         node.platform,

@@ -43,6 +43,7 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
     })?;
     if node.is_control_plane {
         host.wait_until("every etcd member", patience, || Etcd::of(node)?.all_healthy())?;
+        upgrade::try_flags(job, version)?;
     }
     let backup = Backup::take(node, version)?;
 
@@ -66,7 +67,7 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     }
     let given = host.wait_until("the API server", job.options.health_timeout, || {
         if node.is_control_plane {
-            upgrade::keep_stored(node, version)?;
+            upgrade::keep_stored(job, version)?;
         }
         match Given::of(job) {
             Err(error) if error.kind == ErrorKind::Failed => Err(error),

@@ -42,14 +42,21 @@ impl<T: Serialize> fmt::Display for OwnPart<T> {
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let given = args.file.as_deref().map(read).transpose()?;
     let node = ThisNode::observe(host)?;
-    let base = given.map_or_else(|| state::stored(&node).map(Option::unwrap_or_default), Ok)?;
+    let base = match &given {
+        Some(config) => config.clone(),
+        None => {
+            // Root is about to apply the result, which must not bless what only the API vouches for.
+            state::trusted(&node, &config::own_identity(&node)?)?;
+            state::stored(&node)?.unwrap_or_default()
+        }
+    };
     let own = adopt::observe(&node, &base, args.patches.as_deref())?;
     if args.reach.own_part {
         return output.print(&OwnPart(own));
     }
     let patches = args.patches.iter().map(|folder| format!("--patches={}", folder.display()));
     let command = Vec::from_iter(["adopt".to_owned()].into_iter().chain(patches));
-    let others = ask_others(&node, &args.reach, &command, Some(&base), false)?;
+    let others = ask_others(&node, &args.reach, &command, given.as_ref(), false)?;
     let mut found = vec![own];
     found.extend(remote::all_or_report(others, "so nothing was adopted")?);
     let cluster = match node.admin_api() {

@@ -38,11 +38,7 @@ pub fn run(host: &Host, folder: &Path, from: Option<&Path>, output: Output) -> R
     let me = config::own_identity(&node)?;
     let layer = match given {
         Some(config) => config.for_node(&me),
-        None => {
-            let applied = state::applied(host, &me)?;
-            let layer = state::declared(state::stored(&node)?.as_ref(), &me, &applied);
-            state::authorise(&layer, &applied).map(|()| layer)?
-        }
+        None => state::trusted(&node, &me)?,
     };
     let made = Patches::of(&Kubeadm::installed(&node, change::kubeadm_version(&node)?), &layer)?;
     sealift_bundle::durable::create_dir(&host.path(folder))?;

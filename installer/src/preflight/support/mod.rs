@@ -7,5 +7,5 @@ pub mod scheduling;
 pub mod settings;
 pub mod subject;
 #[cfg(test)]
-pub mod testing;
+pub(crate) mod testing;
 pub mod workloads;
