@@ -41,7 +41,7 @@ may() { equal "$1" "$(kubectl auth can-i --as system:serviceaccount:kube-system:
 stop_sshd() { on "$1" systemctl stop ssh.service ssh.socket; }
 no_ssh() { ! on cp1 ssh -o BatchMode=yes "$(lab address w1)" true; }
 has_no_copy() { equal "copies: " "copies: $(on "$1" find /var/lib/sealift -name '*.sealift' -o -name '*.part' 2>&1)"; }
-is_idle() { ! on "$1" systemctl is-active sealift-upgrade; }
+is_idle() { on "$1" systemctl show --property=ActiveState sealift-upgrade | grep -E '=(inactive|failed)$'; }
 
 # All that an upgrade would touch.
 fingerprint() {
@@ -147,6 +147,7 @@ part_finish() {
 
 max_pods_are() { equal "$1" "$(kubectl get nodes -o 'jsonpath={.items[*].status.capacity.pods}')"; }
 served_serial() { on cp1 sh -c 'openssl s_client -connect 127.0.0.1:6443 2>/dev/null | openssl x509 -noout -serial'; }
+serves_another() { served_serial | grep ^serial= | grep -vFx "$1"; }
 
 part_configuration() {
   step "A configuration"
@@ -169,7 +170,7 @@ part_renewal() {
   check "and finds nothing due" equal "$before" "$(served_serial)"
   declare_resource CertificateRenewal now '{}'
   check "a renewal of all succeeds" ends certificaterenewal/now 400 Done
-  check "the API server has a new certificate" test "$(served_serial)" != "$before"
+  check "the API server has a new certificate" serves_another "$before"
 }
 
 part_uninstall() {

@@ -35,6 +35,9 @@ pub struct Report {
     pub plan: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
+    /// Changes each minute while it runs, to show that the agent is alive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pulse: Option<u64>,
 }
 
 impl Report {
@@ -48,12 +51,17 @@ impl Report {
             failure: None,
             plan: String::new(),
             findings: Vec::new(),
+            pulse: None,
         }
     }
 
     pub fn failed(attempt: Digest, error: &Error) -> Self {
         let (message, failure) = (told(error), Some(error.kind));
         Self { message, failure, ..Self::new(attempt, NodeState::Failed) }
+    }
+
+    pub fn with_pulse(self, elapsed: std::time::Duration) -> Self {
+        Self { pulse: (self.state == NodeState::Running).then(|| elapsed.as_secs() / 60), ..self }
     }
 
     /// A worker writes its own, so the limits are applied to what is read too.

@@ -2,12 +2,15 @@
 
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{Mutex, PoisonError},
     thread,
     time::Duration,
 };
 
-use sealift_manifests::{IoContext, Result, resource::Resource};
+use sealift_manifests::{
+    IoContext, Result,
+    resource::{Kind, Resource},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -15,7 +18,7 @@ use super::{
     duty::Duty,
     image, inbox,
     report::Report,
-    status::{self, Member, World},
+    status::{self, Member, Pulses, World},
     tasks::Tasks,
     window,
 };
@@ -38,7 +41,8 @@ const CHECK_IMAGE: Duration = Duration::from_secs(300);
 pub fn run(host: &Host, settings: Settings) -> Result<()> {
     inbox::create(host)?;
     let program = std::env::current_exe().at("find", "this program")?;
-    let (node, at_work) = (ThisNode::observe(host)?, AtomicBool::new(false));
+    let node = ThisNode::observe(host)?;
+    let resources = Resources { node: &node, asked: Mutex::new(None) };
     let mut duty = Duty::load(Tasks { node: node.clone(), settings, program: program.clone() })?;
     host.say(format!("{} is ready for resources", node.name));
     thread::scope(|scope| {
@@ -53,16 +57,17 @@ pub fn run(host: &Host, settings: Settings) -> Result<()> {
             })
         });
         if node.is_control_plane {
-            let mut writer = Writer { node: &node, looked: None, owed_since: BTreeMap::new() };
-            let (node, at_work) = (&node, &at_work);
-            scope.spawn(move || repeat(host, || writer.tick(&resources(node, at_work)?)));
+            let (looked, owed_since, pulses) = Default::default();
+            let (mut writer, resources) =
+                (Writer { node: &node, looked, owed_since, pulses }, &resources);
+            scope.spawn(move || repeat(host, || writer.tick(&resources.get(false)?)));
         }
         let mut published = None;
         repeat(host, || {
-            at_work.store(duty.is_at_work(), Relaxed);
-            let known = resources(&node, &at_work);
+            let known = resources.get(duty.is_at_work());
             let ticked = duty.tick(known.as_deref().ok());
-            let (now, report) = (host.system.elapsed(), duty.report().cloned());
+            let now = host.system.elapsed();
+            let report = duty.report().map(|report| report.clone().with_pulse(now));
             // The Node may have been made anew, or restored from a snapshot.
             let matters = known.as_deref().ok().and_then(status::turn).is_some();
             let is_said = |(said, at): &(Option<Report>, Duration)| {
@@ -91,15 +96,31 @@ fn repeat(host: &Host, mut tick: impl FnMut() -> Result<()>) -> ! {
     }
 }
 
-/// A run may take the pod network away, and must go on to bring it back. So a control plane that
-/// is at work asks the API server itself when its pod is silent.
-fn resources(node: &ThisNode, at_work: &AtomicBool) -> Result<Vec<Resource>> {
-    match inbox::read(&node.host) {
-        Err(_) if node.is_control_plane && at_work.load(Relaxed) => {
-            let api = node.admin_api()?;
-            inbox::gather(|kind| Ok(api.get_text(&kind.path())?.into()))
+/// A run may take the pod network away, and must go on, or at least say that it failed. So a control
+/// plane asks the API server itself while its pod is silent.
+struct Resources<'a> {
+    node: &'a ThisNode,
+    asked: Mutex<Option<(Duration, Result<Vec<Resource>>)>>,
+}
+
+impl Resources<'_> {
+    fn get(&self, is_at_work: bool) -> Result<Vec<Resource>> {
+        let (host, read) = (&self.node.host, inbox::read(&self.node.host));
+        let mut asked = self.asked.lock().unwrap_or_else(PoisonError::into_inner);
+        if read.is_ok() || !self.node.is_control_plane {
+            *asked = None;
+            return read;
         }
-        read => read,
+        asked.take_if(|(at, all)| {
+            let is_lively = is_at_work || all.as_deref().ok().and_then(status::turn).is_some();
+            host.system.elapsed() - *at >= if is_lively { TICK } else { SLOW_TICK }
+        });
+        let ask = || {
+            let list = |kind: Kind| Ok(self.node.admin_api()?.get_text(&kind.path())?.into());
+            let all = inbox::gather(list);
+            (host.system.elapsed(), all)
+        };
+        asked.get_or_insert_with(ask).1.clone()
     }
 }
 
@@ -109,6 +130,7 @@ struct Writer<'a> {
     looked: Option<(Duration, usize)>,
     /// Since when each version of a resource has had a status that is behind.
     owed_since: BTreeMap<String, Duration>,
+    pulses: Pulses,
 }
 
 impl Writer<'_> {
@@ -127,7 +149,8 @@ impl Writer<'_> {
             return Ok(());
         }
         let api = self.node.admin_api()?;
-        let members = Vec::from_iter(api.nodes()?.iter().filter_map(Member::of));
+        let mut members = Vec::from_iter(api.nodes()?.iter().filter_map(Member::of));
+        self.pulses.drop_dead_reports(&mut members, elapsed);
         self.looked = Some((elapsed, members.len()));
         let seniors =
             members.iter().filter(|it| it.is_control_plane && it.ready && it.name < self.node.name);

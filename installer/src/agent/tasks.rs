@@ -115,8 +115,17 @@ impl Tasks {
         };
         let lacking = Report::new(resource.attempt(), NodeState::Fetching);
         let Some(file) = self.file(&spec, None) else { return Ok(lacking) };
-        let bundle = self.verify(file)?;
-        // The bundle of the last upgrade may have had the same name.
+        // The bundle of an earlier upgrade may have had the same name, so this node's objection
+        // counts only if no node has a better one.
+        let bundle = match self.verify(file) {
+            Ok(bundle) => bundle,
+            Err(error) => {
+                return Ok(Report {
+                    state: lacking.state,
+                    ..Report::failed(lacking.attempt, &error)
+                });
+            }
+        };
         match misfit(&spec, None, &bundle) {
             Some(message) => Ok(Report { message, ..lacking }),
             None => self.prepared(resource, &bundle),

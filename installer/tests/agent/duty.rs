@@ -22,7 +22,9 @@ use sealift_node::{
         tasks::{LEAVE_FILE, Tasks},
     },
     host::{Command, Feed, Filesystem, Finished, Host, Running, System},
+    journal::Journal,
     node::ThisNode,
+    plan::Step,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -243,4 +245,24 @@ fn a_file_of_that_name_with_another_version_or_digest_does_not_count() {
         assert_eq!((state, bundle, node.starts()), (NodeState::Fetching, None, 0));
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn a_step_that_was_cut_is_put_right_even_if_the_resource_is_gone() {
+    for (unfinished, starts) in [(None, 1), (Some(Step::UpgradeNode("1.34.3".parse().unwrap())), 2)]
+    {
+        let mut node = at_work();
+        Journal::update(&node.tasks.node.host, |it| it.progress.unfinished = unfinished).unwrap();
+        node.power_cut();
+        node.see(Some(&[]));
+        assert_eq!((node.starts(), node.leave().as_str()), (starts, r#""stop""#));
+    }
+}
+
+#[test]
+fn a_file_that_is_refused_leaves_the_node_ready_for_a_better_one() {
+    let mut node = Node::new();
+    node.tasks.node.host.remove(KEY).unwrap();
+    let Report { state, failure, .. } = node.see_in(Phase::Preparing, json!({}));
+    assert_eq!((state, failure), (NodeState::Fetching, Some(ErrorKind::Untrusted)));
 }

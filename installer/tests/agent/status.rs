@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 use sealift_manifests::{
-    Digest, Error,
+    Digest, Error, ErrorKind,
     resource::{BundleId, Finding, NodeState, Phase, Resource, Status},
 };
 use sealift_node::agent::{
     report::Report,
-    status::{Member, World, next},
+    status::{Member, Pulses, World, next},
     window::gate,
 };
 use serde_json::{Value, json};
@@ -228,4 +228,29 @@ fn a_renewal_that_could_only_write_requests_is_no_success() {
     let ended =
         cluster.say(&[0], NodeState::Succeeded, |it| it.findings = vec![Finding::default()]);
     assert_eq!((ended, cluster.status().findings.len()), (is(Phase::Failed, "RequestsToSign"), 1));
+}
+
+#[test]
+fn a_refused_file_fails_the_upgrade_only_if_no_node_has_a_good_one() {
+    for (held, expected) in
+        [(None, is(Phase::Failed, "Untrusted")), (bundle("a"), is(Phase::Preparing, "Fetching"))]
+    {
+        let mut cluster = Cluster::with([plain("a")]);
+        cluster.say(&[1], NodeState::Fetching, |it| it.failure = Some(ErrorKind::Untrusted));
+        assert_eq!(cluster.say(&[0, 2], NodeState::Fetching, |it| it.bundle = held), expected);
+    }
+}
+
+#[test]
+fn a_control_plane_whose_agent_has_died_is_named_and_given_up() {
+    let (mut cluster, mut pulses) = (Cluster::running([plain("a")]), Pulses::default());
+    cluster.members[1].is_control_plane = true;
+    for minute in 0..=5 {
+        cluster.say(&[0], NodeState::Running, |it| it.pulse = Some(0));
+        cluster.say(&[1, 2], NodeState::Running, |it| it.pulse = Some(minute));
+        pulses.drop_dead_reports(&mut cluster.members, std::time::Duration::from_secs(minute * 60));
+        cluster.wait(1);
+        assert_eq!(cluster.status().message == "waiting for cp1", minute == 5);
+    }
+    assert_eq!(cluster.wait(30), is(Phase::Failed, "Stalled"));
 }

@@ -55,12 +55,16 @@ pub struct Duty {
     record: Option<Record>,
     task: Option<Task>,
     offer: Option<Offer>,
+    /// A transfer that only repeats what it had is no progress.
+    most_fetched: u64,
+    /// The unit of a withdrawn run was started once more, or was stopped from here.
+    is_winding_up: bool,
 }
 
 impl Duty {
     pub fn load(tasks: Tasks) -> Result<Self> {
         let record = record::read(&tasks.node.host, RECORD, FORMAT)?;
-        Ok(Self { tasks, record, task: None, offer: None })
+        Ok(Self { tasks, record, task: None, offer: None, most_fetched: 0, is_winding_up: false })
     }
 
     pub fn report(&self) -> Option<&Report> {
@@ -111,6 +115,7 @@ impl Duty {
 
     fn take_up(&mut self, resource: &Resource) -> Result<()> {
         let attempt = resource.attempt();
+        (self.most_fetched, self.is_winding_up) = (0, false);
         let report = match resource.status.phase {
             Phase::Preparing => {
                 Report { message: "verifying".into(), ..Report::new(attempt, NodeState::Unknown) }
@@ -189,6 +194,10 @@ impl Duty {
     /// In tenths, since each change is a write to the API.
     fn show_progress(&mut self, resource: &Resource) {
         let fetched = self.task.as_ref().map_or(0, |task| task.signals.fetched.load(Relaxed));
+        if fetched <= self.most_fetched {
+            return;
+        }
+        self.most_fetched = fetched;
         let tenths = resource.status.bundle.and_then(|it| (fetched * 10).checked_div(it.size));
         if let Some((record, tenths @ 1..)) = self.record.as_mut().zip(tenths) {
             record.report.message = format!("{}% of the bundle is here", tenths * 10);

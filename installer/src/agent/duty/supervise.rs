@@ -16,6 +16,7 @@ use crate::{
         window::{self, Gate},
     },
     host::Command,
+    journal::Journal,
     protocol::{Leave, NodeView},
     remote::unit::{self, State},
 };
@@ -43,6 +44,7 @@ impl Duty {
             return Ok(());
         }
 
+        let was_cut = || !Journal::load(&host).is_ok_and(|it| it.progress.unfinished.is_none());
         let ssh = local(&self.tasks.node);
         let seen = unit::look(&ssh, &ssh.this_peer(), None)?;
         match if seen.bundle == Some(attempt) { seen.state } else { State::Gone } {
@@ -62,12 +64,18 @@ impl Duty {
                     false => Ok(()),
                 }
             }
-            State::Gone if is_withdrawn => self.conclude(Err(withdrawn())),
+            // An installer's first act is to put right what a cut step has left.
+            State::Gone
+                if is_withdrawn && (self.is_winding_up || record.starts == 0 || !was_cut()) =>
+            {
+                self.conclude(Err(withdrawn()))
+            }
             State::Gone if record.starts >= MAX_STARTS => {
                 let error = Error::failed(format!("its installer was cut off {MAX_STARTS} times"));
                 self.conclude(Err(error.hint(format!("read `journalctl -u {}` there", unit::NAME))))
             }
             State::Gone => {
+                self.is_winding_up = is_withdrawn;
                 self.save(Record { starts: record.starts + 1, ..record.clone() })?;
                 self.start(move |tasks, _| {
                     tasks.launch(&record.resource, record.report, record.starts > 0)
@@ -78,15 +86,16 @@ impl Duty {
     }
 
     /// A worker's installer is dismissed by its conductor. One that has none would wait for long.
-    fn end_if_idle(&self, conductors_have_ended: bool) -> Result<()> {
+    fn end_if_idle(&mut self, conductors_have_ended: bool) -> Result<()> {
         let node = &self.tasks.node;
         let view = NodeView::of(&node.kubelet_api().node(&node.name)?)?;
         let sessions = view.order.as_ref().zip(view.report.as_ref());
         let is_in_a_run = sessions.is_some_and(|(order, report)| order.session == report.session);
         if view.open_report().is_some() && !is_in_a_run
-            || conductors_have_ended && step_under_way(&view).is_none()
+            || conductors_have_ended && !self.is_winding_up && step_under_way(&view).is_none()
         {
             node.host.run(&Command::new("systemctl").args(["stop", unit::NAME]))?;
+            self.is_winding_up = true;
         }
         Ok(())
     }

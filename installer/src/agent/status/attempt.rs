@@ -132,7 +132,11 @@ impl<'a> Party<'a> {
     }
 
     fn failure(&self, phase: Phase) -> Option<Verdict> {
-        let (member, report) = self.reports().find(|(_, it)| it.state == NodeState::Failed)?;
+        self.objection(phase, |report| report.state == NodeState::Failed)
+    }
+
+    fn objection(&self, phase: Phase, counts: fn(&Report) -> bool) -> Option<Verdict> {
+        let (member, report) = self.reports().find(|(_, report)| counts(report))?;
         let reason = match report.failure {
             Some(ErrorKind::Untrusted) => "Untrusted",
             Some(ErrorKind::Refused) => "Refused",
@@ -175,6 +179,9 @@ impl<'a> Party<'a> {
         if let Ok(Work::Upgrade(spec)) = resource.work() {
             let held = || self.reports().filter_map(|(member, it)| Some((member, it.bundle?)));
             let Some(chosen) = resource.status.bundle.or(held().next().map(|(_, it)| it)) else {
+                if let Some(refusal) = self.objection(Phase::Failed, |it| it.failure.is_some()) {
+                    return Some(refusal);
+                }
                 let misfits = self.reports().filter(|(_, it)| !it.message.is_empty());
                 let misfits =
                     misfits.map(|(member, it)| format!("; {}: {}", member.name, it.message));
@@ -223,6 +230,12 @@ impl<'a> Party<'a> {
                 "Done",
                 format!("done on {}", text::count(self.0.len(), "node")),
             );
+        }
+        // It may be the one that holds the Lease.
+        let mut silent = self.those(|state| state == NodeState::Unknown);
+        silent.retain(|member| member.is_control_plane);
+        if !silent.is_empty() {
+            return self.awaiting(&silent, &resource.status, world, "Running");
         }
         let has_conductor =
             self.those(|it| it == NodeState::Running).iter().any(|it| it.is_control_plane);

@@ -1,6 +1,10 @@
 //! A Node, as far as a status depends on it.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use sealift_manifests::{
     NodeName, Version,
@@ -79,5 +83,32 @@ pub fn step_under_way(view: &NodeView) -> Option<String> {
         Request::Do(step) => Some(step.to_string()),
         Request::Check => Some("preflight".into()),
         Request::End { .. } => None,
+    }
+}
+
+/// Since when each node's pulse has stood still, by this control plane's own clock.
+#[derive(Default)]
+pub struct Pulses {
+    looked: Duration,
+    still: BTreeMap<NodeName, (u64, Duration)>,
+}
+
+impl Pulses {
+    const DEAD_AFTER: Duration = Duration::from_secs(300);
+    /// While the API server is away, no pulse can be written.
+    const LONGEST_GAP: Duration = Duration::from_secs(120);
+
+    /// An agent that has died must not seem to be at work for ever.
+    pub fn drop_dead_reports(&mut self, members: &mut [Member], now: Duration) {
+        let mut before = std::mem::take(&mut self.still);
+        if now - std::mem::replace(&mut self.looked, now) > Self::LONGEST_GAP {
+            before.clear();
+        }
+        for member in members {
+            let Some(pulse) = member.report.as_ref().and_then(|it| it.pulse) else { continue };
+            let since = before.get(&member.name).filter(|it| it.0 == pulse).map_or(now, |it| it.1);
+            self.still.insert(member.name.clone(), (pulse, since));
+            member.report.take_if(|_| now - since >= Self::DEAD_AFTER);
+        }
     }
 }

@@ -5,7 +5,7 @@ mod attempt;
 mod member;
 
 use jiff::{SignedDuration, Timestamp};
-pub use member::{Member, step_under_way};
+pub use member::{Member, Pulses, step_under_way};
 use sealift_manifests::resource::{Condition, Kind, Phase, Resource, Status};
 
 use super::window::Gate;
