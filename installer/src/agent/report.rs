@@ -61,7 +61,7 @@ impl Report {
     }
 
     pub fn with_pulse(self, elapsed: std::time::Duration) -> Self {
-        Self { pulse: (self.state == NodeState::Running).then(|| elapsed.as_secs() / 60), ..self }
+        Self { pulse: (self.state == NodeState::Running).then_some(elapsed.as_secs() / 60), ..self }
     }
 
     /// A worker writes its own, so the limits are applied to what is read too.
