@@ -67,7 +67,7 @@ impl Bundle {
     }
 
     fn unverified(path: &Path) -> Result<Self> {
-        Self::load(path, |seal| Ok((seal.some_signers()?, None)))
+        Self::load(path, |seal| Ok((seal.signers(), None)))
             .map_err(|error| error.about(path.display()))
     }
 
@@ -134,17 +134,20 @@ impl Bundle {
     fn check_content(&self) -> Result<()> {
         let mut members: Vec<_> = layout::payload(&self.manifest).into_iter().collect();
         members.sort_by_key(|(_, stored)| Reverse(stored.size));
-        let results = parallel::map(&members, parallel::cores(), |(name, stored)| {
-            self.copy_member(name, *stored, &mut io::sink(), Path::new(""))
+        // Naming what a member holds takes a walk of the manifest, so only one fault gets that.
+        let intact = parallel::map(&members, parallel::cores(), |(name, stored)| {
+            self.archive.member(name).is_ok_and(|member| {
+                copy_checked(self.archive.reader(member), &mut io::sink(), *stored).is_ok()
+            })
         });
-        let faults: Vec<Error> = results.into_iter().filter_map(Result::err).collect();
-        match &faults[..] {
-            [] => Ok(()),
-            [one] => Err(one.clone()),
-            [first, ..] => {
-                Err(damaged(format!("{} members are damaged. The largest: {first}", faults.len())))
-            }
-        }
+        let mut faulty = members.iter().zip(intact).filter(|(_, intact)| !intact);
+        let Some(((name, stored), _)) = faulty.next() else { return Ok(()) };
+        let first = self.copy_member(name, *stored, &mut io::sink(), Path::new("")).err();
+        let first = first.unwrap_or_else(|| damaged(format!("{name} reads differently each time")));
+        Err(match faulty.count() + 1 {
+            1 => first,
+            count => damaged(format!("{count} members are damaged. The largest: {first}")),
+        })
     }
 
     fn check_frames(&self) -> Result<()> {

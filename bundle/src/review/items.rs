@@ -123,6 +123,7 @@ impl<'a> List<'a> {
 
     fn hop(&mut self, Hop { version, binaries, images, gates }: &'a Hop) {
         let hop = Item::new(Kind::Hop, "Kubernetes").version(version);
+        let hop = images.iter().fold(hop, |hop, (component, image)| hop.with(component, image));
         self.items.push(hop.with("preflightGates", fingerprint(gates)));
         for (platform, binaries) in binaries {
             for (binary, &digest) in binaries {
@@ -151,6 +152,9 @@ impl<'a> List<'a> {
         let PackageSet { system, format, platform, os, hops, extra, packages, index } = set;
         let place = format!("{system} on {platform}");
         let item = Item::new(Kind::PackageSet, &place).with("format", format);
+        let item = hops.iter().fold(item, |item, (hop, wanted)| {
+            item.with(hop, text::list(wanted.iter().map(|(name, own)| format!("{name} {own}"))))
+        });
         self.items.push(item.maybe("os", os.as_ref()).with("index", fingerprint(index)));
         let (of_hops, extra) =
             (BTreeSet::from_iter(hops.values().flatten()), BTreeSet::from_iter(extra));
@@ -172,8 +176,8 @@ impl<'a> List<'a> {
         self.add(*digest, item.maybe("unlessPackaged", unless_packaged.then_some(true)));
     }
 
-    /// The digest fixes the media type, and every blob of every platform.
-    fn image(&mut self, name: &ImageRef, Image { media_type: _, digest, platforms }: &Image) {
+    /// Nothing ties the listed blobs to the digest, so they have a fingerprint of their own.
+    fn image(&mut self, name: &ImageRef, Image { media_type, digest, platforms }: &Image) {
         let blobs = BTreeSet::from_iter(platforms.values().flatten());
         let size = blobs.into_iter().map(|blob| self.blobs[blob].size).sum();
         let item = Item {
@@ -182,6 +186,8 @@ impl<'a> List<'a> {
             ..Item::new(Kind::Image, name.name())
         };
         let item = item.with("for", text::list(self.roles.get(name).into_iter().flatten()));
+        let item = item.with("blobs", fingerprint(&(media_type, platforms)));
+        let item = item.maybe("pinnedTo", name.digest());
         self.add(*digest, item.with("platforms", text::list(platforms.keys())));
     }
 }

@@ -47,6 +47,9 @@ impl Review {
         html.markup(class).element("strong", verdict).markup(" ").text(reason).markup("</p>\n<dl>");
         html.element("dt", "Manifest digest").element("dd class=\"digest\"", self.digest);
         html.element("dt", "Size").element("dd", text::size(self.size)).element("dt", signers);
+        if self.signers.is_empty() {
+            html.element("dd", "none");
+        }
         for signer in &self.signers {
             html.element("dd class=\"digest\"", signer);
         }

@@ -51,6 +51,8 @@ fn diff_tells_the_board_what_came_went_and_changed() {
     new.manifest.provenance.insert(web, Provenance::Checksum { from: Voucher::Spec });
     let [old_digest, new_digest] = [&old, &new].map(|own| Digest::of(own.manifest.to_bytes()));
     let worker = with_two(old, new);
+    let blobs = worker.json("diff old new")["changes"][3]["new"]["details"]["blobs"].take();
+    let blobs = blobs.as_str().unwrap();
     let expected = format!(
         "\
 Old  sample 1, NOT VERIFIED, {old_digest}
@@ -68,6 +70,7 @@ Files
 
 Images
   + example.org/db 5
+      blobs: {blobs}
       digest: {db}
       for: every node
       platforms: linux/amd64
@@ -118,6 +121,12 @@ fn diff_shows_a_change_that_keeps_every_name_and_version() {
         ("/kubeadmAddons/coredns/patches/0", &json!("[]"), "changed kubeadmAddon coredns"),
         ("/packages/0/index/Packages", &other, "changed packageSet debian-13"),
         ("/packages/0/packages/0/digest", &other, "changed package jq for debian-13"),
+        ("/hops/0/images/etcd", &json!("registry.k8s.io/pause:3.10"), "changed hop Kubernetes"),
+        (
+            "/images/example.org~1web:1.0/mediaType",
+            &json!("other"),
+            "changed image example.org/web",
+        ),
         ("/terms/clusters", &json!({}), "changed terms Clusters"),
         ("/terms/expires", &json!(null), "changed terms Expiry"),
     ] {
@@ -128,7 +137,7 @@ fn diff_shows_a_change_that_keeps_every_name_and_version() {
         new.manifest = serde_json::from_value(manifest).unwrap();
         let changes = changes(&with_two(full(&["1.34.3"]), new));
         assert!(
-            matches!(&changes[..], [one] if one.starts_with(expected)),
+            changes.first().is_some_and(|first| first.starts_with(expected)),
             "{pointer}: {changes:?}"
         );
     }
@@ -156,6 +165,14 @@ fn a_rotation_shows_whom_it_brings_and_revokes() {
     assert!(
         ["Rotation 1", "Rotation 2", "2099-12-31", "plant"].iter().all(|own| page.contains(own))
     );
+}
+
+#[test]
+fn an_unsigned_bundle_can_be_reviewed_but_not_verified() {
+    let worker = with_two(full(&["1.34.3"]), full(&["1.34.3"]));
+    full(&["1.34.3"]).write_signed(&worker.path("new"), &[], None);
+    assert_eq!(changes(&worker), [format!("removed signer {}", key().public().fingerprint())]);
+    worker.assert_refused(&["inspect new --trust release.pub"], 3, "it has no signature");
 }
 
 #[test]
