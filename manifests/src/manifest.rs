@@ -304,6 +304,9 @@ impl Manifest {
             return lacks(format!("the image {image}"));
         }
         for (name, image) in &self.images {
+            if name.digest().is_some_and(|pin| pin != image.digest) {
+                return lacks(format!("the image {name}, for which it lists {}", image.digest));
+            }
             let has = |platform: &Platform| {
                 image.platforms.get(platform).is_some_and(|b| b.contains(&image.digest))
             };

@@ -11,7 +11,7 @@ use flate2::bufread::MultiGzDecoder;
 use sealift_bundle::Bundle;
 use sealift_manifests::{Digest, ImageRef, IoContext, Platform, Result};
 
-use crate::node::MemoryProgram;
+use crate::{node::MemoryProgram, registry::documents::Document};
 
 /// A smaller file of that name is a script or a wrapper, and a smaller blob cannot hold the program.
 const SMALLEST: u64 = 4 << 20;
@@ -27,6 +27,11 @@ pub fn of_image(
     let manifest = bundle.manifest();
     let mut blobs = Vec::from_iter(manifest.images[image].platforms[&platform].iter().copied());
     blobs.retain(|blob| manifest.blobs[blob].size >= SMALLEST);
+    if !blobs.is_empty() {
+        // What a reviewer approved is the image's digest, so a blob that is merely listed never runs.
+        let top = Document::of(bundle, image)?;
+        blobs.retain(|blob| top.walk().iter().any(|document| document.blobs.contains(blob)));
+    }
     blobs.sort_by_key(|blob| manifest.blobs[blob].size);
     let label = format!("{image} in memory");
     let mut found = blobs.into_iter().rev().map(|blob| of_layer(bundle, blob, label.as_ref()));

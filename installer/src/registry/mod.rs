@@ -1,6 +1,6 @@
 //! The OCI distribution protocol, from both ends. See `docs/registries.md`.
 
-mod documents;
+pub mod documents;
 mod names;
 pub mod pem;
 pub mod push;

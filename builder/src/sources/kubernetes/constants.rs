@@ -43,7 +43,7 @@ fn extract(archive: &Path) -> io::Result<String> {
     Err(io::Error::other(format!("it has no {CONSTANTS}")))
 }
 
-fn parse(source: &str, version: Version) -> Result<ImageList> {
+pub(super) fn parse(source: &str, version: Version) -> Result<ImageList> {
     // No value of interest contains two slashes.
     let lines: Vec<&str> =
         source.lines().map(|line| line.split("//").next().unwrap_or(line).trim()).collect();
