@@ -126,3 +126,11 @@ fn an_unknown_format_or_encoding_is_refused_by_name() {
         });
     }
 }
+
+#[test]
+fn many_damaged_members_are_counted_and_the_largest_is_named() {
+    refused_after("3 members are damaged. The largest: blobs/", |members| {
+        let blobs = members.0.iter_mut().filter(|(name, _)| name.starts_with("blobs/"));
+        blobs.take(3).for_each(|(_, content)| content[0] ^= 1);
+    });
+}

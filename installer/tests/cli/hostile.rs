@@ -210,3 +210,14 @@ fn an_escaping_path_through_a_link_in_the_folder_is_refused_by_extract() {
     let index = worker.path("real/images/index.json").symlink_metadata().unwrap();
     assert_eq!(index.permissions().mode(), 0o100644);
 }
+
+#[test]
+fn an_image_whose_name_pins_another_digest_is_refused() {
+    let pinned = format!("example.org/app@{}", Digest::of("what the name asks for"));
+    refused_after(&format!("lacks the image {pinned}, for which it lists"), |members| {
+        resign(members, |manifest| {
+            let images = manifest["images"].as_object_mut().unwrap();
+            images.insert(pinned.clone(), images.values().next().unwrap().clone());
+        })
+    });
+}
