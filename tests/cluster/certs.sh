@@ -109,6 +109,10 @@ part_renew() {
     | select(.notAfter and .issuer) | "\($node):\(.file | sub(".*/"; ""))"] as $listed | ["cp1:super-admin.conf", "cp2:peer.crt",
     "cp3:front-proxy-ca.crt", "cp3:scheduler.conf", "w1:kubelet.crt", "w1:kubelet-client-current.pem"] - $listed == []' "$WORK/before.json"
   on cp1 install -D $ETC/admin.conf /root/.kube/config
+  jq -n --arg image $BUSYBOX --arg path $ETC/admin.conf '{apiVersion: "v1", kind: "Pod", metadata: {name: "vip"}, spec: {
+    volumes: [{name: "admin", hostPath: {$path}}], containers: [{name: "main", $image, command: ["busybox", "sleep", "86400"],
+    volumeMounts: [{name: "admin", mountPath: "/admin.conf"}]}]}}' | put cp1 $ETC/manifests/vip.yaml
+  must "a static pod mounts admin.conf, as kube-vip does" eventually 60 vip_has_admin_conf
   certs cp1 0 renew --cluster --dry-run
   certs cp2 0 renew --yes --within 30d
   report unchanged
@@ -122,6 +126,8 @@ part_renew() {
   watch_api
   certs cp1 0 renew --cluster --yes --within 400d
   api_stayed_up
+  check "that static pod has the new admin.conf" eventually 60 vip_has_admin_conf
+  on cp1 rm $ETC/manifests/vip.yaml
   check "it names the copy of admin.conf" contains "/root/.kube/config is an older copy" "$WORK/cp1.log"
   for node in "${CONTROL_PLANES[@]}"; do check "$node serves new keys under the same names" serves_anew "$node"; done
   report after
@@ -135,6 +141,8 @@ part_renew() {
   certs cp1 0 renew --cluster --yes --output json
   check "a rerun has nothing to do" refuses grep -q '"changed": true' "$WORK/cp1.log"
 }
+
+vip_has_admin_conf() { cmp <(kubectl exec vip-cp1 -- busybox cat /admin.conf) <(on cp1 cat $ETC/admin.conf); }
 
 serves_anew() {
   local port
@@ -298,8 +306,8 @@ part_rotate() {
   certs cp1 4 rotate-ca drop --cluster --yes
   certs cp1 4 rotate-ca reissue --dry-run
   check "pods from before are named" contains default/workload- "$WORK/cp1.log"
-  kubectl rollout restart deployment/workload
-  kubectl rollout status deployment/workload --timeout=120s
+  kubectl rollout restart deployment/workload >/dev/null
+  kubectl rollout status deployment/workload --timeout=120s >/dev/null
   certs cp2 0 renew --yes --within 400d
   check "a renewal in between keeps both CAs" equal 2 "$(on cp2 cat $ETC/scheduler.conf | embedded certificate-authority | grep -c BEGIN)"
 

@@ -2,9 +2,9 @@
 //! `--discovery-token-ca-cert-hash`. Every node knows it without asking a server.
 
 use sealift_manifests::{Digest, Error, Result};
-use x509_parser::pem::Pem;
 
 use crate::{
+    certs::Certificate,
     host::Host,
     node::{KUBELET_KUBECONFIG, kubeconfig::Kubeconfig},
 };
@@ -15,10 +15,9 @@ pub fn all(host: &Host) -> Result<Vec<Digest>> {
         true => Kubeconfig::read(host, KUBELET_KUBECONFIG)?.certificate_authority(host)?,
         false => None,
     };
-    let pem = pem.unwrap_or_default();
-    let blocks = Pem::iter_from_buffer(&pem).map_while(Result::ok);
-    let ids =
-        blocks.filter_map(|block| Some(Digest::of(block.parse_x509().ok()?.public_key().raw)));
+    let ids = Certificate::all_in(&pem.unwrap_or_default())
+        .into_iter()
+        .map(|ca| Digest::of(ca.public_key));
     Some(Vec::from_iter(ids)).filter(|ids| !ids.is_empty()).ok_or_else(|| {
         Error::refused(format!(
             "this node's cluster is not known: no CA is in {KUBELET_KUBECONFIG}"

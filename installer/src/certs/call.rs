@@ -29,6 +29,7 @@ pub enum Call {
     Survey(Wish),
     /// Gives the survey that follows it.
     Rescue(Wish, Vec<Certificate>),
+    AwaitOwnServer,
     AwaitServing,
     WriteRequests(Wish),
     TryImport(Delivery),
@@ -58,6 +59,7 @@ pub fn answer(host: &Host, (call, patience): &Message) -> Result<Value> {
                 }
                 json!(Survey::of(&node, wish)?)
             }
+            Call::AwaitOwnServer => json!(rescue::await_own_server(&node, *patience)?),
             Call::AwaitServing => json!(reload::await_serving(&node, *patience)?),
             Call::WriteRequests(wish) => json!(requests::write_due(&node, wish)?),
             Call::TryImport(delivery) => json!(delivery.check(&node)?.1),

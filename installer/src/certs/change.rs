@@ -68,6 +68,10 @@ impl Change {
         self.files.is_empty()
     }
 
+    pub fn paths(&self) -> Vec<&Path> {
+        self.files.iter().map(|file| file.path.as_path()).collect()
+    }
+
     /// Links are followed and kept: the kubelet refuses to rotate a certificate that is not one.
     pub fn edit(
         &mut self,

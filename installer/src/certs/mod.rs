@@ -9,6 +9,7 @@ pub mod import;
 pub mod inventory;
 pub mod issue;
 mod key;
+pub mod neighbours;
 mod pair;
 pub mod place;
 pub mod publish;

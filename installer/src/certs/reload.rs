@@ -7,12 +7,19 @@ use sealift_manifests::{Error, Result, manifest::Component, text};
 use super::{
     change::{Change, PREVIOUS},
     inventory::{Inventory, Leaf},
+    neighbours,
     place::Reader,
     served,
 };
 use crate::{
     host::Host,
-    node::{ThisNode, etcd::Etcd, kubelet, runtime::Runtime, static_pods},
+    node::{
+        ThisNode,
+        etcd::Etcd,
+        kubelet,
+        runtime::{ContainerName, Runtime},
+        static_pods,
+    },
     steps::kubelet::await_return,
 };
 
@@ -42,17 +49,18 @@ fn finish(host: &Host, change: &Change) -> Result<()> {
     change.write(host)?;
     let mut pods = static_pods::ALL.to_vec();
     pods.retain(|component| change.restarts.contains(&Reader::Pod(*component)));
-    if !pods.is_empty() {
-        host.say(format!("restarting {}", text::list(&pods)));
+    // etcd goes last, so that the API server can answer what it has accepted.
+    let (etcd, others): (Vec<_>, Vec<_>) = pods.iter().partition(|it| **it == Component::Etcd);
+    let neighbours = neighbours::reading(host, &change.paths())?;
+    let batches = [neighbours, ContainerName::of(&others), ContainerName::of(&etcd)];
+    let all = batches.concat();
+    if !all.is_empty() {
+        host.say(format!("restarting {}", text::list(all.iter().map(|it| &it.name))));
         let runtime = Runtime::find(host)?;
-        // etcd goes last, so that the API server can answer what it has accepted.
-        let (etcd, others): (Vec<_>, Vec<_>) = pods.iter().partition(|it| **it == Component::Etcd);
-        for batch in [others, etcd].iter().filter(|batch| !batch.is_empty()) {
-            runtime.stop_system_containers(batch, GRACE)?;
-        }
+        batches.iter().try_for_each(|batch| runtime.stop_containers(batch, GRACE))?;
     }
     // A restart also makes the kubelet forget its back-off, which can be five minutes.
-    if !change.restarts.is_empty() {
+    if !all.is_empty() || change.restarts.contains(&Reader::Kubelet) {
         kubelet::restart(host)?;
     }
     Change::forget(host)
@@ -86,18 +94,28 @@ fn await_turn(node: &ThisNode, change: &Change, patience: Duration) -> Result<()
     if !change.restarts.iter().any(|reader| matches!(reader, Reader::Pod(_))) {
         return Ok(());
     }
-    node.host.wait_until("the other control planes", patience, || can_be_spared(node))
+    let restarts_etcd = change.restarts.contains(&Reader::Pod(Component::Etcd));
+    node.host
+        .wait_until("the other control planes", patience, || can_be_spared(node, restarts_etcd))
 }
 
-/// Succeeds if etcd keeps its quorum, and the API its other servers, while this node restarts.
-pub fn can_be_spared(node: &ThisNode) -> Result<()> {
-    let pods = node.admin_api()?.control_plane_pods()?;
-    let mut servers = pods.iter().filter(|pod| pod.is_static(Component::KubeApiserver));
-    match servers.find(|pod| pod.spec.node_name != node.name.as_str() && !pod.is_ready()) {
-        Some(pod) => Err(Error::failed(format!("{}: {}", pod.metadata.name, pod.trouble()))
-            .hint("bring that control plane back first; `sealift-node certs check` there shows what has expired")),
-        None => Etcd::of(node)?.all_healthy(),
+/// Succeeds if the API stays up while this node restarts, as far as it can at all. Only a restart
+/// of etcd needs every member: a control plane that is down must not make the others expire.
+pub fn can_be_spared(node: &ThisNode, restarts_etcd: bool) -> Result<()> {
+    let api = node.admin_api()?;
+    let (nodes, mut others) = (api.nodes()?, api.control_plane_pods()?);
+    others.retain(|pod| {
+        let is_up = nodes.iter().any(|it| it.metadata.name == pod.spec.node_name && it.is_ready());
+        pod.is_static(Component::KubeApiserver) && pod.spec.node_name != node.name.as_str() && is_up
+    });
+    if let Some(pod) = others.first().filter(|_| !others.iter().any(|pod| pod.is_ready())) {
+        let message =
+            format!("no other API server is ready: {}: {}", pod.metadata.name, pod.trouble());
+        return Err(Error::failed(message).hint(
+            "bring that one back first; `sealift-node certs check` there shows what has expired",
+        ));
     }
+    if restarts_etcd { Etcd::of(node)?.all_healthy() } else { Ok(()) }
 }
 
 /// Waits until each server presents what is in its file, and each component is ready.

@@ -120,7 +120,7 @@ pub fn step(node: &ThisNode, wish: &Wish, patience: Duration) -> Result<()> {
     for leaf in by(Way::AskTheCluster) {
         let patience = patience.min(Duration::from_secs(60));
         // With an external CA nobody answers. The request is then there to be carried out.
-        requests::ask_the_cluster(node, &inventory, leaf, patience, &mut change)
+        requests::ask_the_cluster(node, &inventory, leaf, wish.valid_for, patience, &mut change)
             .unwrap_or_else(|error| host.say(format!("{} stays as it is: {error}", leaf.name)));
     }
     reload::roll_or_undo(node, &change, patience)?;

@@ -97,6 +97,7 @@ pub fn ask_the_cluster(
     node: &ThisNode,
     inventory: &Inventory,
     leaf: &Leaf,
+    valid_for: Option<Duration>,
     patience: Duration,
     change: &mut Change,
 ) -> Result<()> {
@@ -109,6 +110,7 @@ pub fn ask_the_cluster(
             "request": BASE64_STANDARD.encode(&request.pem),
             "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
             "usages": ["digital signature", "client auth"],
+            "expirationSeconds": valid_for.map(|time| time.as_secs().min(i32::MAX as u64)),
         },
     });
     let made: Value =
@@ -160,13 +162,16 @@ pub fn sign(
     let alien: Vec<_> = profile.names.iter().filter(is_alien).collect();
     let is_kubelet = profile.node_name().as_ref() == Some(name)
         && profile.groups == ["system:nodes".to_owned()].into();
+    // Some clients take the subject of a server for one of its names.
+    let is_server = !profile.names.is_empty()
+        && (is_kubelet || !profile.common_names.iter().any(|it| is_alien(&it)));
     match () {
         () if own.is_empty() => refuse(format!("the cluster has no Node {name}")),
         () if profile.is_ca => refuse("it asks to be a CA".into()),
         () if !alien.is_empty() => {
             refuse(format!("it asks for {}, which is not {name}'s alone", text::list(alien)))
         }
-        () if profile.usages == ["server"].into()
+        () if profile.usages == ["server"].into() && is_server
             || profile.usages == ["client"].into() && is_kubelet =>
         {
             signer.sign(&profile, &public_key, period)

@@ -11,9 +11,9 @@ use sealift_manifests::{Error, NodeName, Result, manifest::Component};
 use super::{
     Certificate,
     change::Change,
-    inventory::{Inventory, Leaf},
+    inventory::{Ca, Inventory, Leaf},
     issue::self_signed,
-    place::{Place, Reader},
+    place::Reader,
     reload,
     renewal::{self, YEAR},
     served,
@@ -24,8 +24,6 @@ use crate::{
     plan::Step,
     steps,
 };
-
-const SERVERS: [Reader; 2] = [Reader::Pod(Component::Etcd), Reader::Pod(Component::KubeApiserver)];
 
 /// `offered` are another control plane's CAs, so that an expired one is extended only once.
 pub fn run(node: &ThisNode, wish: &Wish, offered: &[Certificate]) -> Result<()> {
@@ -51,7 +49,9 @@ pub fn change(node: &ThisNode, wish: &Wish, offered: &[Certificate]) -> Result<C
     let has_failed = |leaf: &Leaf| !leaf.is_usable_at(now);
     let is_down = !node.is_control_plane
         || inventory.leaves.iter().filter(|leaf| has_failed(leaf)).any(|leaf| {
-            leaf.used.essential && SERVERS.iter().any(|server| leaf.used.readers.contains(server))
+            leaf.used.essential
+                && (leaf.used.served_at.is_some()
+                    || leaf.ca == Ca::Etcd && !leaf.used.readers.is_empty())
         });
     let due = survey::due(node, &inventory, wish).into_iter();
     let leaves: Vec<_> = due
@@ -137,9 +137,8 @@ pub fn await_own_server(node: &ThisNode, patience: Duration) -> Result<Vec<NodeN
 /// A load balancer may still lead to servers that have expired, so this one is asked directly.
 fn own_server_is_ready(node: &ThisNode) -> Result<()> {
     let inventory = Inventory::of(&node.host);
-    let is_server = |leaf: &&Leaf| {
-        leaf.used.readers.contains(&SERVERS[1]) && matches!(leaf.used.place, Place::Files { .. })
-    };
+    let is_server =
+        |leaf: &&Leaf| leaf.used.readers.contains(&Reader::Pod(Component::KubeApiserver));
     let address = inventory.leaves.iter().filter(is_server).find_map(|leaf| leaf.used.served_at);
     let address = address.ok_or_else(|| Error::failed("its manifest names no certificate"))?;
     inventory.leaves.iter().try_for_each(|leaf| reload::is_served(&inventory, leaf))?;

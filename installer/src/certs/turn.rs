@@ -108,7 +108,7 @@ impl Operation for Turn<'_> {
     }
 
     fn node_findings(&self) -> Result<Vec<Finding>> {
-        Ok(unfit_to_restart(self.node).into_iter().collect())
+        Ok(unfit_to_restart(self.node, false).into_iter().collect())
     }
 
     fn run(&self, step: Step) -> Result<()> {
@@ -120,13 +120,14 @@ impl Operation for Turn<'_> {
 
     /// Each step has seen its own node serve. A worker that is away is no fault of a renewal.
     fn health(&self, _: &Plan, _: Version) -> Result<()> {
-        reload::can_be_spared(self.node)
+        reload::can_be_spared(self.node, false)
     }
 }
 
 /// The finding that keeps a control plane from restarting now.
-pub fn unfit_to_restart(node: &ThisNode) -> Option<Finding> {
-    let error = node.is_control_plane.then(|| reload::can_be_spared(node).err())??;
+pub fn unfit_to_restart(node: &ThisNode, restarts_etcd: bool) -> Option<Finding> {
+    let error =
+        node.is_control_plane.then(|| reload::can_be_spared(node, restarts_etcd).err())??;
     Some(finding("control-planes", error).on(&node.name).transient())
 }
 

@@ -29,6 +29,35 @@ pub struct ImageRecord {
     pub owner: Option<String>,
 }
 
+/// Which containers are meant.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ContainerName {
+    pub namespace: String,
+    pub pod: Option<String>,
+    pub name: String,
+}
+
+impl ContainerName {
+    /// Those of kubeadm's static pods.
+    pub fn of(components: &[Component]) -> Vec<Self> {
+        let one = |it: &Component| Self {
+            namespace: "kube-system".into(),
+            pod: None,
+            name: it.to_string(),
+        };
+        components.iter().map(one).collect()
+    }
+
+    /// What the kubelet labels them with.
+    pub(super) fn labels(&self) -> impl Iterator<Item = (&str, &String)> {
+        let always = [
+            ("io.kubernetes.pod.namespace", &self.namespace),
+            ("io.kubernetes.container.name", &self.name),
+        ];
+        always.into_iter().chain(self.pod.iter().map(|pod| ("io.kubernetes.pod.name", pod)))
+    }
+}
+
 /// What sealift asks of a runtime.
 pub trait Driver: Sync {
     fn name(&self) -> &'static str;
@@ -75,7 +104,7 @@ pub trait Driver: Sync {
     /// Kills the containers of these static pods. Returns how many were running.
     fn kill_system_containers(&self, components: &[Component]) -> Result<usize>;
     /// Asks them to end, and kills those that have not after `grace`. The kubelet starts them anew.
-    fn stop_system_containers(&self, components: &[Component], grace: Duration) -> Result<()>;
+    fn stop_containers(&self, names: &[ContainerName], grace: Duration) -> Result<()>;
     /// Runs a program of an image on the node's network, with `paths` of the node mounted in place.
     fn run_once(
         &self,

@@ -46,6 +46,12 @@ impl Step {
         !matches!(self, Self::Drain | Self::Uncordon)
     }
 
+    /// Whether a control plane must wait until all others are Ready. A renewal leaves etcd running.
+    pub fn risks_the_quorum(self) -> bool {
+        use crate::certs::CertsStep::{Import, Renew};
+        self.disturbs_the_node() && !matches!(self, Self::Certs(Renew | Import))
+    }
+
     /// Whether anything on the node may stop or restart.
     pub fn disturbs_the_node(self) -> bool {
         !matches!(

@@ -126,7 +126,7 @@ impl Execution {
         {
             // With one control plane down, restarting another could cost the quorum.
             let nodes = cluster.nodes().view();
-            let disrupts = task.steps.iter().any(|step| step.disturbs_the_node())
+            let disrupts = task.steps.iter().any(|step| step.risks_the_quorum())
                 && nodes.get(&task.node).is_some_and(|node| node.is_control_plane);
             let others =
                 nodes.values().filter(|node| node.is_control_plane && node.name != task.node);

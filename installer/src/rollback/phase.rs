@@ -11,6 +11,7 @@ use sealift_manifests::{Error, Result, Version, text};
 use super::{Scope, member::Member};
 use crate::{
     backup::{self, Backup, Part},
+    certs::rotation,
     cluster::lease,
     journal::{Journal, Rollback},
     node::{ThisNode, etcd::Etcd, kubelet, runtime::Runtime, static_pods},
@@ -168,6 +169,10 @@ fn snapshot_in(node: &ThisNode, undo: &Undo) -> Result<Snapshot> {
 /// Refuses a rollback that this node could not finish. It changes nothing.
 pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
     let (host, scope) = (&node.host, undo.scope_on(node));
+    // The manifests in a backup sign from a file that now has two CAs.
+    if let Some(rotating) = rotation::finding(host)?.filter(|_| scope != Scope::Kubelet) {
+        return Err(Error::refused(rotating.message).hint(rotating.remedy));
+    }
     if let Some(later) = Backup::all(host)?.pop().filter(|last| last.hop > undo.hop) {
         return Err(Error::refused(format!("this node has begun a later hop, {}", later.hop))
             .hint(format!("run `sealift-node rollback --hop {}` here first", later.hop)));
@@ -246,7 +251,9 @@ fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
         Member::of(host, backup)?.tidy()?;
     }
     if scope >= Scope::EtcdRestored {
-        host.wait_until("the API server", undo.patience, || forget_the_run(node))?;
+        host.wait_until("the API server", undo.patience, || {
+            forget_the_run(node).and_then(|()| rotation::after_restore(node))
+        })?;
     }
     if scope != Scope::Kubelet {
         let restore = || crate::config::upgrade::restore_stored(node, undo.hop);

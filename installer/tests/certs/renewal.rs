@@ -7,6 +7,7 @@ use sealift_manifests::{ErrorKind, manifest::Component};
 use sealift_node::certs::{
     PrivateKey,
     issue::Request,
+    neighbours,
     place::Reader,
     report::{self, Kind},
     requests, rescue,
@@ -185,7 +186,8 @@ fn a_worker_is_signed_only_as_itself() {
         )
     };
     let client = |name, group| params(name, Some(group), &[], &[Usage::ClientAuth]);
-    let server = |name| params("system:node:w1", None, &["w1", name], &[Usage::ServerAuth]);
+    let server =
+        |name| params("system:node:w1", Some("system:nodes"), &["w1", name], &[Usage::ServerAuth]);
     let signed = sign(client("system:node:w1", "system:nodes")).unwrap();
     assert!(signed.is_signed_by(&read(&site.cluster_ca.pem())) && signed.not_after == year(2051));
     assert!(sign(server("10.0.0.1")).is_ok());
@@ -200,8 +202,34 @@ fn a_worker_is_signed_only_as_itself() {
         server("10.96.0.1"),
         server("10.0.0.2"),
         server("elsewhere"),
+        params("kubernetes", None, &["w1"], &[Usage::ServerAuth]),
+        params("w1", None, &[], &[Usage::ServerAuth]),
         authority,
     ] {
         assert_eq!(sign(refused).unwrap_err().kind, ErrorKind::Refused);
     }
+}
+
+#[test]
+fn a_static_pod_that_mounts_a_changed_file_is_restarted() {
+    let site = Site::control_plane();
+    for (name, path) in [
+        ("vip", "/etc/kubernetes/admin.conf"),
+        ("backup", PKI),
+        ("exporter", "/"),
+        ("audit", "/etc/kubernetes/audit"),
+    ] {
+        let containers =
+            json!([{"name": name, "volumeMounts": [{"name": "v"}]}, {"name": "sidecar"}]);
+        let spec = json!({"volumes": [{"name": "v", "hostPath": {"path": path}}], "containers": containers});
+        site.put(
+            &format!("/etc/kubernetes/manifests/{name}.yaml"),
+            json!({"metadata": {"name": name}, "spec": spec}).to_string(),
+        );
+    }
+    site.set_clock(2027);
+    let change = rescue::change(&site.node(), &Wish::default(), &[]).unwrap();
+    let found = neighbours::reading(&site.host, &change.paths()).unwrap().into_iter();
+    let names = found.map(|it| format!("{}/{}/{}", it.namespace, it.pod.unwrap(), it.name));
+    assert_eq!(Vec::from_iter(names), ["default/backup-node1/backup", "default/vip-node1/vip"]);
 }

@@ -60,8 +60,9 @@ fn each_stage_accepts_what_the_one_before_and_after_present() {
     );
     let mut states = vec![site.inventory()];
     for stage in [Stage::Trusting, Stage::Reissued, Stage::Dropped] {
-        assert!(rotation::finding(&site.host).unwrap().is_some());
+        assert_eq!(rotation::finding(&site.host).unwrap().is_some(), stage > Stage::Trusting);
         change_for(&site, stage).write(&site.host).unwrap();
+        assert!(rotation::finding(&site.host).unwrap().is_some());
         assert!(change_for(&site, stage).is_empty(), "{stage:?} is not done once");
         note(&site, stage);
         assert_pairs_match(&site.host);

@@ -112,10 +112,19 @@ impl<'a> Renewal<'a> {
                 && (!lapsed.is_empty() || is_down && *interrupted)
         };
         // This one goes first, so that the others get the CAs that it extends.
-        let (here, others): (Vec<_>, Vec<_>) =
-            self.peers(needs_it).into_iter().partition(|peer| peer.name == self.fleet.node.name);
-        self.rescue(&here)?;
-        self.rescue(&others)?;
+        let mut peers = self.peers(needs_it);
+        peers.sort_by_key(|peer| peer.name != self.fleet.node.name);
+        // Each may still be serving, so the next waits until it is back, or is seen to lack a quorum.
+        for peer in peers {
+            self.rescue(std::slice::from_ref(&peer))?;
+            if self.nodes[&peer.name].survey.lapsed.is_empty() {
+                match self.fleet.call::<Vec<NodeName>>(&peer, Call::AwaitOwnServer) {
+                    Err(error) if !is_down => return Err(failed(error.about(&peer.name))),
+                    Err(error) => self.fleet.node.host.say(format!("{}: {error}", peer.name)),
+                    Ok(_) => {}
+                }
+            }
+        }
         Ok(self.surveys().all(|survey| !survey.is_control_plane || survey.lapsed.is_empty()))
     }
 

@@ -11,8 +11,12 @@ use std::collections::BTreeMap;
 use sealift_manifests::{Digest, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Certificate, inventory::Ca};
-use crate::{host::Host, preflight::Finding, record};
+use super::{
+    Certificate,
+    inventory::{Ca, Inventory},
+    publish,
+};
+use crate::{host::Host, node::ThisNode, preflight::Finding, record};
 
 const RECORD: &str = "/var/lib/sealift/certs/rotation.json";
 const FORMAT: u32 = 1;
@@ -134,10 +138,27 @@ pub fn bundle_at(stage: Stage, cas: &Cas, held: &[Certificate]) -> Vec<Certifica
 /// The finding that keeps kubeadm from writing manifests and kubeconfigs in the middle of a
 /// rotation: they would know only one CA, and the controller manager would not start.
 pub fn finding(host: &Host) -> Result<Option<Finding>> {
-    Ok(Record::under_way(host)?.map(|_| {
+    // The first stage changes its files before it is recorded.
+    let has_begun = |record: &Record| {
+        let mut trusted = Inventory::of(host).bundles.into_iter().flat_map(|it| it.certificates);
+        record.stage > Stage::Received
+            || trusted.any(|it| record.cas.values().any(|ca| ca.new == it))
+    };
+    Ok(Record::under_way(host)?.filter(has_begun).map(|_| {
         Finding::new(
             "a rotation of the CAs is under way",
             "finish it with `sealift-node certs rotate-ca`, up to its phase `drop`",
         )
     }))
+}
+
+/// A restored etcd may be from before the last rotation, and then hands out the old CAs again.
+pub fn after_restore(node: &ThisNode) -> Result<()> {
+    let ended = Record::load(&node.host)?.filter(|record| record.stage == Stage::Dropped);
+    let Some(Record { cas, .. }) = ended else { return Ok(()) };
+    let (api, wanted) =
+        (node.admin_api()?, |held: &[Certificate]| bundle_at(Stage::Dropped, &cas, held));
+    publish::cluster_info(&api, &wanted)?;
+    publish::authentication(&api, &wanted)?;
+    shared::Shared::remove(&api)
 }

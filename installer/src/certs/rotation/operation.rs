@@ -1,5 +1,7 @@
 //! One phase of a rotation, as an operation.
 
+use std::collections::BTreeSet;
+
 use sealift_manifests::{Digest, Error, NodeName, Result, Version};
 
 use super::{
@@ -86,9 +88,16 @@ impl Rotation<'_> {
     /// The CAs of the rotation that is under way, or of the one that would begin.
     pub fn chosen(&self, shared: Option<&Shared>) -> Result<Vec<Ca>> {
         let Some(shared) = shared else {
+            let has_begun = super::finding(&self.node.host)?.is_some();
             return match (self.phase, Record::under_way(&self.node.host)?) {
-                (Phase::Trust, None) => checks::chosen(&Inventory::of(&self.node.host), self.cas),
-                (Phase::Trust, Some(record)) => Ok(record.cas.into_keys().collect()),
+                (Phase::Trust, Some(record)) if has_begun || self.cas.is_empty() => {
+                    Ok(record.cas.into_keys().collect())
+                }
+                (Phase::Trust, _) => checks::chosen(&Inventory::of(&self.node.host), self.cas),
+                _ if has_begun => Err(Error::refused(
+                    "this node is in the middle of a rotation that the cluster has forgotten",
+                )
+                .hint("run `sealift-node certs rotate-ca trust` here to take it up again")),
                 _ => Ok(Vec::new()),
             };
         };
@@ -105,11 +114,13 @@ impl Rotation<'_> {
             return Ok(());
         }
         // The record comes first, so the CAs that any node learns of are never lost.
-        let record = match Record::under_way(host)? {
+        let chosen = self.chosen(None)?;
+        let is_chosen = |it: &Record| it.cas.keys().eq(BTreeSet::from_iter(&chosen));
+        let record = match Record::under_way(host)?.filter(is_chosen) {
             Some(record) => record,
             None => {
                 let validity = renewal::configured(self.node, "caCertificateValidityPeriod");
-                stages::create(host, &self.chosen(None)?, validity.unwrap_or(YEAR * 10))?
+                stages::create(host, &chosen, validity.unwrap_or(YEAR * 10))?
             }
         };
         record.save(host)?;
@@ -207,6 +218,10 @@ impl Operation for Rotation<'_> {
     fn node_findings(&self) -> Result<Vec<Finding>> {
         let (node, inventory) = (self.node, Inventory::of(&self.node.host));
         let mut faults = checks::of_node(node, &inventory)?;
+        if self.phase == Phase::Trust && node.is_control_plane {
+            let keyless = self.cas.iter().filter_map(|ca| stages::signer(&inventory, *ca).err());
+            faults.extend(keyless.map(|error| ("ca-keys", error)));
+        }
         if self.phase == Phase::Drop {
             faults.extend(
                 checks::nothing_needs_the_old(&inventory).err().map(|it| ("old-certificates", it)),
@@ -214,7 +229,7 @@ impl Operation for Rotation<'_> {
         }
         let findings =
             faults.into_iter().map(|(check, error)| finding(check, error).on(&node.name));
-        Ok(findings.chain(turn::unfit_to_restart(node)).collect())
+        Ok(findings.chain(turn::unfit_to_restart(node, true)).collect())
     }
 
     fn progress(&self) -> Result<Progress> {
@@ -237,6 +252,6 @@ impl Operation for Rotation<'_> {
 
     /// Each step has seen its own node serve, and the last has seen the addons roll.
     fn health(&self, _: &Plan, _: Version) -> Result<()> {
-        reload::can_be_spared(self.node)
+        reload::can_be_spared(self.node, true)
     }
 }

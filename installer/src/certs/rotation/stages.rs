@@ -43,8 +43,10 @@ pub fn create(host: &Host, chosen: &[Ca], validity: Duration) -> Result<Record> 
 
 pub fn signer(inventory: &Inventory, ca: Ca) -> Result<&Signer> {
     inventory.signer(ca).ok_or_else(|| {
-        Error::refused(format!("this control plane does not have the key of the {ca} CA"))
-            .hint("an external CA is rotated by its owner: leave it out with --ca; else copy the key here")
+        Error::refused(format!("this control plane does not have the key of the {ca} CA")).hint(
+            "copy the key here; or leave this CA out with --ca, after deleting the ConfigMap \
+             kube-system/sealift-ca-rotation if there is one",
+        )
     })
 }
 
@@ -124,7 +126,7 @@ pub fn change(
     let validity = renewal::validity(node, &Default::default());
     renewal::sign(host, &inventory, &by(Way::Sign), validity, &mut change)?;
     for leaf in by(Way::AskTheCluster) {
-        requests::ask_the_cluster(node, &inventory, leaf, patience, &mut change)?;
+        requests::ask_the_cluster(node, &inventory, leaf, None, patience, &mut change)?;
     }
     Ok(change)
 }

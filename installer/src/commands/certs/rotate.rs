@@ -84,7 +84,11 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let changed = if args.cluster {
         let mut flags = Vec::from(["certs", "rotate-ca", phase.name()].map(String::from));
         flags.extend(changing.forwarded());
-        flags.extend(args.ca.iter().map(|ca| format!("--ca={ca}")));
+        // Every control plane checks for the keys of the CAs that this one would choose.
+        let chosen = || rotation.chosen(Shared::get(&node.admin_api()?)?.as_ref());
+        flags.extend(
+            chosen().unwrap_or_else(|_| args.ca.clone()).iter().map(|ca| format!("--ca={ca}")),
+        );
         flags.extend(args.skip_check.iter().map(|name| format!("--skip-check={name}")));
         let invocation = Invocation { files: &[], args: &|_| flags.clone() };
         remote::operation::run(&rotation, &invocation, &args.ssh, changing.yes)?
@@ -144,11 +148,13 @@ fn redistribute(host: &Host, phase: Phase, record: &Record) -> Vec<String> {
             (Phase::Reissue, Ca::Cluster) => vec![
                 format!("Hand out {ADMIN_KUBECONFIG} again, wherever there are copies."),
                 format!("Issue anew all that you signed with {old}: users' certificates, webhooks and the like."),
+                "If workers have serving certificates from it, run `sealift-node certs renew --cluster --within 0d`.".into(),
             ],
             (Phase::Reissue, _) => vec![format!("Issue anew all that you signed with {old}, and replace copies of its client certificates.")],
             (Phase::Drop, Ca::Cluster) => vec![
                 format!("Give clients {file} once more, and replace your pods, so that they too refuse the old CA."),
                 format!("`kubeadm join` now takes --discovery-token-ca-cert-hash {}.", Digest::of(&succession.new.public_key)),
+                "That hash is also the cluster's new ID: put it in the spec of bundles that are bound to this cluster.".into(),
                 "Take a new etcd snapshot, and a new backup of the CAs: earlier ones hold the old.".into(),
             ],
             (Phase::Drop, _) => vec![format!("Give {file} once more to whoever has a copy.")],

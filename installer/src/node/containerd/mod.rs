@@ -19,7 +19,7 @@ pub use settings::Settings;
 
 use super::{
     daemon::Daemon,
-    runtime::{Driver, IMPORT_TIMEOUT, ImageRecord, TOOL_CONTAINER},
+    runtime::{ContainerName, Driver, IMPORT_TIMEOUT, ImageRecord, TOOL_CONTAINER},
 };
 use crate::host::{Command, Feed, Host};
 
@@ -98,11 +98,16 @@ impl Containerd {
         labelled.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
-    /// The running containers of these static pods.
-    fn system_containers(&self, components: &[Component]) -> Result<BTreeSet<String>> {
-        let filters = components.iter().map(|component| {
-            format!(r#"labels."io.kubernetes.pod.namespace"==kube-system,labels."io.kubernetes.container.name"=={component}"#)
+    /// The ids of those that run.
+    fn containers(&self, names: &[ContainerName]) -> Result<BTreeSet<String>> {
+        let filters = names.iter().map(|name| {
+            Vec::from_iter(name.labels().map(|(key, value)| format!("labels.{key:?}=={value:?}")))
+                .join(",")
         });
+        // With no filter, ctr would list them all.
+        if names.is_empty() {
+            return Ok(BTreeSet::new());
+        }
         let containers =
             self.host.run(&self.ctr().args(["containers", "list", "--quiet"]).args(filters))?;
         let mut running = self.running_containers()?;
@@ -216,12 +221,12 @@ impl Driver for Containerd {
     }
 
     fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
-        let running = self.system_containers(components)?;
+        let running = self.containers(&ContainerName::of(components))?;
         self.signal(&running, &["--all", "--signal=SIGKILL"]).map(|()| running.len())
     }
 
-    fn stop_system_containers(&self, components: &[Component], grace: Duration) -> Result<()> {
-        let (system, mut left) = (&self.host.system, self.system_containers(components)?);
+    fn stop_containers(&self, names: &[ContainerName], grace: Duration) -> Result<()> {
+        let (system, mut left) = (&self.host.system, self.containers(names)?);
         self.signal(&left, &["--signal=SIGTERM"])?;
         let deadline = system.elapsed() + grace;
         while !left.is_empty() && system.elapsed() < deadline {

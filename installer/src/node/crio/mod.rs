@@ -21,7 +21,7 @@ use tool::{PODMAN, SKOPEO, Tool};
 
 use super::{
     daemon::Daemon,
-    runtime::{Driver, ImageRecord, TOOL_CONTAINER},
+    runtime::{ContainerName, Driver, ImageRecord, TOOL_CONTAINER},
 };
 use crate::{
     host::{Command, Host},
@@ -74,14 +74,12 @@ impl Crio {
         Ok(self.host.run(&command)?.split_whitespace().map(Into::into).collect())
     }
 
-    /// Returns how many containers of these static pods were running.
-    fn stop(&self, components: &[Component], grace: Duration) -> Result<usize> {
+    /// Returns how many were running.
+    fn stop(&self, names: &[ContainerName], grace: Duration) -> Result<usize> {
         let mut running = BTreeSet::new();
-        for component in components {
-            running.append(&mut self.running(&[
-                "io.kubernetes.pod.namespace=kube-system".into(),
-                format!("io.kubernetes.container.name={component}"),
-            ])?);
+        for name in names {
+            let labels = Vec::from_iter(name.labels().map(|(key, value)| format!("{key}={value}")));
+            running.append(&mut self.running(&labels)?);
         }
         let timeout = format!("--timeout={}", grace.as_secs());
         for id in &running {
@@ -201,11 +199,11 @@ impl Driver for Crio {
     }
 
     fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
-        self.stop(components, Duration::ZERO)
+        self.stop(&ContainerName::of(components), Duration::ZERO)
     }
 
-    fn stop_system_containers(&self, components: &[Component], grace: Duration) -> Result<()> {
-        self.stop(components, grace).map(drop)
+    fn stop_containers(&self, names: &[ContainerName], grace: Duration) -> Result<()> {
+        self.stop(names, grace).map(drop)
     }
 
     fn run_once(
