@@ -1,6 +1,8 @@
 //! Real containerd 1.7 and 2.x, asked as the kubelet asks.
 
-use std::env;
+use std::{env, time::Duration};
+
+use sealift_node::node::runtime::ContainerName;
 
 use crate::{
     cri,
@@ -161,4 +163,42 @@ fn both_versions_keep_the_agents_image() {
         let (_daemon, node) = start(&site, flavour);
         node.assert_keeps_the_agents_image();
     }
+}
+
+#[test]
+fn only_the_containers_that_are_named_stop() {
+    let Some(site) = site(Flavour(1, 2)) else { return };
+    let (_daemon, node) = start(&site, Flavour(1, 2));
+    node.stage().unwrap();
+    let name = |pod: &str| ContainerName {
+        namespace: "edge".into(),
+        pod: Some(pod.into()),
+        name: "main".into(),
+    };
+    // runc's ids are shared by the whole machine.
+    let id = |pod: &str| format!("{pod}-{}", std::process::id());
+    for pod in ["vip-cp1", "other-cp1"] {
+        let labels = ["pod.namespace=edge", &format!("pod.name={pod}"), "container.name=main"];
+        let labels = labels.map(|label| format!("--label=io.kubernetes.{label}")).join(" ");
+        ctr(
+            &site,
+            &format!(
+                "run --detach --net-host --null-io --snapshotter=native {labels} {ETCD} {} busybox sleep 300",
+                id(pod)
+            ),
+        );
+    }
+    let left_after = |names: &[ContainerName], count: usize| {
+        let runtime = node.runtime();
+        runtime.stop_containers(names, Duration::from_secs(1)).unwrap();
+        eventually("the containers", || {
+            runtime.running_containers().ok().filter(|left| left.len() <= count)
+        })
+    };
+    let left = [left_after(&[], 2).len(), left_after(&[name("vip-cp1")], 1).len()];
+    let other_ran_on = node.runtime().running_containers().unwrap().contains(&id("other-cp1"));
+    for pod in ["vip-cp1", "other-cp1"] {
+        ctr(&site, &format!("tasks delete --force {}", id(pod)));
+    }
+    assert_eq!((left, other_ran_on), ([2, 1], true));
 }
