@@ -82,6 +82,9 @@ impl<'a> Apply<'a> {
             );
             return Ok(NodeReport::with_only(&self.node.name, named("node", finding)));
         }
+        if let Some(finding) = crate::certs::rotation::finding(&self.node.host)? {
+            return Ok(NodeReport::with_only(&self.node.name, named("node", finding)));
+        }
         preview(&self.node, self.config, self.options, &[])
     }
 

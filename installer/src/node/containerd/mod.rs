@@ -216,7 +216,8 @@ impl Driver for Containerd {
 
     fn running_containers(&self) -> Result<BTreeSet<String>> {
         let tasks = self.host.run(&self.ctr().args(["tasks", "list"]))?;
-        let alive = tasks.lines().filter(|task| !task.contains("STOPPED"));
+        let alive =
+            tasks.lines().filter(|task| !task.starts_with("TASK ") && !task.contains("STOPPED"));
         Ok(alive.filter_map(|task| task.split_whitespace().next()).map(Into::into).collect())
     }
 
