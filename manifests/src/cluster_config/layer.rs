@@ -18,13 +18,14 @@ pub const SECTIONS: [(Component, &str); 4] = [
     (Component::KubeScheduler, "scheduler"),
 ];
 
-/// A struct with a layer's keys beside its own. serde's `flatten` would let unknown keys pass.
+/// A struct with a layer's keys between its own. serde's `flatten` would let unknown keys pass.
 macro_rules! with_settings {
-    ($(#[$doc:meta])* pub struct $name:ident { $($own:tt)* }) => {
+    ($(#[$doc:meta])* pub struct $name:ident { $($own:tt)* } $(then { $($later:tt)* })?) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
         #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
         pub struct $name {
+            $($own)*
             #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
             pub api_server: PodSettings,
             #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
@@ -40,7 +41,7 @@ macro_rules! with_settings {
             /// kubeadm patches of the KubeletConfiguration, applied before `kubelet`.
             #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
             pub kubelet_patches: Vec<Patch>,
-            $($own)*
+            $($($later)*)?
         }
 
         impl $name {

@@ -31,6 +31,7 @@ layer::with_settings! {
         #[serde(skip_serializing)]
         #[schemars(skip)]
         kind: Option<String>,
+    } then {
         #[serde(skip_serializing_if = "is_default", deserialize_with = "or_default")]
         pub roles: Roles,
         /// A node gets every group that it matches, in this order.
