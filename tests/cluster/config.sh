@@ -196,7 +196,7 @@ upgraded() {
 bundled() {
   step "A bundle of the same Kubernetes version, whose configuration drops a setting"
   stored | tee "$WORK/stored" | sed '/maxPods: 200/d' >"$WORK/cluster.yaml"
-  sed -i 's/^version: .*/version: 2026.12.2\ncluster: cluster.yaml/' "$WORK/sealift.yaml"
+  must "its spec locks" write_spec $FROM $TO "cluster: cluster.yaml"
   must "it builds" build_bundle bundle
   ln -f "$WORK/bundle.sealift" "$LAB_MEDIA/configured.sealift"
   check "plan shows the change" eval "on cp1 sealift-node plan /media/configured.sealift ${LAB_FLAGS[*]} | grep -e '- groups.big..kubelet.maxPods: 200'"
