@@ -97,7 +97,19 @@ pub fn remove(host: &Host, hop: Version) -> Result<()> {
 
 impl Backup {
     pub fn load(host: &Host, hop: Version) -> Result<Option<Self>> {
-        record::read(host, folder(hop).join("backup.json"), FORMAT)
+        let Some(mut backup) = record::read::<Self>(host, folder(hop).join("backup.json"), FORMAT)?
+        else {
+            return Ok(None);
+        };
+        // A release that knew of no declared configuration made files that have none.
+        for (part, path) in
+            [(Part::Kubelet, state::KUBELET_RECORD), (Part::StaticPods, state::PODS_RECORD)]
+        {
+            if backup.files.iter().all(|file| file.path != Path::new(path)) {
+                backup.files.insert(0, SavedFile { part, path: path.into(), existed: false });
+            }
+        }
+        Ok(Some(backup))
     }
 
     /// Every whole backup, oldest first.

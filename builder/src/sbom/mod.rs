@@ -9,13 +9,16 @@ use std::fs;
 use sealift_manifests::addon::Content;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::packages::{Format, Package, PackageSet};
-use sealift_manifests::{Digest, ImageRef, IoContext, Manifest, Platform, Result, Version};
+use sealift_manifests::{Digest, Error, ImageRef, IoContext, Manifest, Platform, Result, Version};
 
 use self::crates::Crate;
 use self::document::{Component, Document, purl};
 use crate::encode;
 use crate::fetcher::Fetcher;
 use crate::installers::Installer;
+
+/// Every sealift-node holds the name of this annotation.
+const OF_SEALIFT: &[u8] = b"sealift.dev/order";
 
 /// Describes a manifest that is otherwise complete, and adds the description to it.
 pub fn add(
@@ -26,7 +29,13 @@ pub fn add(
 ) -> Result<()> {
     let mut list = List { manifest, document: Document::default() };
     for (&platform, Installer { path, stored }) in installers {
-        let crates = crates::of(&fs::read(path).at("read", path)?);
+        let executable = fs::read(path).at("read", path)?;
+        let crates = crates::of(&executable);
+        // The release before that list refuses a manifest that names an SBOM.
+        if crates.is_none() && executable.windows(OF_SEALIFT.len()).any(|it| it == OF_SEALIFT) {
+            let message = format!("{} is too old to read this bundle", path.display());
+            return Err(Error::usage(message).hint("give the sealift-node of this release"));
+        }
         if crates.is_none() {
             fetcher.progress.line(format_args!(
                 "Warning: {} carries no list of its crates, so the SBOM lacks them; give the sealift-node of this release",

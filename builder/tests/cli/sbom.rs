@@ -123,4 +123,7 @@ fn each_installer_tells_its_own_crates_without_being_run() {
     site.write("node-amd64", &elf(X86_64, false)[..120]);
     assert!(site.run(BUILD).succeeds().stderr.contains("node-amd64 carries no list of its crates"));
     assert!(!sbom().contains("only-62") && sbom().contains("sealift:crates"));
+
+    site.write("node-amd64", [&elf(X86_64, false)[..120], b"sealift.dev/order"].concat());
+    site.run(BUILD).fails(2, &["node-amd64 is too old to read this bundle"]);
 }

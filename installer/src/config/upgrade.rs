@@ -68,6 +68,18 @@ impl Given {
         Ok(Self { is_declared: is_stored || !applied.is_empty(), me, applied, layer })
     }
 
+    /// Like [`Self::of`], and waits while the API server does not answer.
+    pub fn patiently(job: &Job) -> Result<Self> {
+        job.node.host.wait_until(
+            "the API server",
+            job.options.health_timeout,
+            || match Self::of(job) {
+                Err(error) if error.kind == ErrorKind::Failed => Err(error),
+                certain => Ok(certain),
+            },
+        )?
+    }
+
     /// Refuses `--patches` beside a configuration, unless that has taken the folder over. They would
     /// hold for one hop, and then count as drift.
     pub fn folder(&self, job: &Job, kubeadm: &Kubeadm) -> Result<Folder> {
@@ -98,7 +110,7 @@ impl Given {
 
 /// Preflight comes before staging, so only now can the hop's own images be asked about their flags.
 pub fn try_flags(job: &Job, hop: Version) -> Result<()> {
-    let layer = Given::of(job)?.layer.split().0;
+    let layer = Given::patiently(job)?.layer.split().0;
     if layer.is_empty() || job.options.skipped.contains(CHECK) {
         return Ok(());
     }

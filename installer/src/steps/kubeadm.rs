@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Binary};
+use sealift_manifests::{Error, Result, Version, manifest::Binary};
 
 use crate::{
     backup::{self, Backup, Part},
@@ -64,16 +64,11 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     let backup = Backup::take(node, version)?;
     if node.is_control_plane {
         kubeadm_addons::remember(job, version)?;
+        host.wait_until("the API server", job.options.health_timeout, || {
+            upgrade::keep_stored(job, version)
+        })?;
     }
-    let given = host.wait_until("the API server", job.options.health_timeout, || {
-        if node.is_control_plane {
-            upgrade::keep_stored(job, version)?;
-        }
-        match Given::of(job) {
-            Err(error) if error.kind == ErrorKind::Failed => Err(error),
-            certain => Ok(certain),
-        }
-    })??;
+    let given = Given::patiently(job)?;
     packages::install_binaries(job, version, &[Binary::Kubeadm])?;
     let patches = given.folder(job, &Kubeadm::installed(node, version))?;
     let outcome = upgrade(job, &backup, subcommand, patches.path.as_deref());

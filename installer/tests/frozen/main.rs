@@ -56,10 +56,11 @@ fn a_node_that_was_cut_off_under_format_1_is_understood() {
 
     let backup = Backup::load(&host, HOP).unwrap().unwrap();
     assert_eq!(backup.control_plane, Some(Version::new(1, 33, 4)));
-    assert!(
-        backup.image_of(Component::Etcd).is_some()
-            && backup.files_in(Part::StaticPods).count() == 4
-    );
+    assert!(backup.image_of(Component::Etcd).is_some());
+    let (saved, to_remove): (Vec<_>, Vec<_>) =
+        backup.files_in(Part::StaticPods).partition(|file| file.existed);
+    assert_eq!(saved.len(), 4);
+    assert!(matches!(to_remove[..], [record] if record.path.ends_with("config/static-pods.json")));
 
     let snapshot = Snapshot::load(&host, &backup::folder(HOP)).unwrap().unwrap();
     assert_eq!((snapshot.members.len(), snapshot.nodes.len()), (1, 2));
