@@ -29,10 +29,10 @@ pub fn add(
 ) -> Result<()> {
     let mut list = List { manifest, document: Document::default() };
     for (&platform, Installer { path, stored }) in installers {
-        let executable = fs::read(path).at("read", path)?;
-        let crates = crates::of(&executable);
+        let executable = fs::File::open(path).at("read", path)?;
+        let crates = crates::of(&executable).at("read", path)?;
         // The release before that list refuses a manifest that names an SBOM.
-        if crates.is_none() && executable.windows(OF_SEALIFT.len()).any(|it| it == OF_SEALIFT) {
+        if crates.is_none() && crates::find(&executable, OF_SEALIFT).at("read", path)?.is_some() {
             let message = format!("{} is too old to read this bundle", path.display());
             return Err(Error::usage(message).hint("give the sealift-node of this release"));
         }
