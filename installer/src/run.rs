@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use sealift_manifests::{Error, ErrorKind, Result};
+use sealift_manifests::{Error, Result};
 
 use crate::{
     cluster::LiveCluster,
@@ -38,10 +38,7 @@ pub fn take_part(operation: &dyn Operation) -> Result<()> {
 /// restarts, that takes a while.
 pub fn patiently<T>(operation: &dyn Operation, observe: impl Fn() -> Result<T>) -> Result<T> {
     let (host, timeout) = (&operation.node().host, operation.options().timeout);
-    host.wait_until("the cluster", timeout, || match observe() {
-        Err(error) if error.kind == ErrorKind::Failed => Err(error),
-        certain => Ok(certain),
-    })?
+    host.wait_out_failures("the cluster", timeout, observe)
 }
 
 /// Returns `None` if the follower ended first, and not by this conductor's order.

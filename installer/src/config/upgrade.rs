@@ -70,14 +70,8 @@ impl Given {
 
     /// Like [`Self::of`], and waits while the API server does not answer.
     pub fn patiently(job: &Job) -> Result<Self> {
-        job.node.host.wait_until(
-            "the API server",
-            job.options.health_timeout,
-            || match Self::of(job) {
-                Err(error) if error.kind == ErrorKind::Failed => Err(error),
-                certain => Ok(certain),
-            },
-        )?
+        let (host, timeout) = (&job.node.host, job.options.health_timeout);
+        host.wait_out_failures("the API server", timeout, || Self::of(job))
     }
 
     /// Refuses `--patches` beside a configuration, unless that has taken the folder over. They would

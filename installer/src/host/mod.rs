@@ -23,7 +23,7 @@ use jiff::Timestamp;
 pub use log::LOG;
 pub use real::RealSystem;
 use sealift_bundle::durable;
-use sealift_manifests::{Digest, Error, Hasher, IoContext, Result};
+use sealift_manifests::{Digest, Error, ErrorKind, Hasher, IoContext, Result};
 
 /// Everything that sealift keeps on a node. Only root can enter it.
 pub const STATE: &str = "/var/lib/sealift";
@@ -277,5 +277,18 @@ impl Host {
             }
             self.system.sleep(Duration::from_secs(1));
         }
+    }
+
+    /// Like [`Self::wait_until`], but an error of any kind other than `Failed` is final.
+    pub fn wait_out_failures<T>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        mut probe: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        self.wait_until(what, timeout, || match probe() {
+            Err(error) if error.kind == ErrorKind::Failed => Err(error),
+            certain => Ok(certain),
+        })?
     }
 }
