@@ -2,8 +2,8 @@
 .NOTPARALLEL:
 .PHONY: build debug-binaries cargo-test lint test demo scenarios setup bench fuzz debian-closures closures-example
 
-SHELL_FILES := .ci/run fuzz/run $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*) tests/lab/lab tests/lab/stand-ins/etcd \
-	$(wildcard installer/tests/*/stand-in)
+SHELL_FILES := .ci/run fuzz/run $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
+	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in)
 SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
 DEBUG := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
 INSTALLER := --locked -p sealift-node --bin sealift-node -- -C target-feature=+crt-static
@@ -53,7 +53,8 @@ debian-closures: closures-example
 	tools/as-root env DEBIAN_MIRROR="$$DEBIAN_MIRROR" tests/packages/debian.sh
 
 bench: build closures-example
-	@failed=; for bench in $(wildcard tests/bench/*.sh); do $$bench || failed="$$failed $$bench"; done; \
+	@failed=; for bench in refusals resolve; do tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
+	for bench in bundle cluster scale; do tools/as-root tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
 	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
 
 fuzz:

@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# The rows of docs/performance.md that need no cluster: building, verifying and sizes.
+# usage: bundle.sh [speed] [size]     Needs root, and `make build` or SEALIFT_BIN.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/lib.sh"
+
+choose_parts "speed size" "$@"
+"$REPO/tools/need" curl openssl zstd
+CRANE=$("$REPO/tools/program" crane)
+STARTED=''
+
+served() {
+  local settings
+  settings=$(lab env 2>/dev/null) && eval "$settings" &&
+    curl -fsIL -o /dev/null "$LAB_BINARIES/v{$BASE,$TO}/bin/linux/amd64/kubelet" --fail-early >/dev/null
+}
+
+# Two commands fetch side by side. One archive holds all images, and so each shared layer once.
+# shellcheck disable=SC2317  # The shell that is measured calls it.
+peer_build() {
+  set -euo pipefail
+  fetch_binaries "$WORK/peer" &
+  # shellcheck disable=SC2086  # One word for each image.
+  "$CRANE" pull --platform linux/amd64 $IMAGES "$WORK/peer/images.tar"
+  wait $!
+  tar -c -C "$WORK/peer" . | zstd -q -3 -o "$WORK/peer.tar.zst"
+  sync "$WORK/peer.tar.zst"
+}
+
+sample_peer() {
+  rm -rf "$WORK"/peer{,.tar.zst}
+  mkdir "$WORK/peer"
+  sample peer bash -c "$(declare -p WORK CRANE IMAGES LAB_BINARIES TO; declare -f fetch_binaries peer_build); peer_build"
+}
+
+sample_build() {
+  rm -f "$WORK/plain.sealift"
+  sample "$1" "$SEALIFT" build -f "$BUNDLES/$TO/sealift.yaml" --locked --key "$BUNDLES/release" --cache "$WORK/cache" -o "$WORK/plain.sealift"
+}
+
+if ! served; then
+  [[ -n $(lab nodes) ]] || STARTED=1
+  lab prepare $BASE $TO
+  served || die "the lab does not serve $BASE and $TO"
+fi
+WORK=$LAB_DIR/work/bench-bundle
+rm -rf "$WORK"
+mkdir -p "$WORK"
+trap 'rm -rf "$WORK"/{cache,peer,peer.tar.zst,plain.sealift}; [[ -z $STARTED ]] || lab stop' EXIT
+lock_bundles
+fetch_binaries "$WORK/peer"
+IMAGES=$(images_of "$WORK/peer/kubeadm" | sed "s|^|${LAB_REGISTRY#*://}/|")
+INSTALLER=$(megabytes "$SEALIFT-node")
+
+# This one also brings what the servers hold into the page cache.
+sample_peer
+rm "$WORK/peer.samples"
+
+if runs speed; then
+  step "Building, five times in turn with the peer"
+  for _ in {1..5}; do
+    sample_peer
+    rm -rf "$WORK/cache"
+    sample_build cold
+    sample_build warm
+  done
+  step "Verifying, 21 times in turn with the peer"
+  for _ in {1..21}; do
+    sample openssl openssl dgst -sha256 "$WORK/plain.sealift"
+    sample verify "$SEALIFT-node" verify "$WORK/plain.sealift" --trust "$BUNDLES/release.pub"
+  done
+  ratio verify s "$(seconds verify)" "$(seconds openssl)" 0.65
+  ratio "cold build" s "$(seconds cold)" "$(seconds peer)" 1.0
+  ratio "build again" s "$(seconds warm)" "$(seconds peer)" 0.3
+  limit "memory of a cold build" "$(memory cold)" 100
+  limit "memory of verify" "$(memory verify)" 100
+  limit "temporary disk of a cold build" "$(temporary cold "$(megabytes "$WORK"/{cache,plain.sealift})")" 1
+  limit "temporary disk of verify" "$(temporary verify 0)" 1
+fi
+
+size_of() { calculate "$(megabytes "$BUNDLES/$1.sealift") - $INSTALLER"; }
+limit "size of the installer" "$INSTALLER" 20
+if runs size; then
+  for name in plain compact delta; do
+    need_bundle $name
+    awk -v size="$(size_of $name)" -v name=$name \
+      'END { printf "The %s bundle has %.1f MB, and was built in %.0f s and %.0f MB.\n", name, size, $1, $3 }' "$BUNDLES/$name.samples"
+  done
+  ratio "size of $TO, --compact" MB "$(size_of compact)" "$(megabytes "$WORK/peer.tar.zst")" 0.6
+  ratio "size of $BASE to $TO, --base" MB "$(size_of delta)" "$(megabytes "$WORK/peer.tar.zst")" 0.35
+fi
+report
+exit $((MISSED > 0))

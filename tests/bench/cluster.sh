@@ -1,0 +1,135 @@
+#!/usr/bin/env bash
+# The rows of docs/performance.md that need a cluster. Staging is measured on the cluster that is then upgraded by hand.
+# usage: cluster.sh [stage] [encoded] [by-hand] [upgrade]     Needs root, and `make build` or SEALIFT_BIN.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/lib.sh"
+
+choose_parts "stage encoded by-hand upgrade" "$@"
+FROM=1.33.4 NODES=(cp1 w1 w2)
+MEDIA=/media/bench # as the nodes see it
+BUNDLE=$MEDIA/plain.sealift
+
+fill_media() {
+  local folder=$LAB_MEDIA/bench image name
+  rm -rf "$folder"
+  fetch_binaries "$folder"
+  for image in $(images_of "$folder/kubeadm"); do
+    skopeo copy -q --src-tls-verify="$([[ $LAB_REGISTRY == https:* ]] && echo true || echo false)" \
+      "docker://${LAB_REGISTRY#*://}/$image" "oci-archive:$folder/${image//[\/:]/_}.tar:registry.k8s.io/$image"
+  done
+  for name; do
+    need_bundle "$name"
+    ln "$BUNDLES/$name.sealift" "$folder/"
+  done
+  cp "$BENCH/measure" "$BUNDLES/release.pub" "$SEALIFT-node" "$folder/"
+}
+
+new_cluster() {
+  local node
+  lab down
+  step "Starting a cluster at $FROM"
+  lab up $FROM "${NODES[@]}"
+  must "a Deployment runs" deploy workload 2
+  for node in "${NODES[@]}"; do
+    on "$node" install $MEDIA/sealift-node /usr/local/bin/
+    quietly on "$node" sealift-node trust add $MEDIA/release.pub
+  done
+}
+
+image_names() { on cp1 ctr -n k8s.io images list --quiet | sort; }
+
+# Takes from cp1 every image, layer and file that it did not start with.
+unstage() {
+  local added
+  mapfile -t added < <(image_names | comm -13 "$WORK/images.before" -)
+  ((${#added[@]} == 0)) || quietly on cp1 ctr -n k8s.io images delete --sync "${added[@]}"
+  on cp1 rm -rf /var/lib/sealift
+  eventually 20 holds_no_more
+}
+
+holdings() { on cp1 sh -ec 'ctr -n k8s.io content list --quiet; ctr -n k8s.io snapshots list | grep Committed | cut -d" " -f1' | sort; }
+holds_no_more() { holdings | comm -13 "$WORK/holdings.before" - | diff /dev/null -; }
+
+# sample_on_cp1 NAME COMMAND...
+sample_on_cp1() {
+  sync -f "$WORK"
+  quietly on cp1 env -u KUBECONFIG $MEDIA/measure "/tmp/$1.samples" "${@:2}"
+  on cp1 cat "/tmp/$1.samples" >"$WORK/$1.samples"
+}
+
+sample_stage() {
+  sample_on_cp1 "$1" sealift-node stage "$MEDIA/${2:-$1}.sealift" --output json
+  grep -q "\"changed\": *${3:-true}" "$WORK/output" || die "stage has not reported changed: ${3:-true}: $(cat "$WORK/output")"
+}
+
+measure_staging() {
+  local kept name
+  image_names >"$WORK/images.before"
+  holdings >"$WORK/holdings.before"
+  step "Staging on cp1, three times in turn with the peer"
+  for _ in {1..3}; do
+    sample_on_cp1 import sh -ec "for archive in $MEDIA/*.tar; do ctr -n k8s.io images import \$archive; done"
+    unstage
+    sample_stage plain
+    kept=$(megabytes "$(disk_of cp1)/var/lib/sealift")
+    for _ in {1..3}; do sample_stage again plain false; done
+    unstage
+  done
+  ratio stage s "$(seconds plain)" "$(seconds import)" 1.0
+  ratio "stage again" s "$(seconds again)" "$(seconds import)" 0.1
+  limit "memory of stage" "$(memory plain)" 100
+  limit "temporary disk of stage" "$(temporary plain "$kept")" 1
+  runs encoded || return 0
+
+  step "Staging the compact bundle, and the delta after its base, three times"
+  for _ in {1..3}; do
+    sample_stage compact
+    unstage
+    sample_stage base
+    sample_stage delta
+    unstage
+  done
+  for name in compact delta; do
+    ratio "stage of the $name bundle" s "$(seconds $name)" "$(seconds plain)" 3
+    limit "memory of that" "$(memory $name)" 512
+  done
+}
+
+# timed NAME COMMAND...: an upgrade.
+timed() {
+  local began
+  sync -f "$WORK"
+  began=$EPOCHREALTIME
+  "${@:2}"
+  calculate "$EPOCHREALTIME - $began" >"$WORK/$1.samples"
+  must "after $(seconds "$1") s, every node is Ready at v$TO" eventually 60 nodes_ready $TO
+}
+
+upgrade() {
+  local node
+  for node in "${NODES[@]}"; do start_upgrade "$node"; done
+  finish_installers
+}
+
+[[ -z $(lab nodes) ]] || die "the lab has a cluster already: run 'tests/lab/lab down'"
+begin $FROM $BASE $TO
+lock_bundles
+if runs encoded; then fill_media plain compact base delta; else fill_media plain; fi
+
+if runs stage || runs encoded || runs by-hand; then new_cluster; fi
+if runs stage || runs encoded; then measure_staging; fi
+if runs by-hand; then
+  step "Upgrading by hand"
+  timed by-hand "$BENCH/by-hand" $TO $MEDIA
+fi
+if runs upgrade; then
+  new_cluster
+  step "Upgrading with sealift; the logs are in $WORK"
+  timed upgrade upgrade
+  grep -E 'preflight has passed|: done in|is healthy' "$WORK/cp1.log"
+  cp "$(disk_of cp1)/var/log/sealift/sealift.log" "$WORK/cp1.commands"
+  if runs by-hand; then ratio upgrade s "$(seconds upgrade)" "$(seconds by-hand)" 0.9; fi
+fi
+rm -rf "$LAB_MEDIA/bench"
+report
+check "every target is met" test $MISSED = 0

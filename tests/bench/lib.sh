@@ -1,0 +1,114 @@
+# What the benchmarks share: samples, the table, and the lab's bundles. See docs/performance.md.
+# shellcheck shell=bash source-path=SCRIPTDIR
+source "$(dirname "${BASH_SOURCE[0]}")/../cluster/lib.sh"
+export LC_ALL=C
+
+BENCH=$REPO/tests/bench
+BASE=1.34.0 TO=1.34.3
+ROWS='' MISSED=0
+
+[[ -x $SEALIFT && -x $SEALIFT-node ]] || die "$SEALIFT or $SEALIFT-node is missing: run 'make build'"
+"$REPO/tools/need" /usr/bin/time=time
+
+# choose_parts KNOWN ARGUMENT...: with no argument, every part runs.
+choose_parts() {
+  local known=$1 part; shift
+  for part; do [[ " $known " == *" $part "* ]] || die "there is no part '$part'; expected some of: $known"; done
+  PARTS=${*:-$known}
+}
+runs() { [[ " $PARTS " == *" $1 "* ]]; }
+
+# ---- Samples, which are files in WORK ----
+
+# quietly COMMAND...: its output is shown only if it fails.
+quietly() { "$@" >"$WORK/output" 2>&1 </dev/null || { tail -30 "$WORK/output" >&2; die "failed: $*"; }; }
+
+# sample NAME COMMAND...: nothing that was written before is left for the command to sync.
+sample() {
+  sync -f "$WORK"
+  quietly "$BENCH/measure" "$WORK/$1.samples" "${@:2}"
+}
+
+column_of() { cut -d' ' -f"$2" "$WORK/$1.samples" | sort -g; }
+median() { column_of "$@" | awk '{ all[NR] = $1 } END { print (all[int((NR + 1) / 2)] + all[int(NR / 2) + 1]) / 2 }'; }
+seconds() { median "$1" 1; }
+memory() { column_of "$1" 3 | tail -1; }
+calculate() { awk "BEGIN { print $1 }"; }
+megabytes() { du -scb "$@" | awk 'END { print $1 / 1e6 }'; }
+
+# temporary NAME KEPT: the MB that the command wrote, less those that it kept.
+temporary() { calculate "($(median "$1" 4) > $2) ? $(median "$1" 4) - $2 : 0"; }
+
+# ---- The table ----
+
+# row LABEL FIGURE PEER RATIO TARGET CONDITION
+row() {
+  local verdict=met
+  [[ $(calculate "($6)") == 1 ]] || { verdict=MISSED; MISSED=$((MISSED + 1)); }
+  ROWS+=$(printf '| %-38s | %12s | %12s | %6s | %7s | %-6s |' "${@:1:5}" $verdict)$'\n'
+  printf '%s' "$ROWS" | tail -1
+}
+
+# ratio LABEL UNIT FIGURE PEER TARGET
+ratio() {
+  local ratio
+  ratio=$(calculate "$3 / $4")
+  row "$1" "$(printf '%.4g %s' "$3" "$2")" "$(printf '%.4g %s' "$4" "$2")" "$(printf %.2fx "$ratio")" "$5x" "$ratio <= $5"
+}
+
+# limit LABEL MB TARGET
+limit() { row "$1" "$(printf '%.1f MB' "$2")" '' '' "$3 MB" "$2 <= $3"; }
+
+report() {
+  printf '\n%s cores, load %s\n' "$(nproc)" "$(cut -d' ' -f1 /proc/loadavg)"
+  printf '| %-38s | %12s | %12s | %6s | %7s | %-6s |\n|---|--:|--:|--:|--:|---|\n%s' Work sealift Peer Ratio Target '' "$ROWS"
+  ((MISSED == 0)) || echo "Targets missed: $MISSED" >&2
+}
+
+# ---- The lab's bundles ----
+
+# Sets BUNDLES, and locks a spec for each version there. What these very binaries have built is used again.
+lock_bundles() {
+  local version
+  BUNDLES=$LAB_DIR/work/bench-bundles/$(cat "$SEALIFT" "$SEALIFT-node" "$LAB_DIR/source" | sha256sum | cut -c1-16)
+  [[ ! -f $BUNDLES/$TO/sealift.lock ]] || return 0
+  rm -rf "$LAB_DIR/work/bench-bundles"
+  mkdir -p "$BUNDLES"/{$BASE,$TO}
+  quietly "$SEALIFT" keygen "$BUNDLES/release"
+  for version in $BASE $TO; do
+    cat >"$BUNDLES/$version/sealift.yaml" <<SPEC
+apiVersion: sealift.dev/v1
+kind: Bundle
+name: bench
+version: $version
+kubernetes: {to: $version}
+sources: {binaries: "$LAB_BINARIES", mirrors: {registry.k8s.io: "$LAB_REGISTRY"}}
+SPEC
+    quietly "$SEALIFT" lock -f "$BUNDLES/$version/sealift.yaml" --cache "$BUNDLES/cache"
+  done
+}
+
+# need_bundle NAME: leaves BUNDLES/NAME.sealift, and the cost of building it in BUNDLES/NAME.samples.
+need_bundle() {
+  local version=$TO flags=()
+  [[ ! -f $BUNDLES/$1.sealift ]] || return 0
+  case $1 in
+    base) version=$BASE ;;
+    compact) flags=(--compact) ;;
+    delta) need_bundle base; flags=(--base "$BUNDLES/base.sealift") ;;
+  esac
+  step "Building the $1 bundle"
+  quietly "$BENCH/measure" "$BUNDLES/$1.samples" "$SEALIFT" build -f "$BUNDLES/$version/sealift.yaml" --locked \
+    --key "$BUNDLES/release" --cache "$BUNDLES/cache" -o "$BUNDLES/$1.sealift" "${flags[@]}"
+}
+
+# fetch_binaries DIR: those of TO, side by side.
+fetch_binaries() {
+  curl -fL --no-progress-meter --parallel --parallel-immediate --create-dirs -o "$1/#1" "$LAB_BINARIES/v$TO/bin/linux/amd64/{kubeadm,kubelet,kubectl}"
+}
+
+# images_of KUBEADM: their names at TO, without the registry's.
+images_of() {
+  chmod +x "$1"
+  "$1" config images list --kubernetes-version "v$TO" | cut -d/ -f2-
+}
