@@ -119,18 +119,19 @@ pub fn await_rollouts(node: &ThisNode, workloads: &[&str], patience: Duration) -
     Ok(())
 }
 
-/// If the cluster still hands out a CA that this node has extended, replaces it.
-pub fn after_extension(node: &ThisNode, patience: Duration) -> Result<()> {
+/// If the cluster still hands out a CA that this node has extended, replaces it. Returns the
+/// workloads that now roll, which cannot finish while a node is away.
+pub fn after_extension(node: &ThisNode, patience: Duration) -> Result<Vec<&'static str>> {
     let (api, inventory, now) =
         (node.admin_api()?, Inventory::of(&node.host), node.host.system.now());
-    let Some(authority) = inventory.authority(Ca::Cluster) else { return Ok(()) };
+    let Some(authority) = inventory.authority(Ca::Cluster) else { return Ok(Vec::new()) };
     let wanted = |held: &[Certificate]| rescue::extended(held, &authority.certificates, now);
     if revised_cluster_info(&api, &wanted)?.is_none() {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    // Workers may still be away, so the rollouts are not awaited. cluster-info marks the end.
     await_root_ca(node, &wanted, patience)?;
-    restart_addons(node)?;
+    let rolling = restart_addons(node)?;
     node.host.say("the cluster CA had expired: restart your pods that use the API, and hand out new kubeconfigs");
-    cluster_info(&api, &wanted)
+    // It goes last, since it marks the end.
+    cluster_info(&api, &wanted).map(|()| rolling)
 }

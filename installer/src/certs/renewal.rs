@@ -159,7 +159,7 @@ pub fn alone(node: &ThisNode, wish: &Wish, options: &Options) -> Result<Outcome>
         (false, _) => {}
     }
     if node.is_control_plane {
-        publish::after_extension(node, patience).unwrap_or_else(|error| {
+        publish::after_extension(node, patience).map(drop).unwrap_or_else(|error| {
             host.say(format!(
                 "cluster-info may still hold an expired CA; a rerun mends it: {error}"
             ))

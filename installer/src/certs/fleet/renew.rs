@@ -152,7 +152,18 @@ impl<'a> Renewal<'a> {
         let serving = fleet.each(&waiting, |peer| fleet.call::<()>(peer, Call::AwaitServing));
         all_or_report(serving, UNFINISHED).map_err(failed)?;
         self.exchange_requests(&workers)?;
-        publish::after_extension(fleet.node, fleet.patience).map(|()| true)
+        let rolling = publish::after_extension(fleet.node, fleet.patience)?;
+        if !rolling.is_empty() && self.are_all_back()? {
+            publish::await_rollouts(fleet.node, &rolling, fleet.patience)?;
+        }
+        Ok(true)
+    }
+
+    fn are_all_back(&self) -> Result<bool> {
+        let is_back =
+            |name: &str| self.surveys().any(|it| it.node.as_str() == name && it.lapsed.is_empty());
+        let nodes = self.fleet.node.admin_api()?.nodes()?;
+        Ok(nodes.iter().all(|node| is_back(&node.metadata.name)))
     }
 
     /// Signs the workers' requests that are this CA's to sign, and gathers the rest on this node.
