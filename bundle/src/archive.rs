@@ -3,26 +3,43 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
     io::{self, Read, Write},
-    os::unix::fs::FileExt,
+    ops::Range,
     path::Path,
 };
 
 use sealift_manifests::{Error, IoContext, Result, text};
 
-use crate::layout;
+use crate::{
+    layout,
+    media::{self, Volume},
+};
 
-const BLOCK: u64 = 512;
+pub const BLOCK: u64 = 512;
+/// Tar ends with two zero blocks.
+pub const END: u64 = 2 * BLOCK;
 /// Where in a header the first part of a long name would be.
 const PREFIX: usize = 345;
-/// Tar ends with two zero blocks, and tools pad them to a record of at most this size.
+/// Tools pad the end to a record of at most this size.
 const MAX_END: u64 = 1 << 20;
+const COPY_AGAIN: &str =
+    "this copy is damaged or was altered: copy the bundle again from its source";
+const AS_BUILT: &str =
+    "give the file exactly as `sealift build` wrote it, not compressed or repacked";
 
 /// The error for bytes that are not what the builder wrote.
 pub fn damaged(cause: impl Into<String>) -> Error {
-    Error::untrusted(cause)
-        .hint("this copy is damaged or was altered: copy the bundle again from its source")
+    Error::untrusted(cause).hint(COPY_AGAIN)
+}
+
+/// Whether bad media could have caused it.
+pub fn is_damage(error: &Error) -> bool {
+    matches!(error.hint.as_deref(), Some(COPY_AGAIN | AS_BUILT))
+}
+
+/// What a member of this size takes, with its header and padding.
+pub fn span(size: u64) -> u64 {
+    size.div_ceil(BLOCK).saturating_add(1).saturating_mul(BLOCK)
 }
 
 /// Where a member's bytes lie in the file.
@@ -32,93 +49,104 @@ pub struct Member {
     pub size: u64,
 }
 
-/// An open tar file and the table of its members.
+impl Member {
+    pub fn range(self) -> Range<u64> {
+        self.offset..self.offset.saturating_add(self.size)
+    }
+
+    /// With its header and padding.
+    fn span(self) -> Range<u64> {
+        self.offset - BLOCK..(self.offset - BLOCK).saturating_add(span(self.size))
+    }
+}
+
+/// An open tar, in one file or in parts, and the table of its members.
 pub struct Archive {
-    file: File,
+    pub volume: Volume,
     pub size: u64,
+    /// All but the recovery data.
     pub members: BTreeMap<String, Member>,
+    index: Option<Member>,
+    /// Why the headers of a bundle with recovery data could not be read to the end. It counts only
+    /// if it hides a member that is asked for.
+    fault: Option<Error>,
 }
 
 impl Archive {
     /// Reads every header, and no content. Errors do not repeat the path.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).at("open", "it")?;
-        let metadata = file.metadata().at("read", "it")?;
-        if !metadata.is_file() {
-            return Err(
-                Error::usage("not a regular file").hint("give the file that `sealift build` wrote")
-            );
+        Self::of(Volume::open(path)?)
+    }
+
+    pub fn of(mut volume: Volume) -> Result<Self> {
+        media::fit(&mut volume);
+        let (size, members) = (volume.size(), BTreeMap::new());
+        let mut archive = Self { volume, size, members, index: None, fault: None };
+        let walked = archive.walk();
+        if has_index(&archive.volume) {
+            archive.index = archive.members.remove(media::INDEX);
+            archive.members.remove(media::DATA);
         }
-        let mut archive = Self { file, size: metadata.len(), members: BTreeMap::new() };
+        let is_past_seal = archive.members.keys().any(|name| name.starts_with("bin/"));
+        match walked {
+            Err(fault) if archive.has_index() && is_past_seal => archive.fault = Some(fault),
+            walked => walked?,
+        }
+        match archive.content().into_iter().flat_map(|run| archive.volume.absent(run)).next() {
+            Some(run) => Err(damaged(format!("no part holds byte {}", run.start))),
+            None => Ok(archive),
+        }
+    }
+
+    fn walk(&mut self) -> Result<()> {
         let mut offset = 0;
-        while let Some((name, member)) = archive.header_at(offset)? {
-            offset =
-                member.offset.saturating_add(member.size.div_ceil(BLOCK).saturating_mul(BLOCK));
-            if offset > archive.size {
+        while let Some((name, member)) = header_at(&self.volume, offset)? {
+            offset = member.span().end;
+            if offset > self.size {
                 return Err(damaged(format!(
                     "the file is truncated: it ends after {} bytes, inside {name}",
-                    archive.size
+                    self.size
                 )));
             }
-            if archive.members.insert(name.clone(), member).is_some() {
+            if self.members.contains_key(&name) {
                 return Err(damaged(format!("the member {name} appears twice")));
             }
-            if archive.members.len() > layout::MAX_MEMBERS {
+            if self.members.len() == layout::MAX_MEMBERS {
                 return Err(damaged(format!(
                     "it has more than the limit of {} members",
                     layout::MAX_MEMBERS
                 )));
             }
+            self.members.insert(name, member);
         }
-        let end = Member { offset, size: archive.size - offset };
-        if end.size > MAX_END || archive.bytes(end)?.iter().any(|&byte| byte != 0) {
+        if self.size - offset > MAX_END || !is_zero(&self.volume, offset..self.size)? {
             return Err(damaged(format!(
                 "there is data after the end of the archive, at byte {offset}"
             )));
         }
-        Ok(archive)
+        Ok(())
     }
 
-    /// The member whose header is at `offset`, or `None` at the end of the archive.
-    fn header_at(&self, offset: u64) -> Result<Option<(String, Member)>> {
-        let not_a_bundle = || {
-            Error::untrusted("not a sealift bundle, or its start is damaged: it does not begin with manifest.json")
-                .hint("give the file exactly as `sealift build` wrote it, not compressed or repacked")
-        };
-        let block = self.bytes(Member { offset, size: BLOCK.min(self.size - offset) })?;
-        if offset == 0 && !block.starts_with(layout::MANIFEST.as_bytes()) {
-            return Err(not_a_bundle());
+    /// Whether it has recovery data.
+    pub fn has_index(&self) -> bool {
+        self.index.is_some()
+    }
+
+    /// Where its members lie, before and after the index.
+    pub fn content(&self) -> [Range<u64>; 2] {
+        let end = self.members.values().map(|member| member.span().end).max().unwrap_or(0);
+        let index = self.index.map_or(end..end, Member::span);
+        [0..index.start, index.end..end.max(index.end)]
+    }
+
+    /// Checks what no reader of members needs: the last headers, and all padding.
+    pub fn check_rest(&self) -> Result<()> {
+        for (name, member) in &self.members {
+            if !is_zero(&self.volume, member.range().end..member.span().end)? {
+                return Err(damaged(format!("the padding after {name} is not zeros")));
+            }
         }
-        if self.size - offset < 2 * BLOCK {
-            return Err(damaged(format!(
-                "the file is truncated: it ends after {} bytes",
-                self.size
-            )));
-        }
-        if block.iter().all(|&byte| byte == 0) {
-            return Ok(None);
-        }
-        let header = tar::Header::from_byte_slice(&block);
-        let mut recomputed = header.clone();
-        recomputed.set_cksum();
-        // From 8 GiB on a size is binary, and the tar crate reads only its last eight bytes.
-        let is_whole = matches!(header.as_old().size, [0x80, 0, 0, 0, ..] | [..0x80, ..]);
-        let (Ok(size), true) =
-            (header.entry_size(), is_whole && header.cksum().ok() == recomputed.cksum().ok())
-        else {
-            return Err(damaged(format!("the tar header at byte {offset} is corrupt")));
-        };
-        let name = text::printable(&String::from_utf8_lossy(&header.path_bytes()));
-        // Programs differ on when the prefix field counts.
-        if block[PREFIX] != 0 || !is_plain(&name) {
-            return Err(damaged(format!(
-                "the member at byte {offset} has the unsafe name {name:?}"
-            )));
-        }
-        if header.entry_type() != tar::EntryType::Regular {
-            return Err(damaged(format!("the member {name} is not a regular file")));
-        }
-        Ok(Some((name, Member { offset: offset + BLOCK, size })))
+        self.fault.clone().map_or(Ok(()), Err)
     }
 
     /// The whole of a small member.
@@ -131,49 +159,95 @@ impl Archive {
                 text::size(limit)
             )));
         }
-        self.bytes(member)
+        bytes(&self.volume, member.range())
     }
 
     pub fn member(&self, name: &str) -> Result<Member> {
-        self.members
-            .get(name)
-            .copied()
-            .ok_or_else(|| damaged(format!("the member {name} is missing")))
+        let missing = || damaged(format!("the member {name} is missing"));
+        self.members.get(name).copied().ok_or_else(|| self.fault.clone().unwrap_or_else(missing))
     }
 
     /// Reads by position, so any number of readers can share the file.
     pub fn reader(&self, member: Member) -> impl Read + '_ {
-        Section { file: &self.file, left: member }
+        self.volume.reader(member.range())
     }
+}
 
-    fn bytes(&self, member: Member) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; member.size as usize];
-        let read = self.file.read_exact_at(&mut bytes, member.offset);
-        read.map_err(|cause| damaged(format!("cannot read at byte {}: {cause}", member.offset)))?;
-        Ok(bytes)
+/// The member whose header is at `offset`, or `None` at the end of the archive.
+pub fn header_at(volume: &Volume, offset: u64) -> Result<Option<(String, Member)>> {
+    let left = volume.size().saturating_sub(offset);
+    let block = bytes(volume, offset..offset + BLOCK.min(left))?;
+    if offset == 0 && !block.starts_with(layout::MANIFEST.as_bytes()) {
+        return Err(Error::untrusted(
+            "not a sealift bundle, or its start is damaged: it does not begin with manifest.json",
+        )
+        .hint(AS_BUILT));
     }
+    if left < END {
+        return Err(damaged(format!(
+            "the file is truncated: it ends after {} bytes",
+            volume.size()
+        )));
+    }
+    if block.iter().all(|&byte| byte == 0) {
+        return Ok(None);
+    }
+    let header = tar::Header::from_byte_slice(&block);
+    let mut recomputed = header.clone();
+    recomputed.set_cksum();
+    // From 8 GiB on a size is binary, and the tar crate reads only its last eight bytes.
+    let is_whole = matches!(header.as_old().size, [0x80, 0, 0, 0, ..] | [..0x80, ..]);
+    let (Ok(size), true) =
+        (header.entry_size(), is_whole && header.cksum().ok() == recomputed.cksum().ok())
+    else {
+        return Err(damaged(format!("the tar header at byte {offset} is corrupt")));
+    };
+    let name = text::printable(&String::from_utf8_lossy(&header.path_bytes()));
+    // Programs differ on when the prefix field counts.
+    if block[PREFIX] != 0 || !is_safe(&name) {
+        return Err(damaged(format!("the member at byte {offset} has the unsafe name {name:?}")));
+    }
+    if header.entry_type() != tar::EntryType::Regular {
+        return Err(damaged(format!("the member {name} is not a regular file")));
+    }
+    Ok(Some((name, Member { offset: offset + BLOCK, size })))
+}
+
+/// Where the first member ends, if its header is sound.
+pub fn manifest_end(volume: &Volume) -> Option<u64> {
+    Some(header_at(volume, 0).ok()??.1.span().end).filter(|end| *end < volume.size())
+}
+
+fn second_name(volume: &Volume) -> Option<String> {
+    Some(header_at(volume, manifest_end(volume)?).ok()??.0)
+}
+
+/// Whether its first headers show that it has recovery data.
+pub fn has_index(volume: &Volume) -> bool {
+    second_name(volume).is_some_and(|name| name == media::INDEX)
+}
+
+/// Whether they show that it has none.
+pub fn is_plain(volume: &Volume) -> bool {
+    second_name(volume).is_some_and(|name| name != media::INDEX)
+}
+
+fn bytes(volume: &Volume, range: Range<u64>) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    let read = volume.read_exact_at(&mut bytes, range.start);
+    read.map_err(|cause| damaged(format!("cannot read at byte {}: {cause}", range.start)))?;
+    Ok(bytes)
+}
+
+fn is_zero(volume: &Volume, range: Range<u64>) -> Result<bool> {
+    Ok(bytes(volume, range)?.iter().all(|&byte| byte == 0))
 }
 
 /// Whether stock `tar` would unpack it inside its folder.
-fn is_plain(name: &str) -> bool {
+fn is_safe(name: &str) -> bool {
     name.bytes().all(|byte| byte.is_ascii_graphic())
         && !name.starts_with('/')
         && name.split('/').all(|part| part != "..")
-}
-
-struct Section<'a> {
-    file: &'a File,
-    left: Member,
-}
-
-impl Read for Section<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = self.left.size.min(buffer.len() as u64) as usize;
-        let read = self.file.read_at(&mut buffer[..wanted], self.left.offset)?;
-        self.left.offset += read as u64;
-        self.left.size -= read as u64;
-        Ok(read)
-    }
 }
 
 /// Writes a tar stream whose headers depend on nothing but names, sizes and modes.
@@ -192,6 +266,12 @@ impl TarWriter<'_> {
         mode: u32,
         content: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
+        self.header(name, size, mode)?;
+        content(self.to)?;
+        self.zeros(size.next_multiple_of(BLOCK) - size)
+    }
+
+    pub fn header(&mut self, name: &str, size: u64, mode: u32) -> Result<()> {
         let mut header = tar::Header::new_ustar();
         header.set_path(name).at("write", self.label)?;
         header.set_entry_type(tar::EntryType::Regular);
@@ -202,9 +282,7 @@ impl TarWriter<'_> {
         // GNU tar warns about a time of zero when it extracts.
         header.set_mtime(946_684_800);
         header.set_cksum();
-        self.to.write_all(header.as_bytes()).at("write", self.label)?;
-        content(self.to)?;
-        self.zeros(size.next_multiple_of(BLOCK) - size)
+        self.to.write_all(header.as_bytes()).at("write", self.label)
     }
 
     pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
@@ -213,18 +291,20 @@ impl TarWriter<'_> {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.zeros(2 * BLOCK)
+        self.zeros(END)
     }
 
-    fn zeros(&mut self, count: u64) -> Result<()> {
-        self.to.write_all(&vec![0; count as usize]).at("write", self.label)
+    pub fn zeros(&mut self, count: u64) -> Result<()> {
+        io::copy(&mut io::repeat(0).take(count), self.to).map(drop).at("write", self.label)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::{
+        fs::File,
         io::{Seek, SeekFrom},
+        os::unix::fs::FileExt,
         process::Command,
     };
 

@@ -30,12 +30,17 @@ pub fn write_with(
     content(&mut buffered)?;
     buffered.flush().at("write", path)?;
     drop(buffered);
-    // FAT and exFAT have no modes, and say so with EPERM.
-    let chmod = temporary.as_file().set_permissions(Permissions::from_mode(mode));
-    ignoring(chmod, io::ErrorKind::PermissionDenied).at("set the mode of", path)?;
-    temporary.as_file().sync_all().at("write", path)?;
+    settle(temporary.as_file(), mode, path)?;
     temporary.persist(path).map_err(|failure| failure.error).at("replace", path)?;
     sync(folder)
+}
+
+/// Gives a new file its mode, and puts it on the disk. Errors call it `path`.
+pub(crate) fn settle(file: &File, mode: u32, path: &Path) -> Result<()> {
+    // FAT and exFAT have no modes, and say so with EPERM.
+    let chmod = file.set_permissions(Permissions::from_mode(mode));
+    ignoring(chmod, io::ErrorKind::PermissionDenied).at("set the mode of", path)?;
+    file.sync_all().at("write", path)
 }
 
 /// Moves a file or folder within one filesystem.
@@ -64,7 +69,7 @@ pub fn create_dir(path: &Path) -> Result<()> {
     sync(folder_of(path))
 }
 
-fn sync(folder: &Path) -> Result<()> {
+pub(crate) fn sync(folder: &Path) -> Result<()> {
     // Some filesystems cannot sync a folder, and say so with EINVAL.
     ignoring(File::open(folder).and_then(|folder| folder.sync_all()), io::ErrorKind::InvalidInput)
         .at("sync", folder)
@@ -74,7 +79,7 @@ fn ignoring(result: io::Result<()>, kind: io::ErrorKind) -> io::Result<()> {
     result.or_else(|cause| if cause.kind() == kind { Ok(()) } else { Err(cause) })
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

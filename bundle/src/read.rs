@@ -18,7 +18,7 @@ use sealift_signing::{PublicKey, Rotations, TrustPolicy};
 use crate::{
     Summary,
     archive::{Archive, damaged},
-    frame, layout, packed, parallel,
+    frame, layout, media, packed, parallel,
     review::Review,
     seal::Seal,
     stream::{Fault, copy_checked},
@@ -28,7 +28,7 @@ use crate::{
 /// [`Bundle::open`] is the only way to get one.
 pub struct Bundle {
     path: PathBuf,
-    archive: Archive,
+    pub(crate) archive: Archive,
     manifest: Manifest,
     digest: Digest,
     signers: Vec<PublicKey>,
@@ -53,7 +53,7 @@ impl Bundle {
             admit(&bundle.manifest, bundle.digest)?;
             bundle.checked()
         });
-        bundle.map_err(|error| error.about(path.display()))
+        bundle.map_err(|error| media::explain(path, error))
     }
 
     /// Describes a bundle whose signatures match its manifest, whoever made them. Reads no blob.
@@ -68,7 +68,7 @@ impl Bundle {
 
     fn unverified(path: &Path) -> Result<Self> {
         Self::load(path, |seal| Ok((seal.signers(), None)))
-            .map_err(|error| error.about(path.display()))
+            .map_err(|error| media::explain(path, error))
     }
 
     /// `judge` gives the signers that count, and [`Self::key_news`].
@@ -255,7 +255,7 @@ impl Bundle {
         self.key_news.as_deref()
     }
 
-    /// The file that it is read from.
+    /// The name that it was opened by. It may stand for parts: see [`media::Plain`] for its bytes.
     pub fn path(&self) -> &Path {
         &self.path
     }

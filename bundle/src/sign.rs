@@ -5,7 +5,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 use sealift_manifests::{Digest, IoContext, Manifest, Result, text};
 use sealift_signing::{PublicKey, Rotations, Signature, Signer, TrustPolicy};
 
-use crate::{Bundle, Summary, archive::TarWriter, durable, layout, write::mode_of};
+use crate::{Bundle, Summary, layout, media, write::mode_of};
 
 /// An intact bundle that may lack signatures, even all. None of its content can be had from it.
 pub struct Signable(Bundle);
@@ -30,7 +30,7 @@ impl Signable {
             },
             None => Ok((seal.signers(), None)),
         });
-        loaded.and_then(Bundle::checked).map(Self).map_err(|error| error.about(path.display()))
+        loaded.and_then(Bundle::checked).map(Self).map_err(|error| media::explain(path, error))
     }
 
     /// All that a signature vouches for.
@@ -67,20 +67,23 @@ impl Signable {
         self.0.seal.attach(signature, &sums)
     }
 
-    /// Writes the bundle anew, atomically. `path` may be the file that it is read from.
+    /// Writes the bundle anew in the shape that it has, atomically. `path` may be the file that it is read from.
     pub fn write(&self, path: &Path) -> Result<()> {
         let Self(bundle) = self;
-        let mode = bundle.path().metadata().at("read", bundle.path())?.permissions().mode();
-        durable::write_with(path, mode & 0o777, |to| {
-            let mut tar = TarWriter { to, label: path };
-            bundle.seal.write(&mut tar, &self.sums())?;
-            for (name, stored) in layout::payload(bundle.manifest()) {
-                tar.add_with(&name, stored.size, mode_of(&name), |to| {
-                    bundle.copy_member(&name, stored, to, path)
-                })?;
-            }
-            tar.finish()
-        })
+        let (volume, about) = (&bundle.archive.volume, bundle.path().display());
+        let mode = volume.first().metadata().at("read", volume.first())?.permissions().mode();
+        let shape =
+            media::shape_of(volume, bundle.archive.has_index()).map_err(|it| it.about(about))?;
+        let written =
+            media::write(path, mode & 0o777, shape, (&bundle.seal, bundle.manifest()), |tar| {
+                for (name, stored) in layout::payload(bundle.manifest()) {
+                    tar.add_with(&name, stored.size, mode_of(&name), |to| {
+                        bundle.copy_member(&name, stored, to, path)
+                    })?;
+                }
+                Ok(())
+            });
+        written.map(drop)
     }
 
     fn sums(&self) -> String {

@@ -6,8 +6,8 @@ use sealift_manifests::{Digest, Error, IoContext, Manifest, Result, limits};
 use sealift_signing::{Rotations, Signer};
 
 use crate::{
-    archive::TarWriter,
-    durable, layout,
+    layout,
+    media::{self, Shape, Written},
     seal::Seal,
     stream::{Fault, copy_checked},
 };
@@ -32,8 +32,20 @@ pub fn write_with<R: Read>(
     manifest: &Manifest,
     key: Option<&dyn Signer>,
     rotations: Option<&Rotations>,
-    mut open: impl FnMut(Digest) -> Result<R>,
+    open: impl FnMut(Digest) -> Result<R>,
 ) -> Result<()> {
+    write_shaped(path, Shape::default(), manifest, key, rotations, open).map(drop)
+}
+
+/// Like [`write_with`], in parts or with parity if `shape` says so.
+pub fn write_shaped<R: Read>(
+    path: &Path,
+    shape: Shape,
+    manifest: &Manifest,
+    key: Option<&dyn Signer>,
+    rotations: Option<&Rotations>,
+    mut open: impl FnMut(Digest) -> Result<R>,
+) -> Result<Written> {
     manifest.validate()?;
     let bytes = manifest.to_bytes();
     limits::check_text(&bytes)?;
@@ -42,9 +54,7 @@ pub fn write_with<R: Read>(
     seal.check_pin(manifest)?;
     key.map(|key| seal.sign(key, &sums)).transpose()?;
 
-    durable::write_with(path, 0o644, |to| {
-        let mut tar = TarWriter { to, label: path };
-        seal.write(&mut tar, &sums)?;
+    media::write(path, 0o644, shape, (&seal, manifest), |tar| {
         for (name, stored) in layout::payload(manifest) {
             tar.add_with(&name, stored.size, mode_of(&name), |to| {
                 match copy_checked(open(stored.digest)?, to, stored) {
@@ -59,7 +69,7 @@ pub fn write_with<R: Read>(
                 }
             })?;
         }
-        tar.finish()
+        Ok(())
     })
 }
 

@@ -40,11 +40,14 @@ pub struct Error {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// What the message says, for programs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Box<serde_json::Value>>,
 }
 
 impl Error {
     fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None }
+        Self { kind, message: message.into(), hint: None, details: None }
     }
 
     /// Exit code 1.
@@ -75,6 +78,11 @@ impl Error {
     /// Sets the next step, unless a more specific one is there already.
     pub fn or_hint(self, hint: impl Into<String>) -> Self {
         if self.hint.is_some() { self } else { self.hint(hint) }
+    }
+
+    /// Adds what `--output json` shows beside the message.
+    pub fn with_details(self, details: &impl Serialize) -> Self {
+        Self { details: serde_json::to_value(details).ok().map(Box::new), ..self }
     }
 
     /// Puts the object that the error is about in front of the message.

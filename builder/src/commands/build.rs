@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use sealift_bundle::cli::Output;
+use sealift_bundle::media::{Shape, Written};
 use sealift_manifests::inventory::Inventory;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
@@ -43,13 +44,16 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     installer: Vec<PathBuf>,
     #[command(flatten)]
+    shape: Shape,
+    #[command(flatten)]
     fetch: FetchOptions,
 }
 
 #[derive(Serialize)]
 struct Report {
     file: String,
-    size: u64,
+    #[serde(flatten)]
+    written: Written,
     name: String,
     version: String,
     /// Of the manifest.
@@ -112,8 +116,9 @@ impl Args {
         }
 
         fetcher.progress.line(format_args!("Writing {}", self.out.display()));
-        sealift_bundle::write_with(
+        let written = sealift_bundle::write_shaped(
             &self.out,
+            self.shape,
             &manifest,
             key.as_deref(),
             rotations.as_ref(),
@@ -127,7 +132,7 @@ impl Args {
         )?;
         output.print(&Report {
             file: self.out.display().to_string(),
-            size: fs::metadata(&self.out).at("read", &self.out)?.len(),
+            written,
             digest: Digest::of(manifest.to_bytes()),
             signer: signer.map(|key| key.fingerprint()),
             platforms: manifest.platforms().collect(),
@@ -205,7 +210,8 @@ fn own_folder() -> Result<PathBuf> {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Built       {} ({})", self.file, text::size(self.size))?;
+        writeln!(f, "Built       {} ({})", self.file, text::size(self.written.size))?;
+        write!(f, "{}", self.written)?;
         writeln!(f, "Bundle      {} {}, with {} images", self.name, self.version, self.images)?;
         if self.packages + self.files > 0 {
             let (packages, files) =

@@ -1,4 +1,4 @@
-//! The commands that only read a bundle.
+//! The commands that need only a bundle.
 
 use std::{
     fmt,
@@ -9,7 +9,7 @@ use sealift_manifests::Result;
 use serde::Serialize;
 
 use super::{Output, TrustArgs, review};
-use crate::Summary;
+use crate::{Summary, media};
 
 /// Subcommands for either program to flatten into its own.
 #[derive(Debug, clap::Subcommand)]
@@ -46,6 +46,17 @@ pub enum BundleCommand {
         #[command(flatten)]
         trust: TrustArgs,
     },
+    /// Mend a damaged bundle, from its parity and from other copies of it
+    Repair {
+        /// The damaged bundle
+        file: PathBuf,
+        /// Other copies of the same build, which may be damaged too
+        #[arg(value_name = "COPY")]
+        copies: Vec<PathBuf>,
+        /// Where to write the mended bundle, as parts if FILE is parts
+        #[arg(short, long, value_name = "FIXED")]
+        out: PathBuf,
+    },
     /// Verify a bundle and print its bill of materials, a CycloneDX document in JSON
     Sbom {
         /// The bundle
@@ -76,10 +87,15 @@ impl BundleCommand {
     /// Runs the command on the machine whose root folder is `root`.
     pub fn run(&self, root: &Path, output: Output) -> Result<()> {
         match self {
-            Self::Verify { file, trust } if output == Output::Html => {
-                Output::write(&trust.open(file, root)?.review().to_html())
+            Self::Verify { file, trust } => {
+                let bundle = trust.open(file, root)?;
+                media::check_recovery(file, &bundle.archive)?;
+                match output {
+                    Output::Html => Output::write(&bundle.review().to_html()),
+                    _ => output.print(&bundle.summary()),
+                }
             }
-            Self::Verify { file, trust } => output.print(&trust.open(file, root)?.summary()),
+            Self::Repair { file, copies, out } => output.print(&media::repair(file, copies, out)?),
             Self::Inspect { file, trust } => review::inspect(file, trust, root, output),
             Self::Diff { old, new, trust } => review::diff([old, new], trust, root, output),
             Self::Sbom { file, trust } => super::sbom::print(&trust.open(file, root)?),

@@ -15,6 +15,15 @@ impl Rng {
         ((mixed ^ (mixed >> 31)) % bound as u64) as usize
     }
 
+    pub fn bytes(&mut self, count: usize) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(count + 8);
+        while bytes.len() < count {
+            bytes.extend_from_slice(&self.below(usize::MAX).to_le_bytes());
+        }
+        bytes.truncate(count);
+        bytes
+    }
+
     /// True once in `times` on average, and never if that is 0.
     pub fn one_in(&mut self, times: usize) -> bool {
         times > 0 && self.below(times) == 0

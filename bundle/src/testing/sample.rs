@@ -1,6 +1,9 @@
 //! Tiny signed bundles.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
@@ -11,7 +14,7 @@ use sealift_manifests::{
 use sealift_signing::{Rotations, Signer, SigningKey, TrustPolicy};
 use serde_json::json;
 
-use crate::Bundle;
+use crate::{Bundle, media::Shape};
 
 /// The key that signs every sample.
 pub fn key() -> SigningKey {
@@ -160,6 +163,28 @@ impl Sample {
         let mut bundle = crate::Signable::open(path, None).unwrap();
         keys.iter().for_each(|key| assert!(bundle.sign(key as &dyn Signer).unwrap()));
         bundle.write(path).unwrap();
+    }
+
+    /// Adds a file of random bytes, which no encoding makes smaller.
+    pub fn with_noise(mut self, size: usize, seed: u64) -> Self {
+        let digest = self.blob(&super::Rng::new(seed).bytes(size), Encoding::Raw);
+        let destination = format!("/opt/noise-{seed}").into();
+        let file =
+            File { destination, mode: 0o644, platform: None, digest, unless_packaged: false };
+        self.manifest.files.push(file);
+        self
+    }
+
+    /// Writes the bundle, signed by [`key`], with the values of `--split` and `--parity` that are
+    /// not empty. Returns its files.
+    pub fn write_shaped(&self, path: &Path, split: &str, parity: &str) -> Vec<PathBuf> {
+        let shape = Shape {
+            split: (!split.is_empty()).then(|| split.parse().unwrap()),
+            parity: (!parity.is_empty()).then(|| parity.parse().unwrap()),
+        };
+        let open = |digest| Ok(&self.stored[&digest][..]);
+        crate::write_shaped(path, shape, &self.manifest, Some(&key()), None, open).unwrap();
+        crate::media::files(path).unwrap()
     }
 
     /// Writes the bundle, signed by [`key`], and opens it.

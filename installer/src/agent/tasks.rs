@@ -6,9 +6,12 @@ use std::{
     time::Duration,
 };
 
-use sealift_bundle::Bundle;
+use sealift_bundle::{
+    Bundle,
+    media::{self, Plain},
+};
 use sealift_manifests::{
-    Digest, Error, ErrorKind, IoContext, Result,
+    Digest, Error, ErrorKind, Result,
     resource::{BundleId, Finding, Kind, NodeState, Resource, UpgradeSpec, Work},
     text,
 };
@@ -70,7 +73,7 @@ impl Tasks {
     pub fn file(&self, spec: &UpgradeSpec, bundle: Option<BundleId>) -> Option<PathBuf> {
         let places = bundle.map(peers::copy_of).into_iter();
         let places = places.chain([Path::new(BUNDLES).join(&spec.bundle)]);
-        places.map(|path| self.host().path(path)).find(|path| path.exists())
+        places.map(|path| self.host().path(path)).find(|path| media::exists(path))
     }
 
     /// Verifies by this node's own trust store and rules.
@@ -89,7 +92,7 @@ impl Tasks {
     }
 
     fn prepared(&self, resource: &Resource, bundle: &Bundle) -> Result<Report> {
-        let size = bundle.path().metadata().at("read", bundle.path())?.len();
+        let size = Plain::open(bundle.path())?.size();
         Ok(Report {
             bundle: Some(BundleId { digest: bundle.digest(), size }),
             ..Report::new(resource.attempt(), NodeState::Prepared)

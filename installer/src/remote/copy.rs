@@ -3,12 +3,12 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Write},
+    io::{self, BufReader, Read, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use sealift_bundle::Bundle;
+use sealift_bundle::{Bundle, media::Plain};
 use sealift_manifests::{Error, Hasher, IoContext, Platform, Result, manifest::Stored, text};
 
 use super::{Peer, Ssh, ssh::script};
@@ -43,16 +43,25 @@ pub struct Source<'a> {
 
 enum Content<'a> {
     File(PathBuf),
+    Bundle(Plain),
     Installer(&'a Bundle, Platform),
 }
 
 impl<'a> Source<'a> {
     /// `path` is a real path, not one of the node's.
     pub fn file(path: &Path) -> Result<Self> {
+        Self::hashed(Content::File(path.to_owned()))
+    }
+
+    /// A bundle as one plain file, whatever its shape here.
+    pub fn bundle(bundle: Plain) -> Result<Self> {
+        Self::hashed(Content::Bundle(bundle))
+    }
+
+    fn hashed(content: Content<'a>) -> Result<Self> {
         let mut hasher = Hasher::default();
-        stream(path, &mut hasher)?;
-        let stored = Stored { size: hasher.size(), digest: hasher.finish() };
-        Ok(Self { content: Content::File(path.to_owned()), stored })
+        content.stream(&mut hasher)?;
+        Ok(Self { content, stored: Stored { size: hasher.size(), digest: hasher.finish() } })
     }
 
     /// The program that is running, even if its file has been replaced since.
@@ -72,18 +81,23 @@ impl<'a> Source<'a> {
     }
 
     fn feed(&self) -> Feed<'_> {
-        Box::new(|to| match &self.content {
-            Content::File(path) => stream(path, to),
-            Content::Installer(bundle, platform) => {
-                bundle.copy_installer(*platform, to, Path::new("to ssh"))
-            }
-        })
+        Box::new(|to| self.content.stream(to))
     }
 }
 
-fn stream(path: &Path, to: &mut dyn Write) -> Result<()> {
-    let file = File::open(path).at("read", path)?;
-    io::copy(&mut BufReader::with_capacity(1 << 18, file), to).map(drop).at("copy", path)
+impl Content<'_> {
+    fn stream(&self, to: &mut dyn Write) -> Result<()> {
+        let mut copy = |from: &mut dyn Read| {
+            io::copy(&mut BufReader::with_capacity(1 << 18, from), to).map(drop)
+        };
+        match self {
+            Self::File(path) => copy(&mut File::open(path).at("read", path)?).at("copy", path),
+            Self::Bundle(bundle) => copy(&mut bundle.reader(0)).at("copy", "the bundle"),
+            Self::Installer(bundle, platform) => {
+                bundle.copy_installer(*platform, to, Path::new("to ssh"))
+            }
+        }
+    }
 }
 
 impl Ssh {

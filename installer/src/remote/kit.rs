@@ -1,10 +1,13 @@
 //! What a node needs to work on a bundle: an installer, the bundle, and the keys of `--trust`.
 
-use std::path::{self, PathBuf};
+use std::path::{Path, PathBuf};
 
-use sealift_bundle::Bundle;
-use sealift_manifests::{Error, IoContext, Result};
-use serde::de::IgnoredAny;
+use sealift_bundle::{
+    Bundle,
+    media::{self, Plain},
+};
+use sealift_manifests::{Digest, Error, Result};
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Peer, Source, Ssh, Workspace};
 use crate::{commands::BundleArgs, host::Command};
@@ -13,6 +16,8 @@ pub struct Kit<'a> {
     pub workspace: Workspace<'a>,
     pub bundle: &'a Bundle,
     path: PathBuf,
+    /// Whether `path` names one file, with the bytes of `source`.
+    is_plain: bool,
     source: Source<'static>,
     keys: Vec<Source<'static>>,
     flags: Vec<String>,
@@ -31,11 +36,12 @@ impl<'a> Kit<'a> {
         bundle: &'a Bundle,
         args: &BundleArgs,
     ) -> Result<Self> {
-        let path = path::absolute(bundle.path()).at("find", bundle.path())?;
+        let (path, plain) = (media::absolute(bundle.path())?, Plain::open(bundle.path())?);
         Ok(Self {
             workspace: Workspace::new(ssh, purpose)?,
             bundle,
-            source: Source::file(&path)?,
+            is_plain: plain.is_the_file() && path.is_file(),
+            source: Source::bundle(plain)?,
             path,
             flags: args.trust.flags(),
             keys: args
@@ -51,18 +57,38 @@ impl<'a> Kit<'a> {
     /// Sends whatever `peer` lacks. With shared media, the bundle is not among that.
     pub fn deliver(&self, peer: &Peer) -> Result<Delivered> {
         let (workspace, ssh) = (&self.workspace, self.workspace.ssh);
-        let installer = workspace.installer(peer, Some(self.bundle))?;
-        let bundle = match ssh.is_this_node(peer) || ssh.holds(peer, &self.source, &self.path)? {
-            true => self.path.clone(),
-            false => workspace.put(peer, &self.source, "bundle.sealift")?,
-        };
-        let mut bundle_and_keys = vec![bundle.display().to_string()];
+        let installer =
+            workspace.installer(peer, Some(self.bundle))?.timeout(self.source.patience());
+        let mut keys = Vec::new();
         for (number, key) in self.keys.iter().enumerate() {
             let path = workspace.put(peer, key, &format!("key-{number}.pub"))?;
-            bundle_and_keys.push(format!("--trust={}", path.display()));
+            keys.push(format!("--trust={}", path.display()));
         }
-        bundle_and_keys.extend(self.flags.clone());
-        Ok(Delivered { installer: installer.timeout(self.source.patience()), bundle_and_keys })
+        keys.extend(self.flags.clone());
+        let at = |bundle: &Path| Delivered {
+            installer: installer.clone(),
+            bundle_and_keys: [vec![bundle.display().to_string()], keys.clone()].concat(),
+        };
+        match ssh.is_this_node(peer) || self.is_shared(peer, &at(&self.path))? {
+            true => Ok(at(&self.path)),
+            false => Ok(at(&workspace.put(peer, &self.source, "bundle.sealift")?)),
+        }
+    }
+
+    /// Whether `peer` has the bundle, intact, under the name that it has here.
+    fn is_shared(&self, peer: &Peer, in_place: &Delivered) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Admitted {
+            digest: Digest,
+        }
+        let ssh = self.workspace.ssh;
+        if self.is_plain {
+            return ssh.holds(peer, &self.source, &self.path);
+        }
+        // Only an installer can find parts, and tell damage that matters. If it objects to the
+        // bundle itself, it does so again to the copy.
+        let admitted = ssh.ask::<Admitted>(peer, in_place.command("admit"));
+        Ok(admitted.is_ok_and(|admitted| admitted.digest == self.bundle.digest()))
     }
 
     /// Delivers, and has the node verify and admit the bundle. This node has done so already.

@@ -6,6 +6,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair,
 };
+use sealift_bundle::{media::Plain, testing::Sample};
 use sealift_manifests::{Digest, ErrorKind, Result, resource::BundleId};
 use sealift_node::{
     agent::peers::{Fetch, Offer, copy_of},
@@ -50,7 +51,7 @@ struct Site {
     offer: Offer,
     bundle: BundleId,
     content: Vec<u8>,
-    _w1: TempDir,
+    w1: TempDir,
 }
 
 impl Site {
@@ -62,7 +63,7 @@ impl Site {
         let address = (Ipv4Addr::LOCALHOST, 0).into();
         let offer = Offer::open(&host(&w1), address, w1.path().join("bundle"), bundle).unwrap();
         offer.admit(["w2".parse().unwrap()]);
-        Self { ca, offer, bundle, content, _w1: w1 }
+        Self { ca, offer, bundle, content, w1 }
     }
 
     fn fetch(
@@ -81,6 +82,19 @@ impl Site {
 /// The temporary folder's filesystem may be nearly full.
 fn roomy(root: &TempDir) -> Host {
     Host::new(root.path(), crate::duty::Machine::new())
+}
+
+#[test]
+fn parts_with_parity_arrive_as_the_plain_bundle() {
+    let (site, sample) = (Site::new(1), Sample::new(crate::support::platform(), &["1.34.3"]));
+    let (path, w2) = (site.w1.path().join("bundle"), node(&site.ca, "w2"));
+    let plain = fs::read(sample.write(&path).path()).unwrap();
+    sample.write_shaped(&path, "8K", "10%");
+    let bundle = BundleId { size: Plain::open(&path).unwrap().size(), ..site.bundle };
+    let offer =
+        Offer::open(&host(&site.w1), (Ipv4Addr::LOCALHOST, 0).into(), path, bundle).unwrap();
+    offer.admit(["w2".parse().unwrap()]);
+    assert!(Site { offer, ..site }.fetch(&roomy(&w2), bundle, "w1", &|_| true).unwrap() == plain);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod bad_bundles;
 mod hostile;
 mod keys;
 mod limits;
+mod media;
 mod privileges;
 #[path = "../../../tests/programs.rs"]
 mod programs;

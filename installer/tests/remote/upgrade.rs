@@ -115,6 +115,21 @@ fn shared_media_is_used_in_place_and_a_damaged_copy_is_replaced() {
 }
 
 #[test]
+fn parts_are_read_in_place_where_they_are_shared_and_sent_as_one_file_elsewhere() {
+    let site = Site::at(OLD);
+    let parts = sample().write_shaped(&site.path(BUNDLE), "8K", "50%");
+    fs::remove_file(parts.last().unwrap()).unwrap();
+    site.put("media/second/PROD.SEALIFT.PART002", fs::read(&parts[1]).unwrap());
+    fs::remove_file(&parts[1]).unwrap();
+    site.put("w1/shares-media", "");
+    site.run(&["upgrade", &format!("{BUNDLE}:media/second"), "--cluster", "--yes"]).expect(0, &[]);
+    assert_eq!(["w1", "w2"].map(|w| site.lines(&format!("{w}/bundles-received")).len()), [0, 1]);
+    let in_place =
+        format!("{}:{}", site.path(BUNDLE).display(), site.path("media/second").display());
+    assert!(site.lines("w1/arguments").contains(&in_place));
+}
+
+#[test]
 fn a_folder_that_runs_no_program_is_passed_over() {
     let site = Site::at(OLD);
     site.put("w1/noexec", "");

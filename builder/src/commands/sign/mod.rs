@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub(super) use report::{Report, rotation_report, show};
 use sealift_bundle::cli::{Output, TrustArgs, read_small};
-use sealift_bundle::{Detached, Signable, durable};
+use sealift_bundle::{Detached, Signable, durable, media};
 use sealift_manifests::{Error, ErrorKind, IoContext, Result, limits, text};
 use sealift_signing::{MAX_SIGNATURE_SIZE, Message, NAMESPACE, Signature, Signer, rotation};
 use serde::Deserialize;
@@ -52,8 +52,10 @@ impl Args {
     /// Nothing is signed before it has been checked and shown.
     pub fn run(self, output: Output) -> Result<()> {
         let (file, name) = (&self.file, self.file.display());
+        media::resume(file)?;
+        let files = media::files(file).map_err(|e| e.with_kind(ErrorKind::Usage))?;
         let opened =
-            File::open(file).at("read", file).map_err(|e| e.with_kind(ErrorKind::Usage))?;
+            File::open(&files[0]).at("read", file).map_err(|e| e.with_kind(ErrorKind::Usage))?;
         // Of two signers at once, one's signature would be lost.
         if let Err(TryLockError::WouldBlock) = opened.try_lock() {
             return Err(Error::refused(format!("another sealift is signing {name}"))
@@ -61,8 +63,8 @@ impl Args {
         }
         let mut start = Vec::new();
         (&opened).take(8).read_to_end(&mut start).at("read", file)?;
-        if start == b"manifest" {
-            return output.print(&self.bundle()?);
+        if start == b"manifest" || files.len() > 1 {
+            return output.print(&self.bundle(&files)?);
         }
         let bytes = read_small(file, limits::MAX_MANIFEST_SIZE)?;
         let other_kind = |cause: String| {
@@ -90,8 +92,15 @@ impl Args {
         })
     }
 
-    fn bundle(&self) -> Result<Report> {
-        let out = self.out.as_ref().unwrap_or(&self.file);
+    fn bundle(&self, files: &[PathBuf]) -> Result<Report> {
+        let out = self.out.as_ref().unwrap_or(&files[0]);
+        let is_spread = files.iter().any(|file| file.parent() != out.parent());
+        if is_spread && self.out.is_none() && self.export.is_none() {
+            return Err(Error::usage(
+                "a signature changes every part, and these are in several folders",
+            )
+            .hint("give -o FILE, and copy the new parts to the media"));
+        }
         super::build::check_destination(
             out,
             self.key.key.iter().chain(&self.attach).chain(&self.trust.trust),
@@ -109,7 +118,8 @@ impl Args {
         let mut written = self.export(&bundle.to_sign())?;
         if changed || self.out.is_some() {
             // Through a link, the file is replaced and not the link.
-            bundle.write(&out.canonicalize().unwrap_or(out.clone()))?;
+            let real = out.canonicalize().ok().filter(|_| files.len() == 1);
+            bundle.write(real.as_ref().unwrap_or(out))?;
             written.push(out.display().to_string());
         }
         let lacking = Vec::from_iter(terms::lacking(bundle.rotations(), &bundle.signers()));

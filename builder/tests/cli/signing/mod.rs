@@ -1,6 +1,7 @@
 //! `sign`, `rotate`, and the keys of `build`, beside the real OpenSSH programs.
 
 mod keys;
+mod media;
 mod sign;
 mod terms;
 

@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::File,
-    io::{self, BufReader, Read, Seek, SeekFrom, Write},
+    io::{self, BufReader, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError, Weak},
@@ -12,6 +11,7 @@ use std::{
 };
 
 use rustls::{ServerConnection, StreamOwned};
+use sealift_bundle::media::Plain;
 use sealift_manifests::{Error, NodeName, Result, resource::BundleId};
 
 use super::{BUSY, GRANTED, NOT_OFFERED, REQUEST_SIZE, tls};
@@ -104,10 +104,9 @@ fn serve(shared: &Shared, socket: TcpStream) -> io::Result<()> {
         Some(_) if Arc::strong_count(&transfer) > TRANSFERS + 1 => stream.write_all(&[BUSY])?,
         Some(name) => {
             shared.host.say(format!("giving {name} the bundle, from byte {offset}"));
-            let mut file = File::open(&shared.file)?;
-            file.seek(SeekFrom::Start(offset))?;
+            let file = Plain::open(&shared.file).map_err(io::Error::other)?;
             stream.write_all(&[GRANTED])?;
-            let rest = file.take(shared.bundle.size.saturating_sub(offset));
+            let rest = file.reader(offset).take(shared.bundle.size.saturating_sub(offset));
             io::copy(&mut BufReader::with_capacity(1 << 16, rest), &mut stream)?;
         }
     }

@@ -1,0 +1,110 @@
+//! `repair`. Guards against a wrong result under the name that was asked for: it gets that name
+//! only when it has the digest in the index, and every member matches its signed manifest.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use sealift_manifests::{Digest, IoContext, Result, text};
+use serde::Serialize;
+
+use super::{
+    Volume, Written,
+    damage::Damage,
+    geometry::BLOCK,
+    index::Index,
+    merge, parity,
+    staging::Staging,
+    survey::Survey,
+    write::{self, Tally},
+};
+use crate::{Signable, archive::damaged};
+
+/// What `repair` did.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repaired {
+    pub file: String,
+    #[serde(flatten)]
+    pub written: Written,
+    /// Of the manifest.
+    pub digest: Digest,
+    /// The blocks that the first copy did not have right, in bytes.
+    pub restored_bytes: u64,
+}
+
+/// Writes to `out` the bundle that `file` and `copies` were, as parts if `file` is parts.
+pub fn repair(file: &Path, copies: &[PathBuf], out: &Path) -> Result<Repaired> {
+    super::resume(out)?;
+    let open = |path: &Path| Volume::open(path).map_err(|error| error.about(path.display()));
+    let mut volumes = [file]
+        .into_iter()
+        .chain(copies.iter().map(PathBuf::as_path))
+        .map(open)
+        .collect::<Result<Vec<_>>>()?;
+    mend(&mut volumes, file, out).map_err(|error| error.about(file.display()))
+}
+
+pub(super) fn mend(volumes: &mut [Volume], path: &Path, out: &Path) -> Result<Repaired> {
+    let index = Index::find(volumes, false).or_else(|| Index::find(volumes, true));
+    let (staging, restored_bytes) = match &index {
+        Some(index) => restore(index, volumes, path, out)?,
+        None => merge::merge(volumes, out)?,
+    };
+    let checked = Signable::open(staging.volume.first(), None)
+        .map_err(|error| damaged(format!("what was restored is not a sound bundle: {error}")))?;
+    let digest = checked.summary().digest;
+    let written = match &index {
+        Some(index) => write::commit(staging, 0o644, &index.label.geometry)?,
+        None => staging.commit(0o644)?,
+    };
+    Ok(Repaired { file: out.display().to_string(), written, digest, restored_bytes })
+}
+
+fn restore(index: &Index, volumes: &[Volume], path: &Path, out: &Path) -> Result<(Staging, u64)> {
+    let geometry = &index.label.geometry;
+    let refusal = |survey: &Survey| {
+        let cause = "too much is lost, and nothing was written";
+        Damage::new(geometry, &volumes[0], survey).into_error(cause, path)
+    };
+    // The index may claim any size, so no more is written than the copies could fill.
+    let present: u64 = volumes.iter().flat_map(|it| it.parts.values()).map(|part| part.size).sum();
+    if present / BLOCK < geometry.data - geometry.pages {
+        return Err(refusal(&Survey::take(index, volumes, |_| true, None).at("read", path)?));
+    }
+    let part_size = geometry.shape.split.filter(|_| volumes[0].is_split()).map(|size| size.0);
+    let staging = Staging::new(out, geometry.size(), part_size)?;
+    let to = &staging.volume;
+    let survey = Survey::take(index, volumes, |_| true, Some(to)).at("write", out)?;
+    if survey.worst(geometry) > geometry.rows {
+        return Err(refusal(&survey));
+    }
+    parity::decode(to, geometry, &survey.lost).at("write", out)?;
+
+    let (mut tally, mut chunk) = (Tally::default(), vec![0; 64 * BLOCK as usize]);
+    for offset in (0..geometry.data * BLOCK).step_by(chunk.len()) {
+        chunk.truncate((geometry.data * BLOCK - offset) as usize);
+        to.read_exact_at(&mut chunk, offset).at("read", out)?;
+        tally.add(&chunk);
+    }
+    let (id, sums) = tally.finish();
+    if id != index.label.id {
+        return Err(damaged("its recovery data does not give the bytes that it was made from"));
+    }
+    write::protect(to, index.label, sums).at("write", out)?;
+    Ok((staging, geometry.size().min(survey.bad.count() * BLOCK)))
+}
+
+impl fmt::Display for Repaired {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Repaired    {} ({})", self.file, text::size(self.written.size))?;
+        match self.restored_bytes {
+            0 => writeln!(f, "Restored    nothing: no byte of it was damaged")?,
+            bytes => writeln!(f, "Restored    {}", text::size(bytes))?,
+        }
+        write!(f, "{}", self.written)?;
+        writeln!(f, "Manifest    {}", self.digest)?;
+        writeln!(f, "Signers     not checked: run `verify`")
+    }
+}

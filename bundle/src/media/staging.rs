@@ -1,0 +1,154 @@
+//! Replaces a set of files, which no one rename can do. Guards against a cut that leaves parts of
+//! two builds under one name, or loses both: the new set is made in a hidden folder, whose name
+//! says how far it has come, and the first part is the first to go and the last to arrive.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+};
+
+use sealift_manifests::{Error, IoContext, Result};
+
+use super::{
+    Written, names,
+    volume::{Part, Volume},
+};
+use crate::durable::{self, folder_of};
+
+const WRITING: &str = "writing";
+/// The new set is whole and on the disk.
+const WHOLE: &str = "whole";
+/// The old set is gone.
+const PLACING: &str = "placing";
+
+/// Files that are not yet under their names. Dropping it removes them.
+pub struct Staging {
+    pub volume: Volume,
+    target: PathBuf,
+    size: u64,
+    _lock: File,
+}
+
+impl Staging {
+    pub fn new(path: &Path, size: u64, part_size: Option<u64>) -> Result<Self> {
+        let target = if part_size.is_some() { names::stem(path) } else { path }.to_owned();
+        let name = target.file_name().filter(|_| target.is_file() || !target.exists());
+        let name = name.ok_or_else(|| {
+            Error::usage(format!("cannot write to {}, which is not a regular file", path.display()))
+                .hint("give -o a file name, such as bundle.tar")
+        })?;
+        resume(&target)?;
+        let folder = hidden(&target, WRITING);
+        durable::create_dir(&folder)?;
+        let lock = lock(&folder, &target)?;
+        names::list(&folder)
+            .iter()
+            .try_for_each(|left| fs::remove_file(left).at("remove", left))?;
+
+        let (stem, count) = (folder.join(name), part_size.map_or(1, |part| size.div_ceil(part)));
+        let part = |index| match part_size {
+            None => Part { path: stem.clone(), size },
+            Some(part) => {
+                Part { path: names::part(&stem, index, count), size: part.min(size - index * part) }
+            }
+        };
+        let volume =
+            Volume::new((0..count).map(|index| (index, part(index))).collect(), part_size, true);
+        let staging = Self { volume, target, size, _lock: lock };
+        for part in staging.volume.parts.values() {
+            File::create_new(&part.path).at("write", path)?;
+        }
+        Ok(staging)
+    }
+
+    /// Gives the files their names, in the place of whatever had them.
+    pub fn commit(self, mode: u32) -> Result<Written> {
+        let target = &self.target;
+        for &index in self.volume.parts.keys() {
+            durable::settle(&*self.volume.file(index).at("write", target)?, mode, target)?;
+        }
+        durable::sync(&hidden(target, WRITING))?;
+        durable::rename(&hidden(target, WRITING), &hidden(target, WHOLE))?;
+        place(target)?;
+        let written = Written { size: self.size, ..Written::default() };
+        let count = self.volume.parts.len() as u64;
+        let parts = Vec::from_iter((0..count).map(|index| names::part(target, index, count)));
+        Ok(match self.volume.part_size {
+            Some(part_size) => written.with_parts(&parts, part_size),
+            None => written,
+        })
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(hidden(&self.target, WRITING));
+    }
+}
+
+/// Finishes the replacement of the bundle at `path`, if one was cut off after its files were whole.
+pub fn resume(path: &Path) -> Result<()> {
+    let target = names::stem(path);
+    let begun = [WHOLE, PLACING].map(|state| hidden(target, state));
+    let Some(folder) = begun.iter().find(|folder| folder.is_dir()) else { return Ok(()) };
+    let _lock = lock(folder, target)?;
+    place(target)
+}
+
+fn place(target: &Path) -> Result<()> {
+    let (whole, placing) = (hidden(target, WHOLE), hidden(target, PLACING));
+    if whole.is_dir() {
+        remove_parts(target)?;
+        // One file takes another's place in one step.
+        if target.is_file() && target.file_name().is_some_and(|name| !whole.join(name).exists()) {
+            durable::remove(target)?;
+        }
+        durable::rename(&whole, &placing)?;
+    }
+    let mut files = names::list(&placing);
+    files.sort();
+    for (index, file) in files.iter().enumerate().rev() {
+        if index == 0 {
+            durable::sync(folder_of(target))?;
+        }
+        let to = target.with_file_name(file.file_name().unwrap_or_default());
+        fs::rename(file, &to).at("replace", &to)?;
+    }
+    fs::remove_dir(&placing).at("remove", &placing)?;
+    durable::sync(folder_of(target))
+}
+
+/// Removes the parts that have this stem, the first one first.
+pub fn remove_parts(target: &Path) -> Result<()> {
+    let is_own = |path: &PathBuf| {
+        let (stem, index) = names::parse(path)?;
+        // Another letter case is the same name only where the filesystem says so.
+        let twin = target.with_added_extension(path.extension()?);
+        let is_alike = stem.file_name()?.eq_ignore_ascii_case(target.file_name()?);
+        (is_alike && twin.symlink_metadata().is_ok()).then_some((index, twin))
+    };
+    let mut parts = Vec::from_iter(names::list(folder_of(target)).iter().filter_map(is_own));
+    parts.sort();
+    parts.dedup();
+    parts.iter().try_for_each(|(_, path)| fs::remove_file(path).at("remove", path))
+}
+
+fn hidden(target: &Path, state: &str) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.push(target.file_name().unwrap_or_default());
+    name.push(format!(".sealift-{state}"));
+    folder_of(target).join(name)
+}
+
+fn lock(folder: &Path, target: &Path) -> Result<File> {
+    let lock = File::open(folder).at("write", target)?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::refused(format!("another sealift is writing {}", target.display()))
+                .hint("run the same command again when that has ended"))
+        }
+        // Some network filesystems have no locks.
+        _ => Ok(lock),
+    }
+}
