@@ -17,4 +17,4 @@ mod signer;
 mod sources;
 mod terms;
 
-pub use commands::Cli;
+pub use commands::{Cli, results};

@@ -5,6 +5,7 @@ use std::{
     fmt,
 };
 
+use schemars::JsonSchema;
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
     addon::{Addon, Content, KubeadmAddon},
@@ -19,7 +20,7 @@ use sealift_signing::PublicKey;
 use serde::Serialize;
 
 /// A bundle, described.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub name: String,
@@ -53,7 +54,7 @@ pub struct Summary {
 }
 
 /// The packages for one system on one platform.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct SetSummary {
     pub system: String,
     pub format: Format,
@@ -64,7 +65,7 @@ pub struct SetSummary {
 }
 
 /// One file of a bundle.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct FileSummary {
     #[serde(flatten)]
     pub file: File,
@@ -72,7 +73,7 @@ pub struct FileSummary {
 }
 
 /// One image of a bundle.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ImageSummary {
     pub reference: ImageRef,
     pub digest: Digest,

@@ -1,6 +1,7 @@
 //! The journal: what this node has begun and finished. Intent is durable before a step starts.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, Result, Version};
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +32,7 @@ pub struct Journal {
     pub history: Vec<Record>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
     pub name: String,
     pub version: String,
@@ -49,11 +50,13 @@ pub struct Rollback {
 }
 
 /// One attempt at a step.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
     pub step: Step,
+    #[schemars(with = "String")]
     pub started: Timestamp,
     /// `None` while it runs, and for good if it was cut off.
+    #[schemars(with = "Option<String>")]
     pub ended: Option<Timestamp>,
     pub error: Option<String>,
 }

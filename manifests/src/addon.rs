@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, ImageRef, Minor};
 
 /// One version of an addon. A name may come again, with another version at a later place.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Addon {
     /// A DNS label. For a chart, also the name of its release.
@@ -21,7 +22,7 @@ pub struct Addon {
 }
 
 /// When an addon is applied.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Place {
     /// Before the control plane begins the hop to this minor.
@@ -32,7 +33,7 @@ pub enum Place {
 }
 
 /// What is applied. Strings in objects, values and patches may hold a [`ClusterValue`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub enum Content {
     /// A JSON array of objects, with the patches and image overrides in them already.
@@ -61,7 +62,7 @@ pub enum ClusterValue {
 
 /// What becomes of CoreDNS or kube-proxy. The default is kubeadm's version, with the cluster's
 /// deviations from it kept.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KubeadmAddon {
     pub mode: Mode,
@@ -71,7 +72,7 @@ pub struct KubeadmAddon {
     pub patches: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Mode {
     #[default]

@@ -24,7 +24,11 @@ impl Document {
         options.budget = serde_saphyr::budget! { max_nodes: most, max_events: 4 * most };
         serde_saphyr::from_str_with_options(&self.0, options).map_err(|cause| {
             let line = cause.location().map_or(1, |location| location.line());
+            let near = near_word(cause.without_snippet());
             let mut cause = UserMessageFormatter.format_message(cause.without_snippet());
+            if let Some((near, (unknown, _))) = near.zip(cause.split_once(", expected ")) {
+                cause = format!("{unknown}: did you mean `{near}`?").into();
+            }
             // It comes with text copied from a web page, and cannot be seen.
             if let Some(index) = self.0.lines().position(|line| line.contains('\u{a0}')) {
                 let remark = format!(
@@ -52,6 +56,20 @@ impl Document {
         };
         Error::usage(format!("line {line}: {}{shown}", hide_passwords(cause)))
     }
+}
+
+/// The known key or value that an unknown one is a slip for.
+fn near_word(error: &serde_saphyr::Error) -> Option<&'static str> {
+    use serde_saphyr::Error::{SerdeUnknownField, SerdeUnknownVariant};
+    let (SerdeUnknownField { field: typed, expected, .. }
+    | SerdeUnknownVariant { variant: typed, expected, .. }) = error
+    else {
+        return None;
+    };
+    let plain = |word: &str| word.to_lowercase().replace(['-', '_'], "");
+    let typed = Some(plain(typed)).filter(|typed| typed.len() <= 64)?;
+    let slips = expected.iter().map(|known| (strsim::osa_distance(&typed, &plain(known)), *known));
+    slips.filter(|(slips, known)| *slips <= known.len().div_ceil(4)).min().map(|(_, known)| known)
 }
 
 /// Blanks whatever precedes an `@`, from a URL's scheme or else from the start of the word.

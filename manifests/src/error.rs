@@ -2,13 +2,14 @@
 
 use std::{fmt, io, path::Path};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A result whose error is ready to be shown to the user.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The class of an error. Each has its own exit code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum ErrorKind {
     /// The work was tried and failed.
@@ -34,7 +35,7 @@ impl ErrorKind {
 }
 
 /// An error whose message names the object and the cause, and whose hint names the next step.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,

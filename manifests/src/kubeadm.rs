@@ -1,5 +1,6 @@
 //! The part of kubeadm's `ClusterConfiguration` that decides what an upgrade will ask for.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
 pub const DEFAULT_REPOSITORY: &str = "registry.k8s.io";
 
 /// A cluster's kubeadm settings, in v1beta3 or v1beta4. Nothing here is secret.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ClusterConfiguration {
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -25,7 +26,7 @@ pub struct ClusterConfiguration {
 }
 
 /// CoreDNS or kube-proxy.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Addon {
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -36,7 +37,7 @@ pub struct Addon {
 }
 
 /// Where etcd runs.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Etcd {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +47,7 @@ pub struct Etcd {
 }
 
 /// etcd as a static pod on each control plane.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LocalEtcd {
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -56,7 +57,7 @@ pub struct LocalEtcd {
 }
 
 /// etcd that kubeadm does not manage.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ExternalEtcd {
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -3,7 +3,9 @@
 /// Stores a type as the text of its `Display`, and reads it back through its `FromStr`.
 #[macro_export]
 macro_rules! serde_as_text {
-    ($name:ty) => {
+    ($name:ty $(, $key:literal: $value:expr)*) => {
+        $crate::schema_as_text!($name $(, $key: $value)*);
+
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(
                 &self,
@@ -18,6 +20,26 @@ macro_rules! serde_as_text {
                 from: D,
             ) -> std::result::Result<Self, D::Error> {
                 $crate::text::deserialize(from)
+            }
+        }
+    };
+}
+
+/// Gives a type the schema of a string, with any further keywords.
+#[macro_export]
+macro_rules! schema_as_text {
+    ($name:ty $(, $key:literal: $value:expr)*) => {
+        impl schemars::JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string" $(, $key: $value)*})
             }
         }
     };
@@ -49,6 +71,7 @@ pub mod provenance_lock;
 pub mod provenance_spec;
 pub mod repository;
 pub mod resource;
+pub mod schema;
 pub mod sources;
 pub mod spec;
 pub mod systems;

@@ -13,7 +13,7 @@ pub enum Platform {
     S390x,
 }
 
-serde_as_text!(Platform);
+serde_as_text!(Platform, "examples": Platform::ALL);
 
 impl Platform {
     /// Every platform.

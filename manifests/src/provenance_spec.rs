@@ -1,5 +1,6 @@
 //! `provenance` in the spec: who signs what, and how much each kind of artifact must have.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -63,28 +64,33 @@ pub enum Party {
     Keyless { identity: String, issuer: String },
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Provenance")]
 pub(crate) struct Section {
     require: Option<Require>,
+    #[schemars(with = "Option<Vec<Entry>>")]
     signers: Option<Vec<Spanned<Entry>>>,
     trusted_root: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Require {
     binaries: Option<Level>,
     kubernetes_images: Option<Level>,
     images: Option<Level>,
+    #[schemars(with = "Option<Level>")]
     packages: Option<Spanned<Level>>,
     files: Option<Level>,
     addons: Option<Level>,
+    #[schemars(with = "Option<Level>")]
     helm: Option<Spanned<Level>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Signer")]
 struct Entry {
     binaries: Option<bool>,
     images: Option<Vec<String>>,

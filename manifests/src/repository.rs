@@ -2,6 +2,7 @@
 
 use std::{fmt, marker::PhantomData, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{Error, Platform, Result, packages::Format, sources::SourceUrl};
@@ -26,7 +27,8 @@ pub struct Repository {
 }
 
 /// The OpenPGP keys that may sign a repository.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, JsonSchema)]
+#[schemars(with = "Short<KeyFields>")]
 pub enum Key {
     /// From the spec's folder. With a fingerprint, only that key of the file counts.
     File(String, Option<Fingerprint>),
@@ -44,7 +46,7 @@ pub struct Fingerprint(String);
 serde_as_text!(Fingerprint);
 
 /// What bears a repository's signature.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Signed {
     #[default]
@@ -54,7 +56,7 @@ pub enum Signed {
 }
 
 /// Where credentials are found. It holds no secret itself.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Login {
     pub user: Option<String>,
@@ -97,22 +99,23 @@ impl Key {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct KeyFields {
+    path: Option<String>,
+    url: Option<SourceUrl>,
+    fingerprint: Option<Fingerprint>,
+}
+
 impl<'de> Deserialize<'de> for Key {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Fields {
-            path: Option<String>,
-            url: Option<SourceUrl>,
-            fingerprint: Option<Fingerprint>,
-        }
         const UNPINNED: &str =
             "a key from an address needs its fingerprint: write {url: …, fingerprint: …}";
         let wrong = |cause| Err(de::Error::custom(cause));
-        match Short::<Fields>::deserialize(from)? {
+        match Short::<KeyFields>::deserialize(from)? {
             Short::Word(word) if word.contains("://") => wrong(UNPINNED),
             Short::Word(word) => Ok(word.parse().map_or(Self::File(word, None), Self::Published)),
-            Short::Full(Fields { path, url, fingerprint }) => match (path, url, fingerprint) {
+            Short::Full(KeyFields { path, url, fingerprint }) => match (path, url, fingerprint) {
                 (Some(path), None, pin) => Ok(Self::File(path, pin)),
                 (None, Some(url), Some(pin)) => Ok(Self::Url(url, pin)),
                 (None, None, Some(pin)) => Ok(Self::Published(pin)),
@@ -161,8 +164,10 @@ impl fmt::Display for Fingerprint {
 }
 
 /// A map, or one word that stands for it.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
 pub(crate) enum Short<T> {
-    Word(String),
+    Word(#[schemars(extend("type" = ["string", "boolean"]))] String),
     Full(T),
 }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use crate::{Error, ImageRef, Result, text};
@@ -10,11 +11,14 @@ const UPSTREAM_BINARIES: &str = "https://dl.k8s.io/release";
 const UPSTREAM_HELM: &str = "https://get.helm.sh";
 
 /// Stand-ins for upstream's servers.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sources {
+    /// A folder laid out like `https://dl.k8s.io/release`.
     binaries: Option<SourceUrl>,
+    /// A folder laid out like `https://get.helm.sh`.
     helm: Option<SourceUrl>,
+    /// The address of a mirror, by the host of its registry.
     mirrors: Option<BTreeMap<RegistryName, SourceUrl>>,
 }
 
@@ -57,6 +61,8 @@ impl FromStr for RegistryName {
         }
     }
 }
+
+schema_as_text!(RegistryName);
 
 impl<'de> Deserialize<'de> for RegistryName {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
@@ -160,6 +166,8 @@ impl FromStr for SourceUrl {
         })
     }
 }
+
+schema_as_text!(SourceUrl);
 
 impl<'de> Deserialize<'de> for SourceUrl {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {

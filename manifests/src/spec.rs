@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -20,8 +21,8 @@ use crate::{
 /// The size over which a file is not taken for a spec.
 pub const MAX_SIZE: u64 = 1 << 20;
 
-const API_VERSION: &str = "sealift.dev/v1";
-const KIND: &str = "Bundle";
+pub(crate) const API_VERSION: &str = "sealift.dev/v1";
+pub(crate) const KIND: &str = "Bundle";
 /// Years' worth of releases. More is a slip of the finger, and would fetch gigabytes.
 const MAX_HOPS: u32 = 20;
 
@@ -73,35 +74,64 @@ pub enum Release {
 
 serde_as_text!(Release);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct File {
+pub(crate) struct File {
+    #[schemars(with = "String")]
     api_version: Spanned<String>,
+    #[schemars(with = "String")]
     kind: Spanned<String>,
+    /// Your own name for this line of bundles.
+    #[schemars(with = "String")]
     name: Spanned<String>,
+    /// Your own version. It must rise from one bundle of this name to the next.
+    #[schemars(with = "String")]
     version: Spanned<String>,
+    /// The only clusters that take the bundle: a name of yours for each `clusterId`.
+    #[schemars(with = "Option<Clusters>")]
     clusters: Option<Spanned<Clusters>>,
+    /// The last day on which nodes take it, such as 2027-03-31.
     expires: Option<Expiry>,
+    /// The file that `sealift rotate` wrote.
     rotations: Option<String>,
     kubernetes: Kubernetes,
+    /// The nodes' platforms; by default linux/amd64.
+    #[schemars(with = "Option<Vec<Platform>>")]
     platforms: Option<Spanned<Vec<Platform>>>,
+    /// Images for every node, beside those that kubeadm asks for.
     images: Option<Vec<ImageRef>>,
+    /// deb and rpm packages.
     packages: Option<package_spec::Section>,
+    /// Anything else for the nodes.
+    #[schemars(with = "Option<Vec<file_spec::Entry>>")]
     files: Option<Vec<Spanned<file_spec::Entry>>>,
     sources: Option<Sources>,
+    /// Who signs what, and what is demanded.
     provenance: Option<provenance_spec::Section>,
+    /// The file that `sealift-node inventory` wrote for a cluster that the bundle must serve.
     inventory: Option<String>,
+    /// Manifests, kustomize folders and Helm charts.
+    #[schemars(with = "Option<Vec<addon_spec::Entry>>")]
     addons: Option<Vec<Spanned<addon_spec::Entry>>>,
+    /// What becomes of kubeadm's CoreDNS.
+    #[schemars(with = "Option<addon_spec::KubeadmSection>")]
     coredns: Option<Spanned<addon_spec::KubeadmSection>>,
+    /// What becomes of kubeadm's kube-proxy.
+    #[schemars(with = "Option<addon_spec::KubeadmSection>")]
     kube_proxy: Option<Spanned<addon_spec::KubeadmSection>>,
+    /// The Helm that the bundle carries for its charts.
     helm: Option<addon_spec::HelmSection>,
+    /// Settings of the control plane and the kubelets, or the path of a file that holds them.
     cluster: Option<cluster_config::Section>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Kubernetes {
+    /// The oldest cluster served. Each later minor becomes a hop.
     from: Option<Release>,
+    /// The target: a release such as 1.34.3, or a minor such as 1.34 for its newest patch.
+    #[schemars(with = "Release")]
     to: Spanned<Release>,
 }
 

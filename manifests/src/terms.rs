@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use jiff::{Timestamp, civil::Date};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
 use crate::{Digest, Error, Result, document::Document, spec::is_label, text};
 
 /// Part of the manifest, and so signed.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Terms {
     /// If there are any, no other cluster takes the bundle.
@@ -25,7 +26,7 @@ pub struct Terms {
 pub type Clusters = BTreeMap<String, Digest>;
 
 /// Pins the member `rotations.json`, so that nobody can strip a revocation from a bundle.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CarriedRotations {
     /// The serial number of the newest.

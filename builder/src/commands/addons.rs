@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Result, lock::Lock, text};
 use serde::Serialize;
@@ -21,8 +22,8 @@ pub struct Args {
     fetch: FetchOptions,
 }
 
-#[derive(Serialize)]
-struct Report {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Report {
     addons: Vec<addons::Report>,
     /// How many undecided candidates and problems would fail a build.
     obstacles: usize,

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_bundle::media::{Shape, Written};
 use sealift_manifests::inventory::Inventory;
@@ -49,8 +50,8 @@ pub struct Args {
     fetch: FetchOptions,
 }
 
-#[derive(Serialize)]
-struct Report {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Report {
     file: String,
     #[serde(flatten)]
     written: Written,

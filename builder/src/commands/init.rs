@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::inventory::Inventory;
 use sealift_manifests::packages::NodeSystem;
@@ -27,8 +28,8 @@ pub struct Args {
     inventory: Option<PathBuf>,
 }
 
-#[derive(Serialize)]
-struct Report {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Report {
     spec: String,
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::Result;
 use sealift_signing::SigningKey;
@@ -17,9 +18,9 @@ pub struct Args {
     key: PathBuf,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+pub(crate) struct Report {
     private_key: String,
     public_key: String,
     fingerprint: String,

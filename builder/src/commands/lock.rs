@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::{Result, text};
@@ -25,8 +26,8 @@ pub struct Args {
     fetch: FetchOptions,
 }
 
-#[derive(Serialize)]
-struct Report {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Report {
     file: String,
     changed: bool,
     #[serde(flatten)]

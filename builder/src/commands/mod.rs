@@ -7,6 +7,7 @@ mod keygen;
 mod lock;
 mod new_file;
 mod options;
+mod results;
 mod rotate;
 mod sign;
 
@@ -14,6 +15,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use sealift_bundle::cli::{BundleCommand, Output};
+
+pub use self::results::results;
 
 /// Builds one signed bundle that upgrades an air-gapped kubeadm cluster
 #[derive(clap::Parser)]

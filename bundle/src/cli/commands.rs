@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use sealift_manifests::Result;
 use serde::Serialize;
 
@@ -66,8 +67,8 @@ pub enum BundleCommand {
     },
 }
 
-#[derive(Serialize)]
-struct Extracted {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Extracted {
     bundle: Summary,
     directory: String,
 }

@@ -3,6 +3,7 @@
 mod commands;
 pub mod docker_login;
 mod output;
+mod results;
 mod review;
 mod sbom;
 mod trust;
@@ -10,7 +11,8 @@ mod trust;
 use std::{fs::File, io::Read, path::Path};
 
 pub use commands::BundleCommand;
-pub use output::Output;
+pub use output::{Failure, Output};
+pub use results::results;
 use sealift_manifests::{Error, ErrorKind, IoContext, Result, text};
 pub use trust::TrustArgs;
 

@@ -6,6 +6,7 @@ use std::{
     process::ExitCode,
 };
 
+use schemars::JsonSchema;
 use sealift_manifests::{Error, IoContext, Result, text};
 use serde::Serialize;
 
@@ -19,6 +20,12 @@ pub enum Output {
     Json,
     /// One page for an approval; only inspect, verify and diff have it
     Html,
+}
+
+/// The last line on stderr of a command that fails under `--output json`.
+#[derive(Serialize, JsonSchema)]
+pub struct Failure<'a> {
+    error: &'a Error,
 }
 
 impl Output {
@@ -55,7 +62,7 @@ impl Output {
     pub fn finish(self, result: Result<()>) -> ExitCode {
         let Err(error) = result else { return ExitCode::SUCCESS };
         let rendered = match (self, &error.hint) {
-            (Self::Json, _) => serde_json::json!({ "error": error }).to_string(),
+            (Self::Json, _) => serde_json::json!(Failure { error: &error }).to_string(),
             (_, Some(hint)) => format!("error: {error}\n next: {hint}"),
             (_, None) => format!("error: {error}"),
         };

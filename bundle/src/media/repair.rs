@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, IoContext, Result, text};
 use serde::Serialize;
 
@@ -22,7 +23,7 @@ use super::{
 use crate::{Signable, archive::damaged};
 
 /// What `repair` did.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Repaired {
     pub file: String,

@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf, str::FromStr};
 
+use schemars::JsonSchema;
 use sealift_manifests::text;
 use serde::Serialize;
 
@@ -74,7 +75,7 @@ fn thousandths(number: &str) -> Option<u128> {
 }
 
 /// The files of a bundle that was written.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Written {
     /// Of all its files together.

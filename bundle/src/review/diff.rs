@@ -5,13 +5,14 @@ use std::{
     fmt,
 };
 
+use schemars::JsonSchema;
 use sealift_manifests::{provenance::Provenance, text};
 use serde::Serialize;
 
 use super::{Item, Kind, Review};
 
 /// Two bundles, compared.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Diff {
     pub(super) old: Review,
     pub(super) new: Review,
@@ -20,7 +21,7 @@ pub struct Diff {
     unchanged: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Change {
     pub change: Verb,
@@ -32,7 +33,7 @@ pub(super) struct Change {
     pub weaker_provenance: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Verb {
     Added,

@@ -8,6 +8,7 @@ mod page;
 use std::collections::BTreeMap;
 
 pub use diff::Diff;
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, Manifest, provenance::Provenance};
 use sealift_signing::Rotations;
 use serde::Serialize;
@@ -15,7 +16,7 @@ use serde::Serialize;
 use crate::Summary;
 
 /// A bundle, item by item.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Review {
     pub name: String,
     pub version: String,
@@ -33,7 +34,7 @@ pub struct Review {
 }
 
 /// In the order in which they are shown.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 enum Kind {
     Signer,
@@ -52,7 +53,7 @@ enum Kind {
 }
 
 /// One thing that a bundle carries or asks for.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 struct Item {
     #[serde(skip)]
     kind: Kind,

@@ -27,11 +27,12 @@ mod x509;
 use std::fmt;
 
 pub use key::PrivateKey;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use x509::{Certificate, Profile};
 
 /// What one node does with its certificates.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum CertsStep {
     Renew,

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fmt, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use sealift_manifests::{Error, NodeName, Result, text};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ pub const YEAR: Duration = Duration::from_secs(365 * 86_400);
 pub const LEEWAY: Duration = Duration::from_secs(300);
 
 /// How a renewal or an import has left one node.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub node: NodeName,

@@ -3,6 +3,7 @@
 use std::{fmt, path::PathBuf};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, NodeName};
 use serde::{Deserialize, Serialize};
 
@@ -15,10 +16,11 @@ use super::{
 };
 use crate::host::Host;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeReport {
     pub node: NodeName,
+    #[schemars(with = "String")]
     pub clock: Timestamp,
     /// How far a rotation of the CAs has come here, while one is under way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -26,7 +28,7 @@ pub struct NodeReport {
     pub certificates: Vec<Entry>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub file: PathBuf,
@@ -38,7 +40,7 @@ pub struct Entry {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
     Ca,
@@ -48,12 +50,14 @@ pub enum Kind {
     Unused,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Facts {
     pub subject: String,
     pub issuer: String,
+    #[schemars(with = "String")]
     pub not_before: Timestamp,
+    #[schemars(with = "String")]
     pub not_after: Timestamp,
     pub names: Vec<String>,
     pub fingerprint: Digest,

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fmt, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, Error, NodeName, Result};
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +32,7 @@ pub struct Wish {
     pub trusts_clock: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Way {
     /// This node signs it.
@@ -44,18 +45,20 @@ pub enum Way {
     Extend,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Due {
     pub file: PathBuf,
+    #[schemars(with = "String")]
     pub not_after: Timestamp,
     pub way: Way,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Survey {
     pub node: NodeName,
+    #[schemars(with = "String")]
     pub clock: Timestamp,
     pub is_control_plane: bool,
     /// Files without which the node cannot work, and that are not valid.

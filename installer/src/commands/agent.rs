@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
+use schemars::JsonSchema;
 use sealift_bundle::{
     cli::Output,
     trust_store::{TrustStore, read_public_key},
@@ -58,17 +59,17 @@ pub struct Reach {
     ssh: SshOptions,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Outcome {
+pub(crate) struct Outcome {
     installed: bool,
     nodes: Vec<NodeName>,
     /// These will refuse every bundle.
     trusting_no_key: Vec<NodeName>,
 }
 
-#[derive(Serialize)]
-struct Manifests(Value);
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Manifests(Value);
 
 pub fn run(host: &Host, action: &Action, output: Output) -> Result<()> {
     match action {

@@ -6,6 +6,7 @@ use std::{
     path::PathBuf,
 };
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::{Output, read_small};
 use sealift_manifests::{
     ImageRef, NodeName, Result,
@@ -43,8 +44,8 @@ pub struct Args {
 }
 
 /// What `--node` prints. The name only keeps a node from counting twice, and reaches no inventory.
-#[derive(Serialize, Deserialize)]
-struct OneNode {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct OneNode {
     node: NodeName,
     system: NodeSystem,
 }

@@ -7,6 +7,7 @@ mod inventory;
 mod pause;
 pub mod plan;
 mod push;
+mod results;
 pub mod rollback;
 mod serve;
 mod stage;
@@ -26,6 +27,7 @@ use sealift_bundle::{
 };
 use sealift_manifests::{Error, IoContext, Result, text};
 
+pub use self::results::results;
 use crate::host::{Host, RealSystem};
 
 /// Verifies a sealift bundle on a node, stages it, and upgrades the kubeadm cluster with it.

@@ -2,14 +2,15 @@
 
 use std::{fmt, time::Duration};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, Result};
 use serde::Serialize;
 
 use crate::{cluster::lease, host::Host, node::ThisNode, protocol::Lease};
 
-#[derive(Serialize)]
-struct Outcome {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Outcome {
     paused: bool,
 }
 

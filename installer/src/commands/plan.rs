@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 use serde::{Deserialize, Serialize};
@@ -34,7 +35,7 @@ pub struct Args {
 }
 
 /// The plan, and what preflight found.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
     pub node: NodeName,

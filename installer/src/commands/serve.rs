@@ -7,6 +7,7 @@ use std::{
     path::PathBuf,
 };
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{ImageRef, Result, text};
 use serde::Serialize;
@@ -35,9 +36,9 @@ pub struct Args {
     image_repository: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Serving {
+pub(crate) struct Serving {
     url: String,
     images: usize,
     registries: BTreeSet<String>,

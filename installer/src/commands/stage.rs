@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{NodeName, Result, text};
 use serde::Serialize;
@@ -14,8 +15,8 @@ use crate::{
     steps::stage::{self, Staged},
 };
 
-#[derive(Serialize)]
-struct Outcome {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Outcome {
     node: NodeName,
     changed: bool,
     #[serde(flatten)]

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{NodeName, Result, Version, text};
 use serde::Serialize;
@@ -27,7 +28,7 @@ pub struct Args {
     pub report: Option<PathBuf>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     node: NodeName,
@@ -44,14 +45,15 @@ pub struct Status {
     cluster_error: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct BackupStatus {
     before_hop: Version,
+    #[schemars(with = "String")]
     taken: Timestamp,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 struct ClusterStatus {
     conductor: Option<NodeName>,
     paused: bool,
@@ -63,7 +65,7 @@ struct ClusterStatus {
     addons_error: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct NodeStatus {
     name: NodeName,

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use sealift_bundle::{
     cli::{Output, read_small},
     trust_store::{TrustStore, read_public_key},
@@ -50,8 +51,8 @@ pub enum Action {
 }
 
 /// The trust store after the command.
-#[derive(Serialize)]
-struct Trusted {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Trusted {
     changed: bool,
     keys: Vec<Key>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,7 +63,7 @@ struct Trusted {
     rotation: Option<usize>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Key {
     fingerprint: String,
     comment: String,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{NodeName, Result, Version};
 use serde::{Deserialize, Serialize};
@@ -31,7 +32,7 @@ pub struct Args {
 }
 
 /// How an upgrade that succeeded has left this node.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub node: NodeName,

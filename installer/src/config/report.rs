@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
+use schemars::JsonSchema;
 use sealift_manifests::{NodeName, Result, cluster_config::ClusterConfig, text};
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ use crate::{
     preflight::{Finding, support::settings},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeReport {
     pub node: NodeName,
@@ -26,7 +27,7 @@ pub struct NodeReport {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Drift {
     pub file: PathBuf,
     /// `-` is what the node has, and `+` what is declared.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_manifests::{text, yaml};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,7 +20,7 @@ use crate::support::redact::Redactor;
 /// A line of a Corefile that begins with such a word has secrets for arguments.
 const SECRET_WORDS: [&str; 5] = ["secret", "credential", "key", "token", "password"];
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub name: String,
@@ -32,7 +33,7 @@ pub struct Report {
     pub error: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Deviation {
     /// `Deployment coredns`.
     pub object: String,

@@ -1,5 +1,6 @@
 //! An addon as it is found: whose it is, and what its deviations are measured against.
 
+use schemars::JsonSchema;
 use sealift_manifests::{
     Error, ImageRef, Result, Version,
     addon::{KubeadmAddon, Mode},
@@ -18,7 +19,7 @@ use super::{
 use crate::{job::Job, kube::objects::Pod, node::static_pods};
 
 /// What an upgrade does with an addon.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Treatment {
     Keep,

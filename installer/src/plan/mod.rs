@@ -14,13 +14,14 @@ use std::{collections::BTreeSet, fmt};
 pub use addons::{AddonState, fingerprint, images_mark};
 pub use make::make;
 pub use route::wrong_platform;
+use schemars::JsonSchema;
 use sealift_manifests::{NodeName, Version, text};
 use serde::{Deserialize, Serialize};
 pub use state::{ClusterState, MaxUnavailable, NodeState, Progress, Rollout};
 pub use step::Step;
 
 /// What is left to do, in order.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     /// What it does, unless it is an upgrade.
@@ -34,7 +35,7 @@ pub struct Plan {
     pub left_out: Vec<NodeName>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Phase {
     pub title: String,
@@ -47,7 +48,7 @@ pub struct Phase {
 }
 
 /// Steps on one node, one after the other.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub node: NodeName,
     pub steps: Vec<Step>,

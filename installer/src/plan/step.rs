@@ -3,11 +3,12 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_manifests::Version;
 use serde::{Deserialize, Serialize};
 
 /// One thing done to one node. Every step can be run again after being cut off.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "name", content = "version", rename_all = "camelCase")]
 pub enum Step {
     /// Binaries into the store, images into the runtime.

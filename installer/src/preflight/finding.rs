@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_manifests::{Error, NodeName, text};
 use serde::{Deserialize, Serialize};
 
 use crate::addons::Forecast;
 
 /// One reason not to upgrade.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
     /// The name that `--skip-check` takes.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, Version, text};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ const MAX_RESTARTS: u32 = 3;
 const DISMISSAL: Duration = Duration::from_secs(20);
 
 /// How one node's installer ended, if well.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct NodeOutcome {
     pub node: NodeName,
     pub changed: bool,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_bundle::Bundle;
 use sealift_manifests::{NodeName, Result, Version, text};
 use serde::Serialize;
@@ -25,7 +26,7 @@ use crate::{
 };
 
 /// How an upgrade that succeeded has left the cluster.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterOutcome {
     pub changed: bool,

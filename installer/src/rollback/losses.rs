@@ -6,6 +6,7 @@ use std::{
     fmt,
 };
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{addons::record, node::etcd::Revisions};
@@ -15,7 +16,7 @@ const CHATTER: [&str; 4] = ["events/", "leases/", "masterleases/", "peerserverle
 const NAMED_PER_KIND: usize = 8;
 
 /// Objects as `resource/namespace/name`.
-#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Losses {
     /// Made since the snapshot: they will be gone.
     pub created: Vec<String>,

@@ -1,5 +1,6 @@
 //! How much must be undone. A pure decision.
 
+use schemars::JsonSchema;
 use sealift_manifests::{ImageRef, Version, manifest::Component};
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,17 @@ use crate::backup::Backup;
 
 /// Each undoes more than the one before.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {

@@ -3,13 +3,14 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use sealift_manifests::{NodeName, Version, text};
 use serde::Serialize;
 
 use super::{Scope, losses::Losses};
 
 /// What a rollback undoes, or has undone.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Undone {
     pub node: NodeName,
@@ -20,6 +21,7 @@ pub struct Undone {
     pub kubelet: Option<Version>,
     pub control_plane: Option<Version>,
     pub other_nodes: Vec<NodeName>,
+    #[schemars(with = "Option<String>")]
     pub snapshot_taken: Option<Timestamp>,
     /// `None` if no data is restored, or if the changes could not be listed.
     pub losses: Option<Losses>,

@@ -1,5 +1,6 @@
 //! Staging: binaries and packages into the store, images into the runtime. Nothing restarts.
 
+use schemars::JsonSchema;
 use sealift_bundle::{oci, parallel};
 use sealift_manifests::{ImageRef, Result, Version, manifest::Binary};
 use serde::Serialize;
@@ -8,7 +9,7 @@ use super::stage_images;
 use crate::{images, job::Job, node::runtime::Runtime, packages::Packaging, store};
 
 /// What staging did.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Staged {
     pub hops: Vec<Version>,

@@ -14,6 +14,7 @@ use std::{
 };
 
 use redact::Redactor;
+use schemars::JsonSchema;
 use sealift_bundle::durable;
 use sealift_manifests::{Error, IoContext, Result, text};
 use serde::Serialize;
@@ -32,7 +33,7 @@ const LOG_LINES: &str = "--lines=10000";
 const LOG_BYTES: u64 = 4 << 20;
 
 /// What the archive holds. It is in the archive too.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Contents {
     file: PathBuf,

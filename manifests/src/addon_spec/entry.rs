@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,8 +12,9 @@ use crate::{Error, ImageRef, addon::Place, repository::Login};
 /// Helm's limit on the name of a release.
 const MAX_NAME: usize = 53;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "Addon")]
 pub(crate) struct Entry {
     pub name: String,
     pub version: String,
@@ -28,7 +30,7 @@ pub(crate) struct Entry {
     pub ignore_images: Option<Vec<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct ChartEntry {
     repository: Option<String>,

@@ -1,5 +1,6 @@
 //! `coredns` and `kubeProxy`, as they are written.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,8 +10,9 @@ use crate::{
     version::MAX_KUBELET_LAG,
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "KubeadmAddon")]
 pub(crate) struct Section {
     mode: Option<Mode>,
     version: Option<String>,

@@ -7,6 +7,7 @@ mod range;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
@@ -107,9 +108,10 @@ pub struct KubeadmSpec {
     pub patches: Vec<Patch>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct HelmSection {
+    #[schemars(with = "Option<Version>")]
     version: Option<Spanned<Version>>,
 }
 

@@ -19,8 +19,8 @@ use crate::{Digest, Error, Result, document::Document};
 /// The size over which a file is not taken for a configuration. A ConfigMap must hold it.
 pub const MAX_SIZE: u64 = 512 << 10;
 
-const API_VERSION: &str = "sealift.dev/v1";
-const KIND: &str = "Configuration";
+pub(crate) const API_VERSION: &str = "sealift.dev/v1";
+pub(crate) const KIND: &str = "Configuration";
 
 layer::with_settings! {
     /// Settings for the whole cluster, and the layers above them. A later layer wins.
@@ -207,7 +207,8 @@ impl ClusterConfig {
 }
 
 /// The spec's `cluster`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, JsonSchema)]
+#[schemars(untagged, inline)]
 pub enum Section {
     /// From the spec's folder.
     File(String),

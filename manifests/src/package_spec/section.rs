@@ -1,5 +1,6 @@
 //! `packages` as it is written, and its checks.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
@@ -21,16 +22,21 @@ const UPSTREAM_KEY: &str = "DE15B14486CD377B9E876E1A234654DA9A296436";
 
 type List<T> = Option<Vec<Spanned<T>>>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Packages")]
 pub(crate) struct Section {
+    #[schemars(with = "Option<Vec<Short<SystemEntry>>>")]
     systems: List<Short<SystemEntry>>,
+    #[schemars(with = "Option<Short<KubernetesEntry>>")]
     kubernetes: Option<Spanned<Short<KubernetesEntry>>>,
+    #[schemars(with = "Option<Vec<RepositoryEntry>>")]
     repositories: List<RepositoryEntry>,
+    #[schemars(with = "Option<Vec<Short<ExtraEntry>>>")]
     extra: List<Short<ExtraEntry>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SystemEntry {
     name: String,
@@ -40,10 +46,11 @@ struct SystemEntry {
     key: Option<Key>,
     signed: Option<Signed>,
     login: Option<Login>,
+    #[schemars(with = "Option<Vec<RepositoryEntry>>")]
     repositories: List<RepositoryEntry>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct KubernetesEntry {
     mirror: Option<SourceUrl>,
@@ -51,7 +58,7 @@ struct KubernetesEntry {
     login: Option<Login>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RepositoryEntry {
     url: SourceUrl,
@@ -64,7 +71,7 @@ struct RepositoryEntry {
     login: Option<Login>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ExtraEntry {
     name: String,

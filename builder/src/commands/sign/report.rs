@@ -3,13 +3,14 @@
 use std::fmt;
 use std::io::{self, Write};
 
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, text};
 use sealift_signing::PublicKey;
 use sealift_signing::rotation::Draft;
 use serde::Serialize;
 
 /// Where a bundle or a rotation stands after the command.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report {
     /// Of the manifest, or the rotation.
     pub digest: Digest,

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_manifests::{ImageRef, Version, text};
 use serde::Serialize;
 
 /// One addon's images, and what is wrong with it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report {
     name: String,
     /// CoreDNS and kube-proxy have none.
@@ -21,7 +22,7 @@ pub struct Report {
 }
 
 /// An image, or something that looks like one.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Image {
     /// In full if it is a valid reference, and otherwise as it is written.
     pub reference: String,
@@ -36,7 +37,7 @@ pub struct Image {
     pub relocated: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Found,

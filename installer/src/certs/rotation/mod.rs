@@ -8,6 +8,7 @@ pub mod stages;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, Result};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,17 @@ const RECORD: &str = "/var/lib/sealift/certs/rotation.json";
 const FORMAT: u32 = 1;
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    JsonSchema,
 )]
 #[serde(rename_all = "camelCase")]
 pub enum Phase {
@@ -35,7 +46,9 @@ pub enum Phase {
 }
 
 /// How far one node has come.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
     Received,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, NodeName, Result, text};
 use serde::Serialize;
@@ -26,9 +27,9 @@ pub struct Args {
     fleet: FleetArgs,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+pub(crate) struct Report {
     nodes: Vec<NodeReport>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     unchecked: BTreeMap<NodeName, Error>,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 use serde::Serialize;
@@ -37,8 +38,8 @@ pub struct Args {
 }
 
 /// The files that have passed every check.
-#[derive(Serialize)]
-struct Preview {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Preview {
     nodes: BTreeMap<NodeName, Vec<PathBuf>>,
 }
 

@@ -1,13 +1,14 @@
 //! `sealift-node certs`.
 
-mod check;
-mod import;
-mod renew;
-mod rotate;
-mod sign;
+pub(super) mod check;
+pub(super) mod import;
+pub(super) mod renew;
+pub(super) mod rotate;
+pub(super) mod sign;
 
 use std::{fmt, io, time::Duration};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, Result};
 use serde::Serialize;
@@ -65,8 +66,8 @@ impl Changing {
 }
 
 /// How `--cluster` has left each node.
-#[derive(Serialize)]
-struct Outcomes {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Outcomes {
     changed: bool,
     nodes: Vec<Outcome>,
 }

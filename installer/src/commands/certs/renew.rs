@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{NodeName, Result, text};
 use serde::Serialize;
@@ -46,8 +47,8 @@ pub struct Args {
 }
 
 /// What a renewal would do.
-#[derive(Serialize)]
-struct Preview<'a> {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Preview<'a> {
     nodes: Vec<&'a Survey>,
     /// There may be more nodes, which are found once the API server is back.
     incomplete: bool,

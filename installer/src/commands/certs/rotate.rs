@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Digest, NodeName, Result};
 use serde::Serialize;
@@ -43,9 +44,9 @@ pub struct Args {
     ssh: SshOptions,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Outcome {
+pub(crate) struct Outcome {
     node: NodeName,
     changed: bool,
     phase: Phase,

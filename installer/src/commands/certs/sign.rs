@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use sealift_bundle::{
     cli::{Output, read_small},
     durable,
@@ -35,8 +36,8 @@ pub struct Args {
     yes: bool,
 }
 
-#[derive(Serialize)]
-struct Signed {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Signed {
     signed: Vec<PathBuf>,
 }
 

@@ -3,6 +3,7 @@
 use std::{fmt, path::PathBuf, sync::atomic::Ordering, time::Duration};
 
 use clap::builder::PossibleValuesParser;
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, Result, cluster_config::ClusterConfig, text};
 use serde::Serialize;
@@ -56,8 +57,8 @@ pub struct Args {
 }
 
 /// The nodes whose installers were seen to their end. Alone, it has the fields of a [`NodeOutcome`].
-#[derive(Serialize)]
-struct Outcome {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Outcome {
     #[serde(flatten)]
     here: NodeOutcome,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, Result, text};
 use serde::Serialize;
@@ -27,7 +28,7 @@ pub struct Args {
 }
 
 /// Each node that was asked and, for `apply --dry-run` on a control plane, the plan.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Reports {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Plan>,

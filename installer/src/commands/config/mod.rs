@@ -1,9 +1,9 @@
 //! `sealift-node config`.
 
 mod adopt;
-mod apply;
-mod diff;
-mod patches;
+pub(super) mod apply;
+pub(super) mod diff;
+pub(super) mod patches;
 mod reach;
 
 use std::{

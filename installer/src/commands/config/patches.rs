@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, IoContext, Result};
 use serde::Serialize;
@@ -17,8 +18,8 @@ use crate::{
     preflight::support::dry_run::Kubeadm,
 };
 
-#[derive(Serialize)]
-struct Written {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Written {
     files: Vec<PathBuf>,
 }
 

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use schemars::JsonSchema;
 use sealift_manifests::{Digest, ImageRef, text};
 use serde::Serialize;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub registry: String,
@@ -15,7 +16,7 @@ pub struct Report {
 }
 
 /// Each blob counts once for each repository that needs it.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Blobs {
     pub uploaded: usize,
@@ -24,7 +25,7 @@ pub struct Blobs {
     pub present: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pushed {
     pub source: ImageRef,

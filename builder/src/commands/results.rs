@@ -1,0 +1,18 @@
+//! What each command prints with `--output json`. `make generated` turns this into `schemas/`.
+
+use sealift_manifests::schema::{Results, form};
+
+use super::{addons, build, init, keygen, lock, sign};
+
+/// But for the commands that both programs have.
+pub fn results() -> Results {
+    vec![
+        ("keygen", vec![form::<keygen::Report>]),
+        ("init", vec![form::<init::Report>]),
+        ("addons", vec![form::<addons::Report>]),
+        ("lock", vec![form::<lock::Report>]),
+        ("build", vec![form::<build::Report>]),
+        ("sign", vec![form::<sign::Report>]),
+        ("rotate", vec![form::<sign::Report>]),
+    ]
+}
