@@ -1,5 +1,6 @@
 //! The connected side of sealift. Data flows one way: spec → lock → cache → bundle.
 
+mod artifact;
 mod assemble;
 mod cache;
 mod commands;

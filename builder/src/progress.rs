@@ -38,7 +38,13 @@ impl Progress {
             .with_message(label.to_owned())
             .with_position(position)
             .with_finish(ProgressFinish::AndClear);
-        Transfer { progress: self, label, bar: self.bars.add(bar), reported: Instant::now() }
+        let (bar, verbs) = (self.bars.add(bar), ["Fetching", "Fetched"]);
+        Transfer { progress: self, label, verbs, bar, reported: Instant::now() }
+    }
+
+    /// Starts to follow one upload.
+    pub fn upload<'a>(&'a self, label: &'a str, size: u64) -> Transfer<'a> {
+        Transfer { verbs: ["Sending", "Sent"], ..self.transfer(label, 0, Some(size)) }
     }
 }
 
@@ -46,6 +52,8 @@ impl Progress {
 pub struct Transfer<'a> {
     progress: &'a Progress,
     label: &'a str,
+    /// While it goes on, and after.
+    verbs: [&'static str; 2],
     bar: ProgressBar,
     reported: Instant,
 }
@@ -57,7 +65,7 @@ impl Transfer<'_> {
         if self.progress.bars.is_hidden() && self.reported.elapsed() >= HEARTBEAT {
             self.reported = Instant::now();
             let so_far = text::size(self.bar.position());
-            self.progress.line(format_args!("Fetching {}: {so_far} so far", self.label));
+            self.progress.line(format_args!("{} {}: {so_far} so far", self.verbs[0], self.label));
         }
     }
 
@@ -65,7 +73,7 @@ impl Transfer<'_> {
     pub fn finish(self) {
         if self.progress.bars.is_hidden() {
             let size = text::size(self.bar.position());
-            self.progress.line(format_args!("Fetched {} ({size})", self.label));
+            self.progress.line(format_args!("{} {} ({size})", self.verbs[1], self.label));
         }
     }
 }

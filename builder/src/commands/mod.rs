@@ -10,6 +10,7 @@ mod options;
 mod results;
 mod rotate;
 mod sign;
+mod transfer;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -45,6 +46,10 @@ enum Command {
     Sign(sign::Args),
     /// Change the keys that nodes trust, by a rotation that bundles carry
     Rotate(rotate::Args),
+    /// Store a bundle in an OCI registry, as an artifact
+    Push(transfer::Push),
+    /// Fetch a bundle that `push` stored
+    Pull(transfer::Pull),
     #[command(flatten)]
     Bundle(BundleCommand),
 }
@@ -65,6 +70,8 @@ impl Cli {
             Command::Build(args) => args.run(output),
             Command::Sign(args) => args.run(output),
             Command::Rotate(args) => args.run(output),
+            Command::Push(args) => args.run(output),
+            Command::Pull(args) => args.run(output),
             Command::Bundle(command) => command.run(Path::new("/"), output),
         })
     }

@@ -26,6 +26,13 @@ pub struct FetchOptions {
     /// The download cache [default: $XDG_CACHE_HOME/sealift, or ~/.cache/sealift]
     #[arg(long, value_name = "DIR", env = "SEALIFT_CACHE")]
     cache: Option<PathBuf>,
+    #[command(flatten)]
+    net: NetOptions,
+}
+
+/// How to reach a server.
+#[derive(clap::Args)]
+pub struct NetOptions {
     /// Trust the CAs in this PEM file beside the system's; may be repeated
     #[arg(long, value_name = "FILE")]
     ca_file: Vec<PathBuf>,
@@ -45,13 +52,15 @@ impl FetchOptions {
                 .hint("name a folder with --cache")
         })?;
         let progress = Progress::default();
-        let settings =
-            Settings { ca_files: self.ca_file, timeout: self.timeout, backoff: self.backoff };
-        Ok(Fetcher {
-            net: Net::new(settings, progress.clone())?,
-            cache: Cache::new(cache),
-            progress,
-        })
+        Ok(Fetcher { net: self.net.net(progress.clone())?, cache: Cache::new(cache), progress })
+    }
+}
+
+impl NetOptions {
+    /// Nothing is contacted yet.
+    pub fn net(self, progress: Progress) -> Result<Net> {
+        let Self { ca_file: ca_files, timeout, backoff } = self;
+        Net::new(Settings { ca_files, timeout, backoff }, progress)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use sealift_manifests::schema::{Results, form};
 
-use super::{addons, build, init, keygen, lock, sign};
+use super::{addons, build, init, keygen, lock, sign, transfer};
 
 /// But for the commands that both programs have.
 pub fn results() -> Results {
@@ -14,5 +14,7 @@ pub fn results() -> Results {
         ("build", vec![form::<build::Report>]),
         ("sign", vec![form::<sign::Report>]),
         ("rotate", vec![form::<sign::Report>]),
+        ("push", vec![form::<transfer::Report>]),
+        ("pull", vec![form::<transfer::Report>]),
     ]
 }

@@ -31,13 +31,14 @@ impl Net {
     }
 
     pub(super) fn send(&self, request: RequestBuilder) -> Attempt<Response> {
+        accept(self.answer(request)?, |status| {
+            [StatusCode::OK, StatusCode::PARTIAL_CONTENT].contains(&status)
+        })
+    }
+
+    pub(super) fn answer(&self, request: RequestBuilder) -> Attempt<Response> {
         // `send` starts its timers at once, so it must be called inside the runtime.
-        let response =
-            self.runtime.block_on(async { request.send().await }).map_err(Failure::transport)?;
-        match response.status() {
-            StatusCode::OK | StatusCode::PARTIAL_CONTENT => Ok(response),
-            status => Err(Failure::status(status, retry_after(response.headers()))),
-        }
+        self.runtime.block_on(async { request.send().await }).map_err(Failure::transport)
     }
 
     pub(super) fn body(&self, response: Response, asked: u64) -> Body {
@@ -48,6 +49,13 @@ impl Net {
             stream: response.bytes_stream().map_err(io::Error::other).boxed(),
             runtime: self.runtime.handle().clone(),
         }
+    }
+}
+
+pub(super) fn accept(response: Response, is_good: fn(StatusCode) -> bool) -> Attempt<Response> {
+    match response.status() {
+        status if is_good(status) => Ok(response),
+        status => Err(Failure::status(status, retry_after(response.headers()))),
     }
 }
 

@@ -100,17 +100,24 @@ impl Net {
     }
 
     fn make_client(&self, identity: Option<reqwest::Identity>) -> reqwest::Result<reqwest::Client> {
+        self.client_builder(identity)?.read_timeout(self.settings.timeout).build()
+    }
+
+    fn client_builder(
+        &self,
+        identity: Option<reqwest::Identity>,
+    ) -> reqwest::Result<reqwest::ClientBuilder> {
         let authorities: Vec<_> = self
             .authorities
             .iter()
             .map(|der| reqwest::Certificate::from_der(der))
             .collect::<reqwest::Result<_>>()?;
-        (identity.into_iter().fold(reqwest::Client::builder(), |client, own| client.identity(own)))
-            .user_agent(USER_AGENT)
-            .connect_timeout(self.settings.timeout)
-            .read_timeout(self.settings.timeout)
-            .tls_certs_merge(authorities)
-            .build()
+        Ok((identity
+            .into_iter()
+            .fold(reqwest::Client::builder(), |client, own| client.identity(own)))
+        .user_agent(USER_AGENT)
+        .connect_timeout(self.settings.timeout)
+        .tls_certs_merge(authorities))
     }
 }
 

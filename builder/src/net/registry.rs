@@ -4,6 +4,7 @@
 //! because it would hold an answer of any length in memory.
 
 mod attached;
+mod upload;
 
 use std::collections::{HashMap, HashSet};
 use std::future;
@@ -21,7 +22,7 @@ use oci_client::manifest::{
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use reqwest::header::ACCEPT;
-use reqwest::{Response, StatusCode};
+use reqwest::{RequestBuilder, Response, StatusCode};
 use sealift_manifests::{Digest, sources::SourceUrl};
 
 use super::credentials::Login;
@@ -41,7 +42,8 @@ pub struct Registry<'a> {
     net: &'a Net,
     url: SourceUrl,
     client: OnceLock<Result<Client, String>>,
-
+    /// What a login asks leave for.
+    operation: RegistryOperation,
     /// By repository.
     grants: Mutex<HashMap<String, Grant>>,
     /// The repositories that have served something.
@@ -61,9 +63,15 @@ impl<'a> Registry<'a> {
             net,
             url,
             client: OnceLock::new(),
+            operation: RegistryOperation::Pull,
             grants: Mutex::default(),
             entered: Mutex::default(),
         }
+    }
+
+    /// Makes its logins ask for the right to push as well.
+    pub fn for_writing(self) -> Self {
+        Self { operation: RegistryOperation::Push, ..self }
     }
 
     /// Where it is.
@@ -83,20 +91,15 @@ impl<'a> Registry<'a> {
 
     fn open(&self, repository: &str, path: &str, turned_away: &[u16]) -> Attempt<Response> {
         let place = self.place(repository);
-        let url = format!(
-            "{}://{}/v2/{}/{path}",
-            self.url.scheme(),
-            place.resolve_registry(),
-            place.repository()
-        );
         self.authorized(&place, turned_away, |grant| {
-            let request = self.net.client()?.get(&url).header(ACCEPT, ACCEPTED.join(", "));
-            self.net.send(match grant {
-                Some(Grant::Bearer(token)) => request.bearer_auth(token),
-                Some(Grant::Basic((user, password))) => request.basic_auth(user, Some(password)),
-                None => request,
-            })
+            let request = self.net.client()?.get(self.address(&place, path));
+            self.net.send(with_grant(request.header(ACCEPT, ACCEPTED.join(", ")), grant))
         })
+    }
+
+    fn address(&self, place: &Reference, path: &str) -> String {
+        let (scheme, host) = (self.url.scheme(), place.resolve_registry());
+        format!("{scheme}://{host}/v2/{}/{path}", place.repository())
     }
 
     /// Opens a blob at `offset`. It is asked for by digest alone, so a layer's `urls` are never followed.
@@ -173,7 +176,7 @@ impl<'a> Registry<'a> {
         });
         let token = self
             .net
-            .block_on(self.client()?.auth(place, &auth, RegistryOperation::Pull))
+            .block_on(self.client()?.auth(place, &auth, self.operation))
             .map_err(explain)?;
         Ok(token.map(Grant::Bearer).or(login.map(Grant::Basic)))
     }
@@ -220,6 +223,14 @@ impl<'a> Registry<'a> {
             .map_err(|error| explain(error).cause)
         });
         client.as_ref().map_err(|cause| unusable_tls(cause))
+    }
+}
+
+fn with_grant(request: RequestBuilder, grant: Option<Grant>) -> RequestBuilder {
+    match grant {
+        Some(Grant::Bearer(token)) => request.bearer_auth(token),
+        Some(Grant::Basic((user, password))) => request.basic_auth(user, Some(password)),
+        None => request,
     }
 }
 

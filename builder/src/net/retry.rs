@@ -13,7 +13,17 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 impl Net {
     /// Runs `attempt` until it succeeds or trying again is of no use. `what` names the object and its origin.
-    pub fn retry<T>(&self, what: &str, mut attempt: impl FnMut() -> Attempt<T>) -> Result<T> {
+    pub fn retry<T>(&self, what: &str, attempt: impl FnMut() -> Attempt<T>) -> Result<T> {
+        self.retry_to("fetch", what, attempt)
+    }
+
+    /// Like [`Self::retry`], where `verb` completes "cannot … WHAT".
+    pub fn retry_to<T>(
+        &self,
+        verb: &str,
+        what: &str,
+        mut attempt: impl FnMut() -> Attempt<T>,
+    ) -> Result<T> {
         let mut failures = 0;
         let mut doubted = false;
         loop {
@@ -38,7 +48,7 @@ impl Net {
                 _ => Some(backoff),
             };
             let Some(wait) = wait else {
-                return Err(Error::failed(format!("cannot fetch {what}: {}", failure.cause))
+                return Err(Error::failed(format!("cannot {verb} {what}: {}", failure.cause))
                     .hint(failure.hint));
             };
             self.progress.line(format_args!(

@@ -18,7 +18,7 @@ use crate::support::{BUILD, Outcome, Site};
 
 pub const PASSWORD: &str = "hunter2";
 /// `me:hunter2` in base64.
-const LOGIN: &str = "bWU6aHVudGVyMg==";
+pub const LOGIN: &str = "bWU6aHVudGVyMg==";
 const TOKEN: &str = "t0ken-of-the-day";
 
 pub fn demand_basic(site: &Site, under: &'static str) {

@@ -18,3 +18,4 @@ mod signing;
 mod spec;
 mod start;
 mod support;
+mod transfer;
