@@ -14,6 +14,9 @@ mod packages;
 mod programs;
 mod provenance;
 mod sbom;
+#[path = "../../../tests/schemas.rs"]
+mod schemas;
+mod scripts;
 mod signing;
 mod spec;
 mod start;

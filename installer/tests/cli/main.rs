@@ -11,6 +11,8 @@ mod programs;
 mod reports;
 mod review;
 mod sbom;
+#[path = "../../../tests/schemas.rs"]
+mod schemas;
 #[path = "../support/mod.rs"]
 mod support;
 mod terms;

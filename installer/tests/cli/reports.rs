@@ -7,7 +7,7 @@ use sealift_manifests::{Digest, Version, manifest::Binary};
 use sealift_node::preflight;
 use serde_json::{Value, json};
 
-use crate::{support, worker::Worker};
+use crate::{schemas, support, worker::Worker};
 
 #[test]
 fn inspect_needs_no_trust_and_claims_none() {
@@ -77,4 +77,20 @@ fn an_error_for_programs_is_json_on_stderr() {
     assert_eq!((outcome.code, outcome.stdout.as_str()), (4, ""));
     assert_eq!(last["error"]["kind"], "refused");
     assert!(last["error"]["hint"].as_str().unwrap().contains("v1.35.0 or later"));
+}
+
+#[test]
+fn results_fit_their_schemas() {
+    let worker = Worker::at("1.32.3");
+    let plan = format!("plan prod.sealift --skip-check {}", preflight::names().join(","));
+    let results = [
+        ("verify", "verify prod.sealift"),
+        ("sealift-node-trust", "trust list"),
+        ("sealift-node-plan", &plan),
+        ("sealift-node-stage", "stage prod.sealift"),
+        ("sealift-node-status", "status"),
+        ("sealift-node-agent-manifests", "agent manifests"),
+    ];
+    let printed = |(schema, args)| (format!("output/{schema}"), worker.json(args).to_string());
+    schemas::assert_fit(results.map(printed));
 }
