@@ -1,17 +1,35 @@
 # The targets that start a cluster share one lab, so no two targets run side by side.
 .NOTPARALLEL:
-.PHONY: build debug-binaries cargo-test lint test demo scenarios setup bench fuzz debian-closures closures-example
+.PHONY: build dist generated advisories debug-binaries cargo-test lint test demo scenarios setup bench fuzz debian-closures closures-example
 
-SHELL_FILES := .ci/run fuzz/run $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
+SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
 	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in)
 SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
-DEBUG := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+DEBUG := $(TARGET)/debug
+DIST := $(TARGET)/dist
+GENERATE := cargo run --locked -p sealift-dist --
 INSTALLER := --locked -p sealift-node --bin sealift-node -- -C target-feature=+crt-static
 
 # `sealift build` finds the installer beside its own executable. The installer is static, to run on any node.
 build:
 	cargo build --release --locked -p sealift
 	cargo rustc --release $(INSTALLER)
+
+# With SEALIFT_BIN, the programs in that folder are packed, and none is built.
+dist: $(if $(SEALIFT_BIN),,build)
+	tools/need jq readelf=binutils rpmbuild=rpm dpkg-deb=dpkg
+	rm -rf $(TARGET)/share && mkdir -p $(TARGET)/share/doc/sealift
+	$(GENERATE) share $(TARGET)/share
+	dist/notices >$(TARGET)/share/doc/sealift/NOTICES
+	dist/pack "$(or $(SEALIFT_BIN),$(TARGET)/release)" $(TARGET)/share "$(DIST)"
+
+# schemas/ and docs/commands.md. `cargo test` fails while they are stale.
+generated:
+	$(GENERATE) generated .
+
+advisories:
+	"$$(tools/program cargo-deny)" --locked check advisories
 
 # The fuzz targets are checked without libFuzzer, in the same target folder.
 lint: fuzz/Cargo.lock
@@ -20,6 +38,10 @@ lint: fuzz/Cargo.lock
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}" --no-default-features -- -D warnings
 	shellcheck -x $(SHELL_FILES)
+	"$$(tools/program actionlint)" .github/workflows/*.yml examples/github-actions.yml
+	"$$(tools/program jsonschema)" --builtin-schema vendor.gitlab-ci examples/gitlab-ci.yml
+	"$$(tools/program cargo-deny)" --locked check licenses bans sources
+	"$$(tools/program machete)" $(filter-out fuzz/,$(dir $(wildcard */Cargo.toml)))
 
 # A release build would add a third to the time of `make test`. These are copies, since `cargo test` links its own anew.
 debug-binaries:

@@ -62,3 +62,32 @@ fn an_unfit_installer_is_refused_before_any_download() {
         .fails(2, &["both for linux/amd64"]);
     assert!(site.upstream.server.take_requests().is_empty());
 }
+
+#[test]
+fn a_package_keeps_its_installers_in_lib() {
+    let site = Site::new();
+    site.spec("kubernetes: {to: 1.34.3}\nplatforms: [linux/amd64, linux/arm64]");
+    site.write("bin/sealift-node", elf(X86_64, true));
+    site.write("lib/sealift/sealift-node-linux-amd64", site.read("node-amd64"));
+    build_beside(&site, "").fails(2, &["no installer for linux/arm64", "any archive of sealift"]);
+    site.write("lib/sealift/sealift-node-linux-arm64", site.read("node-arm64"));
+    build_beside(&site, "").succeeds();
+    assert_eq!(
+        (carried(&site, "amd64"), carried(&site, "arm64")),
+        (site.read("node-amd64"), site.read("node-arm64"))
+    );
+}
+
+#[test]
+fn after_cargo_install_the_advice_names_the_same_commit_and_no_token() {
+    let site = Site::new();
+    let source = "git+https://me:hunter2@example.com/s.git?branch=main#0123abc";
+    let key = format!("sealift {} ({source})", env!("CARGO_PKG_VERSION"));
+    site.write(".crates2.json", serde_json::json!({"installs": {key: {}}}).to_string());
+    site.write("bin/sealift-node", elf(X86_64, true));
+    let command = "--git https://example.com/s.git --rev 0123abc sealift-node";
+    build_beside(&site, "").fails(2, &["+crt-static' cargo install", command]);
+    site.spec("kubernetes: {to: 1.34.3}\nplatforms: [linux/s390x]");
+    build_beside(&site, "")
+        .fails(2, &[command, "on a linux/s390x machine", "sealift-node-linux-s390x"]);
+}

@@ -2,6 +2,8 @@
 //!
 //! One that would not start on the node is refused here, and not after the bundle crossed the gap.
 
+mod advice;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use elf::{ElfStream, abi, file::Class};
 use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Error, ErrorKind, IoContext, Platform, Result};
 
+use self::advice::how_to_get;
 use crate::cache;
 
 /// A static Linux executable.
@@ -22,7 +25,8 @@ pub struct Installer {
     pub stored: Stored,
 }
 
-/// One installer for each of `platforms`: among those `given`, or else in the folder `beside`.
+/// One installer for each of `platforms`: among those `given`, or else near the running sealift,
+/// whose folder is `beside`.
 pub fn find(
     platforms: &BTreeSet<Platform>,
     given: &[PathBuf],
@@ -50,7 +54,7 @@ pub fn find(
                 "the installer {} is dynamically linked, so it may not start on a node",
                 path.display()
             );
-            return Err(Error::usage(message).hint(how_to_get(platform)));
+            return Err(Error::usage(message).hint(how_to_get(platform, beside)));
         }
         Ok((platform, Installer { stored: cache::measure(&path).at("read", &path)?, path }))
     };
@@ -71,10 +75,10 @@ fn look_in(
     let own_name = format!("sealift-node-linux-{}", platform.arch());
     let mut others: Vec<_> =
         named.iter().map(|(other, (path, _))| (*other, path.clone())).collect();
-    for path in [folder.join(&own_name), folder.join("sealift-node")]
-        .into_iter()
-        .filter(|path| path.exists())
-    {
+    // Where the archive and the packages keep one for each platform.
+    let packaged = folder.parent().unwrap_or(folder).join("lib/sealift");
+    let places = [folder.join(&own_name), packaged.join(&own_name), folder.join("sealift-node")];
+    for path in places.into_iter().filter(|path| path.exists()) {
         match examine(&path)? {
             (found, linkage) if found == platform => return Ok((path, linkage)),
             (other, _) => others.push((other, path)),
@@ -83,16 +87,17 @@ fn look_in(
     let others: String =
         others.iter().map(|(other, path)| format!("; {} is for {other}", path.display())).collect();
     let message = format!(
-        "there is no installer for {platform}, as {own_name} or sealift-node in {}{others}",
-        folder.display()
+        "there is no installer for {platform}, as {own_name} in {} or {}{others}",
+        folder.display(),
+        packaged.display()
     );
-    Err(Error::usage(message).hint(how_to_get(platform)))
+    Err(Error::usage(message).hint(how_to_get(platform, folder)))
 }
 
 fn examine(path: &Path) -> Result<(Platform, Linkage)> {
     let unfit = |cause: &str| {
         Error::usage(format!("the installer {} {cause}", path.display()))
-            .hint("run `make build` in sealift's source on Linux, and give its target/release/sealift-node with --installer")
+            .hint("give --installer a sealift-node for Linux: one in lib/sealift of a release's archive, or the one that `make build` makes there")
     };
     let file = File::open(path)
         .at("read the installer", path)
@@ -112,12 +117,4 @@ fn examine(path: &Path) -> Result<(Platform, Linkage)> {
     };
     let has_loader = program.segments().iter().any(|segment| segment.p_type == abi::PT_INTERP);
     Ok((platform, if has_loader { Linkage::Dynamic } else { Linkage::Static }))
-}
-
-fn how_to_get(platform: Platform) -> String {
-    format!(
-        "run `make build` in sealift's source on a {platform} machine; give the static target/release/sealift-node \
-         that it makes with --installer, or put it beside sealift as sealift-node-linux-{}",
-        platform.arch()
-    )
 }
