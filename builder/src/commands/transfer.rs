@@ -1,12 +1,12 @@
 //! `sealift push` and `sealift pull`.
 
 use std::fmt;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::{Output, TrustArgs};
-use sealift_bundle::{Bundle, Summary, durable};
+use sealift_bundle::{Bundle, Summary, durable, media};
 use sealift_manifests::{Error, ImageRef, IoContext, Result, text};
 use serde::Serialize;
 
@@ -60,14 +60,14 @@ impl Push {
     /// Reads the bundle before the registry hears of it.
     pub fn run(self, output: Output) -> Result<()> {
         let bundle = examine(&self.file, &self.trust)?;
-        if !fs::metadata(&self.file).is_ok_and(|file| file.len() >= bundle.size) {
+        let [file] = &media::files(&self.file)?[..] else {
             let message =
                 format!("{} is in parts, and a registry takes one file", self.file.display());
             return Err(Error::usage(message).hint("build it without --split"));
-        }
+        };
         let address = Address::parse(&self.address, Some(&bundle.version))?;
         let net = self.net.net(Progress::default())?;
-        let reference = artifact::push(&net, &self.file, &bundle, &address).map_err(own_hint)?;
+        let reference = artifact::push(&net, file, &bundle, &address).map_err(own_hint)?;
         output.print(&Report::new(&self.file, reference, bundle))
     }
 }

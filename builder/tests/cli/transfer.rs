@@ -117,12 +117,14 @@ fn a_bundle_goes_through_a_real_registry_unchanged() {
 #[test]
 fn nothing_is_sent_to_a_vague_address_or_of_a_file_that_is_no_bundle() {
     let site = built();
+    site.run(&format!("{} --split 8K", BUILD.replace("out.tar", "parts"))).succeeds();
     site.upstream.server.take_requests();
     let url = &site.upstream.server.url;
     for (arguments, code, cause) in [
         ("push out.tar team/prod:1".to_owned(), 2, "registry's host"),
         (format!("push out.tar http://me:{PASSWORD}@127.0.0.1:1/prod"), 2, "no user or password"),
         (format!("push out.tar {url}/prod@{}", sha256(b"")), 2, "has a digest"),
+        (format!("push parts {url}/prod"), 2, "is in parts"),
         (format!("push key {url}/prod"), 3, "key"),
         (format!("pull {url}/prod -o b"), 2, "neither a tag nor a digest"),
         (format!("pull {url}/prod:1 -o b --trust absent.pub"), 2, "absent.pub"),
