@@ -4,6 +4,7 @@
 
 SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
 	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in)
+GO_FILES := bundle/tests/size/gzip.go
 SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 DEBUG := $(TARGET)/debug
@@ -42,6 +43,7 @@ lint: fuzz/Cargo.lock
 	"$$(tools/program jsonschema)" --builtin-schema vendor.gitlab-ci examples/gitlab-ci.yml
 	"$$(tools/program cargo-deny)" --locked check licenses bans sources
 	"$$(tools/program machete)" $(filter-out fuzz/,$(dir $(wildcard */Cargo.toml)))
+	go=$$(tools/program go) && $$go vet $(GO_FILES) && ! $${go}fmt -l $(GO_FILES) | grep .
 
 # A release build would add a third to the time of `make test`. These are copies, since `cargo test` links its own anew.
 debug-binaries:

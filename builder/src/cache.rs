@@ -9,9 +9,11 @@ use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use sealift_bundle::durable;
+use sealift_bundle::{cli::read_small, durable};
 use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Digest, Hasher, IoContext, Result};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
 /// One cache folder.
 pub struct Cache {
@@ -34,12 +36,31 @@ impl Cache {
 
     /// Where the entry for `digest` is, or would be.
     pub fn path(&self, digest: Digest) -> PathBuf {
-        self.root.join("blobs/sha256").join(digest.hex())
+        self.entries().join(digest.hex())
+    }
+
+    /// The folder of all entries.
+    pub fn entries(&self) -> PathBuf {
+        self.root.join("blobs/sha256")
     }
 
     /// Where a note about `digest` is kept, among those of one `kind`.
     pub fn note(&self, kind: &str, digest: Digest) -> PathBuf {
         self.root.join(kind).join(digest.hex())
+    }
+
+    /// What [`Self::remember`] was told of `subject`, unless that note is damaged.
+    pub fn recall<T: DeserializeOwned>(&self, kind: &str, subject: Digest) -> Option<T> {
+        let note = read_small(&self.note(kind, subject), 64 << 10).ok()?;
+        let (seal, fact) = serde_json::from_slice::<(Digest, Value)>(&note).ok()?;
+        serde_json::from_value(Some(fact).filter(|fact| seal == seal_of(subject, fact))?).ok()
+    }
+
+    /// Notes a fact that took long to find.
+    pub fn remember(&self, kind: &str, subject: Digest, fact: &impl Serialize) -> Result<()> {
+        let fact = json!(fact);
+        let note = json!([seal_of(subject, &fact), fact]);
+        durable::write(&self.note(kind, subject), 0o644, note.to_string())
     }
 
     /// The entry for `digest`, if it is there and intact.
@@ -89,7 +110,7 @@ impl Cache {
     /// Turns a claim's scratch file, which the caller has hashed, into an entry.
     pub fn commit(&self, claim: &Claim, stored: Stored) -> Result<()> {
         let path = self.path(stored.digest);
-        durable::create_dir(&self.root.join("blobs/sha256"))?;
+        durable::create_dir(&self.entries())?;
         fs::rename(&claim.scratch, &path).at("write", &path)?;
         self.checked().insert(stored.digest, stored);
         Ok(())
@@ -98,6 +119,11 @@ impl Cache {
     fn checked(&self) -> std::sync::MutexGuard<'_, HashMap<Digest, Stored>> {
         self.checked.lock().expect("no thread panics with the lock")
     }
+}
+
+/// Tells a damaged note, which nothing else would before the bundle is on a node.
+fn seal_of(subject: Digest, fact: &Value) -> Digest {
+    Digest::of(format!("{subject} {fact}"))
 }
 
 /// The digest and size of a file.

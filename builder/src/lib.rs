@@ -17,5 +17,6 @@ mod sbom;
 mod signer;
 mod sources;
 mod terms;
+mod workshop;
 
 pub use commands::{Cli, results};

@@ -60,6 +60,7 @@ pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
     }
     files.extend(manifest.sbom.map(|digest| (dir.join("sbom.cdx.json"), (digest, 0o644))));
     refuse_links(dir, files.keys())?;
+    bundle.require_all()?;
     let written =
         parallel::map(&Vec::from_iter(files), parallel::cores(), |(path, (digest, mode))| {
             durable::write_with(path, *mode, |to| bundle.copy_blob(*digest, to, path))

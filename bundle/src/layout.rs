@@ -28,7 +28,8 @@ pub fn blob(stored: Digest) -> String {
 pub fn payload(manifest: &Manifest) -> BTreeMap<String, Stored> {
     let installers =
         manifest.installers.iter().map(|(platform, stored)| (installer(*platform), *stored));
-    installers.chain(manifest.blobs.values().map(|b| (blob(b.stored.digest), b.stored))).collect()
+    let blobs = manifest.blobs.values().filter(|own| manifest.stores(own));
+    installers.chain(blobs.map(|own| (blob(own.stored.digest), own.stored))).collect()
 }
 
 /// `SHA256SUMS`, as `sha256sum -c` reads it.

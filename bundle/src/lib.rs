@@ -1,8 +1,10 @@
 //! The bundle: one plain tar, written reproducibly and read in place. See `docs/bundle-format.md`.
 
 mod archive;
+mod base;
 pub mod cli;
 pub mod compression;
+mod deflated;
 pub mod durable;
 mod extract;
 mod frame;
@@ -16,14 +18,18 @@ mod read;
 pub mod review;
 pub mod rpm;
 mod seal;
+mod shares;
+pub mod shrink;
 mod sign;
 mod stream;
 mod summary;
+mod supply;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod trust_store;
 mod write;
 
+pub use base::{Bases, KEPT};
 pub use extract::extract;
 pub use read::Bundle;
 pub use seal::pin;

@@ -94,7 +94,7 @@ pub fn walk_tar<T>(
 }
 
 /// A deb is an `ar` archive, whose members have 60 bytes of header and an even length.
-fn data_of_deb(mut from: impl Read) -> io::Result<impl Read> {
+pub(crate) fn data_of_deb(mut from: impl Read) -> io::Result<impl Read> {
     if read::<8>(&mut from)? != *b"!<arch>\n" {
         return Err(io::Error::other("it is not a deb package"));
     }

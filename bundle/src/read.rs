@@ -10,18 +10,18 @@ use std::{
 use sealift_manifests::{
     Digest, Error, IoContext, Manifest, Platform, Result,
     manifest::{Encoding, Stored},
-    packages::Format,
     text,
 };
 use sealift_signing::{PublicKey, Rotations, TrustPolicy};
 
 use crate::{
-    Summary,
+    Bases, Summary,
     archive::{Archive, damaged},
-    frame, layout, media, packed, parallel,
+    frame, layout, media, parallel,
     review::Review,
     seal::Seal,
     stream::{Fault, copy_checked},
+    supply::Holder,
 };
 
 /// A bundle that a trusted key signed and whose every member matched its manifest.
@@ -35,6 +35,7 @@ pub struct Bundle {
     key_news: Option<String>,
     is_for_one_run: bool,
     pub(crate) seal: Seal,
+    pub(crate) bases: Bases,
 }
 
 impl Bundle {
@@ -66,7 +67,7 @@ impl Bundle {
         Ok(Self::unverified(path)?.review().unverified())
     }
 
-    fn unverified(path: &Path) -> Result<Self> {
+    pub(crate) fn unverified(path: &Path) -> Result<Self> {
         Self::load(path, |seal| Ok((seal.signers(), None)))
             .map_err(|error| media::explain(path, error))
     }
@@ -110,6 +111,7 @@ impl Bundle {
             key_news,
             is_for_one_run: false,
             seal,
+            bases: Bases::default(),
         })
     }
 
@@ -202,18 +204,11 @@ impl Bundle {
             .get(&digest)
             .ok_or_else(|| Error::failed(format!("the bundle has no blob {digest}")))?;
         let name = layout::blob(blob.stored.digest);
-        let stored = self.archive.reader(self.archive.member(&name)?);
+        let way =
+            self.bases.behind(self).way(digest).ok_or_else(|| self.lacks(&[digest].into()))?;
         let expected = Stored { digest, size: blob.size };
-        let mut copy = |content: &mut dyn Read| self.copy(&name, content, expected, to, label);
-        let (format, path) = match &blob.encoding {
-            Encoding::Raw => return copy(&mut { stored }),
-            Encoding::Zstd => return copy(&mut frame::decoder(stored).at("decode", &name)?),
-            Encoding::Deb(path) => (Format::Deb, path),
-            Encoding::Rpm(path) => (Format::Rpm, path),
-        };
-        packed::read_member(format, stored, path, copy).map_err(|cause| {
-            damaged(format!("{name}, which holds {path}, cannot be read: {cause}"))
-        })?
+        way.read(|content| self.copy(&name, content, expected, to, label))
+            .map_err(|cause| damaged(format!("{} cannot be read: {cause}", self.describe(&name))))?
     }
 
     /// Streams the installer for `platform`, checked as [`Self::copy_blob`] checks a blob.
@@ -273,5 +268,16 @@ impl Bundle {
     /// `NAME VERSION`.
     pub fn title(&self) -> String {
         text::printable(&format!("{} {}", self.manifest.name, self.manifest.version))
+    }
+}
+
+impl Holder for Bundle {
+    fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    fn member(&self, stored: Digest) -> io::Result<Box<dyn Read + '_>> {
+        let member = self.archive.member(&layout::blob(stored));
+        Ok(Box::new(self.archive.reader(member.map_err(|error| io::Error::other(error.message))?)))
     }
 }

@@ -10,6 +10,7 @@ use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
     addon::{Addon, Content, KubeadmAddon},
     cluster_config::ClusterConfig,
+    delta::Base,
     manifest::Component,
     packages::{File, Format, Package},
     provenance::Artifact,
@@ -18,6 +19,8 @@ use sealift_manifests::{
 };
 use sealift_signing::PublicKey;
 use serde::Serialize;
+
+use crate::shares::{self, Share};
 
 /// A bundle, described.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -36,6 +39,9 @@ pub struct Summary {
     pub signers: Vec<String>,
     #[serde(flatten)]
     pub terms: Terms,
+    /// If it is a delta.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<Base>,
     pub platforms: Vec<Platform>,
     pub hops: Vec<Version>,
     pub images: Vec<ImageSummary>,
@@ -51,6 +57,8 @@ pub struct Summary {
     pub cluster: Option<ClusterConfig>,
     /// Each with its provenance.
     pub artifacts: Vec<Artifact>,
+    /// Where its bytes go, largest first.
+    pub bytes: Vec<Share>,
 }
 
 /// The packages for one system on one platform.
@@ -117,6 +125,7 @@ impl Summary {
             verified: true,
             signers: signers.iter().map(PublicKey::fingerprint).collect(),
             terms: manifest.terms.clone(),
+            base: manifest.base.clone(),
             platforms: manifest.platforms().collect(),
             hops: manifest.hops.iter().map(|hop| hop.version).collect(),
             images: images.collect(),
@@ -126,6 +135,7 @@ impl Summary {
             kubeadm_addons: manifest.kubeadm_addons.clone(),
             cluster: manifest.cluster.clone(),
             artifacts: manifest.artifacts(),
+            bytes: shares::of(manifest, size),
         }
     }
 }
@@ -136,9 +146,11 @@ impl fmt::Display for Summary {
         let [name, version] = [&self.name, &self.version].map(|own| text::one_line(own));
         let signers = text::list(&self.signers);
         if self.verified && !f.alternate() {
+            let base = self.base.as_ref().map(|base| format!(", a delta on {base}"));
+            let base = base.unwrap_or_default();
             return writeln!(
                 f,
-                "{name} {version} is intact ({}), and signed by {signers}",
+                "{name} {version} is intact ({}{base}), and signed by {signers}",
                 text::size(self.size)
             );
         }
@@ -157,6 +169,9 @@ impl fmt::Display for Summary {
             writeln!(f, "Signed by   {signers} ({remark})")?;
         }
         write!(f, "{}", self.terms)?;
+        if let Some(base) = &self.base {
+            writeln!(f, "Delta on    {base}, with the manifest {}", base.digest)?;
+        }
         writeln!(f, "Platforms   {}", text::list(&self.platforms))?;
         writeln!(f, "Kubernetes  {}", text::list(&self.hops))?;
         writeln!(f, "Images")?;
@@ -178,6 +193,7 @@ impl fmt::Display for Summary {
             writeln!(f, "  {mode:04o}  {:>10}  {destination}{only}", text::size(*size))?;
         }
         self.fmt_addons(f)?;
+        shares::show(&self.bytes, f)?;
         crate::provenance::show(&self.artifacts, f)
     }
 }

@@ -20,7 +20,8 @@ pub fn sketch(mut content: Segments) -> io::Result<Vec<u64>> {
         for window in segment.windows(16) {
             let first = long(window, 0).wrapping_add(1).wrapping_mul(MIXER);
             if first < u64::MAX / SPACING {
-                samples.push((first.rotate_left(23) ^ long(window, 8)).wrapping_mul(MIXER) ^ number);
+                samples
+                    .push((first.rotate_left(23) ^ long(window, 8)).wrapping_mul(MIXER) ^ number);
             }
         }
         samples.sort_unstable();

@@ -50,6 +50,7 @@ pub mod addon_lock;
 pub mod addon_spec;
 pub mod bundle_version;
 pub mod cluster_config;
+pub mod delta;
 pub mod digest;
 mod document;
 pub mod error;

@@ -12,6 +12,8 @@ pub const MAX_MEMBERS: usize = 200_000;
 pub const MAX_BLOBS: usize = MAX_MEMBERS - 1000;
 /// Of a blob that is compressed, or lies in a package.
 pub const MAX_DECODED: u64 = 8 << 30;
+/// Of blobs that are each made from the next.
+pub const MAX_CHAIN: usize = 4;
 /// Of all blobs together, decoded.
 pub const MAX_CONTENT: u64 = 4 << 40;
 
@@ -66,7 +68,7 @@ pub(crate) fn check_content(manifest: &Manifest) -> Result<()> {
     }
     let mut total = 0_u64;
     for (digest, blob) in &manifest.blobs {
-        if blob.encoding != Encoding::Raw && blob.size > MAX_DECODED {
+        if !matches!(blob.encoding, Encoding::Raw | Encoding::Base) && blob.size > MAX_DECODED {
             let user = manifest.uses().find(|(used, _)| used == digest);
             let user = user.map_or_else(|| format!("the blob {digest}"), |(_, user)| user);
             let what = format!("{user} decompresses to {}", text::size(blob.size));

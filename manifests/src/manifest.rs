@@ -12,6 +12,7 @@ use crate::{
     Digest, Error, ImageRef, Platform, Result, Version,
     addon::{Addon, Content, KubeadmAddon},
     cluster_config::ClusterConfig,
+    delta::{Base, Compact},
     gates::Gates,
     packages::{File, PackageSet},
     provenance::Provenance,
@@ -36,6 +37,9 @@ pub struct Manifest {
     /// Where and until when it may be applied, and the key rotations that it carries.
     #[serde(default, skip_serializing_if = "Terms::is_empty")]
     pub terms: Terms,
+    /// If it is a delta, the bundle that has what it leaves out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Base>,
     /// One installer for each platform that the bundle serves.
     pub installers: BTreeMap<Platform, Stored>,
     /// Oldest first, one per minor.
@@ -150,6 +154,9 @@ pub enum Encoding {
     /// The stored bytes are a package, and the content is the file at this path in it.
     Deb(String),
     Rpm(String),
+    Compact(Compact),
+    /// Nothing is stored: the base has the content.
+    Base,
 }
 
 impl Binary {
@@ -279,6 +286,7 @@ impl Manifest {
             }
         }
         crate::limits::check_content(self)?;
+        self.check_chains()?;
         (self.packages.iter().try_for_each(PackageSet::validate))
             .and_then(|()| self.files.iter().try_for_each(File::validate))
             .map_err(|error| error.or_hint("build the bundle again"))?;

@@ -7,6 +7,8 @@ use std::{env, fmt};
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_bundle::media::{Shape, Written};
+use sealift_bundle::shrink::Shrink;
+use sealift_manifests::delta::Base;
 use sealift_manifests::inventory::Inventory;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
@@ -41,6 +43,13 @@ pub struct Args {
     /// Fail if sealift.lock is missing or does not match the spec, instead of updating it
     #[arg(long)]
     locked: bool,
+    /// Make the bundle about half the size, which takes minutes; nodes rebuild the exact bytes
+    #[arg(long)]
+    compact: bool,
+    /// Make a delta, which needs the earlier bundle OLD on site; if OLD is a delta too, a further
+    /// --base may name its base
+    #[arg(long, value_name = "OLD")]
+    base: Vec<PathBuf>,
     /// A static sealift-node to carry, once for each platform [default: the one beside sealift]
     #[arg(long, value_name = "FILE")]
     installer: Vec<PathBuf>,
@@ -60,6 +69,8 @@ pub(crate) struct Report {
     /// Of the manifest.
     digest: Digest,
     signer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base: Option<Base>,
     platforms: Vec<Platform>,
     hops: Vec<Version>,
     images: usize,
@@ -90,9 +101,12 @@ impl Args {
                 .chain(&self.key.key)
                 .chain(&rotations_path)
                 .chain(&named)
+                .chain(&self.base)
                 .chain(inventory.iter().map(|file| &file.path))
                 .chain(installers.values().map(|installer| &installer.path)),
         )?;
+
+        let shrink = Shrink::new(self.compact, &self.base)?;
 
         let fetcher = self.fetch.fetcher()?;
         let (lock, addons) = current_lock(
@@ -115,6 +129,8 @@ impl Args {
         if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
             fetcher.progress.line(format_args!("Warning: {warning}"));
         }
+
+        let manifest = shrink.apply(manifest, &fetcher)?;
 
         fetcher.progress.line(format_args!("Writing {}", self.out.display()));
         let written = sealift_bundle::write_shaped(
@@ -141,6 +157,7 @@ impl Args {
             images: manifest.images.len(),
             packages: manifest.packages.iter().map(|set| set.packages.len()).sum(),
             files: manifest.files.len(),
+            base: manifest.base,
             name: manifest.name,
             version: manifest.version,
         })
@@ -220,6 +237,7 @@ impl fmt::Display for Report {
             writeln!(f, "For nodes   {packages} and {files}")?;
         }
         writeln!(f, "Manifest    {}", self.digest)?;
+        self.base.iter().try_for_each(|base| writeln!(f, "Delta on    {base}"))?;
         writeln!(
             f,
             "Signed by   {}",

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use sealift_manifests::Result;
 use serde::Serialize;
 
-use super::{Output, TrustArgs, review};
+use super::{BaseArgs, Output, TrustArgs, review};
 use crate::{Summary, media};
 
 /// Subcommands for either program to flatten into its own.
@@ -21,6 +21,8 @@ pub enum BundleCommand {
         file: PathBuf,
         #[command(flatten)]
         trust: TrustArgs,
+        #[command(flatten)]
+        bases: BaseArgs,
     },
     /// Show what a bundle holds; it is verified only with --trust
     Inspect {
@@ -46,6 +48,8 @@ pub enum BundleCommand {
         dir: PathBuf,
         #[command(flatten)]
         trust: TrustArgs,
+        #[command(flatten)]
+        bases: BaseArgs,
     },
     /// Mend a damaged bundle, from its parity and from other copies of it
     Repair {
@@ -88,9 +92,10 @@ impl BundleCommand {
     /// Runs the command on the machine whose root folder is `root`.
     pub fn run(&self, root: &Path, output: Output) -> Result<()> {
         match self {
-            Self::Verify { file, trust } => {
+            Self::Verify { file, trust, bases } => {
                 let bundle = trust.open(file, root)?;
                 media::check_recovery(file, &bundle.archive)?;
+                let bundle = bases.prove(bundle, trust, root)?;
                 match output {
                     Output::Html => Output::write(&bundle.review().to_html()),
                     _ => output.print(&bundle.summary()),
@@ -100,8 +105,8 @@ impl BundleCommand {
             Self::Inspect { file, trust } => review::inspect(file, trust, root, output),
             Self::Diff { old, new, trust } => review::diff([old, new], trust, root, output),
             Self::Sbom { file, trust } => super::sbom::print(&trust.open(file, root)?),
-            Self::Extract { file, dir, trust } => {
-                let bundle = trust.open(file, root)?;
+            Self::Extract { file, dir, trust, bases } => {
+                let bundle = bases.attach(trust.open(file, root)?, trust, root)?;
                 crate::extract(&bundle, dir)?;
                 output.print(&Extracted {
                     bundle: bundle.summary(),

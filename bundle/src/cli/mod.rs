@@ -1,5 +1,6 @@
 //! What both programs' command lines share: `verify`, `inspect`, `extract`, and how results are shown.
 
+mod bases;
 mod commands;
 pub mod docker_login;
 mod output;
@@ -10,6 +11,7 @@ mod trust;
 
 use std::{fs::File, io::Read, path::Path};
 
+pub use bases::BaseArgs;
 pub use commands::BundleCommand;
 pub use output::{Failure, Output};
 pub use results::results;

@@ -35,6 +35,7 @@ pub(super) fn of(manifest: &Manifest) -> Vec<Item> {
         name: _,
         version: _,
         terms,
+        base,
         installers,
         hops,
         extra_images,
@@ -52,6 +53,9 @@ pub(super) fn of(manifest: &Manifest) -> Vec<Item> {
     } = manifest;
     let mut list = List { blobs, provenance, roles: BTreeMap::new(), items: Vec::new() };
     list.terms(terms);
+    list.items.extend(base.iter().map(|base| {
+        Item::new(Kind::Terms, "Base").with("deltaOn", base).with("manifest", base.digest)
+    }));
     hops.iter().for_each(|hop| list.hop(hop));
     for (platform, &digest) in helm {
         list.add(digest, Item::new(Kind::Binary, format!("helm for {platform}")));

@@ -1,8 +1,10 @@
 //! What the tests of this and other crates share.
 
+pub mod content;
 mod members;
 mod rng;
 mod sample;
+mod shrunk;
 mod tree;
 
 pub use members::Members;

@@ -40,7 +40,7 @@ pub fn image(component: Component, version: Version) -> ImageRef {
 /// A complete bundle of a few kilobytes, open to changes before it is written.
 pub struct Sample {
     pub manifest: Manifest,
-    stored: BTreeMap<Digest, Vec<u8>>,
+    pub(super) stored: BTreeMap<Digest, Vec<u8>>,
 }
 
 impl Sample {
@@ -137,7 +137,7 @@ impl Sample {
         let bytes = match encoding {
             Encoding::Raw => content.to_vec(),
             Encoding::Zstd => zstd::encode_all(content, 1).unwrap(),
-            Encoding::Deb(_) | Encoding::Rpm(_) => panic!("a sample makes no packages"),
+            _ => panic!("a sample is plain, and makes no packages"),
         };
         let blob = Blob { size: content.len() as u64, encoding, stored: Stored::of(&bytes) };
         self.stored.insert(blob.stored.digest, bytes);

@@ -101,7 +101,8 @@ fn with_extra(codes: &[Bits], value: u32, kept: u32) -> Bits {
 fn canonical(lengths: &[u8], count: usize) -> Vec<Bits> {
     let (mut codes, mut next) = (vec![(0, 0); count], 0_u32);
     for length in 1..16 {
-        for (code, _) in codes.iter_mut().zip(lengths).filter(|(_, own)| u32::from(**own) == length) {
+        for (code, _) in codes.iter_mut().zip(lengths).filter(|(_, own)| u32::from(**own) == length)
+        {
             *code = (next.reverse_bits() >> (32 - length), length);
             next += 1;
         }

@@ -85,8 +85,8 @@ fn misfit() -> io::Error {
 /// Returns what it has read past the stream's end.
 pub fn note(
     level: u8,
-    mut stream: impl Read,
-    mut plain: impl Read,
+    stream: &mut dyn Read,
+    plain: &mut dyn Read,
     notes: &mut Vec<u8>,
 ) -> io::Result<Vec<u8>> {
     /// Holds any one block of Go's.
@@ -97,7 +97,7 @@ pub fn note(
         if ahead.len() - done < AHEAD {
             ahead.drain(..done);
             done = 0;
-            (&mut stream).take(2 * AHEAD as u64).read_to_end(&mut ahead)?;
+            stream.take(2 * AHEAD as u64).read_to_end(&mut ahead)?;
         }
         let original = &ahead[done..];
         let header = |at: usize, count| {
@@ -105,7 +105,7 @@ pub fn note(
             bits.take(&mut from, at as u32 % 8)?;
             bits.take(&mut from, count).inspect(|&bits| headers.put((bits, count)))
         };
-        match blocks.next(header, &mut plain)? {
+        match blocks.next(header, plain)? {
             Some(bytes) if original.starts_with(&bytes) => done += bytes.len(),
             Some(_) => return Err(misfit()),
             None => break,

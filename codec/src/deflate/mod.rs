@@ -55,19 +55,24 @@ pub fn gzip_header(bytes: &[u8]) -> Option<usize> {
 }
 
 /// The plain bytes of the deflate stream that `stream` begins with.
-pub fn inflate(stream: impl Read) -> impl Read {
-    flate2::bufread::DeflateDecoder::new(BufReader::with_capacity(128 << 10, stream))
+pub fn inflate<'a>(stream: Box<dyn Read + 'a>) -> Box<dyn Read + 'a> {
+    Box::new(flate2::bufread::DeflateDecoder::new(BufReader::with_capacity(128 << 10, stream)))
 }
 
 /// The recipe for content that is `head` and then what `open` reads, which begins with a deflate
 /// stream. There is none if no model fits, or if much follows the stream.
-pub fn recipe<R: Read>(head: &[u8], open: impl Fn() -> io::Result<R>) -> io::Result<Option<Vec<u8>>> {
+pub fn recipe<R: Read>(
+    head: &[u8],
+    open: impl Fn() -> io::Result<R>,
+) -> io::Result<Option<Vec<u8>>> {
     for model in Model::ALL {
         let mut recipe = vec![model.number()];
         varint::put_bytes(&mut recipe, head);
         let mut stream = open()?;
         let unused = match model {
-            Model::Go(level) => go::note(level, &mut stream, inflate(open()?), &mut recipe),
+            Model::Go(level) => {
+                go::note(level, &mut stream, &mut inflate(Box::new(open()?)), &mut recipe)
+            }
             Model::Preflate => preflate::note(&mut stream, &mut recipe),
         };
         let Ok(mut tail) = unused else { continue };

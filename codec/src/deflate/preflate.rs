@@ -21,11 +21,11 @@ const MAX_PLAIN: usize = 16 << 20;
 const MAX_TOTAL: usize = i32::MAX as usize - 2 * MAX_PLAIN;
 
 /// Adds the notes for `stream`, and returns what it has read past the stream's end.
-pub fn note(mut stream: impl Read, notes: &mut Vec<u8>) -> io::Result<Vec<u8>> {
+pub fn note(stream: &mut dyn Read, notes: &mut Vec<u8>) -> io::Result<Vec<u8>> {
     let config = PreflateConfig { plain_text_limit: MAX_PLAIN, ..Default::default() };
     let (mut processor, mut ahead, mut total) = (PreflateStreamProcessor::new(&config), vec![], 0);
     while !processor.is_done() {
-        (&mut stream).take((PIECE - ahead.len()) as u64).read_to_end(&mut ahead)?;
+        stream.take((PIECE - ahead.len()) as u64).read_to_end(&mut ahead)?;
         let piece = guarded(|| processor.decompress(&ahead))?;
         let length = processor.plain_text().text().len();
         total += length;
@@ -51,11 +51,16 @@ impl Rebuilder {
 }
 
 impl Rebuild for Rebuilder {
-    fn next(&mut self, mut notes: &mut dyn Read, plain: &mut dyn Read) -> io::Result<Option<Vec<u8>>> {
+    fn next(
+        &mut self,
+        mut notes: &mut dyn Read,
+        plain: &mut dyn Read,
+    ) -> io::Result<Option<Vec<u8>>> {
         let Some(length) = varint::take(&mut notes, 2 * MAX_PLAIN + 1)?.checked_sub(1) else {
             return Ok(None);
         };
-        let (corrections, mut text) = (varint::take_bytes(&mut notes, 2 * MAX_PLAIN)?, vec![0; length]);
+        let (corrections, mut text) =
+            (varint::take_bytes(&mut notes, 2 * MAX_PLAIN)?, vec![0; length]);
         plain.read_exact(&mut text)?;
         guarded(|| self.0.recompress(&mut &text[..], &corrections)).map(|(bytes, _)| Some(bytes))
     }

@@ -36,7 +36,8 @@ impl Index {
     fn bucket(&self, bytes: &[u8], at: usize) -> Option<usize> {
         let first = long(bytes, at).wrapping_mul(MIXER);
         (first != 0 && first >> 62 == 0).then(|| {
-            ((first.rotate_left(29) ^ long(bytes, at + 8)).wrapping_mul(MIXER) >> self.shift) as usize
+            ((first.rotate_left(29) ^ long(bytes, at + 8)).wrapping_mul(MIXER) >> self.shift)
+                as usize
         })
     }
 
@@ -87,7 +88,8 @@ pub fn runs(bytes: &[u8], start: usize) -> Vec<Run> {
                 let mut end = run.at + reach(bytes, run.at..at, run.distance, i64::MAX);
                 if end > begin {
                     let agrees = |at: usize, back: usize| i64::from(bytes[at] == bytes[at - back]);
-                    let leads = (begin..end).map(|at| agrees(at, run.distance) - agrees(at, distance));
+                    let leads =
+                        (begin..end).map(|at| agrees(at, run.distance) - agrees(at, distance));
                     begin += best_prefix(leads, i64::MAX);
                     end = begin;
                 }

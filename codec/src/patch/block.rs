@@ -89,13 +89,13 @@ fn compress(streams: &Streams<Vec<u8>>, level: i32) -> io::Result<Vec<u8>> {
     Ok(block)
 }
 
-fn decompress(from: &mut impl Read) -> io::Result<Streams<Vec<u8>>> {
+fn decompress(mut from: &mut dyn Read) -> io::Result<Streams<Vec<u8>>> {
     let (mut streams, mut room) = (Streams::<Vec<u8>>::default(), MAX_STREAMS);
     for stream in &mut streams {
-        let length = varint::take(from, room)?;
+        let length = varint::take(&mut from, room)?;
         room -= length;
         if length > 0 {
-            let frame = varint::take_bytes(from, zstd::zstd_safe::compress_bound(length))?;
+            let frame = varint::take_bytes(&mut from, zstd::zstd_safe::compress_bound(length))?;
             *stream = zstd::bulk::decompress(&frame, length)?;
         }
     }
@@ -104,7 +104,7 @@ fn decompress(from: &mut impl Read) -> io::Result<Streams<Vec<u8>>> {
 
 /// Reads a block, which brings `bytes` to the length `end`.
 pub fn decode(
-    from: &mut impl Read,
+    from: &mut dyn Read,
     bytes: &mut Vec<u8>,
     end: usize,
     words: &mut Words,
@@ -128,7 +128,8 @@ pub fn decode(
             let choice = varint::byte(&mut streams[CHOICES])?;
             let (width, mut error) = (usize::from(choice >> 4).min(4), 0);
             for index in 0..width {
-                error |= u32::from(varint::byte(&mut streams[errors(width, index)])?) << (8 * index);
+                error |=
+                    u32::from(varint::byte(&mut streams[errors(width, index)])?) << (8 * index);
             }
             let site = Site { at: bytes.len(), distance, gap };
             let word = words.decode(bytes, site, Correction { choice: choice & 15, error });

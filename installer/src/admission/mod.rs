@@ -8,7 +8,11 @@ use std::path::Path;
 
 use ledger::Ledger;
 pub use ledger::PATH as LEDGER;
-use sealift_bundle::{Bundle, cli::TrustArgs, trust_store::TrustStore};
+use sealift_bundle::{
+    Bundle,
+    cli::{BaseArgs, TrustArgs},
+    trust_store::TrustStore,
+};
 use sealift_manifests::{Digest, Error, Manifest, Result, text};
 
 use crate::{host::Host, journal::Journal};
@@ -18,6 +22,8 @@ use crate::{host::Host, journal::Journal};
 pub struct Rules {
     #[command(flatten)]
     pub keys: TrustArgs,
+    #[command(flatten)]
+    pub bases: BaseArgs,
     /// Take the bundle even if it is not newer than one of its name that this node has applied
     #[arg(long)]
     pub allow_older: bool,
@@ -32,11 +38,12 @@ impl Rules {
         let policy = self.keys.policy(host.root())?;
         let bundle =
             Bundle::open_if(file, &policy, |manifest, digest| self.admit(host, manifest, digest))?;
+        let bundle = self.bases.attach(bundle, &self.keys, host.root())?;
         // A store that revoked the keys of `--trust` in mid-run would refuse the rerun after a cut.
         Ok(if self.keys.trust.is_empty() { bundle } else { bundle.for_one_run() })
     }
 
-    /// The same for another node's installer, but for the files of `--trust`.
+    /// The same for another node's installer, but for the files of `--trust` and `--base`.
     pub fn flags(&self) -> Vec<String> {
         let given = [("--allow-older", self.allow_older), ("--allow-expired", self.allow_expired)];
         let given =

@@ -23,12 +23,15 @@ use std::{
 
 use sealift_bundle::{
     Bundle,
-    cli::{BundleCommand, Output, TrustArgs},
+    cli::{BaseArgs, BundleCommand, Output, TrustArgs},
 };
 use sealift_manifests::{Error, IoContext, Result, text};
 
 pub use self::results::results;
-use crate::host::{Host, RealSystem};
+use crate::{
+    host::{Host, RealSystem},
+    node::ThisNode,
+};
 
 /// Verifies a sealift bundle on a node, stages it, and upgrades the kubeadm cluster with it.
 #[derive(Debug, clap::Parser)]
@@ -115,11 +118,16 @@ pub struct SourceArgs {
     file: PathBuf,
     #[command(flatten)]
     trust: TrustArgs,
+    #[command(flatten)]
+    bases: BaseArgs,
 }
 
 impl SourceArgs {
     pub fn open(&self, host: &Host) -> Result<Bundle> {
         let bundle = self.trust.open(&self.file, host.root())?;
+        let bundle = self.bases.attach(bundle, &self.trust, host.root())?;
+        let images = bundle.manifest().images.values();
+        bundle.require(images.flat_map(|image| image.platforms.values().flatten()).copied())?;
         host.say(format!("verified {}", bundle.title()));
         Ok(bundle)
     }
@@ -136,7 +144,13 @@ impl Cli {
             Subcommand::Inventory(args) => inventory::run(&host, args, output),
             Subcommand::Plan(args) => plan::run(&host, args, output),
             Subcommand::Stage(args) => stage::run(&host, args, output),
-            Subcommand::Admit(args) => output.print(&args.open(&host)?.summary()),
+            Subcommand::Admit(args) => {
+                let bundle = args.open(&host)?;
+                if bundle.manifest().base.is_some() {
+                    ThisNode::for_bundle(&host, &bundle)?;
+                }
+                output.print(&bundle.summary())
+            }
             Subcommand::Upgrade(args) => upgrade::run(&host, args, output),
             Subcommand::Status(args) => status::run(&host, args, output),
             Subcommand::Rollback(args) => rollback::run(&host, args, output),

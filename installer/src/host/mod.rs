@@ -214,6 +214,14 @@ impl Host {
         })
     }
 
+    /// Gives the file `from` the second name `to`, in place of what has that. It is not yet durable.
+    pub fn hard_link(&self, from: &Path, to: &Path) -> Result<()> {
+        let real = self.path(to);
+        durable::create_dir(real.parent().unwrap_or(&real))?;
+        let _ = fs::remove_file(&real);
+        fs::hard_link(self.path(from), real).at("link", to)
+    }
+
     /// Removes a file or a whole folder, if it is there.
     pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
         self.change(path.as_ref(), durable::remove)

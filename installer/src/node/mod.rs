@@ -87,7 +87,8 @@ impl ThisNode {
         })
     }
 
-    /// Like [`Self::observe`], and refuses a bundle that was not built for this node's platform.
+    /// Like [`Self::observe`], and refuses a bundle that was not built for this node's platform,
+    /// or a delta whose base is not at hand.
     pub fn for_bundle(host: &Host, bundle: &Bundle) -> Result<Self> {
         let manifest = bundle.manifest();
         if let Some(platform) =
@@ -95,9 +96,15 @@ impl ThisNode {
         {
             return Err(crate::plan::wrong_platform(manifest, "this node", &platform.to_string()));
         }
-        let first = manifest.hops[0].version;
-        Self::look(host)?.with_kubectl(|platform| {
-            MemoryProgram::load(bundle, platform, first, Binary::Kubectl).map(Some)
+        let node = Self::look(host)?;
+        store::blobs::require(&node, bundle)?;
+        let lacks_kubectl = !node.binaries.contains_key(&Binary::Kubectl);
+        // A delta may leave out the hops that this node has passed.
+        let since = lacks_kubectl.then(|| node.installed_kubelet().ok()).flatten();
+        let mut hops = manifest.hops.iter().map(|hop| hop.version);
+        let next = hops.find(|hop| Some(*hop) >= since).unwrap_or(manifest.target());
+        node.with_kubectl(|platform| {
+            MemoryProgram::load(bundle, platform, next, Binary::Kubectl).map(Some)
         })
     }
 

@@ -67,6 +67,10 @@ pub trait Driver: Sync {
     }
     /// The folder of its images.
     fn root(&self) -> &Path;
+    /// The folder in which it keeps blobs as they came, named by their digests.
+    fn content(&self) -> Option<PathBuf> {
+        None
+    }
     fn sandbox_image(&self) -> Option<ImageRef>;
     fn images(&self) -> Result<BTreeMap<ImageRef, ImageRecord>>;
     /// The blobs that an import may leave out.

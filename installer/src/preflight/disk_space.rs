@@ -103,6 +103,9 @@ fn binaries(subject: &NodeSubject) -> Result<Vec<Need>> {
         .filter(|(path, size)| size_of(host, path) != *size);
     let bytes = unstaged.map(|(_, size)| size).sum();
     let mut needs = vec![Need { what: "staged binaries", folder: store::FOLDER.into(), bytes }];
+    let compact = store::blobs::to_decode(node, subject.job.bundle, since);
+    let bytes = compact.iter().map(|digest| manifest.blobs[digest].size).sum();
+    needs.push(Need { what: "decoded blobs", folder: store::FOLDER.into(), bytes });
 
     let (kubeadm_hops, kubelet_hops) = (subject.kubeadm_hops(), subject.kubelet_hops());
     let mut backups = 0;

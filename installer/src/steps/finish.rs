@@ -1,6 +1,6 @@
 //! Tidying up once a node has reached the bundle's target and the cluster is healthy.
 //!
-//! What stays: the target's binaries, packages and pins, the backup and snapshot of the last hop, and
+//! What stays: the target's binaries, packages, blobs and pins, the backup and snapshot of the last hop, and
 //! the packages and pins of what that backup would run, and the pins of addons that may come back. All else is removed or unpinned.
 
 use sealift_manifests::Result;
@@ -52,6 +52,8 @@ pub fn run(job: &Job) -> Result<()> {
         .filter(|(name, record)| record.owner.as_ref() == Some(&owner) && !needed.contains(name));
     runtime.unpin(&Vec::from_iter(spent.map(|(name, _)| name)))?;
     store::prune(host, target)?;
+    // After a rollback, the same delta must still find what it leaves out.
+    store::blobs::prune(node, manifest, kept.last().map_or(target, |last| last.kubelet))?;
     if let Some(packaging) = Packaging::of(job)? {
         let saved = kept.iter().flat_map(|backup| &backup.packages).map(SavedPackage::path);
         let staged = packaging.to_stage().map(|package| packaging.path_of(package));

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use sealift_bundle::{oci, parallel};
-use sealift_manifests::{ImageRef, Result, Version, manifest::Binary};
+use sealift_manifests::{Digest, ImageRef, Result, Version, manifest::Binary};
 use serde::Serialize;
 
 use super::stage_images;
@@ -30,6 +30,12 @@ impl Staged {
     }
 }
 
+/// What goes into the store side by side.
+enum Item {
+    Blob(Digest),
+    Binary(Version, Binary),
+}
+
 /// Stages every hop that this node has not passed, and skips what is there already.
 pub fn run(job: &Job) -> Result<Staged> {
     let (node, manifest) = (&job.node, job.bundle.manifest());
@@ -44,10 +50,12 @@ pub fn run(job: &Job) -> Result<Staged> {
     runtime.check_tools(false)?;
     let rotated = crate::admission::adopt_rotations(&node.host, job.bundle)?;
 
-    let binaries: Vec<_> =
-        hops.iter().flat_map(|hop| Binary::ALL.map(|binary| (*hop, binary))).collect();
-    let staged = parallel::map(&binaries, node.host.system.threads(), |(hop, binary)| {
-        store::stage(node, job.bundle, *hop, *binary)
+    let blobs = store::blobs::to_decode(node, job.bundle, since).into_iter().map(Item::Blob);
+    let binaries = hops.iter().flat_map(|hop| Binary::ALL.map(|binary| Item::Binary(*hop, binary)));
+    let items = Vec::from_iter(blobs.chain(binaries));
+    let staged = parallel::map(&items, node.host.system.threads(), |item| match *item {
+        Item::Blob(digest) => store::blobs::write(&node.host, job.bundle, digest).map(|()| false),
+        Item::Binary(hop, binary) => store::stage(node, job.bundle, hop, binary),
     });
     let binaries = staged.into_iter().map(|new| new.map(usize::from)).sum::<Result<usize>>()?;
     let packages = Packaging::of(job)?.map_or(Ok(0), |packaging| packaging.stage())?;
@@ -55,5 +63,6 @@ pub fn run(job: &Job) -> Result<Staged> {
     let named = needed.supplied.into_iter().map(|(name, source)| oci::NamedImage { name, source });
     let images =
         stage_images::run(&node.host, job.bundle, node.platform, &runtime, named.collect())?;
+    store::blobs::keep(node, job.bundle, since, runtime.content().as_deref())?;
     Ok(Staged { hops, binaries, packages, images, rotated })
 }

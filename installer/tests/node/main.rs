@@ -3,6 +3,7 @@
 mod admission;
 mod config;
 mod cuts;
+mod deltas;
 mod failures;
 mod fake;
 mod kubeadm_addons;

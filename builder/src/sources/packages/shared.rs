@@ -6,7 +6,6 @@ use std::io::{self, BufReader};
 use std::path::Path;
 
 use sealift_bundle::packed::{self, Member};
-use sealift_bundle::{cli::read_small, durable};
 use sealift_manifests::lock::LockedHop;
 use sealift_manifests::manifest::{Binary, Blob, Encoding};
 use sealift_manifests::packages::{Format, PackageSet};
@@ -58,13 +57,8 @@ fn recall_or_find(
 ) -> Result<Option<Place>> {
     // Another release may read other packages, and a warm cache must give the bytes of a cold one.
     let kind = concat!("in-package-", env!("CARGO_PKG_VERSION"));
-    let note = cache.note(kind, Digest::of(format!("{binary} in {package}")));
-    // The seal tells a damaged note, which nothing else would before the bundle is on a node.
-    let seal = |place: &Option<Place>| Digest::of(format!("{binary} in {package} at {place:?}"));
-    let noted = read_small(&note, 64 << 10).ok();
-    let noted =
-        noted.and_then(|bytes| serde_json::from_slice::<(Digest, Option<Place>)>(&bytes).ok());
-    if let Some((_, place)) = noted.filter(|(own, place)| *own == seal(place)) {
+    let subject = Digest::of(format!("{binary} in {package}"));
+    if let Some(place) = cache.recall(kind, subject) {
         return Ok(place);
     }
     let path = cache.path(package);
@@ -73,7 +67,7 @@ fn recall_or_find(
         // A package that a node could not read, or not in little memory, costs only space.
         found => found.ok().flatten(),
     };
-    durable::write(&note, 0o644, serde_json::json!([seal(&place), place]).to_string())?;
+    cache.remember(kind, subject, &place)?;
     Ok(place)
 }
 

@@ -191,6 +191,10 @@ impl Driver for Containerd {
         self.settings.root.as_deref().unwrap_or(Path::new("/var/lib/containerd"))
     }
 
+    fn content(&self) -> Option<PathBuf> {
+        Some(self.root().join("io.containerd.content.v1.content/blobs/sha256"))
+    }
+
     fn remove(&self, digest: Digest) -> Result<()> {
         let names = self.host.run(&self.ctr().args([
             "images",

@@ -1,5 +1,7 @@
 //! The node's store: the binaries of each hop, ready to be installed.
 
+pub mod blobs;
+
 use std::path::{Path, PathBuf};
 
 use sealift_bundle::Bundle;

@@ -1,0 +1,220 @@
+//! Turns the manifest of a plain bundle into that of a compact one, or of a delta.
+
+mod audiences;
+mod pairing;
+
+use std::{
+    collections::BTreeSet,
+    io::{self, Read, Write},
+    path::PathBuf,
+};
+
+use sealift_codec::{deflate, patch, segments, sketch::sketch};
+use sealift_manifests::{
+    Digest, Error, IoContext, Manifest, Result,
+    delta::{Base, Compact},
+    limits::MAX_DECODED,
+    manifest::{Blob, Encoding, Stored},
+    text,
+};
+
+use crate::{
+    Bundle,
+    base::{self, Bases, Earlier},
+    deflated, parallel,
+    supply::{self, Holder, Kept, Supply, Way},
+};
+use audiences::Audiences;
+use pairing::Candidate;
+
+/// Changes whenever the same input would give other bytes.
+pub const REVISION: u32 = 1;
+const LEVEL: i32 = 17;
+/// Less is not worth a second encoding.
+const MIN_SIZE: u64 = 4096;
+/// Each takes about 400 MB.
+const MAX_THREADS: usize = 4;
+
+/// A blob's compact form.
+pub type Made = (Compact, Stored);
+
+/// Holds the stored bytes of the plain bundle, and takes those that are made here.
+pub trait Workshop: Sync {
+    fn open(&self, stored: Digest) -> io::Result<Box<dyn Read + '_>>;
+    /// A folder that may have blobs of earlier bundles, named by their digests.
+    fn folder(&self) -> Option<PathBuf>;
+    /// What was recorded for `job`, if its bytes are still here. Otherwise it records what `make` gives.
+    fn once(&self, job: Digest, make: &dyn Fn() -> Result<Option<Made>>) -> Result<Option<Made>>;
+    /// Takes in what `write` writes.
+    fn put(
+        &self,
+        job: Digest,
+        write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Stored>;
+    fn say(&self, line: &str);
+}
+
+/// What to do.
+pub struct Shrink {
+    /// Otherwise only blobs with an earlier self in the base are encoded anew.
+    compact: bool,
+    /// The base, then what it needs if it is a delta itself.
+    bases: Vec<Earlier>,
+}
+
+struct Plain<'a>(&'a Manifest, &'a dyn Workshop);
+
+impl Holder for Plain<'_> {
+    fn manifest(&self) -> &Manifest {
+        self.0
+    }
+
+    fn member(&self, stored: Digest) -> io::Result<Box<dyn Read + '_>> {
+        self.1.open(stored)
+    }
+}
+
+impl Shrink {
+    /// Opens `bases`, of which the first is the one to build on. They need no trust: a node checks
+    /// all that it makes from them against the new bundle's digests.
+    pub fn new(compact: bool, bases: &[PathBuf]) -> Result<Self> {
+        let mut given =
+            bases.iter().map(|path| Bundle::unverified(path)).collect::<Result<Vec<_>>>()?;
+        if given.is_empty() {
+            return Ok(Self { compact, bases: Vec::new() });
+        }
+        let first = given.remove(0);
+        let chain = base::chain(&first, &mut given);
+        let rest = chain.into_iter().chain(given.into_iter().map(Earlier::new));
+        Ok(Self { compact, bases: [Earlier::new(first)].into_iter().chain(rest).collect() })
+    }
+
+    /// The same input gives the same manifest, whatever `workshop` has from earlier.
+    pub fn apply(self, plain: Manifest, workshop: &dyn Workshop) -> Result<Manifest> {
+        if !self.compact && self.bases.is_empty() {
+            return Ok(plain);
+        }
+        let bases =
+            Bases { bundles: self.bases, kept: Kept::new(Vec::from_iter(workshop.folder())) };
+        let base = bases.bundles.first().map(|base| &base.bundle);
+        let (holder, mut small) = (Plain(&plain, workshop), plain.clone());
+        let supply = bases.behind(&holder);
+        let audiences = Audiences::new(&plain, base.map(Bundle::manifest));
+        let is_own = |blob: &Blob| blob.source().is_none();
+
+        for (&digest, blob) in &mut small.blobs {
+            if is_own(blob) && audiences.have_all(digest) {
+                let stored = Stored { digest, size: blob.size };
+                *blob = Blob { encoding: Encoding::Base, ..Blob::raw(stored) };
+            }
+        }
+        small.base = base.map(|base| {
+            let Manifest { name, version, .. } = base.manifest();
+            Base { name: name.clone(), version: version.clone(), digest: base.digest() }
+        });
+
+        let fits = |blob: &Blob| (MIN_SIZE..=MAX_DECODED).contains(&blob.size);
+        let new =
+            small.blobs.iter().filter(|(_, blob)| is_own(blob) && blob.encoding != Encoding::Base);
+        let old = base.into_iter().flat_map(|base| &base.manifest().blobs);
+        let old = old.filter(|(digest, blob)| {
+            let is_in_package = matches!(blob.encoding, Encoding::Deb(_) | Encoding::Rpm(_));
+            !plain.blobs.contains_key(digest) && !is_in_package && audiences.keeping(**digest) != 0
+        });
+        let digests = Vec::from_iter(
+            new.chain(old).filter(|(_, blob)| fits(blob)).map(|(digest, _)| *digest),
+        );
+        let missing =
+            BTreeSet::from_iter(digests.iter().copied().filter(|it| supply.way(*it).is_none()));
+        if let Some(base) = base.filter(|_| !missing.is_empty()) {
+            return Err(lacks(base, &bases, &missing));
+        }
+
+        workshop.say(&format!("Comparing {}", text::count(digests.len(), "blob")));
+        let threads = parallel::cores().min(MAX_THREADS);
+        let candidates = parallel::map(&digests, threads, |&digest| {
+            // One that cannot be inflated has no plain bytes, and stays as it is.
+            let samples = way(&supply, digest).and_then(|way| sketch(way.plain()?)).ok()?;
+            let keeping = (!plain.blobs.contains_key(&digest)).then(|| audiences.keeping(digest));
+            Some(Candidate { digest, samples, needing: audiences.needing(digest), keeping })
+        });
+        let pairs = pairing::pair(candidates.into_iter().flatten().collect(), self.compact);
+        let made = parallel::map(&pairs, threads, |&(digest, against)| {
+            let job = Digest::of(format!("compact {REVISION} of {digest} against {against:?}"));
+            workshop.once(job, &|| make(&supply, workshop, job, digest, against))
+        });
+        for ((digest, _), made) in pairs.into_iter().zip(made) {
+            let blob = small.blobs.get_mut(&digest).expect("only its own blobs are paired");
+            // A node pays in time, so a gain of a few bytes is none.
+            let gains = |(_, stored): &Made| stored.size < blob.stored.size - blob.stored.size / 32;
+            if let Some((compact, stored)) = made?.filter(gains) {
+                *blob = Blob { size: blob.size, encoding: Encoding::Compact(compact), stored };
+            }
+        }
+        Ok(small)
+    }
+}
+
+fn way<'a>(supply: &Supply<'a>, digest: Digest) -> io::Result<Way<'a>> {
+    supply.way(digest).ok_or_else(|| io::Error::other(format!("{digest} is no longer intact")))
+}
+
+/// Encodes one blob, and decodes it as a node will. Gives nothing unless that is the same content.
+fn make(
+    supply: &Supply,
+    workshop: &dyn Workshop,
+    job: Digest,
+    digest: Digest,
+    against: Option<Digest>,
+) -> Result<Option<Made>> {
+    let manifest = supply.holders[0].manifest();
+    let (content, size) = (way(supply, digest).at("read", "a blob")?, manifest.blobs[&digest].size);
+    let user = manifest.uses().find(|(own, _)| *own == digest).map(|(_, user)| user);
+    let name = format!("{} of {}", text::size(size), user.unwrap_or_else(|| digest.to_string()));
+    let declined = |why: &str| {
+        workshop.say(&format!("Leaving {name} as it is: {why}"));
+        Ok(None)
+    };
+    let split = || deflated::split(content.content()?);
+    let recipe = match split().at("read", &name)?.0 {
+        None => Vec::new(),
+        Some(head) => match deflate::recipe(&head, || Ok(split()?.1)).at("read", &name)? {
+            Some(recipe) => recipe,
+            None => return declined("its gzip cannot be made again"),
+        },
+    };
+
+    workshop.say(&format!("Compacting {name}"));
+    let reference = || against.map_or(Ok(segments::none()), |digest| way(supply, digest)?.plain());
+    let mut compact = Compact { recipe: recipe.len() as u64, plain: 0, against };
+    let stored = workshop.put(job, &mut |to| {
+        to.write_all(&recipe)?;
+        compact.plain = patch::encode(content.plain()?, reference()?, LEVEL, to)?;
+        Ok(())
+    })?;
+    if compact.plain > MAX_DECODED {
+        return declined(&format!("it holds over {}", text::size(MAX_DECODED)));
+    }
+    let open = || workshop.open(stored.digest);
+    let plain = open().and_then(|stored| supply::unpatch(stored, &compact, reference()?));
+    match plain.and_then(|plain| supply::measure(supply::rebuild(open()?, &compact, plain)?)) {
+        Ok(found) if found == (Stored { digest, size }) => Ok(Some((compact, stored))),
+        Err(cause) if cause.raw_os_error().is_some() => Err(cause).at("read back", &name),
+        _ => declined("its compact form does not give the same bytes"),
+    }
+}
+
+fn lacks(base: &Bundle, bases: &Bases, missing: &BTreeSet<Digest>) -> Error {
+    let user = base.manifest().uses().find(|(digest, _)| missing.contains(digest));
+    let (path, user) = (base.path().display(), user.map(|(_, user)| user).unwrap_or_default());
+    let all = || bases.bundles.iter().map(|it| &it.bundle);
+    let mut named = all().filter_map(|it| it.manifest().base.as_ref());
+    match named.find(|named| all().all(|it| it.digest() != named.digest)) {
+        Some(absent) => {
+            Error::usage(format!("{path} is a delta itself, and its {user} needs {absent}"))
+                .hint("name that bundle with a second --base, or put it in the same folder")
+        }
+        None => Error::untrusted(format!("{path}, or its own base, is damaged in {user}"))
+            .hint("`verify` it, then repair or replace it"),
+    }
+}

@@ -1,0 +1,211 @@
+//! Where a blob's content comes from: a member, a file that a node has kept, or a base. What is
+//! read here is not yet checked against the content's digest.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    io::{self, BufReader, Read},
+    path::PathBuf,
+    sync::{Condvar, Mutex},
+};
+
+use sealift_codec::{
+    deflate, patch,
+    segments::{self, Segments},
+};
+use sealift_manifests::{
+    Digest, Hasher, Manifest,
+    delta::Compact,
+    manifest::{Blob, Encoding, Stored},
+    packages::Format,
+};
+
+use crate::{deflated, frame, packed};
+
+/// A manifest and its members.
+pub trait Holder: Sync {
+    fn manifest(&self) -> &Manifest;
+    fn member(&self, stored: Digest) -> io::Result<Box<dyn Read + '_>>;
+    /// Whether that member can be relied on.
+    fn is_intact(&self, _: Stored) -> bool {
+        true
+    }
+}
+
+/// Folders of files that are named by their digests. None is believed before it has been hashed.
+#[derive(Default)]
+pub struct Kept {
+    folders: Vec<PathBuf>,
+    intact: Mutex<HashSet<PathBuf>>,
+}
+
+impl Kept {
+    pub fn new(folders: Vec<PathBuf>) -> Self {
+        Self { folders, intact: Mutex::default() }
+    }
+
+    pub fn find(&self, digest: Digest) -> Option<PathBuf> {
+        let intact = || self.intact.lock().expect("no thread panics with the lock");
+        let mut paths = self.folders.iter().map(|folder| folder.join(digest.hex()));
+        let found = paths.find(|path| {
+            let is_known = intact().contains(path) && path.exists();
+            is_known || File::open(path).and_then(measure).is_ok_and(|it| it.digest == digest)
+        });
+        found.inspect(|path| _ = intact().insert(path.clone()))
+    }
+}
+
+pub fn measure(from: impl Read) -> io::Result<Stored> {
+    let mut hasher = Hasher::default();
+    io::copy(&mut BufReader::with_capacity(256 << 10, from), &mut hasher)?;
+    Ok(Stored { size: hasher.size(), digest: hasher.finish() })
+}
+
+/// A bundle, then its bases, newest first.
+pub struct Supply<'a> {
+    pub holders: Vec<&'a dyn Holder>,
+    pub kept: &'a Kept,
+}
+
+/// One way to a blob's content.
+pub enum Way<'a> {
+    Kept(PathBuf),
+    /// With the way to the blob that it is made from.
+    Held(&'a dyn Holder, &'a Blob, Option<Box<Way<'a>>>),
+}
+
+impl<'a> Supply<'a> {
+    pub fn way(&self, digest: Digest) -> Option<Way<'a>> {
+        self.way_from(digest, 0)
+    }
+
+    /// A way never leads back to a newer bundle, and each bundle's own chains are short.
+    fn way_from(&self, digest: Digest, first: usize) -> Option<Way<'a>> {
+        let held = |index: usize| {
+            let holder = self.holders[index];
+            let blob = holder.manifest().blobs.get(&digest)?;
+            let is_stored = holder.manifest().stores(blob);
+            let source = match &blob.encoding {
+                Encoding::Base => return None,
+                Encoding::Deb(_) | Encoding::Rpm(_) if is_stored => None,
+                _ => blob.source(),
+            };
+            let source = match source {
+                Some(source) => Some(Box::new(self.way_from(source, index)?)),
+                None => None,
+            };
+            (!is_stored || holder.is_intact(blob.stored)).then_some(Way::Held(holder, blob, source))
+        };
+        let own = self.holders[0].manifest().blobs.get(&digest).filter(|_| first == 0);
+        if own.is_some_and(|blob| matches!(blob.encoding, Encoding::Raw | Encoding::Zstd)) {
+            return held(0);
+        }
+        let kept = self.kept.find(digest).map(Way::Kept);
+        kept.or_else(|| (first..self.holders.len()).find_map(held))
+    }
+}
+
+impl<'a> Way<'a> {
+    /// Gives `read` the content.
+    pub fn read<T>(&self, mut read: impl FnMut(&mut dyn Read) -> T) -> io::Result<T> {
+        let _turn = self.is_patched().then(Turn::take);
+        let Some((format, path, package)) = self.package()? else {
+            return Ok(read(&mut self.content()?));
+        };
+        packed::read_member(format, package, path, read)
+    }
+
+    /// The content's plain bytes: see [`deflated`].
+    pub fn plain(&self) -> io::Result<Segments<'a>> {
+        match self {
+            Self::Held(
+                holder,
+                Blob { encoding: Encoding::Compact(compact), stored, .. },
+                source,
+            ) => {
+                let reference = source.as_ref().map_or(Ok(segments::none()), |way| way.plain())?;
+                unpatch(holder.member(stored.digest)?, compact, reference)
+            }
+            _ => Ok(segments::of(deflated::plain(self.content()?)?)),
+        }
+    }
+
+    pub fn content(&self) -> io::Result<Box<dyn Read + 'a>> {
+        let (holder, blob) = match self {
+            Self::Kept(path) => return Ok(Box::new(File::open(path)?)),
+            Self::Held(holder, blob, _) => (*holder, *blob),
+        };
+        let stored = || holder.member(blob.stored.digest);
+        match &blob.encoding {
+            Encoding::Raw => stored(),
+            Encoding::Zstd => Ok(Box::new(frame::decoder(stored()?)?)),
+            Encoding::Compact(compact) => rebuild(stored()?, compact, self.plain()?),
+            Encoding::Deb(_) | Encoding::Rpm(_) | Encoding::Base => {
+                Err(io::Error::other("no blob can be made from a file in a package"))
+            }
+        }
+    }
+
+    /// If the content is a file in a package: that package's format, the path, and the package.
+    fn package(&self) -> io::Result<Option<(Format, &'a str, Box<dyn Read + 'a>)>> {
+        let Self::Held(holder, blob, source) = self else { return Ok(None) };
+        let (format, path) = match &blob.encoding {
+            Encoding::Deb(path) => (Format::Deb, path),
+            Encoding::Rpm(path) => (Format::Rpm, path),
+            _ => return Ok(None),
+        };
+        let package =
+            source.as_ref().map_or_else(|| holder.member(blob.stored.digest), |way| way.content());
+        Ok(Some((format, path, package?)))
+    }
+
+    fn is_patched(&self) -> bool {
+        let Self::Held(_, blob, source) = self else { return false };
+        matches!(blob.encoding, Encoding::Compact(_))
+            || source.as_ref().is_some_and(|way| way.is_patched())
+    }
+}
+
+/// The plain bytes that a compact blob's `stored` bytes stand for.
+pub fn unpatch<'a>(
+    mut stored: impl Read + 'a,
+    compact: &Compact,
+    reference: Segments<'a>,
+) -> io::Result<Segments<'a>> {
+    io::copy(&mut (&mut stored).take(compact.recipe), &mut io::sink())?;
+    Ok(patch::decode(stored, compact.plain, reference))
+}
+
+/// The content that has those `plain` bytes.
+pub fn rebuild<'a>(
+    stored: impl Read + 'a,
+    compact: &Compact,
+    plain: Segments<'a>,
+) -> io::Result<Box<dyn Read + 'a>> {
+    let plain = segments::reader(plain);
+    Ok(match compact.recipe {
+        0 => Box::new(plain),
+        size => Box::new(deflate::rebuild(stored.take(size), plain)?),
+    })
+}
+
+/// The right to decode a patch, which takes up to two segments and a block's streams. Two such
+/// stay under 512 MB.
+struct Turn;
+
+static TURNS: (Mutex<usize>, Condvar) = (Mutex::new(2), Condvar::new());
+
+impl Turn {
+    fn take() -> Self {
+        let free = TURNS.0.lock().and_then(|free| TURNS.1.wait_while(free, |free| *free == 0));
+        *free.expect("no thread panics with the lock") -= 1;
+        Self
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        *TURNS.0.lock().expect("no thread panics with the lock") += 1;
+        TURNS.1.notify_one();
+    }
+}
