@@ -15,7 +15,7 @@ use sealift_signing::TrustPolicy;
 use crate::{
     Bundle,
     archive::Archive,
-    layout, parallel,
+    layout, media, parallel,
     supply::{Holder, Kept, Supply, measure},
 };
 
@@ -110,9 +110,11 @@ pub(crate) fn chain(newest: &Bundle, given: &mut Vec<Bundle>) -> Vec<Earlier> {
 }
 
 fn beside(delta: &Path, wanted: Digest) -> Option<Bundle> {
-    let folder = std::path::absolute(delta).ok()?.parent()?.read_dir().ok()?;
-    let files = folder.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-    BTreeSet::from_iter(files.take(MAX_BESIDE)).into_iter().find_map(|path| {
+    let parts = media::files(delta).ok()?;
+    let folders = BTreeSet::from_iter(parts.iter().filter_map(|part| part.parent()));
+    let files = folders.into_iter().flat_map(media::list).filter(|path| path.is_file());
+    let names = files.map(|path| media::stem(&path).to_owned());
+    BTreeSet::from_iter(names).into_iter().take(MAX_BESIDE).find_map(|path| {
         let manifest =
             Archive::open(&path).ok()?.small(layout::MANIFEST, layout::MAX_MANIFEST_SIZE);
         let bundle = (Digest::of(manifest.ok()?) == wanted).then(|| Bundle::unverified(&path))?;

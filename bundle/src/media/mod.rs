@@ -22,6 +22,7 @@ mod write;
 pub(crate) use damage::{check_recovery, explain};
 pub(crate) use index::fit;
 pub use names::{absolute, exists, files};
+pub(crate) use names::{list, stem};
 pub use plain::Plain;
 pub use repair::{Repaired, repair};
 pub use shape::{Parity, PartSize, Shape, Written};

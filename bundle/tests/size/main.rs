@@ -14,7 +14,7 @@ use std::{
 
 use sealift_bundle::{Bases, Bundle, testing};
 use sealift_manifests::{Digest, Result};
-use sealift_signing::{Signer, TrustPolicy};
+use sealift_signing::TrustPolicy;
 
 /// What `command` prints for `input`.
 fn filter(command: &mut Command, input: &[u8]) -> Vec<u8> {

@@ -1,4 +1,4 @@
-//! What a node needs to work on a bundle: an installer, the bundle, and the keys of `--trust`.
+//! What a node needs to work on a bundle: an installer, the bundle, and the files of `--trust` and `--base`.
 
 use std::path::{Path, PathBuf};
 
@@ -20,13 +20,14 @@ pub struct Kit<'a> {
     is_plain: bool,
     source: Source<'static>,
     keys: Vec<Source<'static>>,
+    bases: Vec<Source<'static>>,
     flags: Vec<String>,
 }
 
 /// Where the kit is on one node.
 pub struct Delivered {
     installer: Command,
-    bundle_and_keys: Vec<String>,
+    arguments: Vec<String>,
 }
 
 impl<'a> Kit<'a> {
@@ -44,6 +45,9 @@ impl<'a> Kit<'a> {
             source: Source::bundle(plain)?,
             path,
             flags: args.trust.flags(),
+            bases: (args.trust.bases.base.iter().filter(|_| bundle.manifest().base.is_some()))
+                .map(|base| Source::bundle(Plain::open(base)?))
+                .collect::<Result<_>>()?,
             keys: args
                 .trust
                 .keys
@@ -59,15 +63,18 @@ impl<'a> Kit<'a> {
         let (workspace, ssh) = (&self.workspace, self.workspace.ssh);
         let installer =
             workspace.installer(peer, Some(self.bundle))?.timeout(self.source.patience());
-        let mut keys = Vec::new();
+        let mut flags = self.flags.clone();
         for (number, key) in self.keys.iter().enumerate() {
             let path = workspace.put(peer, key, &format!("key-{number}.pub"))?;
-            keys.push(format!("--trust={}", path.display()));
+            flags.push(format!("--trust={}", path.display()));
         }
-        keys.extend(self.flags.clone());
+        for (number, base) in self.bases.iter().enumerate() {
+            let path = workspace.put(peer, base, &format!("base-{number}.sealift"))?;
+            flags.push(format!("--base={}", path.display()));
+        }
         let at = |bundle: &Path| Delivered {
             installer: installer.clone(),
-            bundle_and_keys: [vec![bundle.display().to_string()], keys.clone()].concat(),
+            arguments: [vec![bundle.display().to_string()], flags.clone()].concat(),
         };
         match ssh.is_this_node(peer) || self.is_shared(peer, &at(&self.path))? {
             true => Ok(at(&self.path)),
@@ -124,6 +131,6 @@ fn refuse_newer_rules(ssh: &Ssh, peer: &Peer) -> Result<()> {
 impl Delivered {
     /// `sealift-node SUBCOMMAND FILE --trust…`
     pub fn command(&self, subcommand: &str) -> Command {
-        self.installer.clone().arg(subcommand).args(&self.bundle_and_keys)
+        self.installer.clone().arg(subcommand).args(&self.arguments)
     }
 }

@@ -6,11 +6,11 @@ use std::{
     sync::Arc,
 };
 
-use sealift_bundle::cli::TrustArgs;
+use sealift_bundle::cli::{BaseArgs, TrustArgs};
 use sealift_manifests::{
     Platform, Version,
     lock::Lock,
-    manifest::{Binary, Component},
+    manifest::{Binary, Component, Encoding},
 };
 use sealift_node::{
     backup::{self, Backup, Part},
@@ -112,4 +112,20 @@ fn a_bundle_and_a_node_of_format_1_with_a_quorum_rotations_and_terms_are_underst
     rules.keys.quorum = Some(std::num::NonZeroUsize::MIN);
     let replayed = rules.open(&host, &earlier.join("sample.sealift")).err().unwrap();
     assert!(replayed.message.contains("is older than sample 2"), "{replayed}");
+}
+
+/// Its layers came from Go's gzip at levels 1, 6 and 9 and from a relative of zlib. Each blob is
+/// checked against its digest as it is made, so this fails if any decoder changes.
+#[test]
+fn a_compact_bundle_of_format_1_and_a_delta_on_it_give_all_their_content() {
+    let folder = PathBuf::from(format!("{FORMAT_1}-delta"));
+    let (trust, root) = (TrustArgs::default(), Path::new(FORMAT_1));
+    for (name, compact_blobs) in [("base.sealift", 5), ("delta.sealift", 4)] {
+        let bundle = trust.open(&folder.join(name), root).unwrap();
+        let bundle = BaseArgs::default().attach(bundle, &trust, root).unwrap();
+        sealift_bundle::extract(&bundle, tempfile::tempdir().unwrap().path()).unwrap();
+        let blobs = bundle.manifest().blobs.values();
+        let compact = blobs.filter(|blob| matches!(blob.encoding, Encoding::Compact(_)));
+        assert_eq!(compact.count(), compact_blobs);
+    }
 }
