@@ -9,7 +9,11 @@ use std::{
     sync::Mutex,
 };
 
-use sealift_manifests::{Digest, Error, Manifest, Result, manifest::Stored, text};
+use sealift_manifests::{
+    Digest, Error, Manifest, Result,
+    manifest::{Encoding, Stored},
+    text,
+};
 use sealift_signing::TrustPolicy;
 
 use crate::{
@@ -19,7 +23,7 @@ use crate::{
     supply::{Holder, Kept, Supply, measure},
 };
 
-/// Where a node keeps blobs, in a folder for each name of a bundle.
+/// Where a node keeps blobs, in a folder for each bundle.
 pub const KEPT: &str = "/var/lib/sealift/store/blobs";
 /// Of the files in a delta's folder that are looked at, and of the bases behind one delta.
 const MAX_BESIDE: usize = 1000;
@@ -148,14 +152,19 @@ impl Bundle {
         self.require(self.manifest().blobs.keys().copied())
     }
 
-    /// Makes every blob that is made from another, and checks it against its digest.
+    /// Makes every blob that is not stored as it is, and checks it against its digest.
     pub fn check_rebuilt(&self) -> Result<()> {
         self.require_all()?;
-        let made = self.manifest().blobs.iter().filter(|(_, blob)| blob.source().is_some());
+        let made = self.manifest().blobs.iter().filter(|(_, blob)| blob.encoding != Encoding::Raw);
         let checked = parallel::map(&Vec::from_iter(made), parallel::cores(), |(digest, _)| {
             self.copy_blob(**digest, &mut io::sink(), Path::new(""))
         });
         checked.into_iter().collect()
+    }
+
+    /// The names of the bases that were given or found.
+    pub fn base_files(&self) -> impl Iterator<Item = &Path> {
+        self.bases.bundles.iter().map(|base| base.bundle.path())
     }
 
     /// An intact file with that content, among those that the machine has kept.

@@ -141,7 +141,12 @@ impl<'a> Way<'a> {
             Encoding::Zstd => Ok(Box::new(frame::decoder(stored()?)?)),
             Encoding::Compact(compact) => rebuild(stored()?, compact, self.plain()?),
             Encoding::Deb(_) | Encoding::Rpm(_) | Encoding::Base => {
-                Err(io::Error::other("no blob can be made from a file in a package"))
+                // Only as a reference, whose segments are held in memory anyway.
+                let (format, path, package) = self.package()?.ok_or(io::ErrorKind::NotFound)?;
+                let mut bytes = Vec::new();
+                let read = |file: &mut dyn Read| file.take(blob.size).read_to_end(&mut bytes);
+                packed::read_member(format, package, path, read)??;
+                Ok(Box::new(io::Cursor::new(bytes)))
             }
         }
     }

@@ -80,12 +80,19 @@ impl Manifest {
         &self,
         Audience { platform, is_control_plane, since }: Audience,
     ) -> BTreeSet<Digest> {
-        use Component::{Coredns, KubeProxy, Pause};
-        let hops = || self.hops.iter().filter(|hop| hop.version >= since);
+        let hops = self.hops.iter().filter(|hop| hop.version >= since);
         let binaries =
-            hops().filter_map(|hop| hop.binaries.get(&platform)).flat_map(|all| all.values());
-        let of_hops = hops().flat_map(|hop| &hop.images).filter_map(|(component, image)| {
-            (is_control_plane || [Coredns, KubeProxy, Pause].contains(component)).then_some(image)
+            hops.filter_map(|hop| hop.binaries.get(&platform)).flat_map(|all| all.values());
+        let of_hops = self.hops.iter().flat_map(|hop| {
+            let is_ahead = hop.version >= since;
+            // With an `imageTag`, a cluster can ask for the CoreDNS or etcd of a hop that it has passed.
+            let is_used = move |component| match component {
+                Component::Coredns => true,
+                Component::Etcd => is_control_plane,
+                Component::KubeProxy | Component::Pause => is_ahead,
+                _ => is_ahead && is_control_plane,
+            };
+            hop.images.iter().filter(move |(component, _)| is_used(**component)).map(|(_, it)| it)
         });
         let images = of_hops.chain(&self.extra_images);
         let images = images.filter_map(|name| self.images.get(name)?.platforms.get(&platform));

@@ -133,12 +133,16 @@ impl Shrink {
         workshop.say(&format!("Comparing {}", text::count(digests.len(), "blob")));
         let threads = parallel::cores().min(MAX_THREADS);
         let candidates = parallel::map(&digests, threads, |&digest| {
-            // One that cannot be inflated has no plain bytes, and stays as it is.
-            let samples = way(&supply, digest).and_then(|way| sketch(way.plain()?)).ok()?;
+            let samples = match way(&supply, digest).and_then(|way| sketch(way.plain()?)) {
+                // One that cannot be inflated has no plain bytes, and stays as it is.
+                Err(cause) if cause.raw_os_error().is_none() => return Ok(None),
+                samples => samples.at("read the blob", digest.to_string())?,
+            };
             let keeping = (!plain.blobs.contains_key(&digest)).then(|| audiences.keeping(digest));
-            Some(Candidate { digest, samples, needing: audiences.needing(digest), keeping })
+            Ok(Some(Candidate { digest, samples, needing: audiences.needing(digest), keeping }))
         });
-        let pairs = pairing::pair(candidates.into_iter().flatten().collect(), self.compact);
+        let candidates = candidates.into_iter().filter_map(Result::transpose);
+        let pairs = pairing::pair(candidates.collect::<Result<_>>()?, self.compact);
         let made = parallel::map(&pairs, threads, |&(digest, against)| {
             let job = Digest::of(format!("compact {REVISION} of {digest} against {against:?}"));
             workshop.once(job, &|| make(&supply, workshop, job, digest, against))

@@ -75,7 +75,10 @@ pub fn recipe<R: Read>(
             }
             Model::Preflate => preflate::note(&mut stream, &mut recipe),
         };
-        let Ok(mut tail) = unused else { continue };
+        let mut tail = match unused {
+            Err(cause) if cause.raw_os_error().is_none() => continue,
+            unused => unused?,
+        };
         stream.take(MAX_AROUND as u64 + 1).read_to_end(&mut tail)?;
         let is_short = head.len().max(tail.len()) <= MAX_AROUND;
         recipe.append(&mut tail);

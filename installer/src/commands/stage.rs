@@ -13,6 +13,7 @@ use crate::{
     job::Job,
     options::Options,
     steps::stage::{self, Staged},
+    store,
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -30,6 +31,7 @@ pub fn run(host: &Host, args: &BundleArgs, output: Output) -> Result<()> {
     job.own_outlook()?;
     host.system.take_over(host.root())?;
     let staged = stage::run(&job)?;
+    store::blobs::keep(&job.node, &bundle, staged.hops.first().copied().unwrap_or(job.target()))?;
     output.print(&Outcome { node: job.node.name, changed: staged.changed(), staged })
 }
 

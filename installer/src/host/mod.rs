@@ -214,12 +214,12 @@ impl Host {
         })
     }
 
-    /// Gives the file `from` the second name `to`, in place of what has that. It is not yet durable.
+    /// Gives the file at the real path `from` the second name `to`, in place of what has that. It is not yet durable.
     pub fn hard_link(&self, from: &Path, to: &Path) -> Result<()> {
         let real = self.path(to);
         durable::create_dir(real.parent().unwrap_or(&real))?;
         let _ = fs::remove_file(&real);
-        fs::hard_link(self.path(from), real).at("link", to)
+        fs::hard_link(from, real).at("link", to)
     }
 
     /// Removes a file or a whole folder, if it is there.

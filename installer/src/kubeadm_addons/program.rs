@@ -29,7 +29,7 @@ pub fn of_image(
     blobs.retain(|blob| manifest.blobs[blob].size >= SMALLEST);
     if !blobs.is_empty() {
         // What a reviewer approved is the image's digest, so a blob that is merely listed never runs.
-        let top = Document::of(bundle, image)?;
+        let top = Document::within(bundle, image, |own| own == platform)?;
         blobs.retain(|blob| top.walk().iter().any(|document| document.blobs.contains(blob)));
     }
     blobs.sort_by_key(|blob| manifest.blobs[blob].size);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path};
 
 use sealift_bundle::Bundle;
-use sealift_manifests::{Digest, Error, ImageRef, Result};
+use sealift_manifests::{Digest, Error, ImageRef, Platform, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -51,8 +51,18 @@ struct Descriptor {
 impl Document {
     /// The top-level document of the bundle's image `source`.
     pub fn of(bundle: &Bundle, source: &ImageRef) -> Result<Self> {
+        Self::within(bundle, source, |_| true)
+    }
+
+    /// The same, as if the bundle had only some of its platforms. A delta may lack the others.
+    pub fn within(
+        bundle: &Bundle,
+        source: &ImageRef,
+        is_wanted: impl Fn(Platform) -> bool,
+    ) -> Result<Self> {
         let image = &bundle.manifest().images[source];
-        let held = image.platforms.values().flatten().copied().collect();
+        let wanted = image.platforms.iter().filter(|(platform, _)| is_wanted(**platform));
+        let held = wanted.flat_map(|(_, blobs)| blobs).copied().collect();
         let unusable = || Error::failed("it has no platform whole").hint("build the bundle again");
         Self::read(bundle, &held, image.digest, &image.media_type, 0)
             .and_then(|top| top.ok_or_else(unusable))

@@ -1,4 +1,5 @@
-//! What a node needs to work on a bundle: an installer, the bundle, and the files of `--trust` and `--base`.
+//! What a node needs to work on a bundle: an installer, the bundle, the keys of `--trust`, and a
+//! delta's base.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +21,8 @@ pub struct Kit<'a> {
     is_plain: bool,
     source: Source<'static>,
     keys: Vec<Source<'static>>,
-    bases: Vec<Source<'static>>,
+    /// Of a delta, with their names here.
+    bases: Vec<(PathBuf, Source<'static>)>,
     flags: Vec<String>,
 }
 
@@ -45,8 +47,8 @@ impl<'a> Kit<'a> {
             source: Source::bundle(plain)?,
             path,
             flags: args.trust.flags(),
-            bases: (args.trust.bases.base.iter().filter(|_| bundle.manifest().base.is_some()))
-                .map(|base| Source::bundle(Plain::open(base)?))
+            bases: (bundle.base_files())
+                .map(|base| Ok((media::absolute(base)?, Source::bundle(Plain::open(base)?)?)))
                 .collect::<Result<_>>()?,
             keys: args
                 .trust
@@ -58,7 +60,8 @@ impl<'a> Kit<'a> {
         })
     }
 
-    /// Sends whatever `peer` lacks. With shared media, the bundle is not among that.
+    /// Sends whatever `peer` lacks. With shared media, the bundle is not among that; nor is a
+    /// delta's base, if the node has kept its content.
     pub fn deliver(&self, peer: &Peer) -> Result<Delivered> {
         let (workspace, ssh) = (&self.workspace, self.workspace.ssh);
         let installer =
@@ -68,18 +71,24 @@ impl<'a> Kit<'a> {
             let path = workspace.put(peer, key, &format!("key-{number}.pub"))?;
             flags.push(format!("--trust={}", path.display()));
         }
-        for (number, base) in self.bases.iter().enumerate() {
-            let path = workspace.put(peer, base, &format!("base-{number}.sealift"))?;
-            flags.push(format!("--base={}", path.display()));
-        }
         let at = |bundle: &Path| Delivered {
             installer: installer.clone(),
             arguments: [vec![bundle.display().to_string()], flags.clone()].concat(),
         };
-        match ssh.is_this_node(peer) || self.is_shared(peer, &at(&self.path))? {
-            true => Ok(at(&self.path)),
-            false => Ok(at(&workspace.put(peer, &self.source, "bundle.sealift")?)),
+        let is_here = ssh.is_this_node(peer);
+        let mut delivered = match is_here || self.is_shared(peer, &at(&self.path))? {
+            true => at(&self.path),
+            false => at(&workspace.put(peer, &self.source, "bundle.sealift")?),
+        };
+        let does_without = || ssh.ask::<IgnoredAny>(peer, delivered.command("admit")).is_ok();
+        if !self.bases.is_empty() && (is_here || !does_without()) {
+            for (number, (here, base)) in self.bases.iter().enumerate() {
+                let name = format!("base-{number}.sealift");
+                let path = if is_here { here.clone() } else { workspace.put(peer, base, &name)? };
+                delivered.arguments.push(format!("--base={}", path.display()));
+            }
         }
+        Ok(delivered)
     }
 
     /// Whether `peer` has the bundle, intact, under the name that it has here.

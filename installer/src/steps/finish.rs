@@ -21,7 +21,10 @@ pub fn run(job: &Job) -> Result<()> {
     let (node, host, manifest, target) =
         (&job.node, &job.node.host, job.bundle.manifest(), job.target());
     crate::admission::begin(host, job.bundle)?;
-    if node.installed_kubelet()? != target {
+    let kubelet = node.installed_kubelet()?;
+    // Not sooner, since it could take the room that preflight found for backups.
+    store::blobs::keep(node, job.bundle, kubelet)?;
+    if kubelet != target {
         return Ok(());
     }
     let backups = Backup::all(host)?;
@@ -52,8 +55,7 @@ pub fn run(job: &Job) -> Result<()> {
         .filter(|(name, record)| record.owner.as_ref() == Some(&owner) && !needed.contains(name));
     runtime.unpin(&Vec::from_iter(spent.map(|(name, _)| name)))?;
     store::prune(host, target)?;
-    // After a rollback, the same delta must still find what it leaves out.
-    store::blobs::prune(node, manifest, kept.last().map_or(target, |last| last.kubelet))?;
+    store::blobs::prune(host, manifest)?;
     if let Some(packaging) = Packaging::of(job)? {
         let saved = kept.iter().flat_map(|backup| &backup.packages).map(SavedPackage::path);
         let staged = packaging.to_stage().map(|package| packaging.path_of(package));

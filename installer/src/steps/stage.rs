@@ -63,6 +63,5 @@ pub fn run(job: &Job) -> Result<Staged> {
     let named = needed.supplied.into_iter().map(|(name, source)| oci::NamedImage { name, source });
     let images =
         stage_images::run(&node.host, job.bundle, node.platform, &runtime, named.collect())?;
-    store::blobs::keep(node, job.bundle, since, runtime.content().as_deref())?;
     Ok(Staged { hops, binaries, packages, images, rotated })
 }

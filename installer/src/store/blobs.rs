@@ -2,6 +2,8 @@
 //! delta will leave out. A runtime may discard its layers, so it cannot be counted on for them.
 
 use std::{
+    cell::LazyCell,
+    cmp::{Ordering, Reverse},
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
@@ -10,21 +12,33 @@ use std::{
 use sealift_bundle::{Bundle, KEPT};
 use sealift_manifests::{
     Digest, Manifest, Result, Version,
+    bundle_version::compare,
     delta::Audience,
     manifest::{Binary, Encoding},
     packages::Package,
     text,
 };
 
-use crate::{host::Host, images, node::ThisNode, packages, preflight::eviction_reserve};
+use crate::{
+    host::Host,
+    images,
+    node::{ThisNode, runtime::Runtime},
+    packages,
+    preflight::eviction_reserve,
+};
 
 /// Blobs can hold an addon's secrets.
 const MODE: u32 = 0o600;
-/// Keeping is a favour to a later day, and leaves this much for today's backups.
+/// Copies leave this much above the kubelet's eviction point, or a twentieth of a smaller disk.
 const MAX_SPARE: u64 = 4 << 30;
 
+/// `of-NAME@VERSION`.
 pub fn folder(manifest: &Manifest) -> PathBuf {
-    Path::new(KEPT).join(format!("of-{}", images::owner(manifest)))
+    Path::new(KEPT).join(prefix(manifest) + &manifest.version.replace(['/', '\0'], "_"))
+}
+
+fn prefix(manifest: &Manifest) -> String {
+    format!("of-{}@", images::owner(manifest))
 }
 
 fn needs(node: &ThisNode, manifest: &Manifest, since: Version) -> BTreeSet<Digest> {
@@ -48,7 +62,7 @@ pub fn to_decode(node: &ThisNode, bundle: &Bundle, since: Version) -> Vec<Digest
             && !staged.contains_key(digest)
             && bundle.kept(*digest).is_none()
     }));
-    blobs.sort_by_key(|digest| std::cmp::Reverse(manifest.blobs[digest].size));
+    blobs.sort_by_key(|digest| Reverse(manifest.blobs[digest].size));
     blobs
 }
 
@@ -65,16 +79,12 @@ fn binaries(node: &ThisNode, manifest: &Manifest) -> BTreeMap<Digest, PathBuf> {
     .collect()
 }
 
-/// Keeps all that this node needs of `bundle`, which it has staged. A blob that lies on the same
-/// filesystem already, also in the runtime's `content`, gets a second name and takes no room.
-pub fn keep(
-    node: &ThisNode,
-    bundle: &Bundle,
-    since: Version,
-    content: Option<&Path>,
-) -> Result<()> {
+/// Keeps all that this node needs of `bundle`. A blob that lies on the same filesystem already, in
+/// the store or in the runtime, gets a second name and takes no room.
+pub fn keep(node: &ThisNode, bundle: &Bundle, since: Version) -> Result<()> {
     let (host, manifest) = (&node.host, bundle.manifest());
     let folder = folder(manifest);
+    let content = LazyCell::new(|| Runtime::find(host).ok()?.content());
     let mut staged = binaries(node, manifest);
     for set in manifest.packages.iter().filter(|set| set.platform == node.platform) {
         let path = |it: &Package| packages::store::path(set.format, &it.name, &it.version);
@@ -88,18 +98,15 @@ pub fn keep(
     let (mut to_copy, mut has_linked) = (Vec::new(), false);
     for digest in needs(node, manifest, since) {
         let path = folder.join(digest.hex());
-        // A delta has just hashed what is here. Hashing it for a plain bundle would only cost time.
-        let is_intact = || manifest.base.is_none() || bundle.kept(digest).is_some();
-        if has_size(&host.path(&path), digest) && is_intact() {
+        if has_size(&host.path(&path), digest) {
             continue;
         }
-        let twins = staged.get(&digest).cloned().into_iter();
-        let twins = twins.chain(content.map(|content| content.join(digest.hex())));
-        let mut twins = twins.filter(|twin| has_size(&host.path(twin), digest));
-        match twins.any(|twin| host.hard_link(&twin, &path).is_ok()) {
-            true => has_linked = true,
-            false => to_copy.push(digest),
-        }
+        let link = |twin: PathBuf| has_size(&twin, digest) && host.hard_link(&twin, &path).is_ok();
+        let is_linked = staged.get(&digest).is_some_and(|twin| link(host.path(twin)))
+            || content.as_ref().is_some_and(|all| link(host.path(all.join(digest.hex()))))
+            || bundle.kept(digest).is_some_and(link);
+        has_linked |= is_linked;
+        to_copy.extend((!is_linked).then_some(digest));
     }
     if has_linked {
         host.sync(&folder)?;
@@ -107,7 +114,8 @@ pub fn keep(
 
     let bytes: u64 = to_copy.iter().map(size).sum();
     let has_room = || {
-        host.system.filesystem(&host.path(super::FOLDER)).is_ok_and(|disk| {
+        let existing = folder.ancestors().find(|path| host.exists(path)).unwrap_or(&folder);
+        host.system.filesystem(&host.path(existing)).is_ok_and(|disk| {
             disk.free >= bytes + eviction_reserve(host, disk.size) + MAX_SPARE.min(disk.size / 20)
         })
     };
@@ -123,10 +131,16 @@ pub fn keep(
     Ok(())
 }
 
-/// Removes the blobs of earlier bundles of this name, and of the hops before `since`.
-pub fn prune(node: &ThisNode, manifest: &Manifest, since: Version) -> Result<()> {
-    let (folder, needed) = (folder(manifest), needs(node, manifest, since));
-    let needed = BTreeSet::from_iter(needed.iter().map(|digest| folder.join(digest.hex())));
-    let files = node.host.list(&folder)?;
-    files.iter().filter(|file| !needed.contains(*file)).try_for_each(|file| node.host.remove(file))
+/// Removes the blobs of earlier bundles of this name, but for the last. After a rollback, a delta
+/// may need that again.
+pub fn prune(host: &Host, manifest: &Manifest) -> Result<()> {
+    let mut earlier = host.list(KEPT)?;
+    earlier.retain(|other| {
+        let version = other.file_name().and_then(|it| it.to_str()?.strip_prefix(&prefix(manifest)));
+        let is_later = |version| compare(version, &manifest.version) == Some(Ordering::Greater);
+        *other != folder(manifest) && version.is_some_and(|version| !is_later(version))
+    });
+    earlier
+        .sort_by_cached_key(|other| host.path(other).metadata().and_then(|it| it.modified()).ok());
+    earlier.iter().rev().skip(1).try_for_each(|other| host.remove(other))
 }

@@ -1,4 +1,4 @@
-//! A node keeps what the next delta needs, and no more.
+//! A node keeps what the next delta needs.
 
 use std::{fs, path::Path};
 
@@ -7,7 +7,7 @@ use sealift_bundle::{
     testing::{self, Sample, content, key},
 };
 use sealift_manifests::{Digest, ErrorKind, Version, manifest::Component};
-use sealift_node::{admission::Rules, store::blobs};
+use sealift_node::{admission::Rules, node::ThisNode, store::blobs};
 
 use crate::{
     fake::FakeNode,
@@ -62,11 +62,24 @@ fn a_delta_needs_no_file_but_itself_on_a_node_that_has_applied_its_base() {
             node.host.exists(blobs::folder(delta.manifest()).join(name))
         };
         assert_eq!(IMAGES.map(|image| keeps(TARGET, image)), [is_control_plane, true]);
-        assert_eq!(IMAGES.map(|image| keeps(MIDDLE, image)), [false, false]);
 
         if !is_control_plane {
             assert_eq!(roll_back(&node, &[]), Ok(true));
             run_with(&node, &open(&node, &new), &options()).unwrap();
         }
     }
+}
+
+#[test]
+fn an_upgrade_leaves_the_blobs_of_the_bundle_before_and_of_later_ones() {
+    let (node, media) = (FakeNode::new(false, TARGET), tempfile::tempdir().unwrap());
+    let bundles = ["1", "2", "3", "10"].map(|version| {
+        let mut sample = release(TARGET);
+        sample.manifest.version = version.into();
+        sample.write(&media.path().join(version))
+    });
+    blobs::keep(&ThisNode::observe(&node.host).unwrap(), &bundles[3], TARGET).unwrap();
+    bundles[..3].iter().for_each(|bundle| run_with(&node, bundle, &options()).unwrap());
+    let left = bundles.map(|bundle| node.host.exists(blobs::folder(bundle.manifest())));
+    assert_eq!(left, [false, true, true, true]);
 }
