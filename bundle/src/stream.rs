@@ -15,28 +15,44 @@ pub enum Fault {
 
 /// Copies `from` to `to`. The last chunk is held back until the digest is known to be right, so a
 /// reader at the far end of a pipe never sees the whole of wrong content.
-pub fn copy_checked(from: impl Read, to: &mut dyn Write, expected: Stored) -> Result<(), Fault> {
-    let mut from = from.take(expected.size.saturating_add(1));
-    let mut chunk = Vec::with_capacity(CHUNK.min(expected.size) as usize + 1);
+pub fn copy_checked(
+    mut from: impl Read,
+    to: &mut dyn Write,
+    expected: Stored,
+) -> Result<(), Fault> {
+    let mut buffer = vec![0; CHUNK.min(expected.size) as usize + 1];
     let mut hasher = Hasher::default();
     loop {
-        let last = expected.size - hasher.size() <= CHUNK;
-        chunk.clear();
-        let read = (&mut from)
-            .take(CHUNK + u64::from(last))
-            .read_to_end(&mut chunk)
-            .map_err(Fault::Read)?;
-        hasher.update(&chunk);
-        if last || (read as u64) < CHUNK {
+        let left = expected.size - hasher.size();
+        let last = left <= CHUNK;
+        // One byte more than is left shows content that is too long.
+        let wanted = if last { left + 1 } else { CHUNK } as usize;
+        let chunk = fill(&mut from, &mut buffer[..wanted]).map_err(Fault::Read)?;
+        hasher.update(chunk);
+        if last || chunk.len() < wanted {
             let found = Stored { size: hasher.size(), digest: hasher.finish() };
             return if found == expected {
-                to.write_all(&chunk).map_err(Fault::Write)
+                to.write_all(chunk).map_err(Fault::Write)
             } else {
                 Err(Fault::Mismatch(found))
             };
         }
-        to.write_all(&chunk).map_err(Fault::Write)?;
+        to.write_all(chunk).map_err(Fault::Write)?;
     }
+}
+
+/// The part of `buffer` that was read, which is all of it unless `from` has ended.
+fn fill<'a>(from: &mut impl Read, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match from.read(&mut buffer[filled..]) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(&buffer[..filled])
 }
 
 #[cfg(test)]

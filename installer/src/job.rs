@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Mutex};
 
-use sealift_bundle::Bundle;
+use sealift_bundle::{Bundle, parallel};
 use sealift_manifests::{Digest, Error, Result, Version, kubeadm::ClusterConfiguration};
 
 use crate::{
@@ -85,7 +85,12 @@ impl<'a> Job<'a> {
     /// Observes and plans this node alone, with the kubelet's credentials.
     pub fn own_outlook(&self) -> Result<Outlook> {
         let api = self.node.kubelet_api();
-        let (config, node) = (api.cluster_configuration()?, api.node(&self.node.name)?);
+        let (config, node) = parallel::both(
+            self.node.host.system.threads(),
+            || api.cluster_configuration(),
+            || api.node(&self.node.name),
+        );
+        let (config, node) = (config?, node?);
         let state =
             observe::node_state(NodeView::of(&node)?, static_pods::versions(&self.node.host)?)?;
         let cluster = ClusterState::new(config.version()?, vec![state]);

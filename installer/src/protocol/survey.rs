@@ -18,6 +18,7 @@ use crate::{
 /// How long a refusal waits for nodes to add their findings, and for passing troubles to pass.
 const GRACE: Duration = Duration::from_secs(120);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
+const FIRST_REMINDER: Duration = Duration::from_secs(5);
 
 pub struct Survey {
     began: Duration,
@@ -32,7 +33,8 @@ pub struct Survey {
 /// The latest plan, with the cluster's findings for it.
 struct Draft {
     plan: Plan,
-    findings: Vec<Finding>,
+    /// They take seconds, and the final plan gets its own, so they are gathered only when needed.
+    findings: Option<Vec<Finding>>,
     participants: BTreeSet<NodeName>,
     /// Those, and any node that may be in the middle of an earlier conductor's swap.
     awaited: BTreeSet<NodeName>,
@@ -40,7 +42,7 @@ struct Draft {
 
 impl Draft {
     fn new(cluster: &mut dyn Cluster, dispatch: &Dispatch, plan: Plan) -> Self {
-        let findings = if plan.is_empty() { Vec::new() } else { cluster.findings() };
+        let findings = plan.is_empty().then(Vec::new);
         let participants = plan.participants();
         let nodes = cluster.nodes().view().values();
         let drained =
@@ -58,7 +60,7 @@ impl Survey {
             checks: BTreeMap::new(),
             troubled_since: None,
             not_before: now,
-            reminder: Every::after(now, Duration::from_secs(5), Duration::from_secs(30)),
+            reminder: Every::after(now, FIRST_REMINDER, Duration::from_secs(30)),
             redraft: Every::after(now, GRACE, GRACE),
         }
     }
@@ -96,6 +98,10 @@ impl Survey {
             }
         }
 
+        if self.wants_findings(all_idle, now - self.began, settings) {
+            self.draft.as_mut()?.findings.get_or_insert_with(|| cluster.findings());
+        }
+
         let draft = self.draft.as_ref()?;
         let silent: Vec<_> = self.silent(draft).collect();
         let of_nodes = draft
@@ -103,8 +109,8 @@ impl Survey {
             .iter()
             .filter_map(|name| self.checks.get(name)?.1.as_ref())
             .flatten();
-        let mut findings =
-            settings.skipped.remove_from(draft.findings.iter().chain(of_nodes).cloned().collect());
+        let all = draft.findings.iter().flatten().chain(of_nodes);
+        let mut findings = settings.skipped.remove_from(all.cloned().collect());
 
         if !all_idle || !silent.is_empty() {
             let nobody_is_busy = silent.iter().all(|name| !self.checks.contains_key(name));
@@ -155,6 +161,14 @@ impl Survey {
         self.checks.retain(|_, (_, findings)| findings.as_ref().is_none_or(Vec::is_empty));
         self.not_before = now + LOOK_AGAIN_AFTER;
         None
+    }
+
+    /// Whether a verdict may be due, or the wait is for more than checks that are under way.
+    fn wants_findings(&self, all_idle: bool, waited: Duration, settings: &Settings) -> bool {
+        let mut silent = self.draft.iter().flat_map(|draft| self.silent(draft));
+        all_idle
+            || waited >= GRACE.min(settings.timeout)
+            || waited >= FIRST_REMINDER && silent.any(|name| !self.checks.contains_key(name))
     }
 
     /// Orders a check from every joined node. Returns whether all of them carry this term.

@@ -1,5 +1,6 @@
 //! containerd, driven through the node's own `ctr`.
 
+mod lanes;
 mod settings;
 
 use std::{
@@ -14,7 +15,9 @@ use sealift_bundle::{
     oci::{self, NamedImage},
     parallel,
 };
-use sealift_manifests::{Digest, Error, ImageRef, Platform, Result, Version, manifest::Component};
+use sealift_manifests::{
+    Digest, Error, ErrorKind, ImageRef, Platform, Result, Version, manifest::Component,
+};
 pub use settings::Settings;
 
 use super::{
@@ -45,19 +48,21 @@ impl Containerd {
             Error::refused(format!("no containerd answers at the kubelet's CRI socket {}: {cause}", socket.display()))
                 .hint("sealift stages images into containerd with `ctr`; check `systemctl status containerd`")
         };
-        let printed = host
-            .run(&ctr(host, &socket).arg("version"))
-            .map_err(|error| unsupported(error.message))?;
+        let daemon = Daemon::behind(&host.path(&socket));
+        let file = daemon.flag(&["config", "c"]).map(|file| format!("--config={file}"));
+        let (printed, dump) = parallel::both(
+            host.system.threads(),
+            || host.run(&ctr(host, &socket).arg("version")),
+            || host.run(&Command::new("containerd").args(file).args(["config", "dump"])),
+        );
+        let printed = printed.map_err(|error| unsupported(error.message))?;
         let (client, server) = printed.split_once("Server:").unwrap_or_default();
         let [client, version] =
             [client, server].map(|part| part.split_whitespace().find_map(Version::from_reported));
         let version =
             version.ok_or_else(|| unsupported("`ctr version` names no server version".into()))?;
 
-        let daemon = Daemon::behind(&host.path(&socket));
-        let file = daemon.flag(&["config", "c"]).map(|file| format!("--config={file}"));
         // Without the dump, containerd's defaults are the best guess.
-        let dump = host.run(&Command::new("containerd").args(file).args(["config", "dump"]));
         let mut settings = dump.map(|dump| settings::read(&dump)).unwrap_or_default();
         settings.root = daemon.flag(&["root"]).map(Into::into).or(settings.root);
         Ok(Self {
@@ -146,10 +151,9 @@ impl Driver for Containerd {
     }
 
     fn import(&self, bundle: &Bundle, platform: Platform, images: &[NamedImage]) -> Result<()> {
-        let blobs = self.missing_blobs(bundle, platform, images)?;
-        let archive: Feed = Box::new(|to| {
-            oci::write_archive(bundle, images, &blobs, to, Path::new("the input of ctr"))
-        });
+        let missing = self.missing_blobs(bundle, platform, images)?;
+        let threads = self.host.system.threads();
+        let lanes = lanes::split(bundle.manifest(), platform, images, &missing, threads);
         // 2.x would hand the work to its transfer service, which wants every platform of an index.
         let local = (self.client.major >= 2).then_some("--local");
         let discard = self.settings.discards_layers && self.client >= Version::new(1, 7, 0);
@@ -157,7 +161,15 @@ impl Driver for Containerd {
             .args(local)
             .args(discard.then_some("--discard-unpacked-layers"));
         let command = command.args(self.snapshotter_flag()).arg("-").timeout(IMPORT_TIMEOUT);
-        self.host.system.run(&command, Some(archive))?.or_fail(&command).map(drop)
+        let imported = parallel::map(&lanes, threads, |lane| {
+            let label = Path::new("the input of ctr");
+            let archive: Feed =
+                Box::new(|to| oci::write_archive(bundle, &lane.images, &lane.blobs, to, label));
+            self.host.system.run(&command, Some(archive))?.or_fail(&command)
+        });
+        // Damage to the bundle is told before any other failure.
+        let failures = imported.into_iter().filter_map(Result::err);
+        failures.min_by_key(|error| error.kind != ErrorKind::Untrusted).map_or(Ok(()), Err)
     }
 
     fn import_archive(&self, archive: &Path, _: &ImageRef) -> Result<()> {
