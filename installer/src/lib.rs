@@ -18,6 +18,7 @@ pub mod job;
 pub mod journal;
 pub mod kube;
 pub mod kubeadm_addons;
+mod line_diff;
 pub mod node;
 pub mod operation;
 pub mod options;

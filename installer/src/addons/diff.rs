@@ -1,12 +1,11 @@
 //! What an addon would change, as the operator is shown it. No Secret's value is in it.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_manifests::text::count;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use similar::TextDiff;
 
 use super::{
     object::{Id, LAST_APPLIED, remove},
@@ -70,9 +69,7 @@ impl Change {
             })
         };
         let (old, new) = (yaml(old).unwrap_or_default(), yaml(new).unwrap_or_default());
-        // Past the timeout the diff is still right, and no longer the shortest.
-        let lines = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
-        let diff = lines.unified_diff().context_radius(2).to_string();
+        let diff = crate::line_diff::unified(&old, &new, 2);
         let diff = if is_secret { diff } else { redactor.text(&diff) };
         Self { object: id.to_string(), action, note: None, diff }
     }

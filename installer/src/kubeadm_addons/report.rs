@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use sealift_manifests::{text, yaml};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use similar::{DiffTag, TextDiff};
+use similar::DiffTag;
 
 use super::{
     Treatment,
@@ -145,8 +145,8 @@ fn changed_lines(old: &str, new: &str, redactor: &Redactor) -> Vec<(usize, Value
         let shown: Vec<_> = lines.iter().filter(|line| !line.is_empty()).map(hide).collect();
         if shown.is_empty() { Value::Null } else { shown.join("\n").into() }
     };
-    let diff = TextDiff::from_slices(&old, &new);
-    let changed = diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal).map(|op| {
+    let diff = crate::line_diff::runs(&old, &new);
+    let changed = diff.iter().filter(|op| op.tag() != DiffTag::Equal).map(|op| {
         (op.new_range().start + 1, joined(&old[op.old_range()]), joined(&new[op.new_range()]))
     });
     changed.filter(|(_, old, new)| !old.is_null() || !new.is_null()).collect()

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
 const HIDDEN: &str = "<redacted>";
 const SECRET_WORDS: [&str; 8] =
@@ -64,8 +64,9 @@ pub fn diff(before: &Settings, after: &Settings) -> String {
         settings.iter().map(|setting| format!("{setting:?}\n")).collect()
     };
     let (old, new) = (lines(&before), lines(&after));
-    let changes = TextDiff::from_lines(&old, &new);
-    let shown = changes.iter_all_changes().filter_map(|change| {
+    let [old, new] = [&old, &new].map(|text| Vec::from_iter(text.lines()));
+    let runs = crate::line_diff::runs(&old, &new);
+    let shown = runs.iter().flat_map(|run| run.iter_changes(&old, &new)).filter_map(|change| {
         let (sign, (path, value)) = match change.tag() {
             ChangeTag::Equal => return None,
             ChangeTag::Delete => ('-', before[change.old_index()?]),
