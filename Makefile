@@ -11,11 +11,13 @@ DEBUG := $(TARGET)/debug
 DIST := $(TARGET)/dist
 GENERATE := cargo run --locked -p sealift-dist --
 INSTALLER := --locked -p sealift-node --bin sealift-node -- -C target-feature=+crt-static
+# Packed relocations save a megabyte. A static program applies them itself, which glibc can since 2.36.
+PACKED := $(shell getconf GNU_LIBC_VERSION 2>/dev/null | awk -F. '$$2 >= 36 { print "-C link-arg=-Wl,-z,pack-relative-relocs" }')
 
 # `sealift build` finds the installer beside its own executable. The installer is static, to run on any node.
 build:
 	cargo build --release --locked -p sealift
-	cargo rustc --release $(INSTALLER)
+	cargo rustc --release $(INSTALLER) $(PACKED)
 
 # With SEALIFT_BIN, the programs in that folder are packed, and none is built.
 dist: $(if $(SEALIFT_BIN),,build)
