@@ -7,13 +7,6 @@ source "$(dirname "$0")/lib.sh"
 choose_parts "speed size" "$@"
 "$REPO/tools/need" curl openssl zstd
 CRANE=$("$REPO/tools/program" crane)
-STARTED=''
-
-served() {
-  local settings
-  settings=$(lab env 2>/dev/null) && eval "$settings" &&
-    curl -fsIL -o /dev/null "$LAB_BINARIES/v{$BASE,$TO}/bin/linux/amd64/kubelet" --fail-early >/dev/null
-}
 
 # Two commands fetch side by side. One archive holds all images, and so each shared layer once.
 # shellcheck disable=SC2317  # The shell that is measured calls it.
@@ -38,15 +31,11 @@ sample_build() {
   sample "$1" "$SEALIFT" build -f "$BUNDLES/$TO/sealift.yaml" --locked --key "$BUNDLES/release" --cache "$WORK/cache" -o "$WORK/plain.sealift"
 }
 
-if ! served; then
-  [[ -n $(lab nodes) ]] || STARTED=1
-  lab prepare $BASE $TO
-  served || die "the lab does not serve $BASE and $TO"
-fi
+serve_upstream
 WORK=$LAB_DIR/work/bench-bundle
 rm -rf "$WORK"
 mkdir -p "$WORK"
-trap 'rm -rf "$WORK"/{cache,peer,peer.tar.zst,plain.sealift}; [[ -z $STARTED ]] || lab stop' EXIT
+trap 'rm -rf "$WORK"/{cache,peer,peer.tar.zst,plain.sealift}; stop_upstream' EXIT
 lock_bundles
 fetch_binaries "$WORK/peer"
 IMAGES=$(images_of "$WORK/peer/kubeadm" | sed "s|^|${LAB_REGISTRY#*://}/|")

@@ -5,7 +5,7 @@ export LC_ALL=C
 
 BENCH=$REPO/tests/bench
 BASE=1.34.0 TO=1.34.3
-ROWS='' MISSED=0
+ROWS='' MISSED=0 STARTED=''
 
 [[ -x $SEALIFT && -x $SEALIFT-node ]] || die "$SEALIFT or $SEALIFT-node is missing: run 'make build'"
 "$REPO/tools/need" /usr/bin/time=time
@@ -66,6 +66,22 @@ report() {
 }
 
 # ---- The lab's bundles ----
+
+served() {
+  local settings
+  settings=$(lab env 2>/dev/null) && eval "$settings" &&
+    curl -fsIL -o /dev/null "$LAB_BINARIES/v{$BASE,$TO}/bin/linux/amd64/kubelet" --fail-early >/dev/null
+}
+
+# Starts the lab's servers, unless they run. `stop_upstream` ends only what this has started.
+serve_upstream() {
+  if served; then return; fi
+  [[ -n $(lab nodes) ]] || STARTED=1
+  lab prepare $BASE $TO
+  served || die "the lab does not serve $BASE and $TO"
+}
+
+stop_upstream() { [[ -z $STARTED ]] || lab stop; }
 
 # Sets BUNDLES, and locks a spec for each version there. What these very binaries have built is used again.
 lock_bundles() {
