@@ -1,5 +1,6 @@
 //! What is generated is current and true, and the packages hold what they should.
 
+mod generated;
 mod packages;
 #[path = "../../../tests/programs.rs"]
 mod programs;
