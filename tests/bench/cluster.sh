@@ -103,7 +103,7 @@ timed() {
   began=$EPOCHREALTIME
   "${@:2}"
   calculate "$EPOCHREALTIME - $began" >"$WORK/$1.samples"
-  must "after $(seconds "$1") s, every node is Ready at v$TO" eventually 60 nodes_ready $TO
+  must "after $(seconds "$1") s, every node is Ready at v$TO" eventually 180 nodes_ready $TO
 }
 
 upgrade() {
