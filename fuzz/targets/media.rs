@@ -14,7 +14,10 @@ sealift_fuzz::target!(PARSERS);
 const PARSERS: &[Parser] = &[
     Parser { parse: whole, seeds: || vec![built("", "10%"), built("", "")] },
     Parser { parse: |bytes| whole(&with_right_checksums(bytes)), seeds: || vec![built("", "10%")] },
-    Parser { parse: |bytes| parts(&with_right_checksums(bytes)), seeds: || vec![built("8K", "30%")] },
+    Parser {
+        parse: |bytes| parts(&with_right_checksums(bytes)),
+        seeds: || vec![built("8K", "30%")],
+    },
     Parser { parse: beside_a_plain_copy, seeds: || vec![PLAIN.clone()] },
 ];
 

@@ -74,6 +74,9 @@ impl Index {
     /// Takes each page from the first place where it is intact.
     pub fn load(label: Label, volumes: &[Volume]) -> Self {
         let mut bytes: Block = [0; _];
+        // A page is no use for blocks beyond the last that is here.
+        let here = volumes.iter().map(Volume::size).max().unwrap_or(0) / BLOCK;
+        let pages = label.geometry.pages.min(here / PER_PAGE + 1);
         let mut read = |page| {
             let places =
                 volumes.iter().flat_map(|it| label.geometry.copies().map(move |at| (it, at)));
@@ -87,7 +90,7 @@ impl Index {
             }
             None
         };
-        Self { label, pages: (0..label.geometry.pages).filter_map(&mut read).collect() }
+        Self { label, pages: (0..pages).filter_map(&mut read).collect() }
     }
 
     /// Finds the index of the first volume that has one, and fits all volumes to it. Where parts

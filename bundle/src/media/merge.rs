@@ -38,6 +38,8 @@ const MAX_SPOTS: usize = 100_000;
 struct Spot {
     bytes: Range<u64>,
     choices: Vec<usize>,
+    /// Whether nothing speaks for the first choice against the second.
+    is_open: bool,
     chosen: usize,
 }
 
@@ -122,8 +124,12 @@ fn search(
     mut is_right: impl FnMut(&[Spot]) -> Result<bool>,
 ) -> Result<Option<Vec<Spot>>> {
     for number in 0..copies.len() {
-        let whole =
-            |bytes: &Range<u64>| Spot { bytes: bytes.clone(), choices: vec![number], chosen: 0 };
+        let whole = |bytes: &Range<u64>| Spot {
+            bytes: bytes.clone(),
+            choices: vec![number],
+            is_open: false,
+            chosen: 0,
+        };
         let spots = Vec::from_iter(ranges.iter().map(whole));
         let is_readable = |spots| ranges.len() == 1 || copy(copies, spots, &mut io::sink()).is_ok();
         if is_readable(&spots) && is_right(&spots)? {
@@ -139,12 +145,15 @@ fn search(
         if is_right(&spots)? {
             return Ok(Some(spots));
         }
-        // Counts up, with a digit for each spot.
+        // Counts up, with a digit for each spot. The open ones are the lowest.
         let turn = |spot: &mut Spot| {
             spot.chosen = (spot.chosen + 1) % spot.choices.len();
             spot.chosen > 0
         };
-        if !spots.iter_mut().any(turn) {
+        if ![true, false]
+            .iter()
+            .any(|is_open| spots.iter_mut().filter(|it| it.is_open == *is_open).any(turn))
+        {
             break;
         }
     }
@@ -174,12 +183,15 @@ fn compare(copies: &[Volume], bytes: &Range<u64>) -> Option<Vec<Spot>> {
         };
         for at in (0..length).step_by(step) {
             let cell = at..length.min(at + step);
-            let choices = choices(&chunks, &cell);
+            let (choices, is_open) = choices(&chunks, &cell);
             let bytes = start + cell.start as u64..start + cell.end as u64;
             choices.first()?;
-            match spots.last_mut().filter(|last| last.choices == choices) {
+            match spots
+                .last_mut()
+                .filter(|last| (&last.choices, last.is_open) == (&choices, is_open))
+            {
                 Some(last) => last.bytes.end = bytes.end,
-                None => spots.push(Spot { bytes, choices, chosen: 0 }),
+                None => spots.push(Spot { bytes, choices, is_open, chosen: 0 }),
             }
         }
         start = end;
@@ -187,8 +199,8 @@ fn compare(copies: &[Volume], bytes: &Range<u64>) -> Option<Vec<Spot>> {
     (start == bytes.end).then_some(spots)
 }
 
-/// A copy for each version of a cell: first the one that most have, and blank ones last.
-fn choices(chunks: &[(Vec<bool>, Vec<u8>)], cell: &Range<usize>) -> Vec<usize> {
+/// A copy for each version of a cell: first the one that most have, and among equals a blank one last.
+fn choices(chunks: &[(Vec<bool>, Vec<u8>)], cell: &Range<usize>) -> (Vec<usize>, bool) {
     let version = |copy: usize| {
         let (read, chunk) = &chunks[copy];
         read[cell.start / BLOCK as usize].then(|| &chunk[cell.clone()])
@@ -198,11 +210,13 @@ fn choices(chunks: &[(Vec<bool>, Vec<u8>)], cell: &Range<usize>) -> Vec<usize> {
         version(*copy).is_some() && (0..*copy).all(|it| version(it) != version(*copy))
     };
     let mut choices = Vec::from_iter(all.clone().filter(is_first));
-    choices.sort_by_key(|&copy| {
+    let rank = |&copy: &usize| {
         let votes = all.clone().filter(|&it| version(it) == version(copy)).count();
-        (version(copy).is_some_and(is_blank), Reverse(votes))
-    });
-    choices
+        (Reverse(votes), version(copy).is_some_and(is_blank))
+    };
+    choices.sort_by_key(rank);
+    let is_open = matches!(&choices[..], [first, second, ..] if rank(first) == rank(second));
+    (choices, is_open)
 }
 
 fn copy(copies: &[Volume], spots: &[Spot], to: &mut dyn Write) -> io::Result<()> {

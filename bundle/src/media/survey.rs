@@ -75,10 +75,10 @@ impl Survey {
             let blocks =
                 start..(start + CHUNK).min(part_end.div_ceil(BLOCK)).min(geometry.blocks() + 1);
             let bytes = start * BLOCK..geometry.size().min(blocks.end * BLOCK);
-            start = blocks.end;
-            let is_absent = |volume: &Volume| volume.absent(bytes.clone()).first() == Some(&bytes);
-            if to.is_none() && (!is_wanted(&blocks) || volumes.iter().all(is_absent)) {
-                for run in first.absent(bytes) {
+            let gap = gap(volumes, bytes.clone(), geometry.size()).filter(|_| to.is_none());
+            start = gap.map_or(blocks.end, |end| blocks.end.max(end / BLOCK));
+            if gap.is_some() || to.is_none() && !is_wanted(&blocks) {
+                for run in first.absent(bytes.start..geometry.size().min(start * BLOCK)) {
                     let blocks = run.start / BLOCK..run.end.div_ceil(BLOCK);
                     geometry.slots_in(&blocks).for_each(|slots| survey.lost.add(slots));
                     survey.bad.add(blocks);
@@ -157,6 +157,15 @@ impl Survey {
             .max()
             .unwrap_or(0)
     }
+}
+
+/// If no volume has any of `bytes`, where the next byte is that one has, up to `size`.
+fn gap(volumes: &[Volume], bytes: Range<u64>, size: u64) -> Option<u64> {
+    let end = |volume: &Volume| {
+        let is_absent = volume.absent(bytes.clone()).first() == Some(&bytes);
+        is_absent.then(|| volume.absent(bytes.start..size)[0].end)
+    };
+    volumes.iter().try_fold(size, |nearest, volume| Some(nearest.min(end(volume)?)))
 }
 
 /// Fills the blocks of `chunk` that are not `right` from a copy that has them.

@@ -168,7 +168,7 @@ impl Sample {
     /// Adds a file of random bytes, which no encoding makes smaller.
     pub fn with_noise(mut self, size: usize, seed: u64) -> Self {
         let digest = self.blob(&super::Rng::new(seed).bytes(size), Encoding::Raw);
-        let destination = format!("/opt/noise-{seed}").into();
+        let destination = format!("/opt/noise-{seed}");
         let file =
             File { destination, mode: 0o644, platform: None, digest, unless_packaged: false };
         self.manifest.files.push(file);

@@ -129,3 +129,21 @@ fn a_compact_bundle_of_format_1_and_a_delta_on_it_give_all_their_content() {
         assert_eq!(compact.count(), compact_blobs);
     }
 }
+
+#[test]
+fn parts_with_parity_open_and_any_one_of_them_is_restored_to_the_byte() {
+    let root = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/format-1-media"));
+    let bundle = TrustArgs::default().open(&root.join("sample.sealift"), root).unwrap();
+    let parts = sealift_bundle::media::files(bundle.path()).unwrap();
+    assert_eq!(parts.len(), 4);
+    for lost in &parts {
+        let folder = tempfile::tempdir().unwrap();
+        let copy = |part: &Path| folder.path().join(part.file_name().unwrap());
+        for part in parts.iter().filter(|part| *part != lost) {
+            fs::copy(part, copy(part)).unwrap();
+        }
+        let name = copy(bundle.path());
+        sealift_bundle::media::repair(&name, &[], &name).unwrap();
+        assert!(parts.iter().all(|part| fs::read(copy(part)).unwrap() == fs::read(part).unwrap()));
+    }
+}

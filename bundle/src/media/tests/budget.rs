@@ -205,3 +205,32 @@ fn an_index_that_claims_a_terabyte_has_nothing_written() {
     fs::write(&built.path, [&built.bytes[..start as usize * B], &page].concat()).unwrap();
     refusal(built.repair(&[]), &["too much is lost", "is short"]);
 }
+
+#[test]
+fn a_page_with_any_numbers_in_it_does_no_harm() {
+    for (split, seeds) in [("", 0..60), ("16K", 60..120)] {
+        let built = Built::new(&sample(10, 1), split, "30%");
+        let size = built.files[0].metadata().unwrap().len() as usize;
+        for seed in seeds {
+            let (mut rng, mut bytes) = (Rng::new(seed), built.bytes.clone());
+            let number =
+                [0, 1 << rng.below(64), u64::MAX << rng.below(13), rng.below(99) as u64 * 512];
+            let (at, number) = (48 + 8 * rng.below(5), number[rng.below(4)]);
+            let pages = bytes.chunks_exact_mut(B).filter(|page| Label::parse(page).is_some());
+            for page in pages.take(1 + rng.below(3)) {
+                page[at..at + 8].copy_from_slice(&number.to_le_bytes());
+                let sum = crc32fast::hash(&page[..B - 4]);
+                page[B - 4..].copy_from_slice(&sum.to_le_bytes());
+            }
+            for (file, bytes) in built.files.iter().zip(bytes.chunks(size)) {
+                fs::write(file, bytes).unwrap();
+            }
+            _ = verify(&built.path);
+            let fixed = built.beside("fixed");
+            match crate::media::repair(&built.path, &[], &fixed) {
+                Ok(_) => drop(open(&fixed).unwrap()),
+                refused => drop(refusal(refused, &[])),
+            }
+        }
+    }
+}

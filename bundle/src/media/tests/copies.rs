@@ -90,3 +90,16 @@ fn plain_copies_that_share_a_fault_are_refused_by_the_members_name() {
     refusal(built.repair(&[]), &["sealift-node is damaged, and no parity was found"]);
     refusal(built.repair(&[built.beside("copy")]), &["sealift-node is damaged in every copy"]);
 }
+
+#[test]
+fn many_zeroed_sectors_do_not_use_up_the_tries_for_a_few_flipped_bits() {
+    let built = Built::new(&sample(200_000, 1), "", "");
+    let mut copies = [(); 2].map(|()| built.bytes.clone());
+    for (hit, at) in (40_960..160_000).step_by(2048).enumerate() {
+        copies[hit % 2][at..at + 512].fill(0);
+    }
+    (0..4).for_each(|hit| copies[hit % 2][170_000 + hit * 1000] ^= 1);
+    fs::write(&built.path, &copies[0]).unwrap();
+    fs::write(built.beside("copy"), &copies[1]).unwrap();
+    built.repair(&[built.beside("copy")]).unwrap();
+}
