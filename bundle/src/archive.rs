@@ -27,6 +27,13 @@ const COPY_AGAIN: &str =
 const AS_BUILT: &str =
     "give the file exactly as `sealift build` wrote it, not compressed or repacked";
 
+const ALTERED: &str = "this copy was altered: copy the bundle again from its source";
+
+/// The error for a sound header that breaks a rule, which is never passed over.
+fn altered(cause: String) -> Error {
+    Error::untrusted(cause).hint(ALTERED)
+}
+
 /// The error for bytes that are not what the builder wrote.
 pub fn damaged(cause: impl Into<String>) -> Error {
     Error::untrusted(cause).hint(COPY_AGAIN)
@@ -34,7 +41,7 @@ pub fn damaged(cause: impl Into<String>) -> Error {
 
 /// Whether bad media could have caused it.
 pub fn is_damage(error: &Error) -> bool {
-    matches!(error.hint.as_deref(), Some(COPY_AGAIN | AS_BUILT))
+    matches!(error.hint.as_deref(), Some(COPY_AGAIN | AS_BUILT | ALTERED))
 }
 
 /// What a member of this size takes, with its header and padding.
@@ -89,7 +96,13 @@ impl Archive {
         }
         let is_past_seal = archive.members.keys().any(|name| name.starts_with("bin/"));
         match walked {
-            Err(fault) if archive.has_index() && is_past_seal => archive.fault = Some(fault),
+            Err(fault)
+                if archive.has_index()
+                    && is_past_seal
+                    && fault.hint.as_deref() != Some(ALTERED) =>
+            {
+                archive.fault = Some(fault)
+            }
             walked => walked?,
         }
         match archive.content().into_iter().flat_map(|run| archive.volume.absent(run)).next() {
@@ -109,10 +122,10 @@ impl Archive {
                 )));
             }
             if self.members.contains_key(&name) {
-                return Err(damaged(format!("the member {name} appears twice")));
+                return Err(altered(format!("the member {name} appears twice")));
             }
             if self.members.len() == layout::MAX_MEMBERS {
-                return Err(damaged(format!(
+                return Err(altered(format!(
                     "it has more than the limit of {} members",
                     layout::MAX_MEMBERS
                 )));
@@ -205,10 +218,10 @@ pub fn header_at(volume: &Volume, offset: u64) -> Result<Option<(String, Member)
     let name = text::printable(&String::from_utf8_lossy(&header.path_bytes()));
     // Programs differ on when the prefix field counts.
     if block[PREFIX] != 0 || !is_safe(&name) {
-        return Err(damaged(format!("the member at byte {offset} has the unsafe name {name:?}")));
+        return Err(altered(format!("the member at byte {offset} has the unsafe name {name:?}")));
     }
     if header.entry_type() != tar::EntryType::Regular {
-        return Err(damaged(format!("the member {name} is not a regular file")));
+        return Err(altered(format!("the member {name} is not a regular file")));
     }
     Ok(Some((name, Member { offset: offset + BLOCK, size })))
 }

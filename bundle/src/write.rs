@@ -54,7 +54,7 @@ pub fn write_shaped<R: Read>(
     seal.check_pin(manifest)?;
     key.map(|key| seal.sign(key, &sums)).transpose()?;
 
-    media::write(path, 0o644, shape, (&seal, manifest), |tar| {
+    let written = media::write(path, 0o644, shape, (&seal, manifest), |tar| {
         for (name, stored) in layout::payload(manifest) {
             tar.add_with(&name, stored.size, mode_of(&name), |to| {
                 match copy_checked(open(stored.digest)?, to, stored) {
@@ -70,7 +70,11 @@ pub fn write_shaped<R: Read>(
             })?;
         }
         Ok(())
-    })
+    })?;
+    if shape.split.is_none() {
+        media::remove_parts(path)?;
+    }
+    Ok(written)
 }
 
 pub(crate) fn mode_of(member: &str) -> u32 {

@@ -16,6 +16,7 @@ use crate::archive::{self, Archive, damaged};
 
 /// How many runs of damage are listed.
 const MAX_RUNS: usize = 100;
+const USABLE: &str = "its content is intact and can be used, but its recovery data is not";
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,14 +85,14 @@ pub fn check_recovery(path: &Path, archive: &Archive) -> Result<()> {
         let survey = Survey::take(&index, volumes, is_wanted, None).unwrap_or_default();
         Damage::new(geometry, &volumes[0], &survey).files.is_empty()
     });
-    let fault = match archive.check_rest() {
+    let cause = match archive.check_rest() {
         Ok(()) if is_intact => return Ok(()),
-        Ok(()) => damaged("its recovery data is damaged"),
-        Err(fault) => fault,
+        Ok(()) => USABLE.to_owned(),
+        Err(fault) => format!("{USABLE}: {fault}"),
     };
     let error = match examine(&mut volume).filter(|damage| !damage.files.is_empty()) {
-        Some(damage) => Damage { usable: true, ..damage }.into_error("", path),
-        None => fault,
+        Some(damage) => Damage { usable: true, ..damage }.into_error(&cause, path),
+        None => damaged(cause),
     };
     Err(error.about(path.display()))
 }
@@ -140,12 +141,9 @@ impl Damage {
 
     /// `cause` is the fault that verification met, or empty.
     pub fn into_error(self, cause: &str, path: &Path) -> Error {
-        let mut message = match (self.usable, cause) {
-            (true, _) => "its content is intact and can be used, but its recovery data is not",
-            (_, "") => "its files are not as they were built",
-            _ => cause,
-        }
-        .to_owned();
+        let mut message =
+            if cause.is_empty() { "its files are not as they were built" } else { cause }
+                .to_owned();
         message += &lines(&self.files);
         let (damaged, parity) = (text::size(self.damaged_bytes), text::size(self.parity_bytes));
         message += &match (self.repairable, self.parity_bytes) {

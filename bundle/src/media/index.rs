@@ -93,8 +93,8 @@ impl Index {
         Self { label, pages: (0..pages).filter_map(&mut read).collect() }
     }
 
-    /// Finds the index of the first volume that has one, and fits all volumes to it. Where parts
-    /// of several builds are mixed, it is the one that most parts agree with.
+    /// Finds the index of the first volume that has one, and fits all volumes to it. Where bytes
+    /// of several builds are mixed, it is the one that most blocks agree with.
     pub fn find(volumes: &mut [Volume], is_thorough: bool) -> Option<Self> {
         let mut labels = volumes.iter().map(|volume| labels(volume, is_thorough));
         let labels = labels.find(|labels| !labels.is_empty())?;
@@ -109,17 +109,19 @@ impl Index {
         Some(load(best, volumes))
     }
 
-    /// How many parts have the right block in their middle.
+    /// How many of some blocks, spread over all parts, are right.
     fn agreeing(&self, volume: &Volume) -> usize {
         let mut bytes: Block = [0; _];
-        let middles = volume.parts.iter().map(|(index, part)| {
-            index.saturating_mul(volume.stride()).saturating_add(part.size / 2) / BLOCK
+        let step = (volume.parts.values().map(|part| part.size).sum::<u64>() / 256).max(BLOCK);
+        let samples = volume.parts.iter().flat_map(|(index, part)| {
+            let start = index.saturating_mul(volume.stride());
+            (0..part.size).step_by(step as usize).map(move |at| start.saturating_add(at) / BLOCK)
         });
         let agrees = |block: &u64| {
             volume.read_exact_at(&mut bytes, block * BLOCK).is_ok()
                 && self.judge(*block, &bytes) == Some(true)
         };
-        middles.filter(agrees).count()
+        samples.filter(agrees).count()
     }
 
     /// Whether these are the bytes of `block`. `None` if its checksum is lost.
@@ -155,8 +157,15 @@ fn at_start(volume: &Volume) -> Option<Label> {
 
 /// Up to four different labels, from the start of the bundle to its end.
 fn labels(volume: &Volume, is_thorough: bool) -> Vec<Label> {
-    if !volume.is_split() && archive::is_plain(volume) && !is_thorough {
-        return Vec::new();
+    let first = at_start(volume);
+    let ends_alike = |label: &Label| {
+        let split = label.geometry.shape.split.filter(|_| volume.is_split());
+        let stride = split.map_or(volume.stride(), |it| it.0);
+        let last = (label.geometry.blocks() - 1) * BLOCK;
+        probe(volume, last / stride, last % stride) == Some(*label)
+    };
+    if let Some(label) = first.filter(ends_alike) {
+        return vec![label];
     }
     let blocks = || {
         let of = |(&index, part): (&u64, &super::volume::Part)| (index, part.size / BLOCK);
@@ -168,18 +177,23 @@ fn labels(volume: &Volume, is_thorough: bool) -> Vec<Label> {
         };
         blocks().flat_map(of).filter_map(|(index, offset)| probe(volume, index, offset))
     };
-    // In one file, the first page that is found will do.
-    let wanted = if volume.is_split() { 4 } else { 1 };
-    let mut labels = Vec::from_iter(at_start(volume));
+    let is_plain = !volume.is_split() && archive::is_plain(volume);
+    if is_plain && !is_thorough && every(u64::MAX).next().is_none() {
+        return Vec::new();
+    }
+    let mut labels = Vec::from_iter(first);
     let step = (blocks().map(|(_, count)| count).sum::<u64>() / PROBES).max(1);
     let mut found = every(u64::MAX).chain(every(step));
-    while let Some(label) = (labels.len() < wanted).then(|| found.next()).flatten() {
+    while let Some(label) = (labels.len() < 4).then(|| found.next()).flatten() {
         if !labels.contains(&label) {
             labels.push(label);
         }
     }
     if labels.is_empty() && is_thorough {
-        labels.extend(every(1).next());
+        // Forwards, so that the system reads ahead.
+        let mut all =
+            blocks().flat_map(|(index, count)| (0..count).map(move |block| (index, block)));
+        labels.extend(all.find_map(|(index, block)| probe(volume, index, block * BLOCK)));
     }
     labels
 }

@@ -6,6 +6,7 @@
 mod damage;
 mod geometry;
 mod index;
+mod kin;
 mod merge;
 mod names;
 mod parity;
@@ -26,6 +27,7 @@ pub(crate) use names::{list, stem};
 pub use plain::Plain;
 pub use repair::{Repaired, repair};
 pub use shape::{Parity, PartSize, Shape, Written};
+pub(crate) use staging::remove_parts;
 pub use staging::resume;
 pub(crate) use volume::Volume;
 pub(crate) use write::{shape_of, write};

@@ -8,7 +8,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use sealift_manifests::{IoContext, Result};
+use sealift_manifests::{Error, IoContext, Result};
 
 use super::geometry::MAX_PARTS;
 use crate::durable::folder_of;
@@ -112,6 +112,17 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
 /// Whether there is a file of this name, or any part of one.
 pub fn exists(path: &Path) -> bool {
     files(path).is_ok_and(|files| files[0].exists())
+}
+
+/// Refuses to write to what would be read as a list of folders.
+pub fn check_target(path: &Path) -> Result<()> {
+    match &entries(path)[..] {
+        [_, more @ ..] if more.iter().any(|it| it.exists()) && search(path, &[]).is_none() => {
+            Err(Error::usage(format!("cannot write to several folders: {}", path.display()))
+                .hint("give -o one name, and copy the parts from there to the media"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A name for the same bundle that holds in any working folder.

@@ -15,12 +15,15 @@ use super::{
     damage::Damage,
     geometry::BLOCK,
     index::Index,
-    merge, parity,
+    kin, merge, parity,
     staging::Staging,
     survey::Survey,
     write::{self, Tally},
 };
-use crate::{Signable, archive::damaged};
+use crate::{
+    Signable,
+    archive::{self, damaged},
+};
 
 /// What `repair` did.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -37,6 +40,7 @@ pub struct Repaired {
 
 /// Writes to `out` the bundle that `file` and `copies` were, as parts if `file` is parts.
 pub fn repair(file: &Path, copies: &[PathBuf], out: &Path) -> Result<Repaired> {
+    super::names::check_target(out)?;
     super::resume(out)?;
     let open = |path: &Path| Volume::open(path).map_err(|error| error.about(path.display()));
     let mut volumes = [file]
@@ -48,14 +52,24 @@ pub fn repair(file: &Path, copies: &[PathBuf], out: &Path) -> Result<Repaired> {
 }
 
 pub(super) fn mend(volumes: &mut [Volume], path: &Path, out: &Path) -> Result<Repaired> {
-    let index = Index::find(volumes, false).or_else(|| Index::find(volumes, true));
+    let (mut index, mut merged) = (Index::find(volumes, false), None);
+    // A thorough search reads every block, so it comes last where the headers show no index.
+    if index.is_none() && volumes.iter().all(archive::is_plain) {
+        merged = Some(merge::merge(volumes, out));
+    }
+    if index.is_none() && !matches!(merged, Some(Ok(_))) {
+        index = Index::find(volumes, true);
+    }
     let (staging, restored_bytes) = match &index {
         Some(index) => restore(index, volumes, path, out)?,
-        None => merge::merge(volumes, out)?,
+        None => merged.unwrap_or_else(|| merge::merge(volumes, out))?,
     };
     let checked = Signable::open(staging.volume.first(), None)
         .map_err(|error| damaged(format!("what was restored is not a sound bundle: {error}")))?;
     let digest = checked.summary().digest;
+    if volumes.len() > 1 && super::index::label(&volumes[0]).is_none() {
+        kin::check(&volumes[0], &staging.volume, digest)?;
+    }
     let written = match &index {
         Some(index) => write::commit(staging, 0o644, &index.label.geometry)?,
         None => staging.commit(0o644)?,

@@ -5,6 +5,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File, TryLockError},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -40,7 +41,9 @@ impl Staging {
         })?;
         resume(&target)?;
         let folder = hidden(&target, WRITING);
-        durable::create_dir(&folder)?;
+        if folder.symlink_metadata().is_err() {
+            durable::create_dir(&folder)?;
+        }
         let lock = lock(&folder, &target)?;
         names::list(&folder)
             .iter()
@@ -98,11 +101,25 @@ pub fn resume(path: &Path) -> Result<()> {
 
 fn place(target: &Path) -> Result<()> {
     let (whole, placing) = (hidden(target, WHOLE), hidden(target, PLACING));
+    let is_own = |file: &PathBuf| {
+        [file.as_path(), names::stem(file)].iter().any(|it| it.file_name() == target.file_name())
+    };
+    for folder in [&whole, &placing].into_iter().filter(|folder| folder.exists()) {
+        let files = names::list(folder);
+        if !is_own_folder(folder)
+            || !files.iter().all(is_own)
+            || *folder == whole && files.is_empty()
+        {
+            return Err(stranger(folder));
+        }
+    }
     if whole.is_dir() {
-        remove_parts(target)?;
         // One file takes another's place in one step.
-        if target.is_file() && target.file_name().is_some_and(|name| !whole.join(name).exists()) {
-            durable::remove(target)?;
+        if target.file_name().is_some_and(|name| !whole.join(name).exists()) {
+            remove_parts(target)?;
+            if target.is_file() {
+                durable::remove(target)?;
+            }
         }
         durable::rename(&whole, &placing)?;
     }
@@ -141,7 +158,25 @@ fn hidden(target: &Path, state: &str) -> PathBuf {
     folder_of(target).join(name)
 }
 
+/// Not a link, and owned as a new file beside it would be: FAT gives all files one owner.
+fn is_own_folder(folder: &Path) -> bool {
+    let new = tempfile::tempfile_in(folder_of(folder)).and_then(|file| file.metadata());
+    let own = folder.symlink_metadata();
+    matches!((own, new), (Ok(own), Ok(new)) if own.is_dir() && own.uid() == new.uid())
+}
+
+fn stranger(folder: &Path) -> Error {
+    Error::refused(format!(
+        "{} is in the way, and is not what this user's sealift left",
+        folder.display()
+    ))
+    .hint("look at it and remove it, or give -o another name")
+}
+
 fn lock(folder: &Path, target: &Path) -> Result<File> {
+    if !is_own_folder(folder) {
+        return Err(stranger(folder));
+    }
     let lock = File::open(folder).at("write", target)?;
     match lock.try_lock() {
         Err(TryLockError::WouldBlock) => {

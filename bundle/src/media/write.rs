@@ -29,6 +29,7 @@ pub fn write(
     (seal, manifest): (&Seal, &Manifest),
     payload: impl FnOnce(&mut TarWriter) -> Result<()>,
 ) -> Result<Written> {
+    super::names::check_target(path)?;
     let (head, members) = head_of(seal, manifest, path)?;
     if shape == Shape::default() {
         staging::resume(path)?;
@@ -38,7 +39,6 @@ pub fn write(
             payload(&mut tar)?;
             tar.finish()
         })?;
-        staging::remove_parts(path)?;
         return Ok(Written { size: members + END, ..Written::default() });
     }
 

@@ -158,8 +158,9 @@ fn damage_to_the_recovery_data_alone_stops_only_verify() {
         bytes[hit.clone()].fill(7);
         fs::write(&built.path, bytes).unwrap();
         open(&built.path).unwrap();
-        let error = refusal(verify(&built.path), &[]);
-        assert!(error.details.is_none_or(|it| it["usable"] == true), "{hit:?}, {length}");
+        let error = refusal(verify(&built.path), &["its content is intact and can be used"]);
+        let has_index = hit.is_empty() || length == size;
+        assert_eq!(error.details.map(|it| it["usable"] == true), has_index.then_some(true));
         let mut sent = Vec::new();
         std::io::copy(&mut Plain::open(&built.path).unwrap().reader(0), &mut sent).unwrap();
         assert!(sent == plain.bytes);
@@ -233,4 +234,26 @@ fn a_page_with_any_numbers_in_it_does_no_harm() {
             }
         }
     }
+}
+
+#[test]
+fn the_start_of_another_build_is_damage_like_any_other() {
+    let built = Built::new(&sample(400_000, 1), "", "10%");
+    for parity in ["10%", ""] {
+        let other = Built::new(&sample(400_000, 2), "", parity);
+        fs::write(&built.path, [&other.bytes[..8 * B], &built.bytes[8 * B..]].concat()).unwrap();
+        refusal(verify(&built.path), &["can be repaired"]);
+        built.repair(&[]).unwrap();
+    }
+}
+
+#[test]
+fn a_second_installer_behind_the_recovery_data_is_refused() {
+    let built = Built::new(&sample(10, 1), "", "10%");
+    let mut bytes = built.bytes[..built.bytes.len() - 1024].to_vec();
+    let mut tar = crate::archive::TarWriter { to: &mut bytes, label: &built.path };
+    tar.add("bin/linux-amd64/sealift-node", b"other").unwrap();
+    tar.finish().unwrap();
+    fs::write(&built.path, bytes).unwrap();
+    refusal(open(&built.path), &["appears twice"]);
 }

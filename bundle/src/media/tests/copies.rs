@@ -103,3 +103,16 @@ fn many_zeroed_sectors_do_not_use_up_the_tries_for_a_few_flipped_bits() {
     fs::write(built.beside("copy"), &copies[1]).unwrap();
     built.repair(&[built.beside("copy")]).unwrap();
 }
+
+#[test]
+fn a_copy_of_another_build_never_takes_the_place_of_the_damaged_one() {
+    let (built, mut other) = (Built::new(&sample(60_000, 1), "", ""), sample(60_000, 1));
+    other.manifest.version = "2".into();
+    for (parity, at) in [("5%", 50_000), ("5%", 600), ("", 600)] {
+        let mut bytes = built.bytes.clone();
+        bytes[at] ^= 1;
+        fs::write(&built.path, bytes).unwrap();
+        let copy = other.write_shaped(&built.beside("copy"), "", parity);
+        refusal(built.repair(&copy), &["of the same build"]);
+    }
+}

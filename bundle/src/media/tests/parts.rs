@@ -187,3 +187,27 @@ fn a_signature_keeps_the_shape() {
         assert_eq!(Signable::open(&built.path, None).unwrap().signers().len(), 2);
     }
 }
+
+#[test]
+fn writing_harms_no_other_file() {
+    let built = Built::new(&sample(10, 1), "16K", "");
+    let repair = |out: &Path| crate::media::repair(&built.path, &[], out).map(drop);
+    let (link, placing) =
+        (built.beside(".prod.sealift-writing"), built.beside(".prod.sealift-placing"));
+    fs::create_dir(built.beside("keys")).unwrap();
+    fs::write(built.beside("keys/release.pub"), "key").unwrap();
+    let list = format!("{}:{}", built.path.display(), built.beside("keys").display());
+    assert!(repair(Path::new(&list)).unwrap_err().message.contains("several folders"));
+
+    std::os::unix::fs::symlink("keys", &link).unwrap();
+    assert!(repair(&built.path).unwrap_err().message.contains("is in the way"));
+    fs::remove_file(link).unwrap();
+    fs::rename(built.beside("keys"), &placing).unwrap();
+    assert!(repair(&built.path).unwrap_err().message.contains("is in the way"));
+    fs::remove_file(placing.join("release.pub")).unwrap();
+
+    fs::write(&built.path, &built.bytes).unwrap();
+    repair(&built.path).unwrap();
+    Signable::open(&built.path, None).unwrap().write(&built.path).unwrap();
+    assert!(built.files.iter().all(|part| part.exists()));
+}
