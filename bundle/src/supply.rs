@@ -109,10 +109,7 @@ impl<'a> Way<'a> {
     /// Gives `read` the content.
     pub fn read<T>(&self, mut read: impl FnMut(&mut dyn Read) -> T) -> io::Result<T> {
         let _turn = self.is_patched().then(Turn::take);
-        let Some((format, path, package)) = self.package()? else {
-            return Ok(read(&mut self.content()?));
-        };
-        packed::read_member(format, package, path, read)
+        self.in_package(&mut read).unwrap_or_else(|| Ok(read(&mut self.content()?)))
     }
 
     /// The content's plain bytes: see [`deflated`].
@@ -142,26 +139,25 @@ impl<'a> Way<'a> {
             Encoding::Compact(compact) => rebuild(stored()?, compact, self.plain()?),
             Encoding::Deb(_) | Encoding::Rpm(_) | Encoding::Base => {
                 // Only as a reference, whose segments are held in memory anyway.
-                let (format, path, package) = self.package()?.ok_or(io::ErrorKind::NotFound)?;
                 let mut bytes = Vec::new();
-                let read = |file: &mut dyn Read| file.take(blob.size).read_to_end(&mut bytes);
-                packed::read_member(format, package, path, read)??;
+                let read = self.in_package(|file| file.take(blob.size).read_to_end(&mut bytes));
+                read.ok_or(io::ErrorKind::NotFound)???;
                 Ok(Box::new(io::Cursor::new(bytes)))
             }
         }
     }
 
-    /// If the content is a file in a package: that package's format, the path, and the package.
-    fn package(&self) -> io::Result<Option<(Format, &'a str, Box<dyn Read + 'a>)>> {
-        let Self::Held(holder, blob, source) = self else { return Ok(None) };
+    /// Gives `read` the content, if that is a file in a package.
+    fn in_package<T>(&self, read: impl FnMut(&mut dyn Read) -> T) -> Option<io::Result<T>> {
+        let Self::Held(holder, blob, source) = self else { return None };
         let (format, path) = match &blob.encoding {
             Encoding::Deb(path) => (Format::Deb, path),
             Encoding::Rpm(path) => (Format::Rpm, path),
-            _ => return Ok(None),
+            _ => return None,
         };
         let package =
             source.as_ref().map_or_else(|| holder.member(blob.stored.digest), |way| way.content());
-        Ok(Some((format, path, package?)))
+        Some(package.and_then(|package| packed::read_member(format, package, path, read)))
     }
 
     fn is_patched(&self) -> bool {

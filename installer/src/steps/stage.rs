@@ -39,14 +39,17 @@ enum Item {
 /// Stages every hop that this node has not passed, and skips what is there already.
 pub fn run(job: &Job) -> Result<Staged> {
     let (node, manifest) = (&job.node, job.bundle.manifest());
-    let config = node.host.wait_until("the API server", job.options.health_timeout, || {
-        node.kubelet_api().cluster_configuration()
-    })?;
-    let since = node.installed_kubelet()?.min(config.version()?);
+    let ask = || node.kubelet_api().cluster_configuration();
+    let (config, (kubelet, runtime)) = parallel::both(
+        node.host.system.threads(),
+        || node.host.wait_until("the API server", job.options.health_timeout, ask),
+        || (node.installed_kubelet(), Runtime::find(&node.host)),
+    );
+    let (config, kubelet, runtime) = (config?, kubelet?, runtime?);
+    let since = kubelet.min(config.version()?);
     let hops: Vec<Version> =
         manifest.hops.iter().map(|hop| hop.version).filter(|hop| *hop >= since).collect();
     let needed = images::needed(manifest, &config, node.is_control_plane, since)?;
-    let runtime = Runtime::find(&node.host)?;
     runtime.check_tools(false)?;
     let rotated = crate::admission::adopt_rotations(&node.host, job.bundle)?;
 
