@@ -201,6 +201,14 @@ impl Backup {
     }
 }
 
+/// kubeadm's `certificatesDir`, which is where the API server has its own.
+fn certificates_folder(host: &Host) -> String {
+    let server =
+        static_pods::read(host, Component::KubeApiserver).ok().flatten().unwrap_or_default();
+    let folder = server.flag("tls-cert-file").and_then(|file| file.strip_suffix("/apiserver.crt"));
+    folder.unwrap_or("/etc/kubernetes/pki").into()
+}
+
 fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
     let kubelet =
         [kubelet::CONFIG, kubelet::INSTANCE_CONFIG, kubelet::FLAGS, state::KUBELET_RECORD]
@@ -208,9 +216,9 @@ fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
     let kubelet = kubelet
         .into_iter()
         .chain([Binary::Kubectl, Binary::Kubelet].map(|binary| node.path_of(binary)));
-    let pairs = RENEWED
-        .iter()
-        .flat_map(|name| ["crt", "key"].map(|kind| format!("/etc/kubernetes/pki/{name}.{kind}")));
+    let pki = certificates_folder(&node.host);
+    let pairs = (RENEWED.iter())
+        .flat_map(move |name| ["crt", "key"].map(|kind| format!("{pki}/{name}.{kind}")));
     let credentials = pairs.chain(KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf")));
     let credentials = credentials.filter(|path| node.host.exists(path));
     (kubelet.map(|path| (Part::Kubelet, path)))

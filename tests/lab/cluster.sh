@@ -8,9 +8,12 @@ lab_nodes() { [[ ! -f $CLUSTER/nodes ]] || cat "$CLUSTER/nodes"; }
 control_planes() { lab_nodes | sed -n /^cp/p; }
 workers() { lab_nodes | sed -n /^w/p; }
 
+is_blank() { [[ ,$BLANK_NODES, == *,$1,* ]]; }
+
 parse_up() {
   local node packaged
   LOAD_BALANCER='' UNLIKE_NAMES='' IMAGE_REPOSITORY='' EXTERNAL_ETCD='' DISK_SIZE='' DEB_NODES='' RPM_NODES=''
+  PYTHON='' BLANK_NODES=''
   while [[ ${1:-} == -* ]]; do
     case $1 in
       --load-balancer) LOAD_BALANCER=1 ;;
@@ -20,6 +23,8 @@ parse_up() {
       --disk-size) DISK_SIZE=${2:-}; shift ;;
       --deb) DEB_NODES+=,${2:-}; shift ;;
       --rpm) RPM_NODES+=,${2:-}; shift ;;
+      --python) PYTHON=1 ;;
+      --blank) BLANK_NODES+=,${2:-}; shift ;;
       *) usage ;;
     esac
     shift || usage
@@ -28,6 +33,7 @@ parse_up() {
   VERSION=$1 NODES=("${@:2}")
   for node in "${NODES[@]}"; do
     [[ $node =~ ^(cp[1-9]|w[1-9][0-9]?)$ ]] || die "'$node' is none of cp1 to cp9 and w1 to w99"
+    ! is_blank "$node" || [[ $node == w* && -z $(format_of "$node") ]] || die "--blank takes only workers without --deb or --rpm"
   done
   [[ -z $(printf '%s\n' "${NODES[@]}" | sort | uniq -d) ]] || die "a node is named twice"
   IFS=, read -ra packaged <<<"$DEB_NODES$RPM_NODES"
@@ -93,6 +99,11 @@ kubeadm_on() {
 
 join_node() { kubeadm_on "$1" join "$ENDPOINT" --token "$TOKEN" --discovery-token-unsafe-skip-ca-verification "${@:2}"; }
 
+lab_join() {
+  ENDPOINT=$(cat "$CLUSTER/endpoint")
+  join_node "$1"
+}
+
 kubectl() { lab_on cp1 kubectl "$@" >/dev/null; }
 
 # kubeadm keeps a customised Corefile but replaces one that equals any past default; the `hosts` block tells the two
@@ -121,6 +132,7 @@ lab_up() {
   for image in $IMAGES; do once "$(pulled "$image")" pull "$image"; done
   [[ -z $DEB_NODES$RPM_NODES ]] || publish_packages "$VERSION"
   [[ -z $RPM_NODES ]] || once "$LAB/rpm-layer" rpm_layer
+  [[ -z $PYTHON ]] || once "$LAB/python-layer" python_layer
 
   # Background jobs do not hear Ctrl-C, and would go on making nodes.
   trap stop_jobs EXIT
@@ -138,6 +150,7 @@ lab_up() {
     ENDPOINT=$NET.1:6443
     load_balancer_up
   fi
+  echo "$ENDPOINT" >"$CLUSTER/endpoint"
   CERTIFICATE_KEY=$(openssl rand -hex 32)
   kubeadm_config >"$CLUSTER/cp1/rootfs/root/kubeadm.yaml"
   kubeadm_on cp1 init --config /root/kubeadm.yaml --upload-certs
@@ -145,6 +158,7 @@ lab_up() {
 
   pids=()
   for node in $(workers); do
+    ! is_blank "$node" || continue
     join_node "$node" &
     pids+=($!)
   done

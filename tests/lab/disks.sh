@@ -3,10 +3,37 @@
 
 volume_dir() { echo "$CLUSTER/$1/volumes/${2##*/}"; }
 
+# layer NAME DIR PACKAGES SCRIPT: what those packages, and then the script, change on the node disk.
+# The mount namespace takes the mounts with it.
+layer() {
+  local scratch=$LAB/run/$1-layer log=$LAB/log/$1-layer.log
+  say "building the $1 layer"
+  rm -rf --one-file-system "$scratch"
+  mkdir -p "$2" "$scratch"/{work,root}
+  unshare --mount bash -es "$LAB/rootfs" "$2" "$scratch" "$3" "$4" >"$log" 2>&1 <<'E' || die "could not install $3: see $log"
+root=$3/root
+mount -t overlay overlay -o "lowerdir=$1,upperdir=$2,workdir=$3/work" "$root"
+mount --rbind /dev "$root/dev"
+mount -t proc proc "$root/proc"
+cp --remove-destination /etc/hosts /etc/resolv.conf "$root/etc/"
+DEBIAN_FRONTEND=noninteractive chroot "$root" sh -ec "
+  apt-get update -o Acquire::Languages=none --error-on=any
+  apt-get install -y --no-install-recommends -o DPkg::Options::=--force-unsafe-io $4
+  $5" </dev/null
+E
+  rm -rf --one-file-system "$scratch"
+}
+
+python_layer() { layer python "$1" python3 'apt-get clean; rm -r /var/lib/apt/lists/*'; }
+
 # containerd's overlays cannot lie on another overlay, so it always has a volume.
 create_disks() {
   local dir=$CLUSTER/$1 name lower=$LAB/rootfs
-  [[ $(format_of "$1") != rpm ]] || lower=$LAB/rpm-layer:$lower
+  if [[ $(format_of "$1") == rpm ]]; then
+    lower=$LAB/rpm-layer:$lower # dnf has brought Python
+  elif [[ -n $PYTHON ]]; then
+    lower=$LAB/python-layer:$lower
+  fi
   mkdir -p "$dir"/{upper,work,rootfs,volumes/containerd}
   mount -t overlay overlay -o "lowerdir=$lower,upperdir=$dir/upper,workdir=$dir/work" "$dir/rootfs"
   [[ -n $DISK_SIZE ]] || return 0

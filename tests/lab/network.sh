@@ -22,6 +22,8 @@ link set lo up
 E
 }
 
+lab_hub() { nsenter --net="/run/netns/$HUB" "$@"; }
+
 # The MAC address is fixed, so that peers' ARP entries hold across a reboot.
 plug() {
   local node=$1 ns=$PREFIX-$1 peer

@@ -66,7 +66,9 @@ E
 # What an administrator has put on a node before `kubeadm init`.
 furnish_kubernetes() {
   local node=$1 root=$CLUSTER/$1/rootfs plugins=/usr/lib/cni
-  if [[ -n $(format_of "$node") ]]; then
+  if is_blank "$node"; then
+    share_mounts "$root"
+  elif [[ -n $(format_of "$node") ]]; then
     furnish_packaged "$node"
     plugins=/opt/cni/bin
   else
@@ -128,6 +130,7 @@ create_node() {
   furnish_ssh "$node"
   if [[ $node == etcd* ]]; then furnish_etcd "$node"; else furnish_kubernetes "$node"; fi
   write_runc_spec "$node"
+  ! is_blank "$node" || return 0
   lab_boot "$node"
   [[ -z $(format_of "$node") ]] || install_packages "$node"
   for image in $IMAGES; do

@@ -8,38 +8,28 @@ format_of() {
   if [[ ,$DEB_NODES, == *,$1,* ]]; then echo deb; elif [[ ,$RPM_NODES, == *,$1,* ]]; then echo rpm; fi
 }
 
-# rpm_layer DIR: what lies over the node disk on an rpm node. The mount namespace takes the mounts with it.
+# rpm_layer DIR: what lies over the node disk on an rpm node.
 rpm_layer() {
-  local scratch=$LAB/run/rpm-layer log=$LAB/log/rpm-layer.log
-  say "building the rpm nodes' layer"
-  rm -rf --one-file-system "$scratch"
-  mkdir -p "$1" "$scratch"/{work,root}
-  unshare --mount bash -es "$LAB/rootfs" "$1" "$scratch" >"$log" 2>&1 <<'E' || die "could not install dnf: see $log"
-root=$3/root
-mount -t overlay overlay -o "lowerdir=$1,upperdir=$2,workdir=$3/work" "$root"
-mount --rbind /dev "$root/dev"
-mount -t proc proc "$root/proc"
-cp --remove-destination /etc/hosts /etc/resolv.conf "$root/etc/"
-DEBIAN_FRONTEND=noninteractive chroot "$root" sh -ec '
-  apt-get update -o Acquire::Languages=none --error-on=any
-  apt-get install -y --no-install-recommends -o DPkg::Options::=--force-unsafe-io rpm dnf dnf-plugins-core
-  rm -rf /usr/bin/apt /usr/bin/apt-* /usr/bin/dpkg /usr/bin/dpkg-* /var/lib/apt /var/cache/apt /var/lib/dpkg /etc/apt
-  rm /etc/debian_version /etc/os-release' </dev/null
-# Debian ships every plugin in one package, with some that Rocky does not install, such as one that adds a repository.
-rm "$root"/usr/lib/python3/dist-packages/dnf-plugins/{local,show_leaves,system_upgrade,expired-pgp-keys}.py
+  # Debian ships every plugin in one package, with some that Rocky does not install, such as one that adds a repository.
+  layer rpm "$1" "rpm dnf dnf-plugins-core" '
+    rm -rf /usr/bin/apt /usr/bin/apt-* /usr/bin/dpkg /usr/bin/dpkg-* /var/lib/apt /var/cache/apt /var/lib/dpkg /etc/apt
+    rm /etc/debian_version /etc/os-release
+    cd /usr/lib/python3/dist-packages/dnf-plugins
+    rm local.py show_leaves.py system_upgrade.py expired-pgp-keys.py'
+}
+
+# share_mounts ROOT: where the kubelet's unit is not the lab's, what a container needs besides goes with containerd's.
+share_mounts() {
+  install -D -m 644 /dev/stdin "$1/etc/systemd/system/containerd.service.d/lab.conf" <<E
+[Service]
+ExecStartPre=/usr/bin/mount --make-rshared /
 E
-  rm -rf --one-file-system "$scratch"
 }
 
 # furnish_packaged NODE: before it boots.
 furnish_packaged() {
-  local root=$CLUSTER/$1/rootfs
-  # The kubelet's unit is the package's, so what a container needs besides goes with containerd's.
-  install -D -m 644 /dev/stdin "$root/etc/systemd/system/containerd.service.d/lab.conf" <<E
-[Service]
-ExecStartPre=/usr/bin/mount --make-rshared /
-E
-  "furnish_$(format_of "$1")" "$root"
+  share_mounts "$CLUSTER/$1/rootfs"
+  "furnish_$(format_of "$1")" "$CLUSTER/$1/rootfs"
 }
 
 # The lab writes containerd's conffile. Diverted, the packaged one stays whole for `dpkg --verify`.

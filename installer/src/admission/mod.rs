@@ -30,6 +30,9 @@ pub struct Rules {
     /// Take the bundle even if it has expired by this node's clock
     #[arg(long)]
     pub allow_expired: bool,
+    /// For a machine image, which has no cluster yet.
+    #[arg(skip)]
+    pub for_any_cluster: bool,
 }
 
 impl Rules {
@@ -53,7 +56,7 @@ impl Rules {
 
     fn admit(&self, host: &Host, manifest: &Manifest, digest: Digest) -> Result<()> {
         let terms = &manifest.terms;
-        if !terms.clusters.is_empty() {
+        if !terms.clusters.is_empty() && !self.for_any_cluster {
             let ids = cluster_id::all(host)?;
             if !terms.allows(&ids) {
                 return Err(Error::refused(format!(

@@ -4,6 +4,7 @@ mod agent;
 mod certs;
 mod config;
 mod inventory;
+mod manual;
 mod pause;
 pub mod plan;
 mod push;
@@ -37,7 +38,7 @@ use crate::{
 #[derive(Debug, clap::Parser)]
 #[command(name = "sealift-node", version)]
 #[command(after_help = "Exit codes: 0 done or nothing to do, 1 failed, 2 usage error, \
-3 bundle not trusted or damaged, 4 refused before any change.")]
+3 bundle not trusted or damaged, 4 refused before any change.\n\nThe runbook: `sealift-node manual runbook`.")]
 pub struct Cli {
     /// The form of the result
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORM")]
@@ -61,7 +62,10 @@ enum Subcommand {
     /// Show what `upgrade` would do and what stands in its way; changes nothing
     Plan(plan::Args),
     /// Put a bundle's binaries and images on this node; nothing restarts
-    Stage(BundleArgs),
+    Stage(stage::Args),
+    /// For a machine that `stage --root` has baked: imports its images.
+    #[command(hide = true)]
+    FirstBoot,
     /// For `--cluster`: `verify`, and what `stage` and `upgrade` would have against the bundle.
     #[command(hide = true)]
     Admit(BundleArgs),
@@ -90,6 +94,8 @@ enum Subcommand {
     Serve(serve::Args),
     /// Copy a bundle's images into a registry
     Push(push::Args),
+    /// Read or search the runbook and the other pages that are needed on site
+    Manual(manual::Args),
 }
 
 /// A bundle that is to be applied to this node.
@@ -136,7 +142,7 @@ impl SourceArgs {
 impl Cli {
     pub fn run(&self) -> Result<()> {
         let (host, output) =
-            (Host::new(&self.test_root, Arc::new(RealSystem::default())), self.output);
+            (Host::new(&self.test_root, Arc::new(RealSystem::under(&self.test_root))), self.output);
         output.check(matches!(&self.command, Subcommand::Bundle(own) if own.has_page()))?;
         match &self.command {
             Subcommand::Trust(action) => trust::run(&host, action, output),
@@ -144,6 +150,8 @@ impl Cli {
             Subcommand::Inventory(args) => inventory::run(&host, args, output),
             Subcommand::Plan(args) => plan::run(&host, args, output),
             Subcommand::Stage(args) => stage::run(&host, args, output),
+            Subcommand::FirstBoot => crate::bake::first_boot::run(&host),
+            Subcommand::Manual(args) => manual::run(args, output),
             Subcommand::Admit(args) => {
                 let bundle = args.open(&host)?;
                 if bundle.manifest().base.is_some() {

@@ -13,6 +13,7 @@ use crate::{
     host::Host,
     job::{Job, Outlook},
     kubeadm_addons::{forecast, report::Report},
+    node::kubespray,
     options::Options,
     plan::Plan,
     preflight::{self, Finding},
@@ -96,6 +97,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     if args.own_findings {
         return output.print(&OwnFindings(preflight::of_node(&job)?));
     }
+    kubespray::remind(host, job.target());
     if !args.cluster.cluster {
         return Preview::new(
             &job,

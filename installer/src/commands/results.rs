@@ -10,8 +10,8 @@ use sealift_manifests::{
 
 use super::{agent, certs, config, inventory, pause, plan, serve, stage, status, trust, upgrade};
 use crate::{
-    certs::renewal, plan::Plan, registry::push, remote::upgrade::ClusterOutcome,
-    rollback::undone::Undone, support,
+    bake::Baked, certs::renewal, manual::Excerpts, plan::Plan, registry::push,
+    remote::upgrade::ClusterOutcome, rollback::undone::Undone, support,
 };
 
 /// But for the commands that both programs have.
@@ -21,7 +21,7 @@ pub fn results() -> Results {
         ("trust", vec![form::<trust::Trusted>]),
         ("inventory", vec![form::<Inventory>, form::<inventory::OneNode>]),
         ("plan", vec![form::<plan::Preview>]),
-        ("stage", vec![form::<stage::Outcome>]),
+        ("stage", vec![form::<stage::Outcome>, form::<Baked>]),
         ("upgrade", vec![form::<upgrade::Outcome>, form::<ClusterOutcome>, form::<plan::Preview>]),
         ("status", vec![form::<status::Status>, form::<support::Contents>]),
         ("rollback", vec![form::<Undone>]),
@@ -42,5 +42,6 @@ pub fn results() -> Results {
         ("agent manifests", vec![form::<agent::Manifests>]),
         ("serve", vec![form::<serve::Serving>]),
         ("push", vec![form::<push::Report>]),
+        ("manual", vec![form::<Excerpts>]),
     ]
 }

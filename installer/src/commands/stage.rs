@@ -9,30 +9,63 @@ use serde::Serialize;
 
 use super::BundleArgs;
 use crate::{
+    bake::{self, Baked, Recipe},
     host::Host,
     job::Job,
     options::Options,
-    steps::stage::{self, Staged},
+    steps::{
+        stage::{self, Staged},
+        stage_preview,
+    },
     store,
 };
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    bundle: BundleArgs,
+    /// Say what this node lacks, and change nothing
+    #[arg(long, conflicts_with = "root")]
+    dry_run: bool,
+    #[command(flatten)]
+    recipe: Recipe,
+}
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Outcome {
     node: NodeName,
     changed: bool,
+    /// The rest says what would be done.
+    #[serde(rename = "dryRun", default, skip_serializing_if = "std::ops::Not::not")]
+    dry_run: bool,
     #[serde(flatten)]
     staged: Staged,
 }
 
-pub fn run(host: &Host, args: &BundleArgs, output: Output) -> Result<()> {
-    let (bundle, options) = (args.open(host)?, Options::default());
+pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
+    if let Some(root) = &args.recipe.root {
+        // This machine's cluster and its past say nothing of the machines to come.
+        let mut given = args.bundle.clone();
+        (given.trust.for_any_cluster, given.trust.allow_older) = (true, true);
+        let (bundle, trust) = (given.open(host)?, given.trust.keys.policy(host.root())?);
+        return output.print(&bake::run(host, &bundle, root, &args.recipe, &trust)?);
+    }
+    let (bundle, options) = (args.bundle.open(host)?, Options::default());
     let job = Job::new(host, &bundle, &options)?;
     // A bundle that could never upgrade this node is refused now, not in the maintenance window.
     job.own_outlook()?;
-    host.system.take_over(host.root())?;
-    let staged = stage::run(&job)?;
-    store::blobs::keep(&job.node, &bundle, staged.hops.first().copied().unwrap_or(job.target()))?;
-    output.print(&Outcome { node: job.node.name, changed: staged.changed(), staged })
+    let dry_run = args.dry_run;
+    let staged = if dry_run {
+        stage_preview::run(&job)?
+    } else {
+        host.system.take_over(host.root())?;
+        let staged = stage::run(&job)?;
+        let since = staged.hops.first().copied().unwrap_or(job.target());
+        store::blobs::keep(&job.node, &bundle, since)?;
+        staged
+    };
+    output.print(&Outcome { node: job.node.name, changed: staged.changed(), dry_run, staged })
 }
 
 impl fmt::Display for Outcome {
@@ -46,9 +79,28 @@ impl fmt::Display for Outcome {
         let programs = text::count(self.staged.binaries, "program");
         writeln!(
             f,
-            "Staged {hops} on {node}: {} and {}.",
+            "{} {hops} on {node}: {} and {}.",
+            if self.dry_run { "Would stage" } else { "Staged" },
             text::list([programs].into_iter().chain(packages.map(|n| text::count(n, "package")))),
             text::count(images, "image")
         )
+    }
+}
+
+impl fmt::Display for Baked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (root, Self { version, platform, .. }) = (self.root.display(), self);
+        match self.changed {
+            true => writeln!(f, "Baked {version} for {platform} into {root}.")?,
+            false => writeln!(f, "Nothing to do: {root} has {version} for {platform} already.")?,
+        }
+        writeln!(f, "Programs: {}", text::list(self.binaries.iter().map(|path| path.display())))?;
+        if !self.packages.is_empty() {
+            writeln!(f, "Packages: {}", text::list(&self.packages))?;
+        }
+        writeln!(f, "Images, which the first boot imports before the kubelet starts:")?;
+        let mut tagged = self.images.iter().filter(|name| name.digest().is_none());
+        tagged.try_for_each(|name| writeln!(f, "  {name}"))?;
+        self.missing_images.iter().try_for_each(|name| writeln!(f, "Missing: {name}"))
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     addons::{self, Diff},
     host::Host,
     job::{Job, Outlook},
+    node::kubespray,
     operation::Operation,
     plan::Plan,
     protocol::NodeView,
@@ -50,6 +51,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         return super::plan::run(host, &args.plan, output);
     }
     let (bundle, options) = (args.plan.bundle.open(host)?, &args.plan.options);
+    kubespray::remind(host, bundle.manifest().target());
     if args.plan.cluster.cluster {
         return output.print(&remote::upgrade::run(host, &bundle, args)?);
     }

@@ -58,6 +58,13 @@ pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Fin
 /// What keeps the kubelet from going by its new configuration.
 pub fn of_unit(node: &ThisNode, change: &Change) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
+    let has_settings = !change.layer.clone().split().1.is_empty();
+    findings.extend(change.unit.own_config(&node.host).filter(|_| has_settings).map(|own| {
+        Finding::new(
+            format!("the kubelet reads {} and not kubeadm's file, so the configuration's kubelet settings would have no effect", own.display()),
+            "take them out, and set them in that file; with kubespray, in its inventory",
+        )
+    }));
     findings.extend(change.overriding().iter().map(|flag| {
         Finding::new(
             format!("the kubelet's unit gives --{flag}, which wins over the configuration"),

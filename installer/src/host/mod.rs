@@ -2,6 +2,7 @@
 //! that tests can put a simulated machine in its place.
 
 mod command;
+mod confined;
 mod filesystem;
 mod links;
 mod log;
@@ -76,12 +77,19 @@ pub trait Running: Send {
 #[derive(Clone)]
 pub struct Host {
     root: PathBuf,
+    /// Whether links are followed as if `root` were `/`.
+    is_confined: bool,
     pub system: Arc<dyn System>,
 }
 
 impl Host {
     pub fn new(root: impl Into<PathBuf>, system: Arc<dyn System>) -> Self {
-        Self { root: root.into(), system }
+        Self { root: root.into(), is_confined: false, system }
+    }
+
+    /// A root filesystem that is not running. No link in it leads out of it.
+    pub fn confined(root: impl Into<PathBuf>, system: Arc<dyn System>) -> Self {
+        Self { is_confined: true, ..Self::new(root, system) }
     }
 
     pub fn root(&self) -> &Path {
@@ -91,7 +99,22 @@ impl Host {
     /// Where a path of the node really is.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        self.root.join(path.strip_prefix("/").unwrap_or(path))
+        match self.is_confined {
+            // No file has such a name, so every use of it fails.
+            true => confined::inside(&self.root, path).unwrap_or_else(|| self.root.join("\0")),
+            false => self.root.join(path.strip_prefix("/").unwrap_or(path)),
+        }
+    }
+
+    /// Whether the links on the way to `path` form a loop.
+    pub fn loops(&self, path: &Path) -> bool {
+        confined::inside(&self.root, path).is_none()
+    }
+
+    /// Like [`Self::path`], but a link at the end is meant itself.
+    fn place(&self, path: &Path) -> PathBuf {
+        let beside = path.parent().zip(path.file_name());
+        beside.map_or_else(|| self.path(path), |(folder, name)| self.path(folder).join(name))
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
@@ -173,7 +196,7 @@ impl Host {
 
     fn change(&self, path: &Path, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         self.system.on_change(path);
-        change(&self.path(path))?;
+        change(&self.place(path))?;
         self.system.on_change(path);
         Ok(())
     }
@@ -200,13 +223,13 @@ impl Host {
     }
 
     pub fn rename(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
-        self.change(to.as_ref(), |to| durable::rename(&self.path(from), to))
+        self.change(to.as_ref(), |to| durable::rename(&self.place(from.as_ref()), to))
     }
 
     /// Replaces `path` with a symbolic link, durably.
     pub fn link(&self, path: &Path, target: &Path) -> Result<()> {
         let name = path.file_name().unwrap_or_default().display();
-        let temporary = self.path(path.with_file_name(format!(".{name}.sealift-link")));
+        let temporary = self.place(&path.with_file_name(format!(".{name}.sealift-link")));
         self.change(path, |real| {
             durable::remove(&temporary)?;
             std::os::unix::fs::symlink(target, &temporary).at("link", path)?;

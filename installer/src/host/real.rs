@@ -15,22 +15,43 @@ use jiff::Timestamp;
 use sealift_bundle::durable;
 use sealift_manifests::{Error, ErrorKind, IoContext, Result, text};
 
-use super::{Command, Feed, Finished, LOG, Running, STATE, System, log::Log, process::Process};
+use super::{
+    Command, Feed, Finished, LOG, Running, STATE, System, USUAL_FOLDERS, log::Log, process::Process,
+};
 
 /// Runs real commands in real time. It writes nothing until [`System::take_over`].
 pub struct RealSystem {
     started: Instant,
     lock: Mutex<Option<File>>,
     log: OnceLock<Log>,
+    /// Every command's `PATH`, unless it has its own.
+    path: Option<String>,
 }
 
 impl Default for RealSystem {
     fn default() -> Self {
-        Self { started: Instant::now(), lock: Mutex::new(None), log: OnceLock::new() }
+        Self { started: Instant::now(), lock: Mutex::new(None), log: OnceLock::new(), path: None }
     }
 }
 
 impl RealSystem {
+    /// Also finds programs in the usual folders under `root`. Red Hat's sudo leaves `/usr/local/bin`
+    /// out of `PATH`, and that is where kubespray puts `ctr`, and the programs that kubeadm runs.
+    pub fn under(root: &Path) -> Self {
+        let usual = USUAL_FOLDERS.split(':').map(|it| root.join(&it[1..]).display().to_string());
+        let own = std::env::var("PATH").ok().filter(|path| !path.is_empty());
+        Self {
+            path: Some(Vec::from_iter(own.into_iter().chain(usual)).join(":")),
+            ..Self::default()
+        }
+    }
+
+    fn spawn(&self, command: &Command, stdin: Stdio) -> Result<Process> {
+        let mut command = command.clone();
+        command.env.splice(..0, self.path.clone().map(|path| ("PATH".to_owned(), path)));
+        Process::spawn(&command, stdin)
+    }
+
     fn lock(&self) -> MutexGuard<'_, Option<File>> {
         self.lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -57,7 +78,7 @@ impl System for RealSystem {
         } else {
             lock.map_or_else(Stdio::null, Stdio::from)
         };
-        let mut process = Process::spawn(command, stdin)?;
+        let mut process = self.spawn(command, stdin)?;
         let feeding = input.zip(process.stdin());
         let (finished, fed) = thread::scope(|scope| {
             let feeder = feeding.map(|(feed, mut stdin)| scope.spawn(move || feed(&mut stdin)));
@@ -88,7 +109,7 @@ impl System for RealSystem {
 
     fn start(&self, command: &Command) -> Result<Box<dyn Running>> {
         self.log(&format!("$ {command} &"));
-        Ok(Box::new(Process::spawn(command, Stdio::null())?))
+        Ok(Box::new(self.spawn(command, Stdio::null())?))
     }
 
     fn now(&self) -> Timestamp {

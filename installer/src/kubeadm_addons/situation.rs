@@ -16,7 +16,11 @@ use super::{
     objects::{self, Api},
     record::Record,
 };
-use crate::{job::Job, kube::objects::Pod, node::static_pods};
+use crate::{
+    job::Job,
+    kube::objects::Pod,
+    node::{kubespray, static_pods},
+};
 
 /// What an upgrade does with an addon.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -24,7 +28,7 @@ use crate::{job::Job, kube::objects::Pod, node::static_pods};
 pub enum Treatment {
     Keep,
     Reset,
-    /// By the spec, by `disabled` in kubeadm-config, or because kubeadm's ConfigMap for it is gone.
+    /// By the spec, by `disabled` in kubeadm-config, or because it is kubespray's or lacks kubeadm's ConfigMap.
     HandsOff,
     /// The cluster runs without it.
     Absent,
@@ -88,6 +92,7 @@ impl<'a> Context<'a> {
             Treatment::Absent
         } else if wish.mode == Mode::HandsOff
             || !self.config.runs(addon.component)
+            || kubespray::deployed(&workload)
             || find(addon.config_map_path())?.is_null()
         {
             Treatment::HandsOff
@@ -98,7 +103,7 @@ impl<'a> Context<'a> {
         };
         if asked && treatment == Treatment::HandsOff {
             return Err(Error::usage(format!(
-                "--reset-addon {}: the spec, kubeadm-config or a missing ConfigMap says that it is not kubeadm's",
+                "--reset-addon {}: the spec, kubeadm-config, kubespray's annotation or a missing ConfigMap says that it is not kubeadm's",
                 addon.component
             ))
             .hint("leave the flag out"));

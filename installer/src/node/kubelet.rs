@@ -88,6 +88,12 @@ impl Unit {
         })
     }
 
+    /// The kubelet's configuration file, if it is not the one that kubeadm writes.
+    pub fn own_config(&self, host: &Host) -> Option<PathBuf> {
+        let given = PathBuf::from(self.flag("config")?);
+        (host.resolve(&given) != host.resolve(CONFIG.as_ref())).then_some(given)
+    }
+
     /// The value of `--name`.
     pub fn flag(&self, name: &str) -> Option<&str> {
         flag(&self.args, name)
@@ -112,6 +118,11 @@ fn environment_file(content: &str) -> Vec<String> {
         assignments.push(format!("{}={value}", name.trim()));
     }
     assignments
+}
+
+/// The configuration file that the kubelet reads.
+pub fn config_path(host: &Host) -> PathBuf {
+    Unit::read(host).ok().and_then(|unit| unit.own_config(host)).unwrap_or_else(|| CONFIG.into())
 }
 
 pub fn activity(host: &Host) -> Result<Activity> {

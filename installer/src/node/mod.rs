@@ -7,6 +7,7 @@ mod daemon;
 pub mod etcd;
 pub mod kubeconfig;
 pub mod kubelet;
+pub mod kubespray;
 mod memory_program;
 pub mod runtime;
 pub mod static_pods;

@@ -5,7 +5,7 @@ mod apt;
 pub mod change;
 mod dnf;
 mod dnf_locks;
-mod manager;
+pub(crate) mod manager;
 pub mod saved;
 pub mod store;
 pub mod system;
@@ -44,7 +44,17 @@ impl<'a> Packaging<'a> {
         let system = System::observe(&job.node)?;
         let Some(manager) = system.manager else { return Ok(None) };
         let set = PackageSet::choose(sets, manager.format(), job.node.platform, &system.os);
-        Ok(set.map(|set| Self { host, bundle, system, manager, set }))
+        Ok(set.map(|set| Self::new(host, bundle, system, manager, set)))
+    }
+
+    pub fn new(
+        host: &'a Host,
+        bundle: &'a Bundle,
+        system: System,
+        manager: &'static dyn Manager,
+        set: &'a PackageSet,
+    ) -> Self {
+        Self { host, bundle, system, manager, set }
     }
 
     /// Whether `binary` is upgraded as a package.

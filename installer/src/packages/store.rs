@@ -3,13 +3,14 @@
 use std::{
     collections::BTreeSet,
     fs,
+    io::Write,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
 use sealift_bundle::Bundle;
 use sealift_manifests::{
-    IoContext, Result,
+    Digest, IoContext, Result,
     packages::{Format, Package, PackageSet},
 };
 use tempfile::TempDir;
@@ -44,6 +45,15 @@ pub struct Repository(TempDir);
 
 impl Repository {
     pub fn new(host: &Host, bundle: &Bundle, set: &PackageSet) -> Result<Self> {
+        Self::with(host, set, |digest, to, path| bundle.copy_blob(digest, to, path))
+    }
+
+    /// `copy` writes the file of the index that has a digest.
+    pub fn with(
+        host: &Host,
+        set: &PackageSet,
+        copy: impl Fn(Digest, &mut dyn Write, &Path) -> Result<()>,
+    ) -> Result<Self> {
         let repository = Self(host.scratch()?);
         let place = |name: &str| {
             let path = repository.folder().join(name);
@@ -52,7 +62,7 @@ impl Repository {
         };
         for (name, digest) in &set.index {
             let path = place(name)?;
-            bundle.copy_blob(*digest, &mut fs::File::create(&path).at("write", &path)?, &path)?;
+            copy(*digest, &mut fs::File::create(&path).at("write", &path)?, &path)?;
         }
         for Package { name, version, file, .. } in &set.packages {
             let link = place(file)?;

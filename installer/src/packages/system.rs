@@ -35,9 +35,12 @@ pub struct Owner {
 
 impl System {
     pub fn observe(node: &ThisNode) -> Result<Self> {
-        let host = &node.host;
+        Self::of(&node.host, &node.binaries)
+    }
+
+    pub fn of(host: &Host, binaries: &BTreeMap<Binary, PathBuf>) -> Result<Self> {
         let mut owners = BTreeMap::new();
-        for (&binary, path) in &node.binaries {
+        for (&binary, path) in binaries {
             if let Some((format, package)) = owner(host, path)? {
                 owners.insert(binary, Owner { format, package, path: path.clone() });
             }
@@ -52,9 +55,8 @@ impl System {
         let manager = (format.map(manager::of))
             .or_else(|| manager::ALL.into_iter().find(|manager| manager.is_present(host)));
         let installed = manager.map(|manager| manager.installed(host)).transpose()?;
-        let release = release.map(|path| host.read(path)).transpose()?.unwrap_or_default();
         Ok(Self {
-            os: parse_os(&text::decode(&release)?),
+            os: os(host)?,
             manager,
             owners,
             versions: installed.into_iter().flatten().map(|one| (one.name, one.version)).collect(),
@@ -96,6 +98,11 @@ pub fn owner(host: &Host, path: &Path) -> Result<Option<(Format, String)>> {
         }
     }
     Ok(None)
+}
+
+pub fn os(host: &Host) -> Result<Os> {
+    let release = OS_RELEASE.iter().find(|path| host.exists(path)).map(|path| host.read(path));
+    Ok(parse_os(&text::decode(&release.transpose()?.unwrap_or_default())?))
 }
 
 fn parse_os(release: &str) -> Os {

@@ -57,7 +57,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     {
         needs.push((filesystem(host, &need.folder)?, need));
     }
-    let config = dry_run::current_kubelet_config(host)?;
+    let config = dry_run::used_kubelet_config(host)?;
     let mut reserves = BTreeMap::new();
     let folders = [Path::new("/var/lib/kubelet"), subject.runtime()?.root()];
     for ((signal, default), folder) in SIGNALS.into_iter().zip(folders) {
@@ -70,7 +70,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
 
 /// The free bytes below which the kubelet would evict, if it watched a filesystem of this size.
 pub fn eviction_reserve(host: &Host, size: u64) -> u64 {
-    let config = dry_run::current_kubelet_config(host).unwrap_or_default();
+    let config = dry_run::used_kubelet_config(host).unwrap_or_default();
     let [own, images] = SIGNALS.map(|(signal, it)| eviction_point(&config, signal, it, size));
     own.max(images)
 }

@@ -36,15 +36,18 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     }
     let mut args = Unit::read(host)?.args;
-    let kubeadms = text::decode(&host.read_if_exists(kubelet::FLAGS)?.unwrap_or_default())?;
+    // A unit need not read kubeadm's file, and kubespray's does not.
+    let others =
+        |path: &str| host.read_if_exists(path).map(|it| it.filter(|_| path != kubelet::FLAGS));
+    let is_read = Unit::read_with(host, others)?.args != args;
+    let kubeadms = host.read_if_exists(kubelet::FLAGS)?.filter(|_| is_read);
+    let (kubeadms, place) =
+        (text::decode(&kubeadms.unwrap_or_default())?, subject.kubelet_settings());
 
     let configured =
         subject.next_kubelet_config()?["featureGates"].as_object().into_iter().flatten();
-    let mut sources: Vec<Gate> = configured
-        .map(|(name, value)| {
-            (format!("{name}={value}"), "the ConfigMap kubelet-config, or its patch".into())
-        })
-        .collect();
+    let mut sources: Vec<Gate> =
+        configured.map(|(name, value)| (format!("{name}={value}"), place.clone())).collect();
     // With its real configuration, the kubelet would start.
     while take_flag(&mut args, "--config").is_some() {}
     while let Some(list) = take_flag(&mut args, "--feature-gates") {

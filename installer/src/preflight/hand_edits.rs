@@ -23,7 +23,8 @@ use crate::{
         findings::ADOPT,
         patches::{self, Patches},
     },
-    node::{kubelet, static_pods},
+    host::Host,
+    node::{kubelet, kubespray, static_pods},
 };
 
 /// Parts of paths that kubeadm itself varies: by release, by the order of joining, or by which
@@ -64,11 +65,13 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let last = LazyCell::new(|| Patches::of(&installed, applied).ok());
     let last = || installed.with_patches(last.as_ref().and_then(Patches::path));
 
-    let (now, next) = (dry_run::current_kubelet_config(host)?, subject.next_kubelet_config()?);
+    // A file of the kubelet's own is its next configuration too, and so has no edit to lose.
+    let (now, next) = (dry_run::used_kubelet_config(host)?, subject.next_kubelet_config()?);
+    let remedy = remedy(host, job.options.patches.is_some());
     let patched = (!applied.is_empty()).then(|| last().kubelet_config(shared).ok()).flatten();
     let stock = patched.as_ref().unwrap_or(shared);
     let mut findings =
-        Vec::from_iter(judge(kubelet::CONFIG.as_ref(), &now, next, Some(stock), ADOPT));
+        Vec::from_iter(judge(kubelet::CONFIG.as_ref(), &now, next, Some(stock), &remedy));
     if !job.node.is_control_plane {
         return Ok(findings);
     }
@@ -76,13 +79,42 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let kubeadm = Kubeadm::of_bundle(job, hop.version)?.with_patches(subject.next_patches()?);
     for (component, next) in kubeadm.manifests(&cluster)? {
         let path = static_pods::path(component);
-        let Some(now) = dry_run::read(host, &path)? else { continue };
+        let Some(mut now) = dry_run::read(host, &path)? else { continue };
+        if kubespray::made(host) {
+            excuse_etcd_client(host, &mut now, &next);
+        }
         if judge(&path, &now, &next, None, ADOPT).is_some() {
             let stock = stock.get_or_insert_with(|| last().manifests(&cluster).unwrap_or_default());
-            findings.extend(judge(&path, &now, &next, stock.get(&component), ADOPT));
+            findings.extend(judge(&path, &now, &next, stock.get(&component), &remedy));
         }
     }
     Ok(findings)
+}
+
+fn remedy(host: &Host, has_patches: bool) -> String {
+    let has_own = host.list(kubespray::PATCHES).is_ok_and(|files| !files.is_empty());
+    match kubespray::made(host) && has_own && !has_patches {
+        true => format!("pass --patches {}, as kubespray does; or {ADOPT}", kubespray::PATCHES),
+        false => ADOPT.into(),
+    }
+}
+
+/// kubespray gives each API server its own certificate for etcd, and kubeadm-config names the first
+/// control plane's. Any that is on this node will do.
+fn excuse_etcd_client(host: &Host, now: &mut Value, next: &Value) {
+    const COMMAND: &str = "/spec/containers/0/command";
+    let next = next.pointer(COMMAND).and_then(Value::as_array).into_iter().flatten();
+    let now = now.pointer_mut(COMMAND).and_then(Value::as_array_mut);
+    let pair = ["--etcd-certfile=", "--etcd-keyfile="].map(|flag| {
+        let path = next.clone().find_map(|word| word.as_str()?.strip_prefix(flag));
+        Some((flag, path.filter(|path| host.exists(path))?))
+    });
+    let ([Some(certificate), Some(key)], Some(now)) = (pair, now) else { return };
+    for (flag, path) in [certificate, key] {
+        let own =
+            now.iter_mut().filter(|word| word.as_str().is_some_and(|it| it.starts_with(flag)));
+        own.for_each(|word| *word = format!("{flag}{path}").into());
+    }
 }
 
 fn lasting(document: &Value) -> Settings {
@@ -147,6 +179,22 @@ mod tests {
         assert_eq!(found(&patched, &patched, &stock), None);
         assert_eq!(found(&stock, &patched, &stock), None);
         only(found(&patched, &stock, &stock), "[--b]: 1");
+    }
+
+    #[test]
+    fn another_control_planes_etcd_client_is_no_edit_if_its_files_are_here() {
+        let [own, first] = ["cp2", "cp1"].map(|it| {
+            etcd(&[&format!("--etcd-certfile=/{it}.pem"), &format!("--etcd-keyfile=/{it}-key.pem")])
+        });
+        let machine = Machine::new();
+        let found = |file| {
+            let mut now = own.clone();
+            machine.write(file, "");
+            excuse_etcd_client(&machine.host, &mut now, &first);
+            found(&now, &first, &first)
+        };
+        only(found("/cp1.pem"), "- spec.containers[etcd].command[--etcd-certfile]: /cp2.pem");
+        assert_eq!(found("/cp1-key.pem"), None);
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod bare_pods;
 mod certificates;
 mod cgroup_v1;
 mod clock_skew;
+mod cluster_api;
 mod configuration;
 mod container_runtime;
 mod containerd_version;
@@ -65,6 +66,7 @@ type Check<Subject> = (&'static str, fn(&Subject) -> Result<Vec<Finding>>);
 fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
     vec![
         ("paths", paths::check),
+        ("cluster-api", cluster_api::check),
         ("container-runtime", container_runtime::check),
         ("containerd-version", containerd_version::check),
         ("crio-version", crio_version::check),

@@ -10,6 +10,7 @@ pub mod recover;
 pub mod snapshot;
 pub mod stage;
 pub mod stage_images;
+pub mod stage_preview;
 
 use sealift_manifests::{Error, Result};
 

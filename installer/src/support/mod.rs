@@ -107,7 +107,7 @@ fn of_node(host: &Host) -> Items {
         ("logs/sealift.log", end_of(host, LOG).map(Item::Text)),
         ("logs/kubelet.log", unit_log("kubelet")),
         (&format!("logs/{runtime}.log"), unit_log(runtime)),
-        ("kubelet/config.json", yaml(Path::new(kubelet::CONFIG))),
+        ("kubelet/config.json", yaml(&kubelet::config_path(host))),
         ("kubelet/flags.json", flags),
     ];
     let mut items: Items = fixed.into_iter().map(|(name, item)| (name.to_owned(), item)).collect();

@@ -1,9 +1,13 @@
 //! The real `sealift-node` command, on a worker that is a folder.
 
 mod bad_bundles;
+mod bake;
+#[path = "../support/bakeable.rs"]
+mod bakeable;
 mod hostile;
 mod keys;
 mod limits;
+mod managed;
 mod media;
 mod privileges;
 #[path = "../../../tests/programs.rs"]

@@ -195,3 +195,16 @@ fn a_record_from_before_an_upgrade_by_hand_is_not_believed() {
     upgraded.machine().state.cluster.objects = objects;
     assert!(!has_work(&upgraded, &BUNDLE, &options()));
 }
+
+#[test]
+fn kubesprays_coredns_is_left_alone() {
+    let node = FakeNode::new(true, START);
+    let annotate = |dns: &mut Value| {
+        dns["spec"]["template"]["metadata"]["annotations"]["createdby"] = "kubespray".into()
+    };
+    annotate(node.machine().state.cluster.objects.get_mut(DNS).unwrap());
+    let before = object(&node, DNS);
+    upgrade::run(&node, &options()).unwrap();
+    assert_eq!(object(&node, DNS), before);
+    assert_eq!(object(&node, PROXY), addons::installed(TARGET)[PROXY]);
+}

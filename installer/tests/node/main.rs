@@ -7,7 +7,9 @@ mod deltas;
 mod failures;
 mod fake;
 mod kubeadm_addons;
+mod kubespray;
 mod rollback;
+mod staging;
 #[path = "../support/mod.rs"]
 mod support;
 mod upgrade;

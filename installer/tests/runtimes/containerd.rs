@@ -166,6 +166,19 @@ fn both_versions_keep_the_agents_image() {
 }
 
 #[test]
+fn both_versions_take_a_baked_roots_images_through_a_power_cut() {
+    for flavour in [Flavour(1, 2), Flavour(2, 3)] {
+        let Some(site) = site(flavour) else { return };
+        let (_daemon, node) = start(&site, flavour);
+        node.bake();
+        node.first_boot_until("images import");
+        node.lose_unsynced("data");
+        node.assert_first_boot_stages();
+        assert_eq!(node.run(ETCD, &[], "echo whole", 120).unwrap(), "whole\n");
+    }
+}
+
+#[test]
 fn only_the_containers_that_are_named_stop() {
     let Some(site) = site(Flavour(1, 2)) else { return };
     let (_daemon, node) = start(&site, Flavour(1, 2));

@@ -173,3 +173,11 @@ fn both_tools_keep_the_agents_image() {
         start(&site, &[tool]).assert_keeps_the_agents_image();
     }
 }
+
+#[test]
+fn a_baked_roots_first_boot_fills_the_storage() {
+    let Some(site) = site() else { return };
+    let node = start(&site, &["skopeo"]);
+    node.bake();
+    node.assert_first_boot_stages();
+}

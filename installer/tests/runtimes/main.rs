@@ -1,6 +1,9 @@
 //! `serve`, `push` and staging, against the real tools. Every server runs in a temporary folder, on
 //! a socket or a loopback port of its own.
 
+#[path = "../support/bakeable.rs"]
+mod bakeable;
+mod baked;
 mod containerd;
 mod cri;
 mod crio;

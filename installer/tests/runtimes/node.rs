@@ -15,6 +15,7 @@ use sealift_bundle::oci::NamedImage;
 use sealift_manifests::{Error, ImageRef, Result, Version, kubeadm::ClusterConfiguration};
 use sealift_node::{
     agent,
+    bake::first_boot,
     host::{Command, Feed, Finished, Host, RealSystem, Running, System},
     images,
     node::runtime::Runtime,
@@ -77,6 +78,14 @@ impl<'a> Node<'a> {
     pub fn stage_until(&self, command: &'static str) {
         *self.programs.cut.lock().unwrap() = Some(command);
         assert_has(&self.stage().unwrap_err().message, "cut off");
+    }
+
+    pub fn first_boot_until(&self, command: &'static str) {
+        *self.programs.cut.lock().unwrap() = Some(command);
+        assert_has(
+            &first_boot::import(&self.host, &self.runtime()).unwrap_err().message,
+            "cut off",
+        );
     }
 
     /// The commands since the last call.

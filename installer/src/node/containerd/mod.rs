@@ -1,7 +1,7 @@
 //! containerd, driven through the node's own `ctr`.
 
 mod lanes;
-mod settings;
+pub mod settings;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

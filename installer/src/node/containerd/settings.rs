@@ -52,6 +52,12 @@ pub fn read(dump: &str) -> Settings {
     }
 }
 
+/// The patterns of the files that a configuration file imports.
+pub fn imports(file: &str) -> Vec<String> {
+    let listed = file.parse::<toml::Table>().unwrap_or_default().remove("imports");
+    listed.and_then(|patterns| patterns.try_into().ok()).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

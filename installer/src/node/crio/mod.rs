@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use config::Config;
+pub use config::Config;
 use sealift_bundle::{Bundle, durable, oci::NamedImage};
 use sealift_manifests::{Digest, Error, ImageRef, Platform, Result, manifest::Component};
 use tool::{PODMAN, SKOPEO, Tool};

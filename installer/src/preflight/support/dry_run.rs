@@ -33,6 +33,12 @@ pub fn read(host: &Host, path: impl AsRef<Path>) -> Result<Option<Value>> {
     host.read_if_exists(&path)?.map(parse).transpose()
 }
 
+/// What the kubelet goes by.
+pub fn used_kubelet_config(host: &Host) -> Result<Value> {
+    read(host, kubelet::config_path(host)).map(Option::unwrap_or_default)
+}
+
+/// What kubeadm has written for it.
 pub fn current_kubelet_config(host: &Host) -> Result<Value> {
     read(host, kubelet::CONFIG).map(Option::unwrap_or_default)
 }

@@ -1,6 +1,11 @@
 //! What a check is given. Whatever several checks need is gathered once, on first use.
 
-use std::{cell::OnceCell, collections::BTreeSet, path::Path, sync::Arc};
+use std::{
+    cell::OnceCell,
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use sealift_manifests::{
     ErrorKind, Result, Version,
@@ -19,7 +24,7 @@ use crate::{
     job::{Job, Outlook},
     kube::Kubectl,
     kubeadm_addons::forecast,
-    node::{etcd::Etcd, runtime::Runtime},
+    node::{etcd::Etcd, kubelet::Unit, runtime::Runtime},
     packages::{Packaging, Versions, change::Change},
     plan::Step,
 };
@@ -164,11 +169,23 @@ impl<'a> NodeSubject<'a> {
             && self.next_patches().is_err_and(|error| error.kind != ErrorKind::Failed)
     }
 
+    /// The kubelet's configuration file, if it is one that kubeadm never writes.
+    pub fn own_kubelet_config(&self) -> Option<PathBuf> {
+        Unit::read(&self.job.node.host).ok()?.own_config(&self.job.node.host)
+    }
+
+    /// Where a setting of the next kubelet is changed.
+    pub fn kubelet_settings(&self) -> String {
+        let own = self.own_kubelet_config().map(|path| path.display().to_string());
+        own.unwrap_or_else(|| "the ConfigMap kubelet-config, or its patch".into())
+    }
+
     /// The configuration that the next kubelet will start with.
     pub fn next_kubelet_config(&self) -> Result<&Value> {
         once(&self.next_kubelet_config, || {
-            let Some(hop) = self.kubeadm_hops().first().copied() else {
-                return dry_run::current_kubelet_config(&self.job.node.host);
+            let hop = self.kubeadm_hops().first().copied();
+            let Some(hop) = hop.filter(|_| self.own_kubelet_config().is_none()) else {
+                return dry_run::used_kubelet_config(&self.job.node.host);
             };
             match self.next_patches()? {
                 None => self.shared_kubelet_config().cloned(),
