@@ -1,9 +1,9 @@
 # The targets that start a cluster share one lab, so no two targets run side by side.
 .NOTPARALLEL:
-.PHONY: build dist generated advisories debug-binaries cargo-test lint test demo scenarios setup bench fuzz debian-closures closures-example
+.PHONY: build dist generated advisories debug-binaries cargo-test test-role lint test demo scenarios setup bench fuzz debian-closures closures-example
 
 SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
-	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in)
+	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in tests/ansible/* ansible/roles/*/files/*)
 GO_FILES := bundle/tests/size/gzip.go
 SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -46,6 +46,7 @@ lint: fuzz/Cargo.lock
 	"$$(tools/program cargo-deny)" --locked check licenses bans sources
 	"$$(tools/program machete)" $(filter-out fuzz/,$(dir $(wildcard */Cargo.toml)))
 	go=$$(tools/program go) && $$go vet $(GO_FILES) && ! $${go}fmt -l $(GO_FILES) | grep .
+	lint=$$(tools/program ansible-lint) && cd ansible && PATH="$${lint%/*}:$$PATH" LC_ALL=C.UTF-8 "$$lint" -q . </dev/null
 
 # A release build would add a third to the time of `make test`. These are copies, since `cargo test` links its own anew.
 debug-binaries:
@@ -56,7 +57,7 @@ debug-binaries:
 
 # The cluster mostly waits, so the other tests run meanwhile. Their output follows its own.
 test: setup debug-binaries
-	@failed=; log=$$(mktemp); nice $(MAKE) --keep-going cargo-test lint >$$log 2>&1 & tests=$$!; \
+	@failed=; log=$$(mktemp); nice $(MAKE) --keep-going cargo-test test-role lint >$$log 2>&1 & tests=$$!; \
 	trap 'kill $$tests; exit 130' INT TERM; \
 	tools/as-root --or-skip env SEALIFT_BIN=$(DEBUG)/for-lab tests/cluster/upgrade.sh || failed=upgrade.sh; \
 	wait $$tests || failed="$$failed cargo-test-or-lint"; cat $$log; rm $$log; \
@@ -64,6 +65,9 @@ test: setup debug-binaries
 
 cargo-test:
 	cargo test --workspace --locked --no-fail-fast
+
+test-role:
+	tests/ansible/role.sh
 
 demo: setup build
 	tools/as-root tests/cluster/demo

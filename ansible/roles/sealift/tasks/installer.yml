@@ -1,0 +1,51 @@
+---
+- name: Take the installer out of the bundle
+  block:
+    - name: Check the bundle's installers with stock tools, on the controller
+      ansible.builtin.command:
+        argv: "{{ ['sh', role_path ~ '/files/first-contact', sealift_bundle_path] + sealift_keys | map('expanduser') | list }}"
+        chdir: "{{ sealift_start }}"
+      register: sealift_contact
+      delegate_to: localhost
+      run_once: true # noqa: run-once[task]
+      become: false
+      vars:
+        ansible_become: false
+      check_mode: false
+      changed_when: false
+
+    - name: Ask for the node's architecture
+      ansible.builtin.command: uname -m
+      register: sealift_machine
+      check_mode: false
+      changed_when: false
+
+    - name: Put the installer in place
+      vars:
+        sealift_member: bin/linux-{{ sealift_architectures[sealift_machine.stdout] | default(sealift_machine.stdout) }}/sealift-node
+      block:
+        - name: Refuse a node that the bundle has no installer for
+          ansible.builtin.assert:
+            that: sealift_member in (sealift_contact.stdout | from_json).verified
+            fail_msg: The bundle has no {{ sealift_member }}. Add that platform to the spec, and build it again.
+            quiet: true
+
+        - name: Copy the installer
+          ansible.builtin.copy:
+            src: "{{ (sealift_contact.stdout | from_json).folder }}/{{ sealift_member }}"
+            dest: "{{ sealift_installer }}"
+            mode: "0755"
+          register: sealift_installer_copy
+  always:
+    - name: Remove the controller's copy
+      ansible.builtin.file:
+        path: "{{ (sealift_contact.stdout | from_json).folder }}"
+        state: absent
+      when: sealift_contact.rc | default(1) == 0
+      delegate_to: localhost
+      run_once: true # noqa: run-once[task]
+      become: false
+      vars:
+        ansible_become: false
+      check_mode: false
+      changed_when: false
