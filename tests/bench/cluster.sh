@@ -71,8 +71,8 @@ measure_staging() {
     sample_on_cp1 import sh -ec "for archive in $MEDIA/*.tar; do ctr -n k8s.io images import \$archive; done"
     unstage
     sample_stage plain
-    # A file that is a link to containerd's was not written.
-    kept=$(on cp1 find /var/lib/sealift -type f -links 1 -printf '%s\n' | awk '{ sum += $1 } END { print sum / 1e6 }')
+    # A kept blob that is a link, to a binary or to containerd's, was not written.
+    kept=$(on cp1 find /var/lib/sealift -type f \( -links 1 -o ! -path '*/blobs/*' \) -printf '%s\n' | awk '{ sum += $1 } END { print sum / 1e6 }')
     for _ in {1..3}; do sample_stage again plain false; done
     unstage
   done
