@@ -13,10 +13,7 @@ use crate::{
     host::Host,
     job::Job,
     options::Options,
-    steps::{
-        stage::{self, Staged},
-        stage_preview,
-    },
+    steps::stage::{Staged, Staging},
     store,
 };
 
@@ -54,13 +51,13 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let (bundle, options) = (args.bundle.open(host)?, Options::default());
     let job = Job::new(host, &bundle, &options)?;
     // A bundle that could never upgrade this node is refused now, not in the maintenance window.
-    job.own_outlook()?;
+    let staging = Staging::observe(&job, || Ok(job.own_outlook()?.config))?;
     let dry_run = args.dry_run;
     let staged = if dry_run {
-        stage_preview::run(&job)?
+        staging.preview()?
     } else {
         host.system.take_over(host.root())?;
-        let staged = stage::run(&job)?;
+        let staged = staging.run()?;
         let since = staged.hops.first().copied().unwrap_or(job.target());
         store::blobs::keep(&job.node, &bundle, since)?;
         staged

@@ -10,7 +10,6 @@ pub mod recover;
 pub mod snapshot;
 pub mod stage;
 pub mod stage_images;
-pub mod stage_preview;
 
 use sealift_manifests::{Error, Result};
 

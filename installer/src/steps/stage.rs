@@ -1,8 +1,11 @@
 //! Staging: binaries and packages into the store, images into the runtime. Nothing restarts.
 
 use schemars::JsonSchema;
-use sealift_bundle::{oci, parallel};
-use sealift_manifests::{Digest, ImageRef, Result, Version, manifest::Binary};
+use sealift_bundle::{oci::NamedImage, parallel};
+use sealift_manifests::{
+    Digest, ImageRef, Result, Version, kubeadm::ClusterConfiguration, manifest::Binary,
+    packages::Package,
+};
 use serde::Serialize;
 
 use super::stage_images;
@@ -38,33 +41,90 @@ enum Item {
 
 /// Stages every hop that this node has not passed, and skips what is there already.
 pub fn run(job: &Job) -> Result<Staged> {
-    let (node, manifest) = (&job.node, job.bundle.manifest());
-    let ask = || node.kubelet_api().cluster_configuration();
-    let (config, (kubelet, runtime)) = parallel::both(
-        node.host.system.threads(),
-        || node.host.wait_until("the API server", job.options.health_timeout, ask),
-        || (node.installed_kubelet(), Runtime::find(&node.host)),
-    );
-    let (config, kubelet, runtime) = (config?, kubelet?, runtime?);
-    let since = kubelet.min(config.version()?);
-    let hops: Vec<Version> =
-        manifest.hops.iter().map(|hop| hop.version).filter(|hop| *hop >= since).collect();
-    let needed = images::needed(manifest, &config, node.is_control_plane, since)?;
-    runtime.check_tools(false)?;
-    let rotated = crate::admission::adopt_rotations(&node.host, job.bundle)?;
+    let ask = || job.node.kubelet_api().cluster_configuration();
+    let config = || job.node.host.wait_until("the API server", job.options.health_timeout, ask);
+    Staging::observe(job, config)?.run()
+}
 
-    let blobs = store::blobs::to_decode(node, job.bundle, since).into_iter().map(Item::Blob);
-    let binaries = hops.iter().flat_map(|hop| Binary::ALL.map(|binary| Item::Binary(*hop, binary)));
-    let items = Vec::from_iter(blobs.chain(binaries));
-    let staged = parallel::map(&items, node.host.system.threads(), |item| match *item {
-        Item::Blob(digest) => store::blobs::write(&node.host, job.bundle, digest).map(|()| false),
-        Item::Binary(hop, binary) => store::stage(node, job.bundle, hop, binary),
-    });
-    let binaries = staged.into_iter().map(|new| new.map(usize::from)).sum::<Result<usize>>()?;
-    let packages = Packaging::of(job)?.map_or(Ok(0), |packaging| packaging.stage())?;
+/// What this node needs of the bundle.
+pub struct Staging<'a> {
+    job: &'a Job<'a>,
+    runtime: Runtime,
+    /// The oldest version that is still wanted.
+    since: Version,
+    hops: Vec<Version>,
+    images: Vec<NamedImage>,
+}
 
-    let named = needed.supplied.into_iter().map(|(name, source)| oci::NamedImage { name, source });
-    let images =
-        stage_images::run(&node.host, job.bundle, node.platform, &runtime, named.collect())?;
-    Ok(Staged { hops, binaries, packages, images, rotated })
+impl<'a> Staging<'a> {
+    /// `config` asks the cluster, while the node is asked too.
+    pub fn observe(
+        job: &'a Job<'a>,
+        config: impl FnOnce() -> Result<ClusterConfiguration>,
+    ) -> Result<Self> {
+        let (node, manifest) = (&job.node, job.bundle.manifest());
+        let (config, (kubelet, runtime)) =
+            parallel::both(node.host.system.threads(), config, || {
+                (node.installed_kubelet(), Runtime::find(&node.host))
+            });
+        let (config, kubelet, runtime) = (config?, kubelet?, runtime?);
+        let since = kubelet.min(config.version()?);
+        let hops = manifest.hops.iter().map(|hop| hop.version).filter(|hop| *hop >= since);
+        let needed = images::needed(manifest, &config, node.is_control_plane, since)?.supplied;
+        let images = needed.into_iter().map(|(name, source)| NamedImage { name, source });
+        runtime.check_tools(false)?;
+        Ok(Self { job, runtime, since, hops: hops.collect(), images: images.collect() })
+    }
+
+    /// What [`Self::run`] would do. Nothing changes.
+    pub fn preview(self) -> Result<Staged> {
+        let Job { node, bundle, .. } = self.job;
+        let mut binaries = 0;
+        for (hop, binary) in self.binaries() {
+            binaries += usize::from(!store::has(node, bundle, hop, binary)?);
+        }
+        let packages = Packaging::of(self.job)?.map_or(0, |packaging| {
+            let lacks = |it: &&Package| node.host.digest(&packaging.path_of(it)) != Some(it.digest);
+            packaging.to_stage().filter(lacks).count()
+        });
+        let lacking = stage_images::lacking(bundle, &self.runtime.images()?, self.images);
+        let images = lacking.into_iter().map(|image| image.name).collect();
+        Ok(Staged { hops: self.hops, binaries, packages, images, rotated: false })
+    }
+
+    pub fn run(self) -> Result<Staged> {
+        let Job { node, bundle, .. } = self.job;
+        let rotated = crate::admission::adopt_rotations(&node.host, bundle)?;
+        let to_decode = store::blobs::to_decode(node, bundle, self.since);
+        let fill_store = || self.fill_store(&to_decode);
+        let import = || {
+            stage_images::run(&node.host, bundle, node.platform, &self.runtime, self.images.clone())
+        };
+        // Layers that must be decoded are imported from the store.
+        let ((binaries, packages), images) = match node.host.system.threads() {
+            threads @ 2.. if to_decode.is_empty() => {
+                let (stored, images) = parallel::both(threads, fill_store, import);
+                (stored?, images?)
+            }
+            _ => (fill_store()?, import()?),
+        };
+        Ok(Staged { hops: self.hops, binaries, packages, images, rotated })
+    }
+
+    fn binaries(&self) -> impl Iterator<Item = (Version, Binary)> {
+        self.hops.iter().flat_map(|hop| Binary::ALL.map(|binary| (*hop, binary)))
+    }
+
+    /// Returns how many binaries and packages were new.
+    fn fill_store(&self, to_decode: &[Digest]) -> Result<(usize, usize)> {
+        let Job { node, bundle, .. } = self.job;
+        let binaries = self.binaries().map(|(hop, binary)| Item::Binary(hop, binary));
+        let items = Vec::from_iter(to_decode.iter().copied().map(Item::Blob).chain(binaries));
+        let staged = parallel::map(&items, node.host.system.threads(), |item| match *item {
+            Item::Blob(digest) => store::blobs::write(&node.host, bundle, digest).map(|()| false),
+            Item::Binary(hop, binary) => store::stage(node, bundle, hop, binary),
+        });
+        let binaries = staged.into_iter().map(|new| new.map(usize::from)).sum::<Result<_>>()?;
+        Ok((binaries, Packaging::of(self.job)?.map_or(Ok(0), |packaging| packaging.stage())?))
+    }
 }

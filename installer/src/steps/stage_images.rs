@@ -1,11 +1,16 @@
 //! Images into the runtime, whole and pinned, whenever the power is cut.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_bundle::{Bundle, oci};
 use sealift_manifests::{Digest, ImageRef, Platform, Result, text};
 
-use crate::{host::Host, images, node::runtime::Runtime, record};
+use crate::{
+    host::Host,
+    images,
+    node::runtime::{ImageRecord, Runtime},
+    record,
+};
 
 /// Lists images that were new to the node and are not yet known to be on its disk.
 const IMPORTING: &str = "/var/lib/sealift/importing.json";
@@ -27,12 +32,25 @@ pub fn run(
     })
 }
 
+/// Those of `wanted` that are not there under their name and digest, or not pinned.
+pub fn lacking(
+    bundle: &Bundle,
+    present: &BTreeMap<ImageRef, ImageRecord>,
+    mut wanted: Vec<oci::NamedImage>,
+) -> Vec<oci::NamedImage> {
+    wanted.retain(|image| {
+        let digest = bundle.manifest().images[&image.source].digest;
+        present.get(&image.name).is_none_or(|it| !it.digests.contains(&digest) || !it.pinned)
+    });
+    wanted
+}
+
 fn stage(
     host: &Host,
     bundle: &Bundle,
     platform: Platform,
     runtime: &Runtime,
-    mut wanted: Vec<oci::NamedImage>,
+    wanted: Vec<oci::NamedImage>,
 ) -> Result<Vec<ImageRef>> {
     let (manifest, owner) = (bundle.manifest(), images::owner(bundle.manifest()));
     let digest = |image: &oci::NamedImage| manifest.images[&image.source].digest;
@@ -46,11 +64,7 @@ fn stage(
     }
 
     let present = runtime.images()?;
-    wanted.retain(|image| {
-        present
-            .get(&image.name)
-            .is_none_or(|record| !record.digests.contains(&digest(image)) || !record.pinned)
-    });
+    let wanted = lacking(bundle, &present, wanted);
     if wanted.is_empty() {
         // CRI-O's list of pins also holds the user's, which may have changed.
         return runtime.pin(&[], &owner).map(|()| Vec::new());

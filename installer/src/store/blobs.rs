@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_bundle::{Bundle, KEPT};
+use sealift_bundle::{Bundle, KEPT, parallel};
 use sealift_manifests::{
     Digest, Manifest, Result, Version,
     bundle_version::compare,
@@ -120,7 +120,9 @@ pub fn keep(node: &ThisNode, bundle: &Bundle, since: Version) -> Result<()> {
         })
     };
     if to_copy.is_empty() || has_room() {
-        return to_copy.into_iter().try_for_each(|digest| write(host, bundle, digest));
+        to_copy.sort_by_key(|digest| Reverse(size(digest)));
+        let copy = |digest: &Digest| write(host, bundle, *digest);
+        return parallel::map(&to_copy, host.system.threads(), copy).into_iter().collect();
     }
     host.say(format!(
         "{} has no room to keep {} for the next delta: keep the file of {} on site, as its base",

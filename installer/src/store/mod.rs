@@ -38,13 +38,19 @@ pub fn versions_in(host: &Host, folder: &str) -> Result<Vec<Version>> {
     Ok(versions)
 }
 
+/// Whether the store holds that binary, intact.
+pub fn has(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary) -> Result<bool> {
+    let digest = hop(bundle, version)?.binaries[&node.platform][&binary];
+    Ok(node.host.digest(&path(version, binary)) == Some(digest))
+}
+
 /// Puts a binary into the store, unless it is there and intact. Returns whether it had to.
 pub fn stage(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary) -> Result<bool> {
-    let (path, digest) =
-        (path(version, binary), hop(bundle, version)?.binaries[&node.platform][&binary]);
-    if node.host.digest(&path) == Some(digest) {
+    if has(node, bundle, version, binary)? {
         return Ok(false);
     }
+    let (path, digest) =
+        (path(version, binary), hop(bundle, version)?.binaries[&node.platform][&binary]);
     node.host.write_with(&path, 0o755, |to| bundle.copy_blob(digest, to, &path))?;
     Ok(true)
 }
