@@ -2,7 +2,8 @@
 .NOTPARALLEL:
 .PHONY: build dist generated advisories debug-binaries cargo-test test-role lint test demo scenarios setup bench fuzz debian-closures closures-example
 
-SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/cluster/* tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
+SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
+	$(shell find tests/cluster -type f) \
 	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in tests/ansible/* ansible/roles/*/files/*)
 GO_FILES := bundle/tests/size/gzip.go
 SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
