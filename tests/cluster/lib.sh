@@ -1,6 +1,6 @@
 # What the scenarios share. A scenario sources this, calls cluster_up, and makes checks; see docs/testing.md.
 # A failed check is counted and the scenario goes on. Any other failure ends it.
-# shellcheck shell=bash source-path=SCRIPTDIR
+# shellcheck shell=bash source-path=SCRIPTDIR/../cluster
 
 set -euo pipefail
 shopt -s inherit_errexit
