@@ -3,9 +3,9 @@
 
 volume_dir() { echo "$CLUSTER/$1/volumes/${2##*/}"; }
 
-# layer NAME DIR PACKAGES SCRIPT: what those packages, and then the script, change on the node disk.
+# disk_layer NAME DIR PACKAGES SCRIPT: what those packages, and then the script, change on the node disk.
 # The mount namespace takes the mounts with it.
-layer() {
+disk_layer() {
   local scratch=$LAB/run/$1-layer log=$LAB/log/$1-layer.log
   say "building the $1 layer"
   rm -rf --one-file-system "$scratch"
@@ -24,7 +24,7 @@ E
   rm -rf --one-file-system "$scratch"
 }
 
-python_layer() { layer python "$1" python3 'apt-get clean; rm -r /var/lib/apt/lists/*'; }
+python_layer() { disk_layer python "$1" python3 'apt-get clean; rm -r /var/lib/apt/lists/*'; }
 
 # containerd's overlays cannot lie on another overlay, so it always has a volume.
 create_disks() {

@@ -11,7 +11,7 @@ format_of() {
 # rpm_layer DIR: what lies over the node disk on an rpm node.
 rpm_layer() {
   # Debian ships every plugin in one package, with some that Rocky does not install, such as one that adds a repository.
-  layer rpm "$1" "rpm dnf dnf-plugins-core" '
+  disk_layer rpm "$1" "rpm dnf dnf-plugins-core" '
     rm -rf /usr/bin/apt /usr/bin/apt-* /usr/bin/dpkg /usr/bin/dpkg-* /var/lib/apt /var/cache/apt /var/lib/dpkg /etc/apt
     rm /etc/debian_version /etc/os-release
     cd /usr/lib/python3/dist-packages/dnf-plugins
