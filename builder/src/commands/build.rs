@@ -1,8 +1,8 @@
 //! `sealift build`.
 
-use std::fs::{self, File};
+use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::{env, fmt};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
@@ -90,8 +90,7 @@ impl Args {
         let key = self.key.signer()?;
         let signer = key.as_ref().map(|key| key.public());
         signer.iter().try_for_each(|signer| terms::check_signer(rotations.as_ref(), signer))?;
-        let installers =
-            installers::find(&project.spec.platforms, &self.installer, &own_folder()?)?;
+        let installers = installers::find(&project.spec.platforms, &self.installer)?;
         let inputs = [&self.spec.path, &project.lock_path];
         let named = project.package_and_file_inputs();
         check_destination(
@@ -217,13 +216,6 @@ pub(super) fn check_destination<'a>(
     };
     Err(Error::usage(format!("cannot write the bundle to {}, which {cause}", out.display()))
         .hint("give -o a file name, such as bundle.tar"))
-}
-
-fn own_folder() -> Result<PathBuf> {
-    let mut path =
-        env::current_exe().and_then(fs::canonicalize).at("find", "the running sealift")?;
-    path.pop();
-    Ok(path)
 }
 
 impl fmt::Display for Report {

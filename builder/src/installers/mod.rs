@@ -3,9 +3,11 @@
 //! One that would not start on the node is refused here, and not after the bundle crossed the gap.
 
 mod advice;
+mod crates;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
+use std::env;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use elf::endian::{AnyEndian, EndianParse};
@@ -14,24 +16,28 @@ use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Error, ErrorKind, IoContext, Platform, Result};
 
 use self::advice::how_to_get;
+pub use self::crates::Crate;
 use crate::cache;
 
+/// Every sealift-node holds the name of this annotation.
+const OF_SEALIFT: &[u8] = b"sealift.dev/order";
+
 /// A static Linux executable.
-#[derive(Clone)]
 pub struct Installer {
     /// Where it is.
     pub path: PathBuf,
     /// What it held when it was found.
     pub stored: Stored,
+    /// What it was built from, if it says.
+    pub crates: Option<Vec<Crate>>,
 }
 
-/// One installer for each of `platforms`: among those `given`, or else near the running sealift,
-/// whose folder is `beside`.
+/// One installer for each of `platforms`: among those `given`, or else near the running sealift.
 pub fn find(
     platforms: &BTreeSet<Platform>,
     given: &[PathBuf],
-    beside: &Path,
 ) -> Result<BTreeMap<Platform, Installer>> {
+    let beside = &own_folder()?;
     let mut named = BTreeMap::new();
     for path in given {
         let (platform, linkage) = examine(path)?;
@@ -56,9 +62,27 @@ pub fn find(
             );
             return Err(Error::usage(message).hint(how_to_get(platform, beside)));
         }
-        Ok((platform, Installer { stored: cache::measure(&path).at("read", &path)?, path }))
+        Ok((platform, load(path)?))
     };
     platforms.iter().map(one).collect()
+}
+
+fn load(path: PathBuf) -> Result<Installer> {
+    let executable = File::open(&path).at("read", &path)?;
+    let crates = crates::of(&executable).at("read", &path)?;
+    // The release before that list refuses a manifest that names an SBOM.
+    if crates.is_none() && crates::find(&executable, OF_SEALIFT).at("read", &path)?.is_some() {
+        let message = format!("{} is too old to read this bundle", path.display());
+        return Err(Error::usage(message).hint("give the sealift-node of this release"));
+    }
+    Ok(Installer { stored: cache::measure(&path).at("read", &path)?, crates, path })
+}
+
+fn own_folder() -> Result<PathBuf> {
+    let mut path =
+        env::current_exe().and_then(fs::canonicalize).at("find", "the running sealift")?;
+    path.pop();
+    Ok(path)
 }
 
 #[derive(Clone, Copy, PartialEq)]

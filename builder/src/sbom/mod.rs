@@ -1,24 +1,18 @@
 //! The bundle's bill of materials: a blob like any other, so the signatures cover it.
 
-mod crates;
 mod document;
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use sealift_manifests::addon::Content;
 use sealift_manifests::lock::Lock;
 use sealift_manifests::packages::{Format, Package, PackageSet};
-use sealift_manifests::{Digest, Error, ImageRef, IoContext, Manifest, Platform, Result, Version};
+use sealift_manifests::{Digest, ImageRef, Manifest, Platform, Result, Version};
 
-use self::crates::Crate;
 use self::document::{Component, Document, purl};
 use crate::encode;
 use crate::fetcher::Fetcher;
-use crate::installers::Installer;
-
-/// Every sealift-node holds the name of this annotation.
-const OF_SEALIFT: &[u8] = b"sealift.dev/order";
+use crate::installers::{Crate, Installer};
 
 /// Describes a manifest that is otherwise complete, and adds the description to it.
 pub fn add(
@@ -28,21 +22,14 @@ pub fn add(
     manifest: &mut Manifest,
 ) -> Result<()> {
     let mut list = List { manifest, document: Document::default() };
-    for (&platform, Installer { path, stored }) in installers {
-        let executable = fs::File::open(path).at("read", path)?;
-        let crates = crates::of(&executable).at("read", path)?;
-        // The release before that list refuses a manifest that names an SBOM.
-        if crates.is_none() && crates::find(&executable, OF_SEALIFT).at("read", path)?.is_some() {
-            let message = format!("{} is too old to read this bundle", path.display());
-            return Err(Error::usage(message).hint("give the sealift-node of this release"));
-        }
+    for (&platform, Installer { path, stored, crates }) in installers {
         if crates.is_none() {
             fetcher.progress.line(format_args!(
                 "Warning: {} carries no list of its crates, so the SBOM lacks them; give the sealift-node of this release",
                 path.display()
             ));
         }
-        list.installer(platform, stored.digest, crates);
+        list.installer(platform, stored.digest, crates.clone().unwrap_or_default());
     }
     list.binaries(lock.addons.helm.as_ref().map(|helm| helm.version));
     list.packages();
@@ -84,10 +71,9 @@ impl List<'_> {
         }
     }
 
-    fn installer(&mut self, platform: Platform, digest: Digest, crates: Option<Vec<Crate>>) {
+    fn installer(&mut self, platform: Platform, digest: Digest, crates: Vec<Crate>) {
         const NAME: &str = "sealift-node";
-        let (own, crates): (Vec<_>, Vec<_>) =
-            crates.into_iter().flatten().partition(|one| one.name == NAME);
+        let (own, crates): (Vec<_>, Vec<_>) = crates.into_iter().partition(|one| one.name == NAME);
         let version = own.first().map(|own| own.version.as_str());
         let url = purl(&["generic", NAME], version, &[("arch", platform.arch())]);
         let mut installer = self.artifact("application", NAME, version, url, digest);

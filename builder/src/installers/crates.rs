@@ -9,6 +9,7 @@ const START: &[u8] = b"\0sealift-crates 1\n";
 /// How much of an executable is in memory at once, and more than the list can have.
 const WINDOW: u64 = 1 << 20;
 
+#[derive(Clone)]
 pub struct Crate {
     pub name: String,
     pub version: String,
