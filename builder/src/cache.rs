@@ -5,13 +5,13 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufReader, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use sealift_bundle::{cli::read_small, durable};
 use sealift_manifests::manifest::Stored;
-use sealift_manifests::{Digest, Hasher, IoContext, Result};
+use sealift_manifests::{Digest, IoContext, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -128,13 +128,5 @@ fn seal_of(subject: Digest, fact: &Value) -> Digest {
 
 /// The digest and size of a file.
 pub fn measure(path: &Path) -> io::Result<Stored> {
-    let hasher = hash(File::open(path)?)?;
-    Ok(Stored { size: hasher.size(), digest: hasher.finish() })
-}
-
-/// Hashes all of `from`, and leaves the hash open for more.
-pub fn hash(from: impl Read) -> io::Result<Hasher> {
-    let mut hasher = Hasher::default();
-    io::copy(&mut BufReader::with_capacity(256 << 10, from), &mut hasher)?;
-    Ok(hasher)
+    sealift_bundle::measure(File::open(path)?)
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Digest, Error, Hasher, IoContext, Result};
 
-use crate::cache::{self, Cache};
+use crate::cache::Cache;
 use crate::net::{Again, Attempt, Body, Failure, Net};
 use crate::progress::Progress;
 
@@ -139,7 +139,7 @@ impl<'a> Partial<'a> {
     fn open(path: &'a Path) -> Result<Self> {
         let file =
             OpenOptions::new().create(true).read(true).append(true).open(path).at("write", path)?;
-        Ok(Self { path, hasher: cache::hash(&file).at("read", path)?, file })
+        Ok(Self { path, hasher: sealift_bundle::hash(&file).at("read", path)?, file })
     }
 
     fn size(&self) -> u64 {

@@ -20,7 +20,8 @@ use crate::{
     Bundle,
     archive::Archive,
     layout, media, parallel,
-    supply::{Holder, Kept, Supply, measure},
+    stream::measure,
+    supply::{Holder, Kept, Supply},
 };
 
 /// Where a node keeps blobs, in a folder for each bundle.

@@ -34,5 +34,6 @@ pub use extract::extract;
 pub use read::Bundle;
 pub use seal::pin;
 pub use sign::{Detached, Signable};
+pub use stream::{hash, measure};
 pub use summary::Summary;
 pub use write::{write, write_shaped, write_with};

@@ -1,10 +1,22 @@
-//! The one way that content is copied: capped at its size and checked against its digest.
+//! The one way that content is hashed, and copied: capped at its size and checked against its digest.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 
 use sealift_manifests::{Hasher, manifest::Stored};
 
 const CHUNK: u64 = 256 << 10;
+
+/// Hashes all of `from`, and leaves the hash open for more.
+pub fn hash(from: impl Read) -> io::Result<Hasher> {
+    let mut hasher = Hasher::default();
+    io::copy(&mut BufReader::with_capacity(CHUNK as usize, from), &mut hasher)?;
+    Ok(hasher)
+}
+
+/// The digest and size of all of `from`.
+pub fn measure(from: impl Read) -> io::Result<Stored> {
+    hash(from).map(|hasher| Stored { size: hasher.size(), digest: hasher.finish() })
+}
 
 /// Why a copy failed. Whatever was written by then must be thrown away.
 pub enum Fault {

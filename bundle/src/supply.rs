@@ -4,7 +4,7 @@
 use std::{
     collections::HashSet,
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, Read},
     path::PathBuf,
     sync::{Condvar, Mutex},
 };
@@ -14,13 +14,13 @@ use sealift_codec::{
     segments::{self, Segments},
 };
 use sealift_manifests::{
-    Digest, Hasher, Manifest,
+    Digest, Manifest,
     delta::Compact,
     manifest::{Blob, Encoding, Stored},
     packages::Format,
 };
 
-use crate::{deflated, frame, packed};
+use crate::{deflated, frame, packed, stream::measure};
 
 /// A manifest and its members.
 pub trait Holder: Sync {
@@ -53,12 +53,6 @@ impl Kept {
         });
         found.inspect(|path| _ = intact().insert(path.clone()))
     }
-}
-
-pub fn measure(from: impl Read) -> io::Result<Stored> {
-    let mut hasher = Hasher::default();
-    io::copy(&mut BufReader::with_capacity(256 << 10, from), &mut hasher)?;
-    Ok(Stored { size: hasher.size(), digest: hasher.finish() })
 }
 
 /// A bundle, then its bases, newest first.

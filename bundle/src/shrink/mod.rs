@@ -22,6 +22,7 @@ use crate::{
     Bundle,
     base::{self, Bases, Earlier},
     deflated, parallel,
+    stream::measure,
     supply::{self, Holder, Kept, Supply, Way},
 };
 use audiences::Audiences;
@@ -201,7 +202,7 @@ fn make(
     }
     let open = || workshop.open(stored.digest);
     let plain = open().and_then(|stored| supply::unpatch(stored, &compact, reference()?));
-    match plain.and_then(|plain| supply::measure(supply::rebuild(open()?, &compact, plain)?)) {
+    match plain.and_then(|plain| measure(supply::rebuild(open()?, &compact, plain)?)) {
         Ok(found) if found == (Stored { digest, size }) => Ok(Some((compact, stored))),
         Err(cause) if cause.raw_os_error().is_some() => Err(cause).at("read back", &name),
         _ => declined("its compact form does not give the same bytes"),

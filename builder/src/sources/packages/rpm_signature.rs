@@ -3,12 +3,11 @@
 
 use std::io::Read;
 
-use sealift_bundle::rpm;
+use sealift_bundle::{measure, rpm};
 use sealift_manifests::{Digest, Error, Result};
 use sealift_packages::Entry;
 
 use super::openpgp::{Keyring, Signer};
-use crate::cache;
 
 /// In the signature header. The second also holds EdDSA and ECDSA signatures.
 const RSA_HEADER: usize = 268;
@@ -40,7 +39,7 @@ pub fn verify(keyring: &Keyring, entry: &Entry, mut package: impl Read) -> Resul
     }
     let signed = Digest::from_hex(text(PAYLOAD_SHA256))
         .map_err(|_| wrong("its header has no SHA-256 of its payload".into()))?;
-    if cache::hash(package).map_err(|cause| wrong(cause.to_string()))?.finish() != signed {
+    if measure(package).map_err(|cause| wrong(cause.to_string()))?.digest != signed {
         return Err(wrong("its payload changed after it was signed".into()));
     }
     Ok(signer)

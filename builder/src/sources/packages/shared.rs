@@ -5,13 +5,14 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::Path;
 
+use sealift_bundle::measure;
 use sealift_bundle::packed::{self, Member};
 use sealift_manifests::lock::LockedHop;
 use sealift_manifests::manifest::{Binary, Blob, Encoding};
 use sealift_manifests::packages::{Format, PackageSet};
 use sealift_manifests::{Digest, IoContext, Result};
 
-use crate::cache::{self, Cache};
+use crate::cache::Cache;
 use crate::jobs;
 
 /// A file's path in a package, and its size.
@@ -74,11 +75,10 @@ fn recall_or_find(
 fn find(format: Format, package: &Path, binary: Digest) -> io::Result<Option<Place>> {
     let open = || File::open(package).map(BufReader::new);
     let found = packed::walk_package(format, open()?, |member: Member| {
-        Ok((cache::hash(member.content)?.finish() == binary).then(|| member.path.to_owned()))
+        Ok((measure(member.content)?.digest == binary).then(|| member.path.to_owned()))
     })?;
     let Some(path) = found else { return Ok(None) };
     // Once more, just as a node will do it.
-    let hasher = packed::read_member(format, open()?, &path, |content| cache::hash(content))??;
-    let size = hasher.size();
-    Ok((hasher.finish() == binary).then_some((path, size)))
+    let read = packed::read_member(format, open()?, &path, |content| measure(content))??;
+    Ok((read.digest == binary).then_some((path, read.size)))
 }
