@@ -12,11 +12,10 @@ use serde_json::json;
 
 use crate::cache;
 use crate::fetcher::{Fetcher, Wanted};
-use crate::net::{Net, Registry};
+use crate::net::{MAX_DOCUMENT, Net, Registry};
 
 const ARTIFACT_TYPE: &str = "application/vnd.sealift.bundle.v1";
 const LAYER_TYPE: &str = "application/vnd.sealift.bundle.v1.tar";
-const MAX_MANIFEST: u64 = 4 << 20;
 
 /// `[http://]HOST/REPOSITORY[:TAG][@DIGEST]`.
 pub struct Address {
@@ -118,7 +117,7 @@ pub fn pull(fetcher: &Fetcher, from: &Address) -> Result<(ImageRef, Stored)> {
     let name = name.expect("an address has a tag or a digest");
     let (bytes, claimed) = fetcher.net.retry(&from.to_string(), || {
         let (body, claimed) = registry.manifest(image.repository(), &name)?;
-        Ok((body.read_to_limit(MAX_MANIFEST)?, claimed))
+        Ok((body.read_to_limit(MAX_DOCUMENT)?, claimed))
     })?;
     let found = Digest::of(&bytes);
     if let Some(expected) = image.digest().or(claimed).filter(|expected| *expected != found) {

@@ -26,6 +26,11 @@ impl Progress {
             .suspend(|| writeln!(std::io::stderr(), "{}", text::printable(&line.to_string())));
     }
 
+    /// Prints what may go wrong later, and yet fails nothing now.
+    pub fn warn(&self, warning: impl Display) {
+        self.line(format_args!("Warning: {warning}"));
+    }
+
     /// Starts to follow one download, of which `position` bytes are there already.
     pub fn transfer<'a>(
         &'a self,

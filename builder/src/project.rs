@@ -48,7 +48,7 @@ impl Project {
     }
 
     /// The local files that `packages`, `files`, `provenance` and `cluster` name.
-    pub fn package_and_file_inputs(&self) -> Vec<PathBuf> {
+    pub fn named_inputs(&self) -> Vec<PathBuf> {
         let files = self.spec.files.iter().filter_map(|file| match &file.origin {
             Origin::Path(name) => Some(name),
             Origin::Url(_) => None,

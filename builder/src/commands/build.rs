@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
@@ -14,6 +14,7 @@ use sealift_manifests::lock::Lock;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
 use serde::Serialize;
 
+use super::destination;
 use super::options::{FetchOptions, SpecOption};
 use crate::assemble::assemble;
 use crate::fetcher::Fetcher;
@@ -92,8 +93,8 @@ impl Args {
         signer.iter().try_for_each(|signer| terms::check_signer(rotations.as_ref(), signer))?;
         let installers = installers::find(&project.spec.platforms, &self.installer)?;
         let inputs = [&self.spec.path, &project.lock_path];
-        let named = project.package_and_file_inputs();
-        check_destination(
+        let named = project.named_inputs();
+        destination::check(
             &self.out,
             inputs
                 .into_iter()
@@ -121,12 +122,12 @@ impl Args {
         let lacking = terms::lacking(rotations.as_ref(), signer.as_slice());
         let lacking = lacking.map(|keys| format!("the bundle must still be signed by {keys}"));
         for warning in terms::warnings(&project.spec).chain(lacking) {
-            fetcher.progress.line(format_args!("Warning: {warning}"));
+            fetcher.progress.warn(warning);
         }
         crate::sbom::add(&fetcher, &installers, &lock, &mut manifest)?;
         inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&project.spec, &manifest))?;
         if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
-            fetcher.progress.line(format_args!("Warning: {warning}"));
+            fetcher.progress.warn(warning);
         }
 
         let manifest = shrink.apply(manifest, &fetcher)?;
@@ -199,23 +200,6 @@ fn current_lock(
     let (lock, addons) = resolve(fetcher, project, Past::kept(previous.as_ref()))?;
     project.write_lock(&lock)?;
     Ok((lock, addons))
-}
-
-/// The bundle takes its place by a rename, which would destroy a device or one of the build's own inputs.
-pub(super) fn check_destination<'a>(
-    out: &Path,
-    mut inputs: impl Iterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let Ok(real) = out.canonicalize() else { return Ok(()) };
-    let cause = if !real.is_file() {
-        "is not a regular file"
-    } else if inputs.any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
-        "is an input of this build"
-    } else {
-        return Ok(());
-    };
-    Err(Error::usage(format!("cannot write the bundle to {}, which {cause}", out.display()))
-        .hint("give -o a file name, such as bundle.tar"))
 }
 
 impl fmt::Display for Report {

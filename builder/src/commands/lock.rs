@@ -42,8 +42,8 @@ impl Args {
         // A lock that cannot be read, as after a merge conflict, is replaced like any other.
         let previous = project.read_lock().unwrap_or_else(|_| {
             let path = project.lock_path.display();
-            fetcher.progress.line(format_args!(
-                "Warning: {path} cannot be read, so a signature that has gone since would not be noticed"
+            fetcher.progress.warn(format_args!(
+                "{path} cannot be read, so a signature that has gone since would not be noticed"
             ));
             None
         });

@@ -2,6 +2,7 @@
 
 mod addons;
 mod build;
+mod destination;
 mod init;
 mod keygen;
 mod lock;

@@ -10,7 +10,7 @@ use sealift_bundle::{Bundle, Summary, durable, media};
 use sealift_manifests::{Error, ImageRef, IoContext, Result, text};
 use serde::Serialize;
 
-use super::build::check_destination;
+use super::destination;
 use super::options::NetOptions;
 use crate::artifact::{self, Address};
 use crate::cache::Cache;
@@ -76,7 +76,7 @@ impl Pull {
     /// The download lies in a folder beside the file, so that it resumes, and ends in a rename.
     pub fn run(self, output: Output) -> Result<()> {
         let address = Address::parse(&self.address, None)?;
-        check_destination(&self.out, self.trust.trust.iter())?;
+        destination::check(&self.out, self.trust.trust.iter())?;
         if !self.trust.trust.is_empty() {
             self.trust.policy(Path::new("/"))?;
         }

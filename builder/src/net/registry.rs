@@ -28,12 +28,15 @@ use sealift_manifests::{Digest, sources::SourceUrl};
 use super::credentials::Login;
 use super::{Again, Attempt, Body, Failure, Net, USER_AGENT, unusable_tls};
 
-const ACCEPTED: [&str; 4] = [
+/// The media types of an index and of a manifest, OCI's and Docker's.
+pub const DOCUMENT_TYPES: [&str; 4] = [
     OCI_IMAGE_INDEX_MEDIA_TYPE,
     IMAGE_MANIFEST_LIST_MEDIA_TYPE,
     OCI_IMAGE_MEDIA_TYPE,
     IMAGE_MANIFEST_MEDIA_TYPE,
 ];
+/// What the distribution specification asks registries and clients to accept.
+pub const MAX_DOCUMENT: u64 = 4 << 20;
 /// Some registries hide a private repository behind 403 or 404.
 const TURNED_AWAY: &[u16] = &[401, 403, 404];
 
@@ -93,7 +96,7 @@ impl<'a> Registry<'a> {
         let place = self.place(repository);
         self.authorized(&place, turned_away, |grant| {
             let request = self.net.client()?.get(self.address(&place, path));
-            self.net.send(with_grant(request.header(ACCEPT, ACCEPTED.join(", ")), grant))
+            self.net.send(with_grant(request.header(ACCEPT, DOCUMENT_TYPES.join(", ")), grant))
         })
     }
 

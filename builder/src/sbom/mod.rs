@@ -24,8 +24,8 @@ pub fn add(
     let mut list = List { manifest, document: Document::default() };
     for (&platform, Installer { path, stored, crates }) in installers {
         if crates.is_none() {
-            fetcher.progress.line(format_args!(
-                "Warning: {} carries no list of its crates, so the SBOM lacks them; give the sealift-node of this release",
+            fetcher.progress.warn(format_args!(
+                "{} carries no list of its crates, so the SBOM lacks them; give the sealift-node of this release",
                 path.display()
             ));
         }

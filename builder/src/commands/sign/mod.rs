@@ -101,7 +101,7 @@ impl Args {
             )
             .hint("give -o FILE, and copy the new parts to the media"));
         }
-        super::build::check_destination(
+        super::destination::check(
             out,
             self.key.key.iter().chain(&self.attach).chain(&self.trust.trust),
         )?;
@@ -191,7 +191,7 @@ impl Args {
         let Some(folder) = &self.export else { return Ok(Vec::new()) };
         let write = |(name, bytes): &(&str, Vec<u8>)| {
             let path = folder.join(name);
-            super::build::check_destination(&path, [&self.file].into_iter())?;
+            super::destination::check(&path, [&self.file].into_iter())?;
             durable::write(&path, 0o644, bytes).map(|()| path.display().to_string())
         };
         files.iter().map(write).collect()

@@ -8,7 +8,8 @@ use sealift_manifests::addon_spec::Patch;
 use sealift_manifests::{Error, IoContext, Result, yaml};
 use serde_json::{Value, json};
 
-use super::programs::{Program, Scratch};
+use super::programs::Program;
+use super::scratch::Scratch;
 use super::{Context, objects, placeholders};
 
 /// The objects of a folder with a kustomization.

@@ -14,6 +14,7 @@ mod overrides;
 mod placeholders;
 mod programs;
 mod report;
+mod scratch;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -115,7 +116,7 @@ impl Addons {
     pub fn warn(&self, fetcher: &Fetcher) {
         for report in &self.reports {
             for warning in &report.warnings {
-                fetcher.progress.line(format_args!("Warning: {}: {warning}", report.title()));
+                fetcher.progress.warn(format_args!("{}: {warning}", report.title()));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::env::{self, consts};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -14,10 +14,10 @@ use sealift_manifests::addon_lock::LockedHelm;
 use sealift_manifests::lock::LockedHop;
 use sealift_manifests::manifest::Binary;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, yaml};
-use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::helm;
+use super::scratch::Scratch;
 use crate::fetcher::Fetcher;
 use crate::project::Project;
 use crate::sources::kubernetes::{ReleaseFile, Releases};
@@ -45,9 +45,6 @@ pub struct Program<'a> {
     /// The subcommand, if it is always the same.
     first: Option<&'static str>,
 }
-
-/// A private folder, since values and objects can hold secrets. It goes when it is dropped.
-pub struct Scratch(TempDir);
 
 impl<'a> Programs<'a> {
     pub fn new(
@@ -163,27 +160,6 @@ impl Program<'_> {
             Err(_) => format!("gave no answer in {} s", TIMEOUT.as_secs()),
         };
         Err(Error::failed(format!("{name} {cause}")))
-    }
-}
-
-impl Scratch {
-    pub fn new() -> Result<Self> {
-        let private = Permissions::from_mode(0o700);
-        let made = tempfile::Builder::new().prefix("sealift-").permissions(private).tempdir();
-        made.at("create a folder in", env::temp_dir()).map(Self)
-    }
-
-    pub fn root(&self) -> &Path {
-        self.0.path()
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.root().join(name)
-    }
-
-    pub fn write(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
-        let path = self.path(name);
-        fs::write(&path, content).at("write", &path).map(|()| path)
     }
 }
 

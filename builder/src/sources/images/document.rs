@@ -12,6 +12,8 @@ use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Error, Platform, Result};
 use serde::Deserialize;
 
+use crate::net::DOCUMENT_TYPES;
+
 const REPUBLISH: &str =
     "check that this is a container image; if so, push it again with a current tool";
 
@@ -109,13 +111,7 @@ impl Descriptor {
 
     /// Whether it refers to an index or a manifest that is no attestation.
     pub fn is_image(&self) -> bool {
-        let types = [
-            OCI_IMAGE_INDEX_MEDIA_TYPE,
-            IMAGE_MANIFEST_LIST_MEDIA_TYPE,
-            OCI_IMAGE_MEDIA_TYPE,
-            IMAGE_MANIFEST_MEDIA_TYPE,
-        ];
-        types.contains(&self.media_type.as_str())
+        DOCUMENT_TYPES.contains(&self.media_type.as_str())
             && self.platform.as_ref().is_none_or(|target| target.os != "unknown")
     }
 }

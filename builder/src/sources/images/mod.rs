@@ -13,10 +13,7 @@ use sealift_manifests::{Digest, Error, ImageRef, Platform, Result};
 
 use self::document::Document;
 use crate::fetcher::{Fetcher, Wanted};
-use crate::net::{Again, Failure, Registry};
-
-/// What the distribution specification asks registries and clients to accept.
-const MAX_DOCUMENT: u64 = 4 << 20;
+use crate::net::{Again, Failure, MAX_DOCUMENT, Registry};
 
 /// The registries of a set of images.
 pub struct Registries<'a> {

@@ -78,8 +78,8 @@ impl<'a> Catalog<'a> {
                     catalog.indexes.push(index);
                 }
                 (Err(absent), Some(minor)) => drop(catalog.minors.insert(*minor, Err(absent))),
-                (Err(absent), None) if repository.optional => fetcher.progress.line(format_args!(
-                    "Warning: going on without {}, which the mirror lacks: {absent}",
+                (Err(absent), None) if repository.optional => fetcher.progress.warn(format_args!(
+                    "going on without {}, which the mirror lacks: {absent}",
                     repository.suite.as_deref().unwrap_or_default()
                 )),
                 (Err(absent), None) => return Err(absent),

@@ -1,13 +1,13 @@
 //! deb and rpm repositories. Trust runs from a pinned key through the index to the lock, and from
 //! there on a package is only a digest.
 
+mod binaries;
 mod catalog;
 mod index;
 mod openpgp;
 mod remote;
 mod rpm_signature;
 mod select;
-mod shared;
 
 use std::collections::BTreeMap;
 
@@ -60,7 +60,7 @@ pub fn resolve(
 pub fn warn(fetcher: &Fetcher, lock: &Lock) {
     for LockedSet { system, platform, warnings, .. } in &lock.packages {
         for warning in warnings {
-            fetcher.progress.line(format_args!("Warning: {system} on {platform}: {warning}"));
+            fetcher.progress.warn(format_args!("{system} on {platform}: {warning}"));
         }
     }
 }
@@ -103,7 +103,7 @@ pub fn assemble(
         blobs.extend(stored.into_iter().map(|stored| (stored.digest, Blob::raw(stored))));
         sets.push(set);
     }
-    blobs.extend(shared::binaries(&fetcher.cache, &lock.hops, &sets)?);
+    blobs.extend(binaries::in_packages(&fetcher.cache, &lock.hops, &sets)?);
     warn(fetcher, lock);
     Ok((sets, blobs))
 }

@@ -83,7 +83,7 @@ impl<'a> Checker<'a> {
                     Error::usage(message).hint("correct that entry of `provenance.signers`")
                 );
             }
-            self.fetcher.progress.line(format_args!("Warning: {message}"));
+            self.fetcher.progress.warn(message);
         }
         self.check(subjects)?;
         self.warn_of_untrusted(lock);
@@ -114,7 +114,7 @@ impl<'a> Checker<'a> {
                     "use a source that has them; only if you know why they are gone, run `sealift lock --allow-unsigned`",
                 ));
             }
-            self.fetcher.progress.line(format_args!("Warning: {message}"));
+            self.fetcher.progress.warn(message);
         }
         self.done.extend(subjects.into_iter().map(|subject| subject.name).zip(outcomes));
         Ok(())
@@ -133,8 +133,8 @@ impl<'a> Checker<'a> {
             return Ok(fresh);
         };
         let gone = if fresh.signature.is_some() { "the log entry" } else { "the signature" };
-        self.fetcher.progress.line(format_args!(
-            "Warning: the source no longer has {gone} of the {}; its digest is the same, so the lock keeps the record",
+        self.fetcher.progress.warn(format_args!(
+            "the source no longer has {gone} of the {}; its digest is the same, so the lock keeps the record",
             subject.name
         ));
         Ok(earlier.clone())
@@ -146,8 +146,8 @@ impl<'a> Checker<'a> {
         let pins = Vec::from_iter(pins.chain(lock.files.iter().map(|file| &file.source)));
         for (name, own) in self.past.outcomes().filter(|(name, _)| !self.done.contains_key(*name)) {
             if own.signature.is_some() && pins.contains(&&own.digest) {
-                self.fetcher.progress.line(format_args!(
-                    "Warning: the {name} no longer counts as signed, because the spec has no signer for it"
+                self.fetcher.progress.warn(format_args!(
+                    "the {name} no longer counts as signed, because the spec has no signer for it"
                 ));
             }
         }
@@ -173,7 +173,7 @@ pub fn check_program(
     }
     let message =
         format!("{} is not run: it has no signature, and the lock's binaries have", file.label);
-    fetcher.progress.line(format_args!("Warning: {message}"));
+    fetcher.progress.warn(&message);
     Ok(Err(Error::failed(message)))
 }
 

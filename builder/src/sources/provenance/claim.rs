@@ -196,7 +196,7 @@ fn log_entry(annotation: &str) -> Option<Value> {
 
 /// A digest as sigstore-verify takes it.
 pub fn hash(digest: Digest) -> Sha256Hash {
-    Sha256Hash::from_hex(&digest.hex()).expect("a digest is a SHA-256")
+    Sha256Hash::new(digest.to_bytes())
 }
 
 fn base64(text: &str) -> Option<Vec<u8>> {

@@ -9,7 +9,7 @@ use sealift_bundle::cli::read_small;
 use sealift_manifests::sources::SourceUrl;
 use sealift_manifests::{Error, IoContext, Result, Version, yaml};
 
-use super::super::programs::Scratch;
+use super::super::scratch::Scratch;
 use super::archive::{Dependency, Metadata};
 use super::{Archive, Context, remote};
 use crate::net::Access;

@@ -8,7 +8,8 @@ use sealift_manifests::addon_spec::{AddonSpec, Chart};
 use sealift_manifests::{Error, Result, Version, text};
 use serde_json::Value;
 
-use super::super::programs::{Program, Scratch};
+use super::super::programs::Program;
+use super::super::scratch::Scratch;
 use super::super::{objects, placeholders};
 use super::Archive;
 use crate::jobs;

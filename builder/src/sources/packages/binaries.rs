@@ -19,7 +19,7 @@ use crate::jobs;
 type Place = (String, u64);
 
 /// A blob for each binary that one of `sets`, which are in the cache, holds bit for bit.
-pub fn binaries(
+pub fn in_packages(
     cache: &Cache,
     hops: &[LockedHop],
     sets: &[PackageSet],
