@@ -1,14 +1,9 @@
 //! The tar container, before anything in it is trusted. Guards against archives that stock `tar`
 //! and this reader would see differently: links, extension headers, repeated names, hidden tails.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, Read, Write},
-    ops::Range,
-    path::Path,
-};
+use std::{collections::BTreeMap, io::Read, ops::Range, path::Path};
 
-use sealift_manifests::{Error, IoContext, Result, text};
+use sealift_manifests::{Error, Result, text};
 
 use crate::{
     layout,
@@ -94,7 +89,7 @@ impl Archive {
             archive.index = archive.members.remove(media::INDEX);
             archive.members.remove(media::DATA);
         }
-        let is_past_seal = archive.members.keys().any(|name| name.starts_with("bin/"));
+        let is_past_seal = archive.members.keys().any(|name| layout::is_installer(name));
         match walked {
             Err(fault)
                 if archive.has_index()
@@ -263,65 +258,19 @@ fn is_safe(name: &str) -> bool {
         && name.split('/').all(|part| part != "..")
 }
 
-/// Writes a tar stream whose headers depend on nothing but names, sizes and modes.
-pub struct TarWriter<'a> {
-    pub to: &'a mut dyn Write,
-    /// What errors call the destination.
-    pub label: &'a Path,
-}
-
-impl TarWriter<'_> {
-    /// Adds a member whose `content` writes exactly `size` bytes.
-    pub fn add_with(
-        &mut self,
-        name: &str,
-        size: u64,
-        mode: u32,
-        content: impl FnOnce(&mut dyn Write) -> Result<()>,
-    ) -> Result<()> {
-        self.header(name, size, mode)?;
-        content(self.to)?;
-        self.zeros(size.next_multiple_of(BLOCK) - size)
-    }
-
-    pub fn header(&mut self, name: &str, size: u64, mode: u32) -> Result<()> {
-        let mut header = tar::Header::new_ustar();
-        header.set_path(name).at("write", self.label)?;
-        header.set_entry_type(tar::EntryType::Regular);
-        header.set_size(size);
-        header.set_mode(mode);
-        header.set_uid(0);
-        header.set_gid(0);
-        // GNU tar warns about a time of zero when it extracts.
-        header.set_mtime(946_684_800);
-        header.set_cksum();
-        self.to.write_all(header.as_bytes()).at("write", self.label)
-    }
-
-    pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        let label = self.label;
-        self.add_with(name, bytes.len() as u64, 0o644, |to| to.write_all(bytes).at("write", label))
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        self.zeros(END)
-    }
-
-    pub fn zeros(&mut self, count: u64) -> Result<()> {
-        io::copy(&mut io::repeat(0).take(count), self.to).map(drop).at("write", self.label)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::{
         fs::File,
-        io::{Seek, SeekFrom},
+        io::{self, Seek, SeekFrom, Write},
         os::unix::fs::FileExt,
         process::Command,
     };
 
+    use sealift_manifests::IoContext;
+
     use super::*;
+    use crate::tar_writer::TarWriter;
 
     /// Leaves a hole in the file for each long write, which is one of zeros.
     struct Sparse(File);

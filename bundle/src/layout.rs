@@ -24,6 +24,15 @@ pub fn blob(stored: Digest) -> String {
     format!("blobs/sha256/{}", stored.hex())
 }
 
+/// Whether `member` is an installer. The first of them begins the payload.
+pub fn is_installer(member: &str) -> bool {
+    member.starts_with("bin/")
+}
+
+pub fn mode(member: &str) -> u32 {
+    if is_installer(member) { 0o755 } else { 0o644 }
+}
+
 /// The members that the manifest pins, in the order of the archive.
 pub fn payload(manifest: &Manifest) -> BTreeMap<String, Stored> {
     let installers =

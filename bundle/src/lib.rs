@@ -13,17 +13,16 @@ pub mod media;
 pub mod oci;
 pub mod packed;
 pub mod parallel;
-mod provenance;
 mod read;
 pub mod review;
 pub mod rpm;
 mod seal;
-mod shares;
 pub mod shrink;
 mod sign;
 mod stream;
 mod summary;
 mod supply;
+mod tar_writer;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod trust_store;

@@ -9,8 +9,9 @@ use sealift_signing::{
 };
 
 use crate::{
-    archive::{Archive, TarWriter, damaged},
+    archive::{Archive, damaged},
     layout,
+    tar_writer::TarWriter,
 };
 
 /// A manifest's bytes, with signatures that are all right, whoever made them.

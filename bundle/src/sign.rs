@@ -5,7 +5,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 use sealift_manifests::{Digest, IoContext, Manifest, Result, text};
 use sealift_signing::{PublicKey, Rotations, Signature, Signer, TrustPolicy};
 
-use crate::{Bundle, Summary, layout, media, write::mode_of};
+use crate::{Bundle, Summary, layout, media};
 
 /// An intact bundle that may lack signatures, even all. None of its content can be had from it.
 pub struct Signable(Bundle);
@@ -77,7 +77,7 @@ impl Signable {
         let written =
             media::write(path, mode & 0o777, shape, (&bundle.seal, bundle.manifest()), |tar| {
                 for (name, stored) in layout::payload(bundle.manifest()) {
-                    tar.add_with(&name, stored.size, mode_of(&name), |to| {
+                    tar.add_with(&name, stored.size, layout::mode(&name), |to| {
                         bundle.copy_member(&name, stored, to, path)
                     })?;
                 }

@@ -56,7 +56,7 @@ pub fn write_shaped<R: Read>(
 
     let written = media::write(path, 0o644, shape, (&seal, manifest), |tar| {
         for (name, stored) in layout::payload(manifest) {
-            tar.add_with(&name, stored.size, mode_of(&name), |to| {
+            tar.add_with(&name, stored.size, layout::mode(&name), |to| {
                 match copy_checked(open(stored.digest)?, to, stored) {
                     Ok(()) => Ok(()),
                     Err(Fault::Read(cause)) => Err(cause).at("read the source of", &name),
@@ -75,8 +75,4 @@ pub fn write_shaped<R: Read>(
         media::remove_parts(path)?;
     }
     Ok(written)
-}
-
-pub(crate) fn mode_of(member: &str) -> u32 {
-    if member.starts_with("bin/") { 0o755 } else { 0o644 }
 }

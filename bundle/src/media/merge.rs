@@ -18,10 +18,10 @@ use super::{
     write::{self, Sink},
 };
 use crate::{
-    archive::{self, Archive, BLOCK as HEADER, END, TarWriter, span},
+    archive::{self, Archive, BLOCK as HEADER, END, span},
     layout,
     seal::Seal,
-    write::mode_of,
+    tar_writer::TarWriter,
 };
 
 /// Copies are compared in pieces of this size.
@@ -62,7 +62,7 @@ pub fn merge(copies: &[Volume], out: &Path) -> Result<(Staging, u64)> {
             Ok(copy(copies, spots, &mut hasher).is_ok() && hasher.finish() == stored.digest)
         };
         let spots = search(copies, &[bytes], is_right)?.ok_or_else(|| hopeless(copies, &name))?;
-        tar.add_with(&name, stored.size, mode_of(&name), |to| {
+        tar.add_with(&name, stored.size, layout::mode(&name), |to| {
             copy(copies, &spots, to).at("write", out)
         })?;
         offset += span(stored.size);
@@ -79,7 +79,7 @@ fn head(copies: &[Volume], out: &Path) -> Result<(Seal, Manifest)> {
     let (mut members, mut offset) = (Vec::new(), 0);
     while members.len() < MAX_HEAD {
         let header = copies.iter().find_map(|copy| archive::header_at(copy, offset).ok()?);
-        let Some((name, member)) = header.filter(|(name, _)| !name.starts_with("bin/")) else {
+        let Some((name, member)) = header.filter(|(name, _)| !layout::is_installer(name)) else {
             break;
         };
         offset = offset.saturating_add(span(member.size));

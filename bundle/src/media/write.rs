@@ -16,9 +16,10 @@ use super::{
     staging::{self, Staging},
 };
 use crate::{
-    archive::{BLOCK as HEADER, END, TarWriter, damaged, span},
+    archive::{BLOCK as HEADER, END, damaged, span},
     durable, layout,
     seal::Seal,
+    tar_writer::TarWriter,
 };
 
 /// Writes `seal`, then what `payload` adds, which must be the payload of `manifest`.

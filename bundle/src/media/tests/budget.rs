@@ -251,7 +251,7 @@ fn the_start_of_another_build_is_damage_like_any_other() {
 fn a_second_installer_behind_the_recovery_data_is_refused() {
     let built = Built::new(&sample(10, 1), "", "10%");
     let mut bytes = built.bytes[..built.bytes.len() - 1024].to_vec();
-    let mut tar = crate::archive::TarWriter { to: &mut bytes, label: &built.path };
+    let mut tar = crate::tar_writer::TarWriter { to: &mut bytes, label: &built.path };
     tar.add("bin/linux-amd64/sealift-node", b"other").unwrap();
     tar.finish().unwrap();
     fs::write(&built.path, bytes).unwrap();

@@ -1,5 +1,8 @@
 //! What `verify` and `inspect` report.
 
+mod provenance;
+mod shares;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
@@ -20,7 +23,7 @@ use sealift_manifests::{
 use sealift_signing::PublicKey;
 use serde::Serialize;
 
-use crate::shares::{self, Share};
+use self::shares::Share;
 
 /// A bundle, described.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -194,7 +197,7 @@ impl fmt::Display for Summary {
         }
         self.fmt_addons(f)?;
         shares::show(&self.bytes, f)?;
-        crate::provenance::show(&self.artifacts, f)
+        provenance::show(&self.artifacts, f)
     }
 }
 

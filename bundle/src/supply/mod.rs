@@ -1,12 +1,13 @@
 //! Where a blob's content comes from: a member, a file that a node has kept, or a base. What is
 //! read here is not yet checked against the content's digest.
 
+mod kept;
+mod turn;
+
 use std::{
-    collections::HashSet,
     fs::File,
     io::{self, Read},
     path::PathBuf,
-    sync::{Condvar, Mutex},
 };
 
 use sealift_codec::{
@@ -20,7 +21,9 @@ use sealift_manifests::{
     packages::Format,
 };
 
-use crate::{deflated, frame, packed, stream::measure};
+pub use self::kept::Kept;
+use self::turn::Turn;
+use crate::{deflated, frame, packed};
 
 /// A manifest and its members.
 pub trait Holder: Sync {
@@ -29,29 +32,6 @@ pub trait Holder: Sync {
     /// Whether that member can be relied on.
     fn is_intact(&self, _: Stored) -> bool {
         true
-    }
-}
-
-/// Folders of files that are named by their digests. None is believed before it has been hashed.
-#[derive(Default)]
-pub struct Kept {
-    folders: Vec<PathBuf>,
-    intact: Mutex<HashSet<PathBuf>>,
-}
-
-impl Kept {
-    pub fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, intact: Mutex::default() }
-    }
-
-    pub fn find(&self, digest: Digest) -> Option<PathBuf> {
-        let intact = || self.intact.lock().expect("no thread panics with the lock");
-        let mut paths = self.folders.iter().map(|folder| folder.join(digest.hex()));
-        let found = paths.find(|path| {
-            let is_known = intact().contains(path) && path.exists();
-            is_known || File::open(path).and_then(measure).is_ok_and(|it| it.digest == digest)
-        });
-        found.inspect(|path| _ = intact().insert(path.clone()))
     }
 }
 
@@ -182,25 +162,4 @@ pub fn rebuild<'a>(
         0 => Box::new(plain),
         size => Box::new(deflate::rebuild(stored.take(size), plain)?),
     })
-}
-
-/// The right to decode a patch, which takes up to two segments and a block's streams. Two such
-/// stay under 512 MB.
-struct Turn;
-
-static TURNS: (Mutex<usize>, Condvar) = (Mutex::new(2), Condvar::new());
-
-impl Turn {
-    fn take() -> Self {
-        let free = TURNS.0.lock().and_then(|free| TURNS.1.wait_while(free, |free| *free == 0));
-        *free.expect("no thread panics with the lock") -= 1;
-        Self
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        *TURNS.0.lock().expect("no thread panics with the lock") += 1;
-        TURNS.1.notify_one();
-    }
 }
