@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_manifests::lock::{FORMAT, Lock, LockedHop};
 use sealift_manifests::manifest::Binary;
-use sealift_manifests::spec::{Release, Spec};
-use sealift_manifests::{Digest, Error, ImageRef, Result};
+use sealift_manifests::spec::Spec;
+use sealift_manifests::{Digest, Error, ImageRef, Release, Result};
 
 use crate::fetcher::Fetcher;
 use crate::jobs;

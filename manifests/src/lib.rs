@@ -62,6 +62,7 @@ pub mod kubeadm;
 pub mod limits;
 pub mod lock;
 pub mod manifest;
+pub mod names;
 pub mod node_name;
 pub mod package_lock;
 pub mod package_spec;
@@ -73,6 +74,7 @@ pub mod provenance_spec;
 pub mod repository;
 pub mod resource;
 pub mod schema;
+mod short;
 pub mod sources;
 pub mod spec;
 pub mod systems;
@@ -87,4 +89,7 @@ pub use image::ImageRef;
 pub use manifest::Manifest;
 pub use node_name::NodeName;
 pub use platform::Platform;
-pub use version::{Minor, Version};
+pub use version::{Minor, Release, Version};
+
+/// Of the spec and of a configuration.
+const API_VERSION: &str = "sealift.dev/v1";

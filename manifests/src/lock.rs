@@ -8,14 +8,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Error, ImageRef, Platform, Result, Version,
+    Digest, Error, ImageRef, Platform, Release, Result, Version,
     addon_lock::AddonPins,
     document::Document,
     inventory::Inventory,
     manifest::{Binary, Component},
     package_lock::{self, LockedFile, LockedSet},
     provenance_lock::Checked,
-    spec::{Release, Spec},
+    spec::Spec,
 };
 
 /// The format number that this release writes.

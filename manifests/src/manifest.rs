@@ -292,7 +292,7 @@ impl Manifest {
             .map_err(|error| error.or_hint("build the bundle again"))?;
         // They end up in paths.
         let mut labels = self.addons.iter().flat_map(|addon| [&addon.name, &addon.version]);
-        if let Some(label) = labels.find(|label| !crate::spec::is_label(label)) {
+        if let Some(label) = labels.find(|label| !crate::names::is_label(label)) {
             return lacks(format!("a valid name and version for the addon with {label:?}"));
         }
         for set in self.packages.iter().filter(|set| !set.hops.is_empty()) {

@@ -8,7 +8,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, Platform, Result, Version};
+use crate::{Digest, Error, Platform, Result, Version, names::is_package_word};
 
 /// Packages that the Kubernetes project releases beside kubeadm, kubelet and kubectl. They have
 /// versions of their own.
@@ -145,11 +145,7 @@ impl PackageSet {
 
     /// Guards against a path that leaves the repository, and a name that a command takes for a flag.
     pub(crate) fn validate(&self) -> Result<()> {
-        let is_word = |text: &str| {
-            text.len() <= MAX_NAME
-                && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-:~^".contains(c))
-        };
+        let is_word = |text: &str| text.len() <= MAX_NAME && is_package_word(text);
         let words = self.packages.iter().flat_map(|package| [&package.name, &package.version]);
         let odd = (words.chain([&self.system]).map(String::as_str).find(|word| !is_word(word)))
             .or_else(|| self.files().map(|(path, _)| path).find(|path| !is_relative_path(path)));

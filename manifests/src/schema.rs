@@ -22,12 +22,12 @@ pub fn form<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
 /// Each kind of file that people edit, by name.
 pub fn documents() -> [(&'static str, Value); 3] {
     let mut spec = document::<spec::File>("A sealift spec");
-    put_header(&mut spec, spec::API_VERSION, spec::KIND);
+    put_header(&mut spec, spec::KIND);
     let inline = &mut spec["definitions"]["ClusterConfig"];
-    put_header(inline, cluster_config::API_VERSION, cluster_config::KIND);
+    put_header(inline, cluster_config::KIND);
 
     let mut config = document::<cluster_config::ClusterConfig>("A cluster's configuration");
-    put_header(&mut config, cluster_config::API_VERSION, cluster_config::KIND);
+    put_header(&mut config, cluster_config::KIND);
     config["required"] = json!(["apiVersion", "kind"]);
 
     let inventory = document::<Inventory>("A cluster's inventory");
@@ -92,7 +92,7 @@ fn allow(types: Option<&mut Value>, further: &str) {
     }
 }
 
-fn put_header(schema: &mut Value, api_version: &str, kind: &str) {
-    schema["properties"]["apiVersion"] = json!({"const": api_version});
+fn put_header(schema: &mut Value, kind: &str) {
+    schema["properties"]["apiVersion"] = json!({"const": crate::API_VERSION});
     schema["properties"]["kind"] = json!({"const": kind});
 }

@@ -1,17 +1,18 @@
 //! `sealift.yaml`: what the user wants in a bundle.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use crate::{
-    Error, ImageRef, Minor, Platform, Result, Version,
+    API_VERSION, ImageRef, Minor, Platform, Release, Result, Version,
     addon_spec::{self, Addons},
     cluster_config,
     document::Document,
     file_spec::{self, FileSpec},
+    names::is_label,
     package_spec::{self, Packages},
     provenance_spec::{self, ProvenanceSpec},
     sources::Sources,
@@ -21,7 +22,6 @@ use crate::{
 /// The size over which a file is not taken for a spec.
 pub const MAX_SIZE: u64 = 1 << 20;
 
-pub(crate) const API_VERSION: &str = "sealift.dev/v1";
 pub(crate) const KIND: &str = "Bundle";
 /// Years' worth of releases. More is a slip of the finger, and would fetch gigabytes.
 const MAX_HOPS: u32 = 20;
@@ -62,17 +62,6 @@ pub struct Spec {
     /// The configuration of the static pods and the kubelets.
     pub cluster: Option<cluster_config::Section>,
 }
-
-/// A Kubernetes version as the spec gives it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Release {
-    /// `1.34.3`.
-    Exact(Version),
-    /// `1.34`. As a hop, this is the newest patch at the time of locking.
-    Series(Minor),
-}
-
-serde_as_text!(Release);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -158,7 +147,7 @@ impl Spec {
             }
         }
         let Kubernetes { from, to } = file.kubernetes;
-        if let Some(cause) = from.and_then(|from| unreachable(from, to.value)) {
+        if let Some(cause) = from.and_then(|from| why_unreachable(from, to.value)) {
             return Err(document.error(to.referenced.line(), &cause));
         }
         let platforms = match file.platforms {
@@ -211,14 +200,8 @@ impl Spec {
     }
 }
 
-/// Names and versions end up in paths and in Kubernetes objects.
-pub(crate) fn is_label(text: &str) -> bool {
-    text.len() <= 63
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c))
-}
-
-fn unreachable(from: Release, to: Release) -> Option<String> {
+/// Why no row of hops leads from `from` to `to`, if none does.
+fn why_unreachable(from: Release, to: Release) -> Option<String> {
     let backwards = match (from, to) {
         (Release::Exact(from), Release::Exact(to)) => to < from,
         _ => to.series() < from.series(),
@@ -231,34 +214,6 @@ fn unreachable(from: Release, to: Release) -> Option<String> {
         Some(format!("to ({to}) is more than {MAX_HOPS} minors after from ({from})"))
     } else {
         None
-    }
-}
-
-impl Release {
-    /// The minor that it belongs to.
-    pub fn series(self) -> Minor {
-        match self {
-            Self::Exact(version) => version.series(),
-            Self::Series(minor) => minor,
-        }
-    }
-}
-
-impl FromStr for Release {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let release = text.parse().map(Self::Exact).or_else(|_| text.parse().map(Self::Series));
-        release.map_err(|_| Error::usage(format!("{text:?} is not a version like 1.34.3 or 1.34")))
-    }
-}
-
-impl fmt::Display for Release {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exact(version) => version.fmt(f),
-            Self::Series(minor) => minor.fmt(f),
-        }
     }
 }
 

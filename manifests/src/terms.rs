@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
-use crate::{Digest, Error, Result, document::Document, spec::is_label, text};
+use crate::{Digest, Error, Result, document::Document, names::is_label, text};
 
 /// Part of the manifest, and so signed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

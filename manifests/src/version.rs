@@ -22,8 +22,18 @@ pub struct Minor {
     pub minor: u32,
 }
 
+/// A Kubernetes version as the spec gives it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    /// `1.34.3`.
+    Exact(Version),
+    /// `1.34`. As a hop, this is the newest patch at the time of locking.
+    Series(Minor),
+}
+
 serde_as_text!(Version);
 serde_as_text!(Minor);
+serde_as_text!(Release);
 
 fn numbers<const N: usize>(text: &str) -> Option<[u32; N]> {
     let text = text.trim();
@@ -97,6 +107,34 @@ impl fmt::Display for Version {
 impl fmt::Display for Minor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+impl Release {
+    /// The minor that it belongs to.
+    pub fn series(self) -> Minor {
+        match self {
+            Self::Exact(version) => version.series(),
+            Self::Series(minor) => minor,
+        }
+    }
+}
+
+impl FromStr for Release {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let release = text.parse().map(Self::Exact).or_else(|_| text.parse().map(Self::Series));
+        release.map_err(|_| Error::usage(format!("{text:?} is not a version like 1.34.3 or 1.34")))
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(version) => version.fmt(f),
+            Self::Series(minor) => minor.fmt(f),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sealift_manifests::{Digest, Error, Result, packages::Format, text::printable};
+use sealift_manifests::{Digest, Error, Result, names::is_word, packages::Format, text::printable};
 
 use crate::{
     deb,
@@ -66,10 +66,6 @@ impl Entry {
 
     /// Guards against a name that is a path or a flag, and a package that cannot be verified.
     pub(crate) fn check(&self) -> Result<()> {
-        let is_word = |text: &str, others: &str| {
-            text.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
-        };
         let (in_name, in_version) = match self.format {
             Format::Deb => (".+-", ".+-~:"),
             Format::Rpm => (".+-_", ".+-~:^_"),

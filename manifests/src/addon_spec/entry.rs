@@ -7,7 +7,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{AddonSpec, Chart, ChartOrigin, Location, Patch, Range, Source, Values};
-use crate::{Error, ImageRef, addon::Place, repository::Login};
+use crate::{
+    Error, ImageRef,
+    addon::Place,
+    names::{is_dns_label, is_label},
+    repository::Login,
+};
 
 /// Helm's limit on the name of a release.
 const MAX_NAME: usize = 53;
@@ -53,7 +58,7 @@ impl Entry {
                 ));
             }
         }
-        if !crate::spec::is_label(&self.version) {
+        if !is_label(&self.version) {
             return Err("version must be 1 to 63 letters, digits, '.', '_', '+' and '-'".into());
         }
         let source = match (self.manifests, self.kustomize, self.chart) {
@@ -86,7 +91,7 @@ impl Entry {
 impl ChartEntry {
     fn check(self, addon: &str, addon_version: &str) -> Result<Chart, String> {
         let version = self.version.clone().unwrap_or_else(|| addon_version.to_owned());
-        if !crate::spec::is_label(&version) {
+        if !is_label(&version) {
             return Err(
                 "the chart's version must be one version, such as 1.2.3, and no range".into()
             );
@@ -165,10 +170,4 @@ fn place(text: &str) -> Result<Place, String> {
     place.ok_or_else(|| {
         format!("`when` is {text:?}, and not like `before 1.34`, `after 1.34` or `end`")
     })
-}
-
-fn is_dns_label(text: &str, limit: usize) -> bool {
-    (1..=limit).contains(&text.len())
-        && text.trim_matches('-') == text
-        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }

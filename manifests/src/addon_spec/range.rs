@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt, str::FromStr};
 
-use crate::{Error, Result, Version, spec::Release};
+use crate::{Error, Release, Result, Version};
 
 const OPERATORS: [(&str, &[Ordering]); 6] = [
     (">=", &[Ordering::Greater, Ordering::Equal]),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{ClusterConfig, Layer, MAX_SIZE, Patch, PatchType, PodSettings};
-use crate::{Error, NodeName, Result, manifest::Component, text};
+use crate::{Error, NodeName, Result, manifest::Component, names::is_word, text};
 
 /// Fields of the KubeletConfiguration that no layer sets: each node keeps what it has.
 pub const NODES_OWN_FIELDS: [&str; 2] = ["providerID", "containerRuntimeEndpoint"];
@@ -89,10 +89,6 @@ fn layer(place: &str, layer: &Layer) -> Result<()> {
 }
 
 fn pod(place: &str, pod: &PodSettings) -> Result<()> {
-    let is_word = |name: &str, more: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
-    };
     for (name, value) in &pod.flags {
         let key = format!("{place}.flags.{name}");
         demand(is_word(name, "-_."), &key, "write a flag as `name: value`, with no dashes before")?;

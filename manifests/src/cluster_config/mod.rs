@@ -14,12 +14,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de};
 use serde_json::{Value, json};
 
-use crate::{Digest, Error, Result, document::Document};
+use crate::{API_VERSION, Digest, Error, Result, document::Document};
 
 /// The size over which a file is not taken for a configuration. A ConfigMap must hold it.
 pub const MAX_SIZE: u64 = 512 << 10;
 
-pub(crate) const API_VERSION: &str = "sealift.dev/v1";
 pub(crate) const KIND: &str = "Configuration";
 
 layer::with_settings! {

@@ -9,8 +9,10 @@ use crate::{
     Result,
     document::Document,
     manifest::Binary,
+    names::is_package_word,
     packages::{CRI_TOOLS, Format, KUBERNETES_CNI, Os},
-    repository::{Key, Login, Repository, Short, Signed},
+    repository::{Key, Login, Repository, Signed},
+    short::Short,
     sources::SourceUrl,
     systems::KNOWN,
     text,
@@ -142,7 +144,7 @@ impl Section {
                     ExtraEntry { name, version: parts.next(), systems: None }
                 }
             };
-            if let Some(odd) = version.iter().chain([&name]).find(|word| !is_word(word)) {
+            if let Some(odd) = version.iter().chain([&name]).find(|word| !is_package_word(word)) {
                 return Err((
                     line,
                     format!(
@@ -184,7 +186,7 @@ impl SystemEntry {
                 ));
             }
         };
-        if !is_word(&name) {
+        if !is_package_word(&name) {
             return wrong(format!(
                 "a system's name is letters, digits, '.', '_' and '-', not {name:?}"
             ));
@@ -301,9 +303,4 @@ fn chosen<'a>(
 fn unsignable(format: Format, signed: Signed) -> Option<&'static str> {
     (format == Format::Deb && signed == Signed::Packages)
         .then_some("`signed: packages` is for rpm: a deb bears no signature of its own")
-}
-
-fn is_word(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._+-:~^".contains(c))
 }

@@ -4,8 +4,8 @@ use sealift_manifests::addon::Place;
 use sealift_manifests::addon_spec::AddonSpec;
 use sealift_manifests::gates::Gates;
 use sealift_manifests::lock::LockedHop;
-use sealift_manifests::spec::{Release, Spec};
-use sealift_manifests::{Minor, Version, text};
+use sealift_manifests::spec::Spec;
+use sealift_manifests::{Minor, Release, Version, text};
 use serde_json::Value;
 
 use super::objects;

@@ -6,8 +6,8 @@ use sealift_manifests::manifest::Binary;
 use sealift_manifests::package_lock::{LockedSet, Order};
 use sealift_manifests::package_spec::{Extra, System};
 use sealift_manifests::packages::{CRI_TOOLS, Format, Installed, KUBERNETES_CNI, NodeSystem};
-use sealift_manifests::spec::{Release, Spec};
-use sealift_manifests::{Digest, Error, Minor, Result, Version, text};
+use sealift_manifests::spec::Spec;
+use sealift_manifests::{Digest, Error, Minor, Release, Result, Version, text};
 use sealift_packages::{Entry, Request};
 
 use super::catalog::Catalog;
