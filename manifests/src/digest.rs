@@ -18,6 +18,11 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// The digest of `value` as compact JSON.
+    pub fn of_json(value: &impl serde::Serialize) -> Self {
+        Self::of(serde_json::to_vec(value).expect("every key is a string"))
+    }
+
     /// Parses 64 hex digits with no prefix.
     pub fn from_hex(hex: &str) -> Result<Self> {
         let digits: Option<Vec<u8>> =

@@ -110,16 +110,13 @@ impl ClusterConfiguration {
         };
         let repository =
             [repository, &self.image_repository].into_iter().find(|given| !given.is_empty());
-        let repository = repository.unwrap_or(DEFAULT_REPOSITORY);
-        // Only upstream's own registry keeps CoreDNS in a folder.
-        let folder = if component == Component::Coredns && repository == DEFAULT_REPOSITORY {
-            "coredns/"
-        } else {
-            ""
+        let name = match repository {
+            None | Some(DEFAULT_REPOSITORY) => component.upstream(),
+            Some(repository) => format!("{repository}/{component}"),
         };
         let tag =
             if tag.is_empty() { hop.images[&component].tag().unwrap_or_default() } else { tag };
-        format!("{repository}/{folder}{component}:{tag}").parse().map_err(|error: Error| {
+        format!("{name}:{tag}").parse().map_err(|error: Error| {
             Error::refused(format!("kubeadm-config: {error}"))
                 .hint("correct its imageRepository or imageTag")
         })

@@ -197,6 +197,12 @@ impl Component {
             Self::Etcd => "etcd",
         }
     }
+
+    /// Its image in kubeadm's default repository, with no tag. Only that keeps CoreDNS in a folder.
+    pub fn upstream(self) -> String {
+        let folder = if self == Self::Coredns { "coredns/" } else { "" };
+        format!("{}/{folder}{self}", crate::kubeadm::DEFAULT_REPOSITORY)
+    }
 }
 
 impl fmt::Display for Binary {
@@ -352,9 +358,8 @@ impl Manifest {
     pub fn extras(&self) -> Option<Digest> {
         let sets = self.packages.iter().filter(|set| !set.extra.is_empty());
         let packages: Vec<_> = sets.map(|set| (&set.system, set.platform, &set.extra)).collect();
-        (!packages.is_empty() || !self.files.is_empty()).then(|| {
-            Digest::of(serde_json::to_vec(&(packages, &self.files)).expect("its keys are strings"))
-        })
+        (!packages.is_empty() || !self.files.is_empty())
+            .then(|| Digest::of_json(&(packages, &self.files)))
     }
 
     /// Each use of a blob, with the artifact that uses it as people would name it.

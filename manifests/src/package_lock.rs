@@ -92,7 +92,8 @@ impl<'a> Order<'a> {
                 .collect();
             let installed =
                 BTreeSet::from_iter(nodes.iter().map(|node| (node.managed, &node.installed)));
-            let inventory = (!nodes.is_empty()).then(|| digest(&(has_all_nodes, installed)));
+            let inventory =
+                (!nodes.is_empty()).then(|| Digest::of_json(&(has_all_nodes, installed)));
             Self { system, platform, nodes, has_all_nodes, spec: asked(spec, system), inventory }
         });
         orders.collect()
@@ -159,7 +160,12 @@ impl LockedSet {
     /// Guards against an edit or a merge that sets the packages and their index apart, which
     /// would otherwise show only on a node.
     pub fn contents(&self) -> Digest {
-        digest(&(&self.hops, &self.extra, &self.packages, Vec::from_iter(self.index_files())))
+        Digest::of_json(&(
+            &self.hops,
+            &self.extra,
+            &self.packages,
+            Vec::from_iter(self.index_files()),
+        ))
     }
 }
 
@@ -199,9 +205,5 @@ fn asked(spec: &Spec, system: &System) -> Digest {
     }));
     let kubernetes = spec.packages.kubernetes.as_ref().map(|own| (own.key.identity(), spec.from));
     let extra = BTreeSet::from_iter(&system.extra);
-    digest(&(system.format, &system.os, repositories, extra, kubernetes))
-}
-
-fn digest(value: &impl Serialize) -> Digest {
-    Digest::of(serde_json::to_vec(value).expect("every key is a string"))
+    Digest::of_json(&(system.format, &system.os, repositories, extra, kubernetes))
 }

@@ -1,7 +1,7 @@
 //! YAML as kubectl and Helm read it, which is YAML 1.1: `0644` is octal, and `no` is false.
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, MessageFormatter, Options, UserMessageFormatter};
 
 use crate::{Error, Result, text};
@@ -29,6 +29,16 @@ pub fn to_text(value: &impl serde::Serialize) -> String {
     let reads_back =
         |yaml: &String| documents(yaml.as_bytes()).is_ok_and(|all| all == [json.clone()]);
     serde_saphyr::to_string(value).ok().filter(reads_back).unwrap_or_else(|| format!("{json:#}\n"))
+}
+
+/// Lays `upper` over `lower`. A null stays, since it has yet to take out a setting of kubeadm or of a chart.
+pub fn merge(lower: &mut Map<String, Value>, upper: Map<String, Value>) {
+    for (key, value) in upper {
+        match (lower.get_mut(&key), value) {
+            (Some(Value::Object(lower)), Value::Object(upper)) => merge(lower, upper),
+            (_, value) => drop(lower.insert(key, value)),
+        }
+    }
 }
 
 /// Go writes `1e3` and `2.0` without a fraction, so a field for an integer takes them.

@@ -101,7 +101,7 @@ pub(super) fn rotation(signed: &Signed) -> Item {
 
 /// Stands for what is too long to show, and follows from other items or from sealift's release.
 fn fingerprint(value: &impl Serialize) -> String {
-    Digest::of(serde_json::to_vec(value).expect("its keys are strings")).hex()[..16].to_owned()
+    Digest::of_json(value).hex()[..16].to_owned()
 }
 
 impl<'a> List<'a> {

@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::{Entry, KubeadmSpec, Patch};
 use crate::{
-    ImageRef, Version, addon::Mode, kubeadm::DEFAULT_REPOSITORY, manifest::Component, spec::Spec,
-    version::MAX_KUBELET_LAG,
+    ImageRef, Version, addon::Mode, manifest::Component, spec::Spec, version::MAX_KUBELET_LAG,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -80,8 +79,5 @@ impl Section {
 
 fn upstream(component: Component, version: &str) -> Result<ImageRef, String> {
     let version = version.parse::<Version>().map_err(|error| error.message)?;
-    let folder = if component == Component::Coredns { "coredns/" } else { "" };
-    Ok(format!("{DEFAULT_REPOSITORY}/{folder}{component}:{version}")
-        .parse()
-        .expect("it is a reference"))
+    Ok(format!("{}:{version}", component.upstream()).parse().expect("it is a reference"))
 }

@@ -63,7 +63,7 @@ macro_rules! with_settings {
                 self.controller_manager.add(upper.controller_manager);
                 self.scheduler.add(upper.scheduler);
                 self.etcd.add(upper.etcd);
-                $crate::cluster_config::layer::merge(&mut self.kubelet, upper.kubelet);
+                $crate::yaml::merge(&mut self.kubelet, upper.kubelet);
                 self.kubelet_patches.extend(upper.kubelet_patches);
             }
         }
@@ -144,16 +144,6 @@ pub(super) fn any_mapping(_: &mut schemars::SchemaGenerator) -> schemars::Schema
 
 fn anything(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
-}
-
-/// Joins two merge patches. A null stays, since it has yet to take kubeadm's setting out.
-pub(super) fn merge(lower: &mut Fields, upper: Fields) {
-    for (key, value) in upper {
-        match (lower.get_mut(&key), value) {
-            (Some(Value::Object(lower)), Value::Object(upper)) => merge(lower, upper),
-            (_, value) => drop(lower.insert(key, value)),
-        }
-    }
 }
 
 /// The text of each time that a flag is given.

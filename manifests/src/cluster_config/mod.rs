@@ -135,7 +135,7 @@ impl ClusterConfig {
 
     /// The same for any two files that say the same.
     pub fn digest(&self) -> Digest {
-        Digest::of(serde_json::to_string(self).expect("every key is a string"))
+        Digest::of_json(self)
     }
 
     /// Every layer, lowest first, each with what precedes its keys in a message.

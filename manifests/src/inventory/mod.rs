@@ -10,11 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ImageRef, Platform, Result, Version,
-    document::Document,
-    kubeadm::{self, ClusterConfiguration},
-    manifest::Component,
-    packages::NodeSystem,
+    Error, ImageRef, Platform, Result, Version, document::Document, kubeadm::ClusterConfiguration,
+    manifest::Component, packages::NodeSystem,
 };
 
 /// The size over which a file is not taken for an inventory.
@@ -112,14 +109,12 @@ impl Inventory {
     /// The images that a spec must list for this cluster.
     pub fn images(&self) -> Result<BTreeSet<ImageRef>> {
         let etcd = self.kubeadm.etcd.local.as_ref().map_or("", |local| &local.image_tag);
-        let overrides = [
-            (Component::Coredns, "coredns/coredns", &*self.kubeadm.dns.image_tag),
-            (Component::Etcd, "etcd", etcd),
-        ];
+        let overrides =
+            [(Component::Coredns, &*self.kubeadm.dns.image_tag), (Component::Etcd, etcd)];
         let upstreams = overrides
             .into_iter()
-            .filter(|(component, _, tag)| !tag.is_empty() && self.kubeadm.runs(*component))
-            .map(|(_, name, tag)| format!("{}/{name}:{tag}", kubeadm::DEFAULT_REPOSITORY).parse());
+            .filter(|(component, tag)| !tag.is_empty() && self.kubeadm.runs(*component))
+            .map(|(component, tag)| format!("{}:{tag}", component.upstream()).parse());
         upstreams
             .chain(self.sandbox_image.iter().chain(&self.addon_images).cloned().map(Ok))
             .collect()

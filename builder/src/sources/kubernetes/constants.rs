@@ -54,16 +54,15 @@ pub(super) fn parse(source: &str, version: Version) -> Result<ImageList> {
         lines.iter().find_map(|line| literal(value_of(line, name)?)).ok_or_else(|| lacks(name))
     };
     let images = Component::ALL.into_iter().map(|component| {
-        let name = match component {
-            Component::Coredns => format!("coredns/coredns:{}", constant("CoreDNSVersion")?),
-            Component::Pause => format!("pause:{}", constant("PauseVersion")?),
-            Component::Etcd => format!(
-                "etcd:{}",
+        let tag = match component {
+            Component::Coredns => constant("CoreDNSVersion")?,
+            Component::Pause => constant("PauseVersion")?,
+            Component::Etcd => {
                 etcd(&lines, version.minor).ok_or_else(|| lacks("SupportedEtcdVersion"))?
-            ),
-            _ => format!("{component}:{version}"),
+            }
+            _ => &version.to_string(),
         };
-        Ok((component, format!("registry.k8s.io/{name}").parse()?))
+        Ok((component, format!("{}:{tag}", component.upstream()).parse()?))
     });
     images.collect()
 }

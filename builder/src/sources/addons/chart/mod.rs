@@ -60,20 +60,10 @@ pub fn values(folder: &Path, layers: &[Values]) -> Result<Value> {
             let Value::Object(values) = document else {
                 return Err(Error::usage(format!("{name} is not a mapping of values")));
             };
-            merge(&mut merged, values);
+            yaml::merge(&mut merged, values);
         }
     }
     Ok(merged.into())
-}
-
-/// A null stays, since it tells Helm to drop the chart's own value.
-fn merge(base: &mut Map<String, Value>, later: Map<String, Value>) {
-    for (key, value) in later {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Object(base)), Value::Object(later)) => merge(base, later),
-            (_, value) => drop(base.insert(key, value)),
-        }
-    }
 }
 
 fn is_same_version(one: &str, other: &str) -> bool {
