@@ -10,6 +10,9 @@ use crate::{Error, NodeName, Result, manifest::Component, names::is_word, text};
 /// Fields of the KubeletConfiguration that no layer sets: each node keeps what it has.
 pub const NODES_OWN_FIELDS: [&str; 2] = ["providerID", "containerRuntimeEndpoint"];
 
+/// Flags that take a minor of Kubernetes, which looks like a number.
+const MINOR_FLAGS: [&str; 2] = ["emulated-version", "min-compatibility-version"];
+
 const PATH_TYPES: [&str; 7] = [
     "Directory",
     "DirectoryOrCreate",
@@ -98,6 +101,11 @@ fn pod(place: &str, pod: &PodSettings) -> Result<()> {
             other => other.is_null() || is_scalar(other),
         };
         demand(fits, &key, "expected text, a number, true, false, a list of those, or null")?;
+        if let Some(read) = cut_minor(name, value) {
+            let cause =
+                format!("YAML reads {read}0 as the number {read}: write \"{read}0\" in quotes");
+            return Err(Error::usage(cause).about(key));
+        }
     }
     let mut names = BTreeSet::new();
     for volume in &pod.volumes {
@@ -113,6 +121,17 @@ fn pod(place: &str, pod: &PodSettings) -> Result<()> {
         demand(is_known, &key, &format!("pathType is one of {}", text::list(PATH_TYPES)))?;
     }
     patches(&format!("{place}.patches"), &pod.patches)
+}
+
+/// The number that is left of a minor which ends in 0. No cluster is as old as 1.9.
+fn cut_minor(flag: &str, value: &Value) -> Option<String> {
+    match value {
+        Value::Array(items) => items.iter().find_map(|item| cut_minor(flag, item)),
+        Value::Number(number) if MINOR_FLAGS.contains(&flag) => {
+            Some(number.to_string()).filter(|read| matches!(read.as_bytes(), [b'1', b'.', _]))
+        }
+        _ => None,
+    }
 }
 
 fn patches(place: &str, patches: &[Patch]) -> Result<()> {

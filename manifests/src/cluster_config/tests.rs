@@ -130,3 +130,20 @@ etcd: {patches: [{patch: {spec: {containers: [{name: etcd, resources: {}, livene
     let deep = parse("groups: [{name: a, labels: {a: b}, kubelet: {volumePluginDir: /a}}]");
     assert_eq!(deep.unwrap().unsigned_code(), ["groups[a].kubelet.volumePluginDir"]);
 }
+
+#[test]
+fn a_minor_in_a_flag_never_loses_its_zero() {
+    let flag = |value: &str| {
+        let config = parse(&format!("apiServer: {{flags: {{emulated-version: {value}}}}}"))?;
+        Result::<_>::Ok(flag_values(&config.api_server.flags["emulated-version"]))
+    };
+    assert_eq!(flag("'1.30'").unwrap(), ["1.30"]);
+    assert_eq!(flag("1.33").unwrap(), ["1.33"]);
+    for bare in ["1.40", "[1.40]"] {
+        let message = flag(bare).unwrap_err().message;
+        assert!(
+            message.contains("emulated-version: YAML reads 1.40 as the number 1.4"),
+            "{message}"
+        );
+    }
+}
