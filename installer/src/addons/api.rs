@@ -65,11 +65,18 @@ impl Api {
     }
 
     /// Tries again until the server has judged, or the patience is over.
-    pub fn patiently<T>(&self, mut request: impl FnMut() -> Result<T>) -> Result<T> {
-        self.host.wait_until("the API server to agree", self.patience, || match request() {
-            Err(error) if !is_lasting(&error) => Err(error),
-            judged => Ok(judged),
-        })?
+    pub fn patiently<T>(&self, request: impl FnMut() -> Result<T>) -> Result<T> {
+        self.wait_out(|_| true, request)
+    }
+
+    /// The same, but only for errors that `may_pass`.
+    pub fn wait_out<T>(
+        &self,
+        may_pass: fn(&Error) -> bool,
+        request: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let may_pass = |error: &Error| may_pass(error) && !is_lasting(error);
+        self.host.wait_out("the API server to agree", self.patience, may_pass, request)
     }
 
     /// Returns the objects that kubectl printed.

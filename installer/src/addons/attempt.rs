@@ -26,10 +26,8 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn new(api: &'a Api, addon: &'a Addon, options: &'a Options) -> Result<Self> {
-        let record = api.patiently(|| match Record::load(api, &addon.name) {
-            Err(error) if error.kind == ErrorKind::Failed => Err(error),
-            certain => Ok(certain),
-        })??;
+        let record = api
+            .wait_out(|error| error.kind == ErrorKind::Failed, || Record::load(api, &addon.name))?;
         Ok(Self { api, addon, options, record, suspects: Vec::new() })
     }
 

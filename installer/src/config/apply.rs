@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     backup::{Backup, Part},
-    host::Host,
+    host::{Host, Streak},
     journal::Journal,
     node::{ThisNode, etcd::Etcd, kubelet, static_pods},
     steps::kubelet::await_return,
@@ -132,34 +132,28 @@ fn await_pods(
     patience: Duration,
     hopeful: impl Fn() -> Result<()>,
 ) -> Result<()> {
-    let mut steady = 0;
-    node.host.wait_until(what, patience, || {
-        let was_steady = std::mem::take(&mut steady);
-        if let Err(error) = hopeful() {
-            return Ok(Err(error));
-        }
-        let mirrors = node.admin_api()?.control_plane_pods()?;
-        for component in static_pods::ALL {
-            let Some(manifest) = static_pods::read(&node.host, component)? else { continue };
-            let is_current = mirrors.iter().any(|pod| {
-                pod.is_static(component)
-                    && pod.spec.node_name == node.name.as_str()
-                    && pod.metadata.annotations.get(STAMP)
-                        == manifest.metadata.annotations.get(STAMP)
-            });
-            if !is_current {
-                return Err(Error::failed(format!("{component}: not started")));
-            }
-        }
-        static_pods::are_ready(node)?;
-        Etcd::of(node)?.all_healthy()?;
-        steady = was_steady + 1;
-        if steady < STEADY_LOOKS {
-            Err(Error::failed("it has only just come up"))
-        } else {
-            Ok(Ok(()))
-        }
+    let mut streak = Streak::of(STEADY_LOOKS, "it has only just come up");
+    node.host.wait_until(what, patience, || match hopeful() {
+        Ok(()) => streak.count(pods_are_current(node)).map(Ok),
+        hopeless => Ok(hopeless),
     })?
+}
+
+fn pods_are_current(node: &ThisNode) -> Result<()> {
+    let mirrors = node.admin_api()?.control_plane_pods()?;
+    for component in static_pods::ALL {
+        let Some(manifest) = static_pods::read(&node.host, component)? else { continue };
+        let is_current = mirrors.iter().any(|pod| {
+            pod.is_static(component)
+                && pod.spec.node_name == node.name.as_str()
+                && pod.metadata.annotations.get(STAMP) == manifest.metadata.annotations.get(STAMP)
+        });
+        if !is_current {
+            return Err(Error::failed(format!("{component}: not started")));
+        }
+    }
+    static_pods::are_ready(node)?;
+    Etcd::of(node)?.all_healthy()
 }
 
 /// The kubelet keeps a folder for each manifest that a pod has had, and in it a log for each start.

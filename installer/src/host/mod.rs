@@ -8,6 +8,7 @@ mod links;
 mod log;
 mod process;
 mod real;
+mod wait;
 
 use std::{
     fs::{self, File},
@@ -24,7 +25,8 @@ use jiff::Timestamp;
 pub use log::LOG;
 pub use real::RealSystem;
 use sealift_bundle::durable;
-use sealift_manifests::{Digest, Error, ErrorKind, Hasher, IoContext, Result};
+use sealift_manifests::{Digest, Hasher, IoContext, Result};
+pub use wait::Streak;
 
 /// Everything that sealift keeps on a node. Only root can enter it.
 pub const STATE: &str = "/var/lib/sealift";
@@ -281,45 +283,5 @@ impl Host {
 
     pub fn say(&self, line: impl AsRef<str>) {
         self.system.say(line.as_ref());
-    }
-
-    /// Asks once a second until `probe` succeeds. The error at the end quotes its last objection.
-    pub fn wait_until<T>(
-        &self,
-        what: &str,
-        timeout: Duration,
-        mut probe: impl FnMut() -> Result<T>,
-    ) -> Result<T> {
-        let start = self.system.elapsed();
-        let mut next_word = Duration::from_secs(10);
-        loop {
-            let objection = match probe() {
-                Ok(value) => return Ok(value),
-                Err(objection) => objection,
-            };
-            let waited = self.system.elapsed() - start;
-            if waited >= timeout {
-                let message = format!("waited {} s for {what}: {objection}", timeout.as_secs());
-                return Err(Error { hint: objection.hint, ..Error::failed(message) });
-            }
-            if waited >= next_word {
-                self.say(format!("waiting for {what}: {objection}"));
-                next_word = waited + Duration::from_secs(30);
-            }
-            self.system.sleep(Duration::from_secs(1));
-        }
-    }
-
-    /// Like [`Self::wait_until`], but an error of any kind other than `Failed` is final.
-    pub fn wait_out_failures<T>(
-        &self,
-        what: &str,
-        timeout: Duration,
-        mut probe: impl FnMut() -> Result<T>,
-    ) -> Result<T> {
-        self.wait_until(what, timeout, || match probe() {
-            Err(error) if error.kind == ErrorKind::Failed => Err(error),
-            certain => Ok(certain),
-        })?
     }
 }

@@ -11,7 +11,7 @@ use super::{
     situation::{Context, Situation},
     trial,
 };
-use crate::kube::objects::Workload;
+use crate::{host::Streak, kube::objects::Workload};
 
 /// kube-proxy has no readiness probe, so a pod that will crash is Ready for a moment.
 const STEADY_LOOKS: u32 = 5;
@@ -94,15 +94,10 @@ fn roll(context: &Context, addon: &Addon, workload: &Value) -> Result<()> {
         objects::set(&mut gentle, &STRATEGY, strategy);
     }
     api.write(&gentle)?;
-    let (what, mut steady) = (format!("the pods of {}", addon.title), 0);
+    let what = format!("the pods of {}", addon.title);
+    let mut streak = Streak::of(STEADY_LOOKS, "they have only just started");
     api.host.wait_until(&what, context.job.options.health_timeout, || {
-        has_rolled_out(context, addon).inspect_err(|_| steady = 0)?;
-        steady += 1;
-        if steady < STEADY_LOOKS {
-            Err(Error::failed("they have only just started"))
-        } else {
-            Ok(())
-        }
+        streak.count(has_rolled_out(context, addon))
     })?;
     if gentle == *workload { Ok(()) } else { api.write(workload).map(drop) }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     backup::{self, Backup, Part},
-    host::Host,
+    host::{Host, Streak},
     job::Job,
     journal::Journal,
     node::{ThisNode, cri_annotation, kubelet},
@@ -105,24 +105,15 @@ pub fn await_steady(
     patience: Duration,
     mut also: impl FnMut() -> Result<()>,
 ) -> Result<()> {
-    let (mut steady, mut restarts) = (0, 0);
+    let (mut streak, mut restarts) = (Streak::of(STEADY_LOOKS, "it has only just come up"), 0);
     host.wait_until("the kubelet", patience, || {
-        let (activity, was_steady) = (kubelet::activity(host)?, std::mem::take(&mut steady));
+        let activity = kubelet::activity(host)?;
         if activity.restarts >= CRASH_LOOP {
             return Ok(Err(Error::failed(format!("it has crashed {} times", activity.restarts))));
         }
-        if !activity.running
-            || std::mem::replace(&mut restarts, activity.restarts) != activity.restarts
-        {
-            return Err(Error::failed("it is not running"));
-        }
-        also()?;
-        steady = was_steady + 1;
-        if steady < STEADY_LOOKS {
-            Err(Error::failed("it has only just come up"))
-        } else {
-            Ok(Ok(()))
-        }
+        let is_up = activity.running
+            && std::mem::replace(&mut restarts, activity.restarts) == activity.restarts;
+        streak.count(if is_up { also() } else { Err(Error::failed("it is not running")) }).map(Ok)
     })?
 }
 
