@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::{
     api::{Api, is_immutable},
-    object::{self, Id, Wave, remove, stub},
+    object::{self, Id, Wave, stub},
     ownership::Manager,
     record::{Before, Detail, Record, Summary},
     rollout::Rollout,
 };
-use crate::{host::STATE, options::Options, plan};
+use crate::{host::STATE, json::remove, options::Options, plan};
 
 pub struct Attempt<'a> {
     pub api: &'a Api,

@@ -14,7 +14,7 @@ use super::{
     ownership,
     values::ClusterValues,
 };
-use crate::job::Job;
+use crate::{job::Job, json::remove};
 
 pub enum Content {
     Objects(Vec<Value>),
@@ -60,7 +60,7 @@ pub fn prepare(api: &Api, objects: &mut [Value], namespace: &str) -> Result<()> 
     for object in objects.iter_mut() {
         object::encode_string_data(object);
         // A manifest that was exported from some cluster has these, and an apply would fail on them.
-        object::remove(object, "/metadata", &["resourceVersion", "uid", "managedFields"]);
+        remove(object, "/metadata", &["resourceVersion", "uid", "managedFields"]);
     }
     let crds = Vec::from_iter(objects.iter().filter(|object| Id::of(object).is_crd()).cloned());
     api.discovery.place(objects, namespace, &crds)

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    object::{Id, LAST_APPLIED, remove},
+    object::{Id, LAST_APPLIED},
     ownership::MARK,
 };
-use crate::support::redact::Redactor;
+use crate::{json::remove, support::redact::Redactor};
 
 /// An operator's CRD has thousands of lines.
 const LINES_SHOWN: usize = 60;

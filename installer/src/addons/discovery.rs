@@ -5,8 +5,11 @@ use std::{cell::RefCell, collections::BTreeMap};
 use sealift_manifests::Result;
 use serde_json::{Value, json};
 
-use super::object::{Id, items, remove, text};
-use crate::kube::Kubectl;
+use super::object::Id;
+use crate::{
+    json::{items, remove, text},
+    kube::Kubectl,
+};
 
 /// A kind, in a version that is served.
 pub struct Served {

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, fmt};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
+use crate::json::{items, remove, text};
+
 pub const CRD: &str = "CustomResourceDefinition";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -28,23 +30,6 @@ pub enum Wave {
     /// A webhook that is registered before its pods exist may keep them from being made.
     Webhooks,
     CustomResources,
-}
-
-/// The string at a JSON pointer, or an empty one.
-pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-/// The list at a JSON pointer, or an empty one.
-pub fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
-}
-
-/// Removes these keys from the mapping at a JSON pointer.
-pub fn remove(object: &mut Value, pointer: &str, keys: &[&str]) {
-    if let Some(map) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
-        map.retain(|key, _| !keys.contains(&key.as_str()));
-    }
 }
 
 /// Sets one of the `labels` or `annotations`. Malformed metadata is left for the server to refuse.

@@ -3,7 +3,8 @@
 
 use serde_json::{Value, json};
 
-use super::object::{Id, LAST_APPLIED, annotate, items, text};
+use super::object::{Id, LAST_APPLIED, annotate};
+use crate::json::{items, text};
 
 const PREFIX: &str = "sealift/";
 /// Begins the annotation that [`mark`] sets.

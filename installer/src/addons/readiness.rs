@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::object::{Id, items, text};
+use super::object::Id;
+use crate::json::{items, text};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Readiness {

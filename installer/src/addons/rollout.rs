@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::{
     api::Api,
-    object::{Id, Objects, items, text},
+    object::{Id, Objects},
     readiness::{self, Readiness},
 };
+use crate::json::{items, text};
 
 /// A container without a probe is Ready between its crashes, which at first come 10 s apart.
 const STEADY: Duration = Duration::from_secs(10);

@@ -7,8 +7,8 @@ use sealift_manifests::{
 };
 use serde_json::Value;
 
-use super::{api::Api, object::text};
-use crate::node::ADMIN_KUBECONFIG;
+use super::api::Api;
+use crate::{json::text, node::ADMIN_KUBECONFIG};
 
 const OPENING: &str = "${sealift.";
 

@@ -10,7 +10,7 @@ use super::{inbox, peers::tls};
 use crate::{
     host::Host,
     kube::objects::ListMeta,
-    registry::{pem, push::transport},
+    net::{http_client, pem},
 };
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -61,7 +61,7 @@ fn carry(host: &Host, kind: Kind, url: &str) -> Result<()> {
         .with_safe_default_protocol_versions()
         .map_err(tls::unusable)?;
     let config = config.with_root_certificates(roots).with_no_client_auth();
-    let client = transport::agent(host, Some(Arc::new(config)));
+    let client = http_client::agent(host, Some(Arc::new(config)));
     let get = |url: &str, patience| {
         let request = client.get(url).header("Authorization", format!("Bearer {}", token.trim()));
         let reply = request.config().timeout_global(Some(patience)).build().call();

@@ -40,7 +40,7 @@ pub fn read_file(path: &Path) -> Result<Vec<Certificate>> {
     if let Some(certificate) = Certificate::from_der(&bytes) {
         return Ok(vec![certificate]);
     }
-    let all = crate::registry::pem::certificates(path)?;
+    let all = crate::net::pem::certificates(path)?;
     Ok(all.iter().filter_map(|der| Certificate::from_der(der)).collect())
 }
 

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use crate::{
     host::Host,
+    json::items,
     node::{kubeconfig, runtime::ContainerName, static_pods},
 };
 
 /// The containers that mount one of `changed`, or a folder of /etc/kubernetes that holds one.
 pub fn reading(host: &Host, changed: &[&Path]) -> Result<Vec<ContainerName>> {
     let (node, mut found) = (kubeconfig::node_name(host)?, Vec::new());
-    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let mut manifests = host.list(static_pods::FOLDER)?;
     manifests.retain(|file| !static_pods::ALL.map(static_pods::path).contains(file));
     for file in manifests {
@@ -29,11 +29,12 @@ pub fn reading(host: &Host, changed: &[&Path]) -> Result<Vec<ContainerName>> {
             let (is_ours, real) = (path.starts_with("/etc/kubernetes"), host.resolve(path));
             changed.iter().any(|file| *file == real || is_ours && file.starts_with(&real))
         };
-        let volumes = Vec::from_iter(items(&pod["spec"]["volumes"]).into_iter().filter(holds_one));
+        let volumes =
+            Vec::from_iter(items(&pod, "/spec/volumes").iter().filter(|it| holds_one(it)));
         let is_one = |mount: &Value| volumes.iter().any(|volume| volume["name"] == mount["name"]);
         let word = |value: &Value, default: &str| value.as_str().unwrap_or(default).to_owned();
-        for container in items(&pod["spec"]["containers"]) {
-            found.extend(items(&container["volumeMounts"]).iter().any(is_one).then(|| {
+        for container in items(&pod, "/spec/containers") {
+            found.extend(items(container, "/volumeMounts").iter().any(is_one).then(|| {
                 ContainerName {
                     namespace: word(&pod["metadata"]["namespace"], "default"),
                     pod: Some(format!("{}-{node}", word(&pod["metadata"]["name"], ""))),

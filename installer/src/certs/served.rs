@@ -14,7 +14,7 @@ use rustls::{
 use sealift_manifests::{Error, Result};
 
 use super::Certificate;
-use crate::registry::pem::provider;
+use crate::net::pem::provider;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 

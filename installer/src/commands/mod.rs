@@ -3,6 +3,7 @@
 mod agent;
 mod certs;
 mod config;
+mod confirm;
 mod inventory;
 mod manual;
 mod pause;
@@ -16,19 +17,15 @@ pub mod status;
 mod trust;
 pub mod upgrade;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use sealift_bundle::{
     Bundle,
     cli::{BaseArgs, BundleCommand, Output, TrustArgs},
 };
-use sealift_manifests::{Error, IoContext, Result, text};
+use sealift_manifests::Result;
 
-pub use self::results::results;
+pub use self::{confirm::confirm, results::results};
 use crate::{
     host::{Host, RealSystem},
     node::ThisNode,
@@ -170,27 +167,6 @@ impl Cli {
             Subcommand::Agent(action) => agent::run(&host, action, output),
             Subcommand::Serve(args) => serve::run(&host, args, output),
             Subcommand::Push(args) => push::run(&host, args, output),
-        }
-    }
-}
-
-/// Shows what is about to happen and, unless `yes`, asks. Anything but a yes is a refusal.
-pub fn confirm(what: &str, yes: bool) -> Result<()> {
-    let _ = write!(
-        io::stderr(),
-        "{}{}",
-        text::printable(what),
-        if yes { "" } else { "Go ahead? [y/N] " }
-    );
-    let mut reply = String::new();
-    if !yes {
-        io::stdin().read_line(&mut reply).at("read", "the reply")?;
-    }
-    match yes || ["y", "yes"].contains(&reply.trim().to_lowercase().as_str()) {
-        true => Ok(()),
-        false => {
-            Err(Error::refused("not confirmed, so nothing was changed")
-                .hint("answer y, or pass --yes"))
         }
     }
 }

@@ -10,8 +10,11 @@ use sealift_manifests::{
 use serde_json::{Value, json};
 
 use super::{
+    container::main_index,
+    dry_run::{self, Kubeadm},
     kubelet_flags::{self, Moved},
-    patches::{self, Patches, main_index},
+    patches::{self, Patches},
+    settings::{self, Settings},
     state,
 };
 use crate::{
@@ -20,10 +23,6 @@ use crate::{
         ThisNode,
         kubelet::{self, Unit},
         static_pods,
-    },
-    preflight::support::{
-        dry_run::{self, Kubeadm},
-        settings::{self, Settings},
     },
 };
 

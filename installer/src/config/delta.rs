@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 use super::{
     change::{File, comparable},
-    patches::{flags_in, main_index, words},
+    container::{flags_in, main_index, words},
 };
+use crate::json::items;
 
 /// The lists of a Pod that a strategic patch merges, each with the key of its items.
 const MERGED: [(&str, &str); 8] = [
@@ -26,12 +27,8 @@ const MERGED: [(&str, &str); 8] = [
     ("hostAliases", "ip"),
 ];
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn item<'a>(list: &'a Value, key: &str, id: &Value) -> &'a Value {
-    items(list).iter().find(|item| item[key] == *id).unwrap_or(&Value::Null)
+    items(list, "").iter().find(|item| item[key] == *id).unwrap_or(&Value::Null)
 }
 
 /// The edits as a patch of `next`.
@@ -41,7 +38,7 @@ fn patch(name: &str, [now, last, next]: [&Value; 3]) -> Option<Value> {
     }
     let merged = MERGED.iter().find(|(list, _)| *list == name && next.is_array());
     if let Some((_, key)) = merged {
-        let added = items(now).iter().filter(|it| item(next, key, &it[key]).is_null());
+        let added = items(now, "").iter().filter(|it| item(next, key, &it[key]).is_null());
         let of_item = |it: &Value| {
             let three = [now, last, next].map(|list| item(list, key, &it[key]));
             let mut edit = patch("", three)?;
@@ -51,7 +48,7 @@ fn patch(name: &str, [now, last, next]: [&Value; 3]) -> Option<Value> {
             edit[key] = it[key].clone();
             Some(edit)
         };
-        let edits = Vec::from_iter(items(next).iter().chain(added).filter_map(of_item));
+        let edits = Vec::from_iter(items(next, "").iter().chain(added).filter_map(of_item));
         return (!edits.is_empty()).then(|| edits.into());
     }
     let (Some(present), Some(wanted)) = (now.as_object(), next.as_object()) else {
@@ -117,7 +114,7 @@ fn take_volumes(component: Component, [now, last, next]: &mut [Value; 3]) -> Vec
     let Some(at) = main_index(component, now) else { return Vec::new() };
     let plain = |source: &Value| {
         let is_new = |pod: &Value| item(&pod["spec"]["volumes"], "name", &source["name"]).is_null();
-        let mounts = items(&now["spec"]["containers"][at]["volumeMounts"]).iter();
+        let mounts = items(&now["spec"]["containers"][at], "/volumeMounts").iter();
         let [mount] = Vec::from_iter(mounts.filter(|it| it["name"] == source["name"]))[..] else {
             return None;
         };
@@ -133,7 +130,7 @@ fn take_volumes(component: Component, [now, last, next]: &mut [Value; 3]) -> Vec
         };
         (is_new(last) && is_new(next) && mount.as_object()?.keys().all(is_plain)).then_some(volume)
     };
-    let volumes = Vec::from_iter(items(&now["spec"]["volumes"]).iter().filter_map(plain));
+    let volumes = Vec::from_iter(items(now, "/spec/volumes").iter().filter_map(plain));
     for list in ["/spec/volumes".to_owned(), format!("/spec/containers/{at}/volumeMounts")] {
         if let Some(list) = now.pointer_mut(&list).and_then(Value::as_array_mut) {
             list.retain(|it| volumes.iter().all(|volume| it["name"] != *volume.name));

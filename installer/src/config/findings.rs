@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     CHECK,
     change::Change,
-    patches::{flags_in, main_index, words},
+    container::{flags_in, main_index, words},
 };
 use crate::{
     host::{Command, Host},

@@ -7,7 +7,7 @@ use regex::Regex;
 use sealift_manifests::{Result, cluster_config::Fields};
 use serde_json::{Value, json};
 
-use super::patches::flags_in;
+use super::container::flags_in;
 use crate::{host::Host, node::kubelet::Unit};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,13 +6,16 @@
 pub mod adopt;
 pub mod apply;
 pub mod change;
+pub mod container;
 mod delta;
+pub mod dry_run;
 pub mod findings;
 pub mod folder;
 mod kubelet_flags;
 pub mod operation;
 pub mod patches;
 pub mod report;
+pub mod settings;
 pub mod state;
 pub mod undo;
 pub mod upgrade;

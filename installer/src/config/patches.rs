@@ -14,10 +14,11 @@ use sealift_manifests::{
 };
 use serde_json::{Value, json};
 
-use crate::{
-    node::{ThisNode, kubelet},
-    preflight::support::dry_run::{self, Kubeadm},
+use super::{
+    container::{flags_in, main_index, words},
+    dry_run::{self, Kubeadm},
 };
+use crate::node::{ThisNode, kubelet};
 
 pub const KUBELET_TARGET: &str = "kubeletconfiguration";
 
@@ -123,37 +124,6 @@ fn of_volumes(component: Component, volumes: &[Volume]) -> Value {
         "containers": [{"name": component, "volumeMounts": Vec::from_iter(volumes.iter().map(mount))}],
         "volumes": Vec::from_iter(volumes.iter().map(source)),
     }})
-}
-
-/// The index of the component's own container: a patch may have put others before it.
-pub fn main_index(component: Component, manifest: &Value) -> Option<usize> {
-    let containers = manifest["spec"]["containers"].as_array()?;
-    containers.iter().position(|container| container["name"] == component.name())
-}
-
-/// One flag among a command's words.
-pub struct Flag<'a> {
-    pub name: &'a str,
-    pub value: &'a str,
-    pub words: std::ops::Range<usize>,
-}
-
-/// Reads `--name=value`, `--name value` and `--name`.
-pub fn flags_in<'a>(words: &[&'a str]) -> Vec<Flag<'a>> {
-    let flag = |(at, word): (usize, &&'a str)| {
-        let given = word.strip_prefix("--")?;
-        let next = words.get(at + 1).filter(|next| !next.starts_with('-') || **next == "-");
-        Some(match (given.split_once('='), next) {
-            (Some((name, value)), _) => Flag { name, value, words: at..at + 1 },
-            (None, Some(value)) => Flag { name: given, value, words: at..at + 2 },
-            (None, None) => Flag { name: given, value: "true", words: at..at + 1 },
-        })
-    };
-    words.iter().enumerate().filter_map(flag).collect()
-}
-
-pub fn words(list: &Value) -> Vec<&str> {
-    list.as_array().into_iter().flatten().map(|word| word.as_str().unwrap_or_default()).collect()
 }
 
 /// Many flags add up when repeated, so kubeadm's own go first. Each `test` makes another kubeadm

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     change::{Change, comparable},
-    kubelet_flags, own_identity, state,
+    kubelet_flags, own_identity, settings, state,
 };
 use crate::{
     node::{ThisNode, kubelet::Unit},
-    preflight::{Finding, support::settings},
+    preflight::Finding,
 };
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

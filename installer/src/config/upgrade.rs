@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    CHECK, findings,
+    CHECK,
+    dry_run::Kubeadm,
+    findings,
     folder::{self, COREDNS_TARGET},
     identities, own_identity,
     patches::Patches,
-    state,
+    settings, state,
 };
 use crate::{
     backup,
@@ -22,7 +24,6 @@ use crate::{
     kube::objects::Node,
     node::ThisNode,
     plan::{ClusterState, configuration::Owed},
-    preflight::support::{dry_run::Kubeadm, settings},
     record,
 };
 

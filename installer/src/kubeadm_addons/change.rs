@@ -13,6 +13,7 @@ use super::{
     record::Record,
     situation::{Context, Situation, Treatment},
 };
+use crate::json;
 
 pub const COREFILE: [&str; 2] = ["data", "Corefile"];
 pub const PROXY_SETTINGS: [&str; 2] = ["data", "config.conf"];
@@ -111,7 +112,7 @@ impl Context<'_> {
         };
         // A rollout that was cut off may have left its own strategy.
         if let Some((saved, live)) = from.saved.as_ref().zip(live.get_mut(workload)) {
-            objects::copy(of(&saved.objects, workload), live, &STRATEGY);
+            json::copy(of(&saved.objects, workload), live, &STRATEGY);
         }
         Ok(live.into_iter().map(|(path, object)| (path, objects::content(&object))).collect())
     }
@@ -178,12 +179,11 @@ fn merge_all(base: &Objects, live: &Objects, new: &Objects, reset: bool) -> Obje
         let (base, live) = (of(base, path), of(live, path));
         let mut kept = if reset { base } else { live }.clone();
         if reset && !live.is_null() && !base.is_null() {
-            NEVER_RESET.iter().for_each(|field| objects::copy(live, &mut kept, field));
+            NEVER_RESET.iter().for_each(|field| json::copy(live, &mut kept, field));
         }
-        let [old_file, own_file, new_file] =
-            [base, &kept, new].map(|it| objects::get(it, &COREFILE));
+        let [old_file, own_file, new_file] = [base, &kept, new].map(|it| json::get(it, &COREFILE));
         if old_file != new_file && !is_rewritten(old_file, own_file) {
-            objects::copy(base, &mut kept, &COREFILE);
+            json::copy(base, &mut kept, &COREFILE);
         }
         merged.insert(path.clone(), merge(base, &kept, new));
     }

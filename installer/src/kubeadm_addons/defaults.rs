@@ -6,12 +6,13 @@ use sealift_manifests::{Error, IoContext, Result, Version, manifest::Binary, tex
 use serde_json::{Value, json};
 
 use super::{
-    Addon,
+    Addon, api,
     objects::{self, Objects},
 };
 use crate::{
     host::Command,
     job::Job,
+    json,
     node::{MemoryProgram, static_pods},
 };
 
@@ -91,7 +92,7 @@ impl<'a> Kubeadm<'a> {
         let found = yaml::documents(documents(&finished.stdout).as_bytes())
             .map_err(|error| failed(&error.message))?;
         let with_path = |mut object: Value| {
-            objects::drop_nulls(&mut object);
+            json::drop_nulls(&mut object);
             Some((objects::path_of(&object)?, object))
         };
         let objects: Objects = found.into_iter().filter_map(with_path).collect();
@@ -103,7 +104,7 @@ impl<'a> Kubeadm<'a> {
 
     fn configuration(&self, version: Version, patches: Option<&Path>) -> Result<String> {
         let node = &self.job.node;
-        let stored = node.host.wait_until("the API server", objects::PATIENCE, || {
+        let stored = node.host.wait_until("the API server", api::PATIENCE, || {
             Ok(node.admin_api()?.system_setting("kubeadm-config", "ClusterConfiguration")?)
         })?;
         let stored: Value = text::from_secret_yaml(stored.as_bytes())?;
@@ -111,7 +112,7 @@ impl<'a> Kubeadm<'a> {
         let api = format!("kubeadm.k8s.io/{api}");
         // Anything but a full version would send kubeadm to the internet.
         let mut cluster = json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": version});
-        SETTINGS.iter().for_each(|setting| objects::copy(&stored, &mut cluster, setting));
+        SETTINGS.iter().for_each(|setting| json::copy(&stored, &mut cluster, setting));
         let init = json!({
             "apiVersion": api,
             "kind": "InitConfiguration",

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     job::{Job, Outlook},
+    json,
     plan::Step,
 };
 
@@ -96,7 +97,7 @@ impl Forecast {
     pub fn pairings(&self) -> Vec<Pairing<'_>> {
         let path = self.addon.config_map_path();
         let pair = |objects| {
-            let corefile: &Value = objects::get(of(objects, &path), &COREFILE);
+            let corefile: &Value = json::get(of(objects, &path), &COREFILE);
             self.image(objects).zip(corefile.as_str())
         };
         let mut pairings = Vec::new();

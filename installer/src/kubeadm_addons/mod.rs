@@ -1,6 +1,7 @@
 //! CoreDNS and kube-proxy. kubeadm says what each version's default is, and sealift applies it with
 //! the cluster's deviations kept. See `docs/coredns-and-kube-proxy.md`.
 
+mod api;
 mod change;
 pub mod corefile;
 mod defaults;

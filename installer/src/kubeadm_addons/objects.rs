@@ -1,14 +1,10 @@
-//! An addon's objects: their content apart from what the cluster adds, and reading and writing them.
+//! An addon's objects: their content, apart from what the cluster adds.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use sealift_manifests::{Error, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{
-    host::Host,
-    kube::{ApiError, Kubectl},
-};
+use crate::json::{copy, drop_nulls, set};
 
 /// Whole objects by their path in the API.
 pub type Objects = BTreeMap<String, Value>;
@@ -22,7 +18,7 @@ const RESTART_MARKS: [&[&str]; 2] = [
     &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"],
 ];
 /// What the API server, controllers and clients keep in an object for themselves.
-const BOOKKEEPING: [&[&str]; 10] = [
+pub const BOOKKEEPING: [&[&str]; 10] = [
     &["metadata", "resourceVersion"],
     &["metadata", "finalizers"],
     &["metadata", "ownerReferences"],
@@ -34,15 +30,13 @@ const BOOKKEEPING: [&[&str]; 10] = [
     &["spec", "clusterIPs"],
     &["secrets"],
 ];
-const READ_ONLY: [&[&str]; 5] = [
+pub const READ_ONLY: [&[&str]; 5] = [
     &["status"],
     &["metadata", "uid"],
     &["metadata", "generation"],
     &["metadata", "creationTimestamp"],
     &["metadata", "managedFields"],
 ];
-/// A load balancer may still pick an API server that has just restarted.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Where the API server keeps `object`.
 pub fn path_of(object: &Value) -> Option<String> {
@@ -65,30 +59,6 @@ pub fn of<'a>(objects: &'a Objects, path: &str) -> &'a Value {
     objects.get(path).unwrap_or(&Value::Null)
 }
 
-pub fn get<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
-    path.iter().fold(object, |value, key| &value[key])
-}
-
-/// Setting `Null` removes the field, and any mapping that this leaves empty.
-pub fn set(object: &mut Value, path: &[&str], value: Value) {
-    match (path, value.is_null()) {
-        ([], _) => *object = value,
-        ([key, rest @ ..], false) => set(&mut object[key], rest, value),
-        ([key, rest @ ..], true) => {
-            let Some(fields) = object.as_object_mut() else { return };
-            let Some(field) = fields.get_mut(*key) else { return };
-            set(field, rest, value);
-            if field.is_null() || *field == json!({}) {
-                fields.remove(*key);
-            }
-        }
-    }
-}
-
-pub fn copy(from: &Value, to: &mut Value, path: &[&str]) {
-    set(to, path, get(from, path).clone());
-}
-
 /// What somebody chose in `object`.
 pub fn content(object: &Value) -> Value {
     let mut content = object.clone();
@@ -97,17 +67,6 @@ pub fn content(object: &Value) -> Value {
         set(&mut content, path, Value::Null);
     }
     content
-}
-
-pub fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 /// `content`, such that pods which `live` started need not restart for a mark alone.
@@ -134,100 +93,10 @@ pub fn set_image(workload: &mut Value, name: &str, image: &str) {
     }
 }
 
-/// The administrator's API, with patience for a server that is away.
-pub struct Api {
-    pub host: Host,
-    pub kubectl: Kubectl,
-}
-
-impl Api {
-    fn patiently<T>(
-        &self,
-        what: &str,
-        mut request: impl FnMut() -> Result<T, ApiError>,
-    ) -> Result<T> {
-        let is_refusal = |cause: &str| {
-            ["is invalid", "(Invalid)", "(Forbidden)", "(BadRequest)", "denied the request"]
-                .iter()
-                .any(|word| cause.contains(word))
-                || cause.starts_with("* ")
-        };
-        self.host.wait_until(what, PATIENCE, || match request() {
-            Err(ApiError::Other(cause)) if is_refusal(&cause) => {
-                Ok(Err(Error::refused(format!("the API server refuses {what}: {cause}"))))
-            }
-            outcome => Ok(Ok(outcome?)),
-        })?
-    }
-
-    /// `Null` if it does not exist.
-    pub fn get(&self, path: &str) -> Result<Value> {
-        Ok(self.patiently(path, || self.kubectl.get_if_exists(path))?.unwrap_or_default())
-    }
-
-    /// Those of `paths` that exist.
-    pub fn read<'a>(&self, paths: impl IntoIterator<Item = &'a String>) -> Result<Objects> {
-        let all = paths.into_iter().map(|path| Ok((path.clone(), self.get(path)?)));
-        let mut objects: Objects = all.collect::<Result<_>>()?;
-        objects.retain(|_, object| !object.is_null());
-        Ok(objects)
-    }
-
-    /// Makes or replaces `object`, and returns it as the server has it.
-    pub fn write(&self, object: &Value) -> Result<Value> {
-        self.send(object, "fieldManager=sealift")
-    }
-
-    /// The content that `object` would have once written, with the server's defaults. With `strict`,
-    /// an unknown field is an error.
-    pub fn completed(&self, object: &Value, strict: bool) -> Result<Value> {
-        let validation = if strict { "Strict" } else { "Ignore" };
-        Ok(content(&self.send(object, &format!("dryRun=All&fieldValidation={validation}"))?))
-    }
-
-    fn send(&self, object: &Value, query: &str) -> Result<Value> {
-        let path = path_of(object).ok_or_else(|| Error::failed("an object has no name"))?;
-        self.patiently(&format!("the {}", title(object)), || {
-            let (mut body, live) = (object.clone(), self.kubectl.get_if_exists::<Value>(&path)?);
-            READ_ONLY.iter().for_each(|field| set(&mut body, field, Value::Null));
-            let Some(live) = live else {
-                set(&mut body, &["metadata", "resourceVersion"], Value::Null);
-                let (collection, _) = path.rsplit_once('/').unwrap_or_default();
-                return self.kubectl.post(&format!("{collection}?{query}"), &body);
-            };
-            BOOKKEEPING.iter().for_each(|field| copy(&live, &mut body, field));
-            self.kubectl.put(&format!("{path}?{query}"), &body)
-        })
-    }
-
-    pub fn delete(&self, path: &str) -> Result<()> {
-        self.patiently(path, || match self.kubectl.delete(path) {
-            Err(ApiError::NotFound(_)) => Ok(()),
-            outcome => outcome,
-        })
-    }
-
-    /// Makes each of `paths` what it is in `objects`, or removes it if it is not there.
-    pub fn put_back<'a>(
-        &self,
-        objects: &Objects,
-        paths: impl IntoIterator<Item = &'a String>,
-    ) -> Result<()> {
-        let marked = |object: &Value| with_marks(&content(object), object);
-        for path in paths {
-            match (objects.get(path), self.get(path)?) {
-                (None, Value::Null) => {}
-                (None, _) => self.delete(path)?,
-                (Some(object), live) if marked(object) == marked(&live) => {}
-                (Some(object), _) => drop(self.write(object)?),
-            }
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

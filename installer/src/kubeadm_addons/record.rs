@@ -5,10 +5,7 @@ use sealift_manifests::{Error, Result, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    Addon,
-    objects::{Api, Objects},
-};
+use super::{Addon, api::Api, objects::Objects};
 
 const KEY: &str = "record.json";
 

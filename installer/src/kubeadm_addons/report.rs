@@ -15,7 +15,7 @@ use super::{
     merge::{self, Id, Segment},
     objects::{self, of},
 };
-use crate::support::redact::Redactor;
+use crate::{json, support::redact::Redactor};
 
 /// A line of a Corefile that begins with such a word has secrets for arguments.
 const SECRET_WORDS: [&str; 5] = ["secret", "credential", "key", "token", "password"];
@@ -102,10 +102,10 @@ fn with_parsed_settings(object: &Value) -> Value {
         ![json!(null), json!(""), json!("0s"), json!("0"), json!(false), json!({})].contains(value)
     }
     let mut object = object.clone();
-    let text = objects::get(&object, &PROXY_SETTINGS).as_str();
+    let text = json::get(&object, &PROXY_SETTINGS).as_str();
     if let Some(mut parsed) = text.and_then(|text| yaml::documents(text.as_bytes()).ok()?.pop()) {
         is_set(&mut parsed);
-        objects::set(&mut object, &PROXY_SETTINGS, parsed);
+        json::set(&mut object, &PROXY_SETTINGS, parsed);
     }
     object
 }

@@ -11,7 +11,7 @@ use super::{
     situation::{Context, Situation},
     trial,
 };
-use crate::{host::Streak, kube::objects::Workload};
+use crate::{host::Streak, json, kube::objects::Workload};
 
 /// kube-proxy has no readiness probe, so a pod that will crash is Ready for a moment.
 const STEADY_LOOKS: u32 = 5;
@@ -39,7 +39,7 @@ pub fn run(context: &Context, situation: &Situation, change: &Change) -> Result<
 
 /// Going back must not undo what the user has done to the ConfigMap since a cut.
 fn with_later_edits(saved: &Saved, addon: &Addon, config_map: Value) -> Saved {
-    let entries = config_map["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let entries = json::items(&config_map, "/metadata/managedFields").iter();
     let writers = Vec::from_iter(entries.filter(|entry| entry["fieldsV1"]["f:data"].is_object()));
     let mut saved = saved.clone();
     if !writers.is_empty() && writers.iter().all(|entry| entry["manager"] != "sealift") {
@@ -54,7 +54,7 @@ fn apply(context: &Context, addon: &Addon, change: &Change, saved: &Objects) -> 
     let write = |path: &String| -> Result<()> {
         let (mut object, live) = (merged[path].clone(), api.get(path)?);
         if live.is_null() {
-            objects::copy(of(&change.record.defaults, path), &mut object, &["spec", "clusterIP"]);
+            json::copy(of(&change.record.defaults, path), &mut object, &["spec", "clusterIP"]);
         }
         if objects::content(&live) == merged[path] { Ok(()) } else { api.write(&object).map(drop) }
     };
@@ -68,7 +68,7 @@ fn apply(context: &Context, addon: &Addon, change: &Change, saved: &Objects) -> 
     let new_config = old_config["data"] != of(merged, &config_path)["data"];
     if new_config && !new_pods {
         let version = old_config["metadata"]["resourceVersion"].as_str().unwrap_or_default();
-        objects::set(&mut workload, &RESTARTED_FOR, format!("configmap-after-{version}").into());
+        json::set(&mut workload, &RESTARTED_FOR, format!("configmap-after-{version}").into());
     }
     let restarts = new_pods || new_config;
     match *addon == COREDNS {
@@ -91,7 +91,7 @@ fn apply(context: &Context, addon: &Addon, change: &Change, saved: &Objects) -> 
 fn roll(context: &Context, addon: &Addon, workload: &Value) -> Result<()> {
     let (api, mut gentle) = (&context.api, workload.clone());
     if let Some(strategy) = (*addon == COREDNS).then(|| gentle_strategy(workload)).flatten() {
-        objects::set(&mut gentle, &STRATEGY, strategy);
+        json::set(&mut gentle, &STRATEGY, strategy);
     }
     api.write(&gentle)?;
     let what = format!("the pods of {}", addon.title);

@@ -10,14 +10,10 @@ use sealift_manifests::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Addon,
-    defaults::Kubeadm,
-    objects::{self, Api},
-    record::Record,
-};
+use super::{Addon, api::Api, defaults::Kubeadm, objects, record::Record};
 use crate::{
     job::Job,
+    json,
     kube::objects::Pod,
     node::{kubespray, static_pods},
 };
@@ -166,8 +162,8 @@ impl Situation {
 fn kubeadm_wrote_the_image(workload: &Value, container: &str) -> bool {
     let item = format!(r#"k:{{"name":"{container}"}}"#);
     let path = ["fieldsV1", "f:spec", "f:template", "f:spec", "f:containers", &item, "f:image"];
-    let entries = workload["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let owners: Vec<_> = entries.filter(|entry| !objects::get(entry, &path).is_null()).collect();
+    let entries = json::items(workload, "/metadata/managedFields").iter();
+    let owners: Vec<_> = entries.filter(|entry| !json::get(entry, &path).is_null()).collect();
     !owners.is_empty() && owners.iter().all(|entry| entry["manager"] == "kubeadm")
 }
 

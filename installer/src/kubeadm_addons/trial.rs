@@ -3,7 +3,8 @@
 use sealift_manifests::{Error, Result};
 use serde_json::{Value, json};
 
-use super::{COREDNS, objects, situation::Context};
+use super::{COREDNS, situation::Context};
+use crate::json;
 
 const NAME: &str = "sealift-coredns-trial";
 const POD: &str = "/api/v1/namespaces/kube-system/pods/sealift-coredns-trial";
@@ -54,7 +55,7 @@ pub fn owned_by(deployment: &Value) -> Value {
 fn pod(template: &Value, mut metadata: Value, node: &str) -> Value {
     // Network policies go by the labels. The gate, which nobody opens, keeps it out of the Service.
     for key in ["labels", "annotations"] {
-        objects::copy(&template["metadata"], &mut metadata, &[key]);
+        json::copy(&template["metadata"], &mut metadata, &[key]);
     }
     let mut spec = template["spec"].clone();
     for (key, value) in [
@@ -66,13 +67,13 @@ fn pod(template: &Value, mut metadata: Value, node: &str) -> Value {
         ("restartPolicy", json!("Never")),
         ("terminationGracePeriodSeconds", json!(1)),
     ] {
-        objects::set(&mut spec, &[key], value);
+        json::set(&mut spec, &[key], value);
     }
-    for container in items(&mut spec, "containers") {
+    for container in items_mut(&mut spec, "containers") {
         // It must fit on a full node without pushing another pod out.
         container["resources"]["requests"] = json!({"cpu": "0", "memory": "0"});
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
-        items(container, "ports").for_each(|port| objects::set(port, &["hostPort"], Value::Null));
+        items_mut(container, "ports").for_each(|port| json::set(port, &["hostPort"], Value::Null));
         if container["readinessProbe"].is_object() {
             container["readinessProbe"]["periodSeconds"] = 1.into();
         }
@@ -82,25 +83,28 @@ fn pod(template: &Value, mut metadata: Value, node: &str) -> Value {
             source["configMap"]["name"] = NAME.into();
         }
     };
-    for volume in items(&mut spec, "volumes") {
+    for volume in items_mut(&mut spec, "volumes") {
         repoint(volume);
         volume
             .get_mut("projected")
             .into_iter()
-            .flat_map(|it| items(it, "sources"))
+            .flat_map(|it| items_mut(it, "sources"))
             .for_each(repoint);
     }
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 }
 
-fn items<'a>(object: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+fn items_mut<'a>(
+    object: &'a mut Value,
+    key: &str,
+) -> impl Iterator<Item = &'a mut Value> + use<'a> {
     object.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 /// The outer error means that there is no verdict yet.
 fn verdict(pod: &Value) -> Result<Result<()>> {
-    let containers = pod["status"]["containerStatuses"].as_array().map_or(&[][..], Vec::as_slice);
-    let find = |path: &[&str]| containers.iter().find_map(|it| objects::get(it, path).as_str());
+    let containers = json::items(pod, "/status/containerStatuses");
+    let find = |path: &[&str]| containers.iter().find_map(|it| json::get(it, path).as_str());
     if let Some(reason) = find(&["state", "terminated", "reason"]) {
         let said = find(&["state", "terminated", "message"]).unwrap_or(reason);
         let last = said.trim().lines().last().unwrap_or_default();

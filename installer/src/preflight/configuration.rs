@@ -2,13 +2,14 @@
 
 use sealift_manifests::{ErrorKind, Result, manifest::Binary};
 
-use super::{Finding, HAND_EDITS, NodeSubject, support::dry_run::Kubeadm};
+use super::{Finding, HAND_EDITS, NodeSubject};
 use crate::{
     config::{
         CHECK,
         change::{self, Change, File},
+        container::main_index,
+        dry_run::Kubeadm,
         findings, operation,
-        patches::main_index,
     },
     host::Command,
     node::{MemoryProgram, static_pods},

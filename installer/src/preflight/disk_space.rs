@@ -14,12 +14,10 @@ use sealift_manifests::{
 };
 use serde_json::Value;
 
-use super::{
-    Finding, NodeSubject,
-    support::{dry_run, metrics},
-};
+use super::{Finding, NodeSubject, support::metrics};
 use crate::{
     backup::{self, Backup},
+    config::dry_run,
     host::{Filesystem, Host},
     images,
     node::static_pods,

@@ -10,18 +10,14 @@ use std::{cell::LazyCell, path::Path};
 use sealift_manifests::Result;
 use serde_json::Value;
 
-use super::{
-    Finding, HAND_EDITS, NodeSubject, configuration,
-    support::{
-        dry_run::{self, Kubeadm},
-        settings::{self, Settings},
-    },
-};
+use super::{Finding, HAND_EDITS, NodeSubject, configuration};
 use crate::{
     config::{
         change::STAMP,
+        dry_run::{self, Kubeadm},
         findings::ADOPT,
         patches::{self, Patches},
+        settings::{self, Settings},
     },
     host::Host,
     node::{kubelet, kubespray, static_pods},

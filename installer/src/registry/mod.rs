@@ -2,6 +2,5 @@
 
 pub mod documents;
 mod names;
-pub mod pem;
 pub mod push;
 pub mod serve;

@@ -7,6 +7,7 @@ use sealift_manifests::{Error, Result, Version, manifest::Binary};
 use crate::{
     backup::{self, Backup, Part},
     config::{
+        dry_run::Kubeadm,
         state,
         upgrade::{self, Given},
     },
@@ -15,9 +16,7 @@ use crate::{
     journal::Journal,
     kubeadm_addons,
     node::{cri_annotation, etcd::Etcd, kubeconfig, runtime::Runtime, static_pods},
-    packages,
-    preflight::support::dry_run::Kubeadm,
-    store,
+    packages, store,
 };
 
 /// kubeadm gives up early on a slow health-check Job or a restarting API server. Such a failure is

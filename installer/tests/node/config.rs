@@ -11,10 +11,9 @@ use sealift_node::{
     config::{
         apply,
         change::{Change, File},
-        state, undo,
+        dry_run, state, undo,
     },
     node::{ThisNode, kubelet, static_pods},
-    preflight::support::dry_run,
     steps,
 };
 use serde_json::{Value, json};

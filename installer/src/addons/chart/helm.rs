@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    addons::{content::Chart, object::text},
+    addons::content::Chart,
     host::{Command, Host},
     job::Job,
+    json::{items, text},
     node::{ADMIN_KUBECONFIG, MemoryProgram},
 };
 
@@ -170,7 +171,7 @@ impl<'a> Helm<'a> {
     /// Renders against the cluster, and checks all that Helm checks before it changes anything.
     pub fn dry_run(&self) -> Result<Rendered> {
         let release = self.json(self.upgrade_command().arg("--dry-run=server"))?;
-        let hooks = release["hooks"].as_array().into_iter().flatten();
+        let hooks = items(&release, "/hooks").iter();
         let hooks = Vec::from_iter(hooks.map(|hook| text(hook, "/manifest"))).join("\n---\n");
         Ok(Rendered { objects: documents(text(&release, "/manifest"))?, hooks: documents(&hooks)? })
     }

@@ -3,10 +3,12 @@
 use sealift_manifests::{Error, Result, addon::Addon};
 use serde_json::{Value, json};
 
-use crate::addons::{
-    api::Api,
-    object::text,
-    record::{Record, Revisions},
+use crate::{
+    addons::{
+        api::Api,
+        record::{Record, Revisions},
+    },
+    json::text,
 };
 
 /// Of every release with the addon's name, in any namespace. Oldest first.

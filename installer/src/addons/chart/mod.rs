@@ -15,13 +15,13 @@ use super::{
     api::{Api, is_immutable},
     attempt::Attempt,
     content::{self, Chart},
-    object::{Id, annotate, stub, text},
+    object::{Id, annotate, stub},
     objects,
     ownership::{self, Manager},
     record::{Detail, Record, Revisions},
     trial,
 };
-use crate::job::Job;
+use crate::{job::Job, json::text};
 
 /// A chart, with the values that it will be given in this cluster.
 pub struct Release<'a> {

@@ -6,13 +6,16 @@ use sealift_manifests::{Result, addon::Addon, text::list};
 use serde_json::Value;
 
 use super::{Coming, Forecast, Seer};
-use crate::addons::{
-    chart::{History, Release, Rendered},
-    content::Chart,
-    diff::{Action, Change},
-    object::{Id, text},
-    ownership::Manager,
-    record::Record,
+use crate::{
+    addons::{
+        chart::{History, Release, Rendered},
+        content::Chart,
+        diff::{Action, Change},
+        object::Id,
+        ownership::Manager,
+        record::Record,
+    },
+    json::text,
 };
 
 impl Seer<'_> {

@@ -6,13 +6,16 @@ use sealift_manifests::{Error, Result};
 use serde_json::Value;
 
 use super::{Coming, Forecast, Seer};
-use crate::addons::{
-    api::{is_immutable, is_lasting},
-    diff::{Action, Change},
-    object::{Id, text},
-    objects,
-    ownership::Manager,
-    trial,
+use crate::{
+    addons::{
+        api::{is_immutable, is_lasting},
+        diff::{Action, Change},
+        object::Id,
+        objects,
+        ownership::Manager,
+        trial,
+    },
+    json::text,
 };
 
 impl Seer<'_> {

@@ -15,7 +15,7 @@ use sealift_bundle::media::Plain;
 use sealift_manifests::{Error, NodeName, Result, resource::BundleId};
 
 use super::{BUSY, GRANTED, NOT_OFFERED, REQUEST_SIZE, tls};
-use crate::{host::Host, registry::serve::Timed};
+use crate::{host::Host, net::Timed};
 
 const CONNECTIONS: usize = 64;
 /// Further nodes are sent away, and find those that have the bundle by then.

@@ -14,8 +14,8 @@ use sealift_manifests::{Error, NodeName, Result};
 
 use crate::{
     host::Host,
+    net::pem,
     node::{KUBELET_KUBECONFIG, kubeconfig::Kubeconfig},
-    registry::pem,
 };
 
 const CA: &str = "/etc/kubernetes/pki/ca.crt";

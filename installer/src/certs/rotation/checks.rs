@@ -11,6 +11,7 @@ use crate::{
         survey,
     },
     journal::Journal,
+    json::items,
     kube::Kubectl,
     node::ThisNode,
 };
@@ -75,7 +76,7 @@ pub fn no_old_pods(api: &Kubectl, published: Timestamp) -> Result<()> {
     let running =
         api.list::<Value>("/api/v1/pods", &[("fieldSelector", "status.phase=Running")])?;
     let is_old = |pod: &&Value| {
-        let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+        let mut volumes = items(pod, "/spec/volumes").iter();
         let created = pod["metadata"]["creationTimestamp"]
             .as_str()
             .and_then(|it| it.parse::<Timestamp>().ok());

@@ -12,10 +12,9 @@ use serde::Serialize;
 
 use super::read;
 use crate::{
-    config::{self, change, patches::Patches, state},
+    config::{self, change, dry_run::Kubeadm, patches::Patches, state},
     host::Host,
     node::ThisNode,
-    preflight::support::dry_run::Kubeadm,
 };
 
 #[derive(Serialize, JsonSchema)]

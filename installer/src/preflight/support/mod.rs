@@ -1,10 +1,8 @@
 //! What the checks stand on. Nothing here is a check.
 
-pub mod dry_run;
 pub mod metrics;
 pub mod registries;
 pub mod scheduling;
-pub mod settings;
 pub mod subject;
 #[cfg(test)]
 pub(crate) mod testing;

@@ -14,11 +14,11 @@ use sealift_manifests::{
 };
 use serde_json::Value;
 
-use super::{dry_run, workloads::Workloads};
+use super::workloads::Workloads;
 use crate::{
     addons::{self, Forecast},
     config::{
-        self,
+        self, dry_run,
         upgrade::{Folder, Given},
     },
     job::{Job, Outlook},

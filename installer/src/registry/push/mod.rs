@@ -6,7 +6,6 @@ mod report;
 mod repository;
 mod session;
 mod target;
-pub mod transport;
 mod trust;
 
 use std::{
@@ -24,7 +23,7 @@ use session::Session;
 pub use target::Target;
 
 use super::documents::Document;
-use crate::host::Host;
+use crate::{host::Host, net::http_client};
 
 const UPLOADS_AT_ONCE: usize = 4;
 
@@ -64,7 +63,7 @@ impl<'a> Pusher<'a> {
             Err(_) if target.is_plain && authorities.is_empty() => None,
             config => Some(config?),
         };
-        Ok(Self { host, session: Session::new(host, transport::agent(host, tls), target, login) })
+        Ok(Self { host, session: Session::new(host, http_client::agent(host, tls), target, login) })
     }
 
     pub fn push(&self, bundle: &Bundle, options: Options) -> Result<Report> {

@@ -17,7 +17,7 @@ use rustls::{
 use sealift_manifests::{Error, Result};
 use x509_parser::time::ASN1Time;
 
-use crate::{host::Host, registry::pem};
+use crate::{host::Host, net::pem};
 
 /// Each has a folder for a registry, whose `*.crt` files are its authorities.
 const FOLDERS: [&str; 3] =

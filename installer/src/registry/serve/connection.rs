@@ -16,34 +16,10 @@ use super::{
     http::{self, NoRequest, Request},
     window::Window,
 };
+use crate::net::Timed;
 
 /// Closing with unread input resets the connection, and the client may then lose the answer.
 const LINGER: Duration = Duration::from_secs(1);
-
-/// A socket whose reads end at a deadline, however slowly the bytes trickle in.
-pub struct Timed {
-    pub socket: TcpStream,
-    pub deadline: Instant,
-}
-
-impl Read for Timed {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // A timeout of zero is an error, as it should be here.
-        let left = self.deadline.saturating_duration_since(Instant::now());
-        self.socket.set_read_timeout(Some(left))?;
-        self.socket.read(buffer)
-    }
-}
-
-impl Write for Timed {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.socket.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
 
 trait Stream: Read + Write {
     fn timed(&mut self) -> &mut Timed;

@@ -18,12 +18,11 @@ use std::{
 };
 
 pub use catalog::Catalog;
-pub use connection::Timed;
 use rustls::ServerConfig;
 use sealift_bundle::Bundle;
 use sealift_manifests::{Error, Result};
 
-use super::pem;
+use crate::net::pem;
 
 /// How long to wait before looking again for a free place, or after the system refused a client.
 const PAUSE: Duration = Duration::from_millis(20);
