@@ -132,8 +132,7 @@ impl Found {
             };
             self.leaf(Use { served_at, ..Use::new(files(certificate, key), reader) }, ca);
         }
-        let words = pod.main_container().into_iter().flat_map(|c| c.command.iter().chain(&c.args));
-        for pair in words.filter_map(|word| word.strip_prefix("--tls-sni-cert-key=")) {
+        for pair in pod.command_line().filter_map(|word| word.strip_prefix("--tls-sni-cert-key=")) {
             let pair = pair.split(':').next().and_then(|files| files.split_once(','));
             let Some((certificate, key)) = pair else { continue };
             let used = Use { essential: false, ..Use::new(files(certificate, key), reader) };

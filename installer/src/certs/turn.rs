@@ -101,7 +101,7 @@ impl Operation for Turn<'_> {
 
     fn plan(&self) -> Result<Plan> {
         let api = self.node.admin_api()?;
-        let views = api.nodes()?.iter().map(NodeView::of).collect::<Result<Vec<_>>>()?;
+        let views = NodeView::all(&api.nodes()?)?;
         let views: Vec<_> = views.iter().filter(|view| self.nodes.contains(&view.name)).collect();
         let phases = rolling(self.step, &views).collect();
         Ok(Plan::of("Replace certificates", api.cluster_configuration()?.version()?, phases))

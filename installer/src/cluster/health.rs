@@ -39,7 +39,7 @@ pub fn check(here: &ThisNode, options: &Options, plan: &Plan, version: Version) 
     let pods = api.control_plane_pods()?;
     let control_planes: BTreeSet<&str> = pods
         .iter()
-        .filter(|pod| static_pods::VERSIONED.iter().any(|component| pod.is_static(*component)))
+        .filter(|pod| static_pods::is_versioned(pod))
         .map(|pod| pod.spec.node_name.as_str())
         .chain([here.name.as_str()])
         .collect();
@@ -84,10 +84,7 @@ fn addon_troubles(
 ) -> Result<Vec<String>> {
     let wanted = workload.spec.template.image();
     let mut pods = api.system_pods(selector)?;
-    pods.retain(|pod| {
-        !away.contains(pod.spec.node_name.as_str())
-            && !["Failed", "Succeeded"].contains(&pod.status.phase.as_str())
-    });
+    pods.retain(|pod| !away.contains(pod.spec.node_name.as_str()) && !pod.has_ended());
     // A DaemonSet's rollout halts at a node that is away, so old pods must then do.
     let may_lag =
         component == Component::KubeProxy && !away.is_empty() || !workload.rolls_by_itself();

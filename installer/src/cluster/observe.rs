@@ -6,7 +6,7 @@ use sealift_manifests::{Error, Result, Version};
 
 use crate::{
     kube::objects::{Node, Pod},
-    node::static_pods::VERSIONED,
+    node::static_pods::{VERSIONED, is_versioned},
     plan::NodeState,
     protocol::NodeView,
 };
@@ -14,8 +14,7 @@ use crate::{
 /// The state of each of `nodes`, sorted by name. `pods` are the control planes' mirror pods.
 pub fn node_states(nodes: &[Node], pods: &[Pod]) -> Result<Vec<NodeState>> {
     let mut versions: BTreeMap<&str, Vec<Version>> = BTreeMap::new();
-    for pod in pods.iter().filter(|pod| VERSIONED.iter().any(|component| pod.is_static(*component)))
-    {
+    for pod in pods.iter().filter(|pod| is_versioned(pod)) {
         let version = pod.version().ok_or_else(|| {
             Error::refused(format!(
                 "the image of the pod {} has no Kubernetes version as its tag",

@@ -75,8 +75,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         .chunk_by(PartialEq::eq)
         .map(|alike| NodeSystem { count: alike.len(), ..alike[0].clone() });
 
-    let alive = [("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")];
-    let pods = api.list("/api/v1/pods", &alive)?.items;
+    let pods = api.live_pods()?;
     let sandbox_image = Runtime::find(host)?.sandbox_image();
     let inventory = take(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
     let cluster_id = crate::admission::cluster_id::all(host).ok().map(|ids| ids[0]);

@@ -108,7 +108,7 @@ impl Status {
 fn cluster_status(node: &ThisNode) -> Result<ClusterStatus> {
     let api = node.admin_api()?;
     let lease = lease::get(&api)?.unwrap_or_default();
-    let views = api.nodes()?.iter().map(NodeView::of).collect::<Result<Vec<_>>>()?;
+    let views = NodeView::all(&api.nodes()?)?;
     let nodes = views.into_iter().map(|view| NodeStatus {
         activity: activity(&view),
         name: view.name,

@@ -11,11 +11,11 @@ use sealift_manifests::{
     text,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     host::Host,
-    kube::{ApiError, objects::ConfigMap},
+    kube::for_kubelets::{self, CONFIG_MAPS},
     node::ThisNode,
     record,
 };
@@ -27,8 +27,6 @@ const FORMAT: u32 = 1;
 
 const NAME: &str = "sealift-config";
 const KEY: &str = "configuration.yaml";
-const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
-const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -67,11 +65,7 @@ pub fn mark(node: &Identity, layer: &Layer) -> Digest {
 /// The stored document as it is written, whether or not it is valid.
 pub fn stored_text(node: &ThisNode) -> Result<Option<String>> {
     let api = node.admin_api().unwrap_or_else(|_| node.kubelet_api());
-    match api.get_if_exists::<ConfigMap>(&format!("{CONFIG_MAPS}/{NAME}")) {
-        // A kubelet may not even ask until the first document brings its Role.
-        Err(ApiError::Other(cause)) if cause.contains("(Forbidden)") => Ok(None),
-        found => Ok(found?.and_then(|mut map| map.data.remove(KEY))),
-    }
+    Ok(for_kubelets::get(&api, NAME)?.and_then(|mut map| map.data.remove(KEY)))
 }
 
 pub fn stored(node: &ThisNode) -> Result<Option<ClusterConfig>> {
@@ -87,37 +81,10 @@ pub fn stored(node: &ThisNode) -> Result<Option<ClusterConfig>> {
 /// Stores a document where every kubelet can read it, or removes the one that is there.
 pub fn store(node: &ThisNode, yaml: Option<&str>) -> Result<()> {
     let api = node.admin_api()?;
-    let Some(yaml) = yaml else {
-        return match api.delete(&format!("{CONFIG_MAPS}/{NAME}")) {
-            Err(ApiError::NotFound(_)) => Ok(()),
-            other => Ok(other?),
-        };
-    };
-    let group = "rbac.authorization.k8s.io";
-    let role = json!({"apiVersion": format!("{group}/v1"), "kind": "Role", "rules": [
-        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [NAME], "verbs": ["get"]},
-    ]});
-    let binding = json!({
-        "apiVersion": format!("{group}/v1"),
-        "kind": "RoleBinding",
-        "roleRef": {"apiGroup": group, "kind": "Role", "name": NAME},
-        "subjects": [{"apiGroup": group, "kind": "Group", "name": "system:nodes"}],
-    });
-    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {KEY: yaml}});
-    for (collection, mut object) in [
-        (format!("{RBAC}/roles"), role),
-        (format!("{RBAC}/rolebindings"), binding),
-        (CONFIG_MAPS.to_owned(), map),
-    ] {
-        object["metadata"] = json!({"name": NAME, "namespace": "kube-system"});
-        match api.post::<Value>(&collection, &object) {
-            Err(ApiError::Conflict) => {
-                api.put::<Value>(&format!("{collection}/{NAME}"), &object)?
-            }
-            other => other?,
-        };
+    match yaml {
+        Some(yaml) => Ok(for_kubelets::put(&api, NAME, KEY, yaml)?),
+        None => Ok(api.delete_if_exists(&format!("{CONFIG_MAPS}/{NAME}"))?),
     }
-    Ok(())
 }
 
 /// What the cluster declares for this node. With no stored document, what the node was given stays.
@@ -149,6 +116,8 @@ pub fn authorise(declared: &Layer, applied: &Layer) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
     fn layer(value: Value) -> Layer {

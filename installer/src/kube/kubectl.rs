@@ -142,8 +142,25 @@ impl Kubectl {
         self.json(path, &["replace", "--raw", path, "--filename=-"], Some(body))
     }
 
-    pub fn delete(&self, path: &str) -> Result<(), ApiError> {
-        self.request(path, &["delete", "--raw", path], None).map(drop)
+    pub fn delete_if_exists(&self, path: &str) -> Result<(), ApiError> {
+        match self.request(path, &["delete", "--raw", path], None) {
+            Err(ApiError::NotFound(_)) => Ok(()),
+            deleted => deleted.map(drop),
+        }
+    }
+
+    pub fn create_or_replace(
+        &self,
+        collection: &str,
+        name: &str,
+        object: &Value,
+    ) -> Result<(), ApiError> {
+        match self.post::<Value>(collection, object) {
+            Err(ApiError::Conflict) => {
+                self.put::<Value>(&format!("{collection}/{name}"), object).map(drop)
+            }
+            made => made.map(drop),
+        }
     }
 
     /// Applies a JSON merge patch.
@@ -183,6 +200,12 @@ impl Kubectl {
             }
             listed => listed?.items.iter().map(Node::name).collect(),
         }
+    }
+
+    /// The pods of all namespaces that have not ended.
+    pub fn live_pods<T: DeserializeOwned>(&self) -> Result<Vec<T>, ApiError> {
+        let alive = [("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")];
+        Ok(self.list("/api/v1/pods", &alive)?.items)
     }
 
     /// The pods in kube-system that a label selector matches.

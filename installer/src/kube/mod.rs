@@ -1,6 +1,7 @@
 //! The Kubernetes API, reached through kubectl: it reads kubeconfigs and resolves names exactly as
 //! the node's own programs do, which a static binary cannot.
 
+pub mod for_kubelets;
 mod kubectl;
 pub mod objects;
 mod watch;

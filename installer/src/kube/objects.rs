@@ -189,6 +189,10 @@ impl Pod {
         is_ready(&self.status.conditions) && self.metadata.deletion_timestamp.is_none()
     }
 
+    pub fn has_ended(&self) -> bool {
+        ["Failed", "Succeeded"].contains(&self.status.phase.as_str())
+    }
+
     /// Why it is not ready, as `kubectl get pods` would put it.
     pub fn trouble(&self) -> &str {
         let waiting =
@@ -218,10 +222,14 @@ impl Pod {
         Version::from_reported(self.image()?.tag()?)
     }
 
+    /// The command and the arguments of its main container.
+    pub fn command_line(&self) -> impl Iterator<Item = &String> {
+        self.main_container().into_iter().flat_map(|it| it.command.iter().chain(&it.args))
+    }
+
     /// The value of `--name` on its command line.
     pub fn flag(&self, name: &str) -> Option<&str> {
-        let container = self.main_container()?;
-        flag(container.command.iter().chain(&container.args), name)
+        flag(self.command_line(), name)
     }
 }
 

@@ -83,10 +83,7 @@ impl Api {
     }
 
     pub fn delete(&self, path: &str) -> Result<()> {
-        self.patiently(path, || match self.kubectl.delete(path) {
-            Err(ApiError::NotFound(_)) => Ok(()),
-            outcome => outcome,
-        })
+        self.patiently(path, || self.kubectl.delete_if_exists(path))
     }
 
     /// Makes each of `paths` what it is in `objects`, or removes it if it is not there.

@@ -52,7 +52,7 @@ pub fn look(api: &Kubectl, departure: &Departure) -> Result<Verdict> {
 fn judge<'a>(pods: &'a [Pod], departure: &Departure) -> (Verdict, Option<&'a Pod>) {
     let staying = pods.iter().filter(|pod| {
         pod.metadata.deletion_timestamp.is_none()
-            && !["Failed", "Succeeded"].contains(&pod.status.phase.as_str())
+            && !pod.has_ended()
             && !departure.being_drained.contains(&pod.spec.node_name.as_str())
     });
     let (here, elsewhere): (Vec<_>, Vec<_>) =

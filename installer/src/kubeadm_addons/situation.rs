@@ -67,8 +67,8 @@ impl<'a> Context<'a> {
             job.node.host.wait_until("the API server", job.options.health_timeout, || {
                 Ok((api.cluster_configuration()?, api.control_plane_pods()?))
             })?;
-        let is_versioned = |pod: &&Pod| static_pods::VERSIONED.iter().any(|it| pod.is_static(*it));
-        let versions = pods.iter().filter(is_versioned).filter_map(Pod::version);
+        let versions =
+            pods.iter().filter(|pod| static_pods::is_versioned(pod)).filter_map(Pod::version);
         let floor = versions.fold(config.version()?, Version::min);
         Self::new(job, config, floor)
     }

@@ -166,11 +166,7 @@ impl<'a> Etcd<'a> {
 
     /// Saves a snapshot to `file` with the `etcdctl` of `image`, which checks and syncs it.
     pub fn snapshot(&self, runtime: &Runtime, image: &ImageRef, file: &Path) -> Result<()> {
-        let endpoint = self
-            .endpoints
-            .iter()
-            .find(|endpoint| self.probe(endpoint).is_ok())
-            .unwrap_or(&self.endpoints[0]);
+        let endpoint = self.healthy_endpoint();
         let mut argv = vec!["etcdctl".to_owned(), format!("--endpoints={endpoint}")];
         argv.extend(self.tls_flags(["cacert", "cert", "key"], Path::to_owned));
         argv.extend(["snapshot".into(), "save".into(), file.display().to_string()]);

@@ -26,6 +26,11 @@ pub fn path(component: Component) -> PathBuf {
     Path::new(FOLDER).join(format!("{component}.yaml"))
 }
 
+/// Whether it is the mirror pod of one of [`VERSIONED`].
+pub fn is_versioned(pod: &Pod) -> bool {
+    VERSIONED.iter().any(|component| pod.is_static(*component))
+}
+
 /// A cut-off step can leave a control plane with no manifest, so the journal counts too.
 pub fn is_control_plane(host: &Host) -> Result<bool> {
     let journal = Journal::load(host)?;

@@ -68,6 +68,10 @@ impl NodeView {
         })
     }
 
+    pub fn all(nodes: &[Node]) -> Result<Vec<Self>> {
+        nodes.iter().map(Self::of).collect()
+    }
+
     /// The report of an installer that has joined and has not been dismissed. It may have died.
     pub fn open_report(&self) -> Option<&Report> {
         let ends = |order: &Order, report: &Report| {

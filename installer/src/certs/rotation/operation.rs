@@ -182,10 +182,7 @@ impl Operation for Rotation<'_> {
     fn plan(&self) -> Result<Plan> {
         let api = self.node.admin_api()?;
         let (shared, nodes) = (Shared::get(&api)?, api.nodes()?);
-        let (nodes, cas) = (
-            nodes.iter().map(NodeView::of).collect::<Result<Vec<_>>>()?,
-            self.chosen(shared.as_ref())?,
-        );
+        let (nodes, cas) = (NodeView::all(&nodes)?, self.chosen(shared.as_ref())?);
         let phases = phases(
             self.phase,
             shared.as_ref(),

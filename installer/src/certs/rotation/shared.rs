@@ -18,14 +18,16 @@ use serde_json::{Value, json};
 use super::{Cas, Phase};
 use crate::{
     certs::{PrivateKey, inventory::Ca},
-    kube::{ApiError, Kubectl},
+    kube::{
+        Kubectl,
+        for_kubelets::{self, BINDINGS, CONFIG_MAPS, ROLES},
+        objects::ConfigMap,
+    },
 };
 
 const NAME: &str = "sealift-ca-rotation";
-const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
+const KEY: &str = "rotation";
 const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
-const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles";
-const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,64 +39,35 @@ pub struct Shared {
     pub published: Option<Timestamp>,
 }
 
-fn put(api: &Kubectl, collection: &str, kind: &str, mut object: Value) -> Result<()> {
-    let is_core = collection.starts_with("/api/");
-    object["apiVersion"] = if is_core { "v1" } else { "rbac.authorization.k8s.io/v1" }.into();
-    (object["kind"], object["metadata"]) = (kind.into(), json!({"name": NAME}));
-    match api.post::<Value>(collection, &object) {
-        Err(ApiError::Conflict) => api.put::<Value>(&format!("{collection}/{NAME}"), &object)?,
-        made => made?,
-    };
-    Ok(())
-}
-
-fn delete(api: &Kubectl, collection: &str) -> Result<()> {
-    match api.delete(&format!("{collection}/{NAME}")) {
-        Err(ApiError::NotFound(_)) => Ok(()),
-        deleted => Ok(deleted?),
-    }
-}
-
 impl Shared {
     pub fn get(api: &Kubectl) -> Result<Option<Self>> {
-        let object = match api.get_if_exists::<Value>(&format!("{CONFIG_MAPS}/{NAME}")) {
-            // A kubelet may ask for it only while it exists.
-            Err(ApiError::Other(cause)) if cause.contains("(Forbidden)") => None,
-            object => object?,
-        };
-        let read = |object: Value| {
-            serde_json::from_str(object["data"]["rotation"].as_str().unwrap_or_default()).map_err(|cause| {
+        let read = |map: ConfigMap| {
+            serde_json::from_str(map.data.get(KEY).map_or("", String::as_str)).map_err(|cause| {
                 Error::refused(format!("cannot read the ConfigMap {NAME}: {cause}")).hint(
                     "delete it from kube-system; `certs rotate-ca trust` makes it again from a control plane's record",
                 )
             })
         };
-        object.map(read).transpose()
+        for_kubelets::get(api, NAME)?.map(read).transpose()
     }
 
     pub fn put(&self, api: &Kubectl) -> Result<()> {
-        let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [NAME], "verbs": ["get"]});
-        put(api, ROLES, "Role", json!({"rules": [rule]}))?;
-        let group = "rbac.authorization.k8s.io";
-        let binding = json!({
-            "roleRef": {"apiGroup": group, "kind": "Role", "name": NAME},
-            "subjects": [{"apiGroup": group, "kind": "Group", "name": "system:nodes"}],
-        });
-        put(api, BINDINGS, "RoleBinding", binding)?;
-        put(api, CONFIG_MAPS, "ConfigMap", json!({"data": {"rotation": json!(self).to_string()}}))
+        Ok(for_kubelets::put(api, NAME, KEY, &json!(self).to_string())?)
     }
 
     /// The ConfigMap goes last: until then, a rerun finds the rotation.
     pub fn remove(api: &Kubectl) -> Result<()> {
         [SECRETS, BINDINGS, ROLES, CONFIG_MAPS]
             .iter()
-            .try_for_each(|collection| delete(api, collection))
+            .try_for_each(|collection| Ok(api.delete_if_exists(&format!("{collection}/{NAME}"))?))
     }
 }
 
 /// `sealed` is from [`seal`].
 pub fn offer_keys(api: &Kubectl, sealed: &BTreeMap<Ca, String>) -> Result<()> {
-    put(api, SECRETS, "Secret", json!({"data": sealed}))
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": NAME}, "data": sealed});
+    Ok(api.create_or_replace(SECRETS, NAME, &secret)?)
 }
 
 pub fn offered_keys(api: &Kubectl) -> Result<BTreeMap<Ca, String>> {
@@ -103,7 +76,7 @@ pub fn offered_keys(api: &Kubectl) -> Result<BTreeMap<Ca, String>> {
 }
 
 pub fn withdraw_keys(api: &Kubectl) -> Result<()> {
-    delete(api, SECRETS)
+    Ok(api.delete_if_exists(&format!("{SECRETS}/{NAME}"))?)
 }
 
 fn cipher(old: &PrivateKey) -> LessSafeKey {

@@ -188,9 +188,8 @@ fn redirect_manager(host: &Host, from: &Path, to: &Path, change: &mut Change) ->
     let path = static_pods::path(MANAGER);
     let before = String::from_utf8_lossy(&host.read(&path)?).into_owned();
     let pod = static_pods::read(host, MANAGER)?.unwrap_or_default();
-    let words = pod.main_container().into_iter().flat_map(|it| it.command.iter().chain(&it.args));
     let mut after = before.clone();
-    for word in words.filter(|word| word.starts_with("--cluster-signing-")) {
+    for word in pod.command_line().filter(|word| word.starts_with("--cluster-signing-")) {
         for extension in ["crt", "key"] {
             let [from, to] =
                 [from, to].map(|it| it.with_extension(extension).display().to_string());

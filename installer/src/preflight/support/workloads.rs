@@ -130,9 +130,7 @@ impl<'a> Workloads<'a> {
 
     pub fn gather(api: &Kubectl, outlook: &'a Outlook, options: &Options) -> Result<Self> {
         let drained: BTreeSet<_> = outlook.plan.drained().iter().map(ToString::to_string).collect();
-        let alive = [("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")];
-        let pods =
-            if drained.is_empty() { Vec::new() } else { api.list("/api/v1/pods", &alive)?.items };
+        let pods = if drained.is_empty() { Vec::new() } else { api.live_pods()? };
         let mut workloads = Self::new(pods, &outlook.nodes, drained);
         for state in &outlook.cluster.nodes {
             // sealift's own cordon ends before the next drain, and a node that restarts is waited for.
