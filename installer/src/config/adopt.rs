@@ -40,7 +40,7 @@ pub fn observe(node: &ThisNode, base: &ClusterConfig, patches: Option<&Path>) ->
     let mut change = Change::to(node, me.clone(), layer)?;
     // With no stored document, what the node was given is in no other place.
     if !state::applied(host, &me)?.is_empty() && state::stored_text(node)?.is_none() {
-        let stock = change::render(&change::installed_kubeadm(node)?, &Layer::default())?;
+        let stock = change::render(&change::matching_kubeadm(node)?, &Layer::default())?;
         for file in &mut change.files {
             file.last = stock.get(&file.component).cloned().unwrap_or_default();
         }

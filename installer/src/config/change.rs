@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use sealift_manifests::{
-    Error, Result, Version,
+    Error, Result,
     cluster_config::{Identity, Layer, NODES_OWN_FIELDS},
-    manifest::{Binary, Component},
+    manifest::Component,
 };
 use serde_json::{Value, json};
 
@@ -53,9 +53,9 @@ pub struct Change {
 }
 
 /// The node's own kubeadm, if it is of the release whose files the node has.
-pub fn installed_kubeadm(node: &ThisNode) -> Result<Kubeadm<'_>> {
+pub fn matching_kubeadm(node: &ThisNode) -> Result<Kubeadm<'_>> {
     let pods = static_pods::versions(&node.host)?;
-    let own = kubeadm_version(node)?;
+    let own = node.installed_kubeadm()?;
     match pods {
         Some((oldest, newest)) if oldest != newest || newest.series() != own.series() => {
             Err(Error::refused(format!(
@@ -65,13 +65,6 @@ pub fn installed_kubeadm(node: &ThisNode) -> Result<Kubeadm<'_>> {
         }
         _ => Ok(Kubeadm::installed(node, pods.map_or(own, |(_, newest)| newest))),
     }
-}
-
-pub fn kubeadm_version(node: &ThisNode) -> Result<Version> {
-    let command = node.command(Binary::Kubeadm).args(["version", "--output=short"]);
-    let printed = node.host.run(&command)?;
-    Version::from_reported(printed.trim())
-        .ok_or_else(|| Error::failed(format!("`{command}` printed no version: {printed:?}")))
 }
 
 /// Every file that `kubeadm` makes of `layer`.
@@ -85,7 +78,7 @@ pub fn render(kubeadm: &Kubeadm, layer: &Layer) -> Result<BTreeMap<Option<Compon
 
 impl Change {
     pub fn to(node: &ThisNode, me: Identity, layer: Layer) -> Result<Self> {
-        let (host, kubeadm) = (&node.host, installed_kubeadm(node)?);
+        let (host, kubeadm) = (&node.host, matching_kubeadm(node)?);
         let (applied, next) = (state::applied(host, &me)?, render(&kubeadm, &layer)?);
         // What was given before can only excuse a difference, and may not fit this kubeadm any more.
         let mut last = match applied == layer {
@@ -192,9 +185,7 @@ impl File {
 pub fn comparable(file: &Value) -> Settings {
     let mut settings = settings::flatten(file);
     settings.retain(|path, value| {
-        let is_unset = !path.contains('[')
-            && path != "resolvConf"
-            && (value.is_empty() || value == "0s" || value == "0" && path.starts_with("logging."));
+        let is_unset = settings::is_unset(path, value) && path != "resolvConf";
         !is_unset
             && !["[ca-certs]", "ca-certificates]", "[etc-pki"].iter().any(|it| path.contains(it))
     });

@@ -43,6 +43,21 @@ pub fn current_kubelet_config(host: &Host) -> Result<Value> {
     read(host, kubelet::CONFIG).map(Option::unwrap_or_default)
 }
 
+/// The `apiVersion` of the configuration that the kubeadm of `version` takes.
+pub fn api_version(version: Version) -> &'static str {
+    if version < Version::new(1, 31, 0) {
+        "kubeadm.k8s.io/v1beta3"
+    } else {
+        "kubeadm.k8s.io/v1beta4"
+    }
+}
+
+/// Why kubeadm failed. The lines after the first may quote a patch, and a patch may hold secrets.
+pub fn cause(stderr: &str) -> &str {
+    let is_log = |line: &str| line.get(1..5).is_some_and(|date| date.parse::<u16>().is_ok());
+    stderr.lines().find(|line| !is_log(line)).unwrap_or_default()
+}
+
 #[derive(Clone)]
 pub struct Kubeadm<'a> {
     pub node: &'a ThisNode,
@@ -87,10 +102,9 @@ impl<'a> Kubeadm<'a> {
     /// The kubelet's configuration, given the one that all nodes share.
     pub fn kubelet_config(&self, shared: &Value) -> Result<Value> {
         let scratch = Scratch(self.node.host.scratch()?);
-        let api = if self.version < Version::new(1, 31, 0) { "v1beta3" } else { "v1beta4" };
         // A worker has a CA without its key, for which kubeadm would demand every certificate.
         let cluster = json!({
-            "apiVersion": format!("kubeadm.k8s.io/{api}"),
+            "apiVersion": api_version(self.version),
             "kind": "ClusterConfiguration",
             "certificatesDir": scratch.0.path(),
         });
@@ -138,9 +152,7 @@ impl<'a> Kubeadm<'a> {
         if finished.succeeded() {
             return Ok(());
         }
-        // The lines after the first may quote a patch, and a patch may hold secrets.
-        let is_log = |line: &str| line.get(1..5).is_some_and(|date| date.parse::<u16>().is_ok());
-        let said = finished.stderr.lines().find(|line| !is_log(line)).unwrap_or_default();
+        let said = cause(&finished.stderr);
         Err(Error::refused(format!("a dry run of kubeadm {} failed: {said}", self.version))
             .hint("correct what it names in kubeadm-config, kubelet-config, the configuration or --patches"))
     }

@@ -51,6 +51,12 @@ fn add(settings: &mut Settings, path: &str, value: &Value) {
     }
 }
 
+/// kubeadm writes out the zero of some fields that are not set, and which ones changes.
+pub fn is_unset(path: &str, value: &str) -> bool {
+    !path.contains('[')
+        && (value.is_empty() || value == "0s" || value == "0" && path.starts_with("logging."))
+}
+
 fn as_flag(word: &str) -> Option<(&str, &str)> {
     let (name, value) = word.split_once('=').unwrap_or((word, "true"));
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));

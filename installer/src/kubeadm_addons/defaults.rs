@@ -10,6 +10,7 @@ use super::{
     objects::{self, Objects},
 };
 use crate::{
+    config::dry_run,
     host::Command,
     job::Job,
     json,
@@ -43,11 +44,7 @@ impl<'a> Kubeadm<'a> {
     pub fn nearest(job: &'a Job<'a>, version: Version) -> Result<Self> {
         let next = job.bundle.manifest().hops.iter().find(|hop| hop.version >= version);
         let next = next.map_or(job.target(), |hop| hop.version);
-        let printed = || {
-            let command = job.node.command(Binary::Kubeadm).args(["version", "--output=short"]);
-            Version::from_reported(job.node.host.run(&command).ok()?.trim())
-        };
-        match (next != version).then(printed).flatten() {
+        match (next != version).then(|| job.node.installed_kubeadm().ok()).flatten() {
             Some(own) if own.series() == version.series() => {
                 Ok(Self { job, version: own, program: None })
             }
@@ -86,8 +83,7 @@ impl<'a> Kubeadm<'a> {
                 .hint("correct what it names in kubeadm-config or --patches")
         };
         if !finished.succeeded() {
-            let is_log = |line: &str| line.get(1..5).is_some_and(|day| day.parse::<u16>().is_ok());
-            return Err(failed(finished.stderr.lines().find(|line| !is_log(line)).unwrap_or("")));
+            return Err(failed(dry_run::cause(&finished.stderr)));
         }
         let found = yaml::documents(documents(&finished.stdout).as_bytes())
             .map_err(|error| failed(&error.message))?;
@@ -108,8 +104,7 @@ impl<'a> Kubeadm<'a> {
             Ok(node.admin_api()?.system_setting("kubeadm-config", "ClusterConfiguration")?)
         })?;
         let stored: Value = text::from_secret_yaml(stored.as_bytes())?;
-        let api = if self.version < Version::new(1, 31, 0) { "v1beta3" } else { "v1beta4" };
-        let api = format!("kubeadm.k8s.io/{api}");
+        let api = dry_run::api_version(self.version);
         // Anything but a full version would send kubeadm to the internet.
         let mut cluster = json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": version});
         SETTINGS.iter().for_each(|setting| json::copy(&stored, &mut cluster, setting));

@@ -132,6 +132,13 @@ impl ThisNode {
         })
     }
 
+    pub fn installed_kubeadm(&self) -> Result<Version> {
+        let command = self.command(Binary::Kubeadm).args(["version", "--output=short"]);
+        let printed = self.host.run(&command)?;
+        Version::from_reported(printed.trim())
+            .ok_or_else(|| Error::failed(format!("`{command}` printed no version: {printed:?}")))
+    }
+
     fn kubectl(&self, kubeconfig: &str) -> Kubectl {
         let installed = self.host.path(self.path_of(Binary::Kubectl));
         let program: &Path =

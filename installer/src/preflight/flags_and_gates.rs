@@ -21,6 +21,7 @@ use crate::{
         kubelet::{self, Unit},
         static_pods,
     },
+    steps::kubelet_trial,
 };
 
 const NO_CONFIG: &str = "/nonexistent/sealift-preflight";
@@ -127,8 +128,7 @@ fn judge(
     let mut findings = Vec::new();
     let objection = |args: &[String]| -> Result<Option<String>> {
         let said = ask(args)?;
-        let line = said.lines().rfind(|line| line.contains("err=") || line.starts_with("Error"));
-        match line {
+        match kubelet_trial::last_error(&said) {
             _ if said.contains(NO_CONFIG) => Ok(None),
             Some(line) => Ok(Some(
                 line.split_once("err=").map_or(line, |(_, cause)| cause).trim_matches('"').into(),

@@ -116,12 +116,9 @@ fn excuse_etcd_client(host: &Host, now: &mut Value, next: &Value) {
 fn lasting(document: &Value) -> Settings {
     let mut settings = settings::flatten(document);
     settings.retain(|path, value| {
-        // kubeadm writes out the zero of some fields that are not set, and which ones changes.
-        let is_unset = !path.contains('[')
-            && (value.is_empty() || value == "0s" || value == "0" && path.starts_with("logging."));
         let key = format!("{path}=");
         let whole = format!("{key}{value}");
-        !is_unset
+        !settings::is_unset(path, value)
             && !VARIED.iter().any(|part| key.contains(part))
             && !VARIED_SETTINGS.iter().any(|setting| whole.ends_with(setting))
     });

@@ -2,12 +2,10 @@
 
 use std::{collections::BTreeSet, os::unix::fs::PermissionsExt, path::Path};
 
-use sealift_manifests::{Result, text};
+use sealift_manifests::{Result, cluster_config::PatchType, text};
 
 use super::{Finding, NodeSubject};
 use crate::host::Host;
-
-const PATCH_TYPES: [&str; 3] = ["strategic", "merge", "json"];
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let (host, options) = (&subject.job.node.host, subject.job.options);
@@ -65,7 +63,7 @@ fn misnamed(name: &str, targets: &BTreeSet<String>) -> Option<&'static str> {
     let has_target = targets.iter().any(|target| name.starts_with(target));
     let extension = name.rsplit('.').next().unwrap_or_default();
     let patch_type = name.split('.').next().and_then(|stem| stem.split_once('+'));
-    let is_known = |given: &str| PATCH_TYPES.iter().any(|known| given.starts_with(known));
+    let is_known = |given: &str| PatchType::ALL.iter().any(|known| given.starts_with(known.name()));
     match (has_target, extension) {
         (true, "yaml" | "json") => patch_type
             .filter(|(_, given)| !is_known(given))

@@ -30,9 +30,13 @@ pub fn run(job: &Job, version: Version) -> Result<()> {
 /// All that `kubelet` says, and what it objects to.
 pub fn ask(host: &Host, kubelet: Command) -> Result<(String, Option<String>)> {
     let finished = host.system.run(&kubelet.args(STOP_AFTER_VALIDATION).args(NO_CLUSTER), None)?;
-    let said =
-        finished.stderr.lines().rfind(|line| line.contains("err=") || line.starts_with("Error"));
+    let said = last_error(&finished.stderr);
     let objection = (!finished.stderr.contains(VALIDATED))
         .then(|| said.map_or_else(|| finished.complaint(), Into::into));
     Ok((finished.stderr, objection))
+}
+
+/// The last error in what a kubelet printed.
+pub fn last_error(stderr: &str) -> Option<&str> {
+    stderr.lines().rfind(|line| line.contains("err=") || line.starts_with("Error"))
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::read;
 use crate::{
-    config::{self, change, dry_run::Kubeadm, patches::Patches, state},
+    config::{self, dry_run::Kubeadm, patches::Patches, state},
     host::Host,
     node::ThisNode,
 };
@@ -40,7 +40,7 @@ pub fn run(host: &Host, folder: &Path, from: Option<&Path>, output: Output) -> R
         Some(config) => config.for_node(&me),
         None => state::trusted(&node, &me)?,
     };
-    let made = Patches::of(&Kubeadm::installed(&node, change::kubeadm_version(&node)?), &layer)?;
+    let made = Patches::of(&Kubeadm::installed(&node, node.installed_kubeadm()?), &layer)?;
     sealift_bundle::durable::create_dir(&host.path(folder))?;
     let mut files = Vec::new();
     for file in made.files()? {

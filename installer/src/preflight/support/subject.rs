@@ -10,7 +10,6 @@ use std::{
 use sealift_manifests::{
     ErrorKind, Result, Version,
     manifest::{Binary, Hop},
-    text,
 };
 use serde_json::Value;
 
@@ -18,7 +17,7 @@ use super::workloads::Workloads;
 use crate::{
     addons::{self, Forecast},
     config::{
-        self, dry_run,
+        self, dry_run, patches,
         upgrade::{Folder, Given},
     },
     job::{Job, Outlook},
@@ -138,11 +137,7 @@ impl<'a> NodeSubject<'a> {
 
     /// The kubelet-config ConfigMap.
     pub fn shared_kubelet_config(&self) -> Result<&Value> {
-        once(&self.shared_kubelet_config, || {
-            let yaml = self.job.node.kubelet_api().system_setting("kubelet-config", "kubelet")?;
-            text::from_secret_yaml(yaml.as_bytes())
-                .map_err(|error| error.about("the ConfigMap kubelet-config"))
-        })
+        once(&self.shared_kubelet_config, || patches::kubelet_config(&self.job.node))
     }
 
     /// Whether the plan has this node apply the bundle's configuration.
