@@ -104,7 +104,7 @@ impl Journal {
         }
         if outcome.is_ok() && leaves_the_node_between_versions(step) {
             (self.progress.unfinished, self.control_plane) = (None, false);
-            if let Step::UpgradeApply(version) | Step::UpgradeNode(version) = step {
+            if let Some(version) = step.kubeadm_version() {
                 self.progress.configured = Some(version);
             }
         }
@@ -122,10 +122,7 @@ impl Journal {
 
     /// The version of the last kubeadm that was started here.
     pub fn last_hop(&self) -> Option<Version> {
-        self.history.iter().rev().find_map(|record| match record.step {
-            Step::UpgradeApply(version) | Step::UpgradeNode(version) => Some(version),
-            _ => None,
-        })
+        self.history.iter().rev().find_map(|record| record.step.kubeadm_version())
     }
 
     pub fn restored(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sealift_manifests::{Digest, Error, NodeName, Result, Version};
+use sealift_manifests::{Digest, NodeName, Result, Version};
 
 use super::{CertsStep, reload};
 use crate::{
@@ -128,9 +128,5 @@ impl Operation for Turn<'_> {
 pub fn unfit_to_restart(node: &ThisNode, restarts_etcd: bool) -> Option<Finding> {
     let error =
         node.is_control_plane.then(|| reload::can_be_spared(node, restarts_etcd).err())??;
-    Some(finding("control-planes", error).on(&node.name).transient())
-}
-
-pub fn finding(check: &str, error: Error) -> Finding {
-    Finding { check: check.into(), ..Finding::new(error.message, error.hint.unwrap_or_default()) }
+    Some(Finding::of(error).named("control-planes").on(&node.name).transient())
 }

@@ -81,13 +81,7 @@ impl Preview {
     /// Prints it. Findings make the exit code 4.
     pub fn print(&self, output: Output) -> Result<()> {
         output.print(self)?;
-        match self.findings.len() {
-            0 => Ok(()),
-            count => Err(Error {
-                message: format!("preflight has {}", text::count(count, "finding")),
-                ..preflight::refusal(&[])
-            }),
-        }
+        preflight::refuse_if_any(&self.findings)
     }
 }
 

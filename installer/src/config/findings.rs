@@ -25,10 +25,6 @@ use crate::{
 const CORRECT: &str = "correct the configuration";
 pub const ADOPT: &str = "keep them with `sealift-node config adopt` and `config apply`, or let them go with --skip-check hand-edits, as you should for a change to kubeadm's ConfigMaps that the node has yet to get";
 
-pub fn named(check: &str, finding: Finding) -> Finding {
-    Finding { check: check.to_owned(), ..finding }
-}
-
 /// `arriving` are the files that a bundle puts on the node first.
 pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Finding>> {
     let mut findings = volumes(&node.host, &change.layer, arriving);
@@ -44,12 +40,12 @@ pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Fin
         });
     }
     findings.extend(of_unit(node, change)?);
-    let mut findings = Vec::from_iter(findings.into_iter().map(|it| named(CHECK, it)));
+    let mut findings = Vec::from_iter(findings.into_iter().map(|it| it.named(CHECK)));
     for file in &change.files {
         let lost = file.lost_edits();
         if !lost.is_empty() {
             let message = format!("this would erase edits to {}:\n{lost}", file.path().display());
-            findings.push(named(HAND_EDITS, Finding::new(message, ADOPT)));
+            findings.push(Finding::new(message, ADOPT).named(HAND_EDITS));
         }
     }
     Ok(findings)

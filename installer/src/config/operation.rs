@@ -5,9 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use sealift_manifests::{Digest, Error, ErrorKind, Result, cluster_config::ClusterConfig};
 
 use super::{
-    CHECK, apply,
-    findings::{self, named},
-    identities,
+    CHECK, apply, findings, identities,
     report::{NodeReport, change_to},
     state,
 };
@@ -59,8 +57,7 @@ pub fn preview(
 ) -> Result<NodeReport> {
     let change = match change_to(node, Some(config)) {
         Err(error) if error.kind == ErrorKind::Refused => {
-            let finding = Finding::new(error.message, error.hint.unwrap_or_default());
-            return Ok(NodeReport::with_only(&node.name, named(CHECK, finding)));
+            return Ok(NodeReport::with_only(&node.name, Finding::of(error).named(CHECK)));
         }
         other => other?,
     };
@@ -80,10 +77,10 @@ impl<'a> Apply<'a> {
                 format!("an upgrade has not finished this step: {step}"),
                 "run the same `sealift-node upgrade` again, or `sealift-node rollback`",
             );
-            return Ok(NodeReport::with_only(&self.node.name, named("node", finding)));
+            return Ok(NodeReport::with_only(&self.node.name, finding.named("node")));
         }
         if let Some(finding) = crate::certs::rotation::finding(&self.node.host)? {
-            return Ok(NodeReport::with_only(&self.node.name, named("node", finding)));
+            return Ok(NodeReport::with_only(&self.node.name, finding.named("node")));
         }
         preview(&self.node, self.config, self.options, &[])
     }
@@ -95,7 +92,7 @@ impl<'a> Apply<'a> {
             if !node.is_ready() {
                 let remedy = "bring it back; or, for a worker, go on by --skip-check nodes-ready and apply again when it returns";
                 let finding = Finding::new("the Node is not Ready", remedy).on(&name).transient();
-                findings.push(named(NODES_READY, finding));
+                findings.push(finding.named(NODES_READY));
             }
             let uid = self.config.nodes.get(&identity.name).and_then(|own| own.uid.as_ref());
             if uid.is_some_and(|uid| *uid != identity.uid) {
@@ -107,7 +104,7 @@ impl<'a> Apply<'a> {
         for (name, _) in self.config.nodes.iter().filter(|(_, own)| own.uid.is_none()) {
             if nodes.iter().all(|node| node.metadata.name != *name) {
                 let message = format!("nodes.{name}: the cluster has no such Node");
-                findings.push(named(CHECK, Finding::new(message, "see `kubectl get nodes`")));
+                findings.push(Finding::new(message, "see `kubectl get nodes`").named(CHECK));
             }
         }
         Ok(findings)
@@ -146,13 +143,9 @@ impl Operation for Apply<'_> {
             .hint("finish the upgrade or roll it back, then run the same command again"));
         }
         let skips = self.options.skips_unready_workers();
-        let away = Vec::from_iter(
-            nodes.extract_if(.., |it| skips && !it.ready && it.control_plane.is_none()),
-        );
-        let batch = self
-            .options
-            .max_unavailable
-            .of(nodes.iter().filter(|it| it.control_plane.is_none()).count());
+        let away = Vec::from_iter(nodes.extract_if(.., |it| skips && !it.ready && it.is_worker()));
+        let batch =
+            self.options.max_unavailable.of(nodes.iter().filter(|it| it.is_worker()).count());
         let phases = plan::configuration::phases(
             &Vec::from_iter(&nodes),
             &Default::default(),

@@ -68,7 +68,7 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
     // Only a drained node's own installer knows whether its swap has ended, so it must take part.
     let staged = cluster.nodes.iter().filter(|node| {
         participants.contains(&node.name)
-            || (everywhere || node.draining || lacks_images(node)) && !is_away(node, rollout)
+            || (everywhere || node.draining || lacks_images(node)) && !rollout.skips(node)
     });
     let mut tasks = Vec::new();
     for node in staged {
@@ -78,10 +78,6 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
     (plan.phases[0].at_once, plan.phases[0].tasks) = (tasks.len(), tasks);
     plan.phases.retain(|phase| !phase.tasks.is_empty());
     Ok(plan)
-}
-
-fn is_away(node: &NodeState, rollout: &Rollout) -> bool {
-    rollout.skip_not_ready && !node.ready && node.control_plane.is_none()
 }
 
 struct Planner<'a> {
@@ -101,6 +97,11 @@ impl Planner<'_> {
                 then_healthy_at: None,
             });
         }
+    }
+
+    /// How many workers take their turn at once.
+    fn batch(&self) -> usize {
+        self.rollout.max_unavailable.of(self.model.workers())
     }
 
     fn then_check_health(&mut self, hop: Version) {
@@ -175,13 +176,10 @@ impl Planner<'_> {
         let rollout = self.rollout;
         let [mut control_planes, mut undrained, mut interrupted, mut canaries, mut workers] =
             [const { Vec::new() }; 5];
-        let mut worker_count = 0;
         for node in &mut self.model.nodes {
-            let is_worker = node.control_plane.is_none();
-            worker_count += usize::from(is_worker);
-            let chosen = rollout.only.as_ref().is_none_or(|only| only.contains(&node.name));
+            let is_worker = node.is_worker();
             // A node that is drained is always finished, or it would count against nobody's limit.
-            if is_away(node, rollout) || is_worker && !chosen && !node.draining {
+            if rollout.skips(node) || !rollout.chooses(node) && !node.draining {
                 continue;
             }
             let can_wait = is_worker
@@ -204,7 +202,7 @@ impl Planner<'_> {
             }
         }
 
-        let batch = rollout.max_unavailable.of(worker_count);
+        let batch = self.batch();
         self.add(hop, "control planes' kubelets", 1, control_planes);
         self.add(hop, "workers that are drained already", batch, interrupted);
         self.add(hop, "workers' configuration, with no drain", undrained.len(), undrained);
@@ -219,17 +217,11 @@ impl Planner<'_> {
     /// The hops' kubeadm has given most nodes the bundle's configuration; this sees to the rest.
     fn configuration(&mut self) {
         let (model, rollout) = (&self.model, self.rollout);
-        let (owed, is_worker) =
-            (&model.configuration, |node: &NodeState| node.control_plane.is_none());
+        let (owed, batch) = (&model.configuration, self.batch());
         let is_due = |node: &&NodeState| {
-            let chosen = rollout.only.as_ref().is_none_or(|only| only.contains(&node.name));
-            owed.nodes.contains(&node.name)
-                && (chosen || !is_worker(node))
-                && !is_away(node, rollout)
+            owed.nodes.contains(&node.name) && rollout.chooses(node) && !rollout.skips(node)
         };
         let due = Vec::from_iter(model.nodes.iter().filter(is_due));
-        let batch =
-            rollout.max_unavailable.of(model.nodes.iter().filter(|it| is_worker(it)).count());
         let (storer, target) =
             (rollout.applier.as_ref().filter(|_| owed.store), self.manifest.target());
         self.phases.extend(configuration::phases(&due, &rollout.canaries, batch, storer, target));
@@ -239,12 +231,8 @@ impl Planner<'_> {
     /// hold for them too. A node that has no turn gets one at the end.
     fn extras(&mut self) {
         let (Some(extras), rollout) = (self.manifest.extras(), self.rollout) else { return };
-        let is_worker = |node: &&NodeState| node.control_plane.is_none();
-        let is_chosen = |node: &&NodeState| {
-            !is_worker(node) || rollout.only.as_ref().is_none_or(|only| only.contains(&node.name))
-        };
-        let mut owed: BTreeSet<_> = (self.model.nodes.iter().filter(is_chosen))
-            .filter(|node| node.progress.extras != Some(extras) && !is_away(node, rollout))
+        let mut owed: BTreeSet<_> = (self.model.nodes.iter().filter(|node| rollout.chooses(node)))
+            .filter(|node| node.progress.extras != Some(extras) && !rollout.skips(node))
             .map(|node| node.name.clone())
             .collect();
         for task in self.phases.iter_mut().flat_map(|phase| &mut phase.tasks) {
@@ -252,8 +240,7 @@ impl Planner<'_> {
                 task.steps.insert(0, Step::Extras);
             }
         }
-        let (target, workers) = (self.manifest.target(), self.model.nodes.iter().filter(is_worker));
-        let batch = rollout.max_unavailable.of(workers.count());
+        let (target, batch) = (self.manifest.target(), self.batch());
         let (canaries, others): (Vec<_>, Vec<_>) = (owed.into_iter())
             .map(|node| Task { node, steps: vec![Step::Extras] })
             .partition(|task| rollout.canaries.contains(&task.node));
@@ -276,7 +263,7 @@ fn kubelet_steps(manifest: &Manifest, node: &mut NodeState, hop: Version, swap: 
     let was_cut_off = |version| node.progress.unfinished == Some(Step::UpgradeNode(version));
     let due = |version: &Version| {
         (done < *version || was_cut_off(*version))
-            && (*version == hop || *version < hop && node.control_plane.is_none())
+            && (*version == hop || *version < hop && node.is_worker())
     };
     let mut steps: Vec<Step> =
         manifest.hops.iter().map(|hop| hop.version).filter(due).map(Step::UpgradeNode).collect();

@@ -121,6 +121,24 @@ impl fmt::Display for MaxUnavailable {
     }
 }
 
+impl NodeState {
+    pub fn is_worker(&self) -> bool {
+        self.control_plane.is_none()
+    }
+}
+
+impl Rollout {
+    /// Whether the operator's choice of workers has this node. Control planes are always chosen.
+    pub fn chooses(&self, node: &NodeState) -> bool {
+        !node.is_worker() || self.only.as_ref().is_none_or(|only| only.contains(&node.name))
+    }
+
+    /// Whether the run goes on without this node.
+    pub fn skips(&self, node: &NodeState) -> bool {
+        self.skip_not_ready && !node.ready && node.is_worker()
+    }
+}
+
 impl ClusterState {
     /// A cluster of whose addons nothing is known.
     pub fn new(configured: Version, nodes: Vec<NodeState>) -> Self {
@@ -139,6 +157,10 @@ impl ClusterState {
             .iter()
             .filter_map(|node| Some(node.control_plane?.0))
             .fold(self.configured, Version::min)
+    }
+
+    pub fn workers(&self) -> usize {
+        self.nodes.iter().filter(|node| node.is_worker()).count()
     }
 
     pub fn node(&self, name: &NodeName) -> Option<&NodeState> {

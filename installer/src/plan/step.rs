@@ -47,6 +47,14 @@ impl Step {
         !matches!(self, Self::Drain | Self::Uncordon)
     }
 
+    /// The version of the kubeadm that it runs, if it runs one.
+    pub fn kubeadm_version(self) -> Option<Version> {
+        match self {
+            Self::UpgradeApply(version) | Self::UpgradeNode(version) => Some(version),
+            _ => None,
+        }
+    }
+
     /// Whether a control plane must wait until all others are Ready. A renewal leaves etcd running.
     pub fn risks_the_quorum(self) -> bool {
         use crate::certs::CertsStep::{Import, Renew};

@@ -7,8 +7,7 @@ use sealift_manifests::Result;
 use super::{Finding, NodeSubject};
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    let changes = !subject.kubeadm_hops().is_empty() || !subject.kubelet_hops().is_empty();
-    let own = subject.outlook.nodes.iter().filter(|_| changes);
+    let own = subject.outlook.nodes.iter().filter(|_| subject.has_hop());
     Ok(own.filter_map(|node| judge(&node.metadata.annotations)).collect())
 }
 

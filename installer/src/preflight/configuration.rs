@@ -24,7 +24,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     }
     match of_hops(subject, &arriving) {
         Err(error) if matches!(error.kind, ErrorKind::Refused | ErrorKind::Usage) => {
-            Ok(vec![Finding::new(error.message, error.hint.unwrap_or_default())])
+            Ok(vec![Finding::of(error)])
         }
         other => other,
     }

@@ -1,6 +1,6 @@
 //! The kubelet's runtime is containerd or CRI-O, it answers, and the node has the tools for it.
 
-use sealift_manifests::{Error, Result};
+use sealift_manifests::Result;
 
 use super::{Finding, NodeSubject};
 
@@ -12,7 +12,6 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
 
 /// `reported` is as in the Node: `containerd://1.7.24`. The outer error is a runtime's silence.
 fn judge(reported: &str, tools: Result<Result<()>>) -> Option<Finding> {
-    let finding = |error: Error| Finding::new(error.message, error.hint.unwrap_or_default());
     match (reported.split_once("://"), tools) {
         (Some((name, _)), _) if !["containerd", "cri-o"].contains(&name) => Some(Finding::new(
             format!(
@@ -20,13 +19,15 @@ fn judge(reported: &str, tools: Result<Result<()>>) -> Option<Finding> {
             ),
             "move this node to one of them",
         )),
-        (_, Err(error)) => Some(finding(error).transient()),
-        (_, Ok(tools)) => tools.err().map(finding),
+        (_, Err(error)) => Some(Finding::of(error).transient()),
+        (_, Ok(tools)) => tools.err().map(Finding::of),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use sealift_manifests::Error;
+
     use super::{super::support::testing::*, *};
 
     #[test]

@@ -40,7 +40,7 @@ fn judge(
     }
 
     let step = gates::unsafe_etcd_step(Some((oldest, newest)), config, hops)?;
-    Ok(step.map(|step| Finding::new(step.message, step.hint.unwrap_or_default())))
+    Ok(step.map(Finding::of))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use sealift_manifests::{Error, NodeName, text};
+use sealift_manifests::{Error, NodeName, Result, text};
 use serde::{Deserialize, Serialize};
 
 use crate::addons::Forecast;
@@ -37,6 +37,11 @@ impl Finding {
     }
 
     /// The error's hint is the remedy.
+    pub fn of(error: Error) -> Self {
+        Self::new(error.message, error.hint.unwrap_or_default())
+    }
+
+    /// The error's hint is the remedy.
     pub fn of_addon(addon: &Forecast, error: Error) -> Self {
         Self::new(format!("{}: {error}", addon.title()), error.hint.unwrap_or_default())
     }
@@ -56,6 +61,10 @@ impl Finding {
     /// For one object that a check could not judge, while it could judge others.
     pub fn unchecked(self) -> Self {
         Self { unchecked: true, ..self }
+    }
+
+    pub fn named(self, check: &str) -> Self {
+        Self { check: check.to_owned(), ..self }
     }
 
     pub fn on(self, node: &NodeName) -> Self {
@@ -86,4 +95,10 @@ pub fn refusal(findings: &[Finding]) -> Error {
     let listed: String = findings.iter().map(Finding::to_string).collect();
     Error::refused(format!("preflight has {}:\n{}", text::count(findings.len(), "finding"), listed.trim_end()))
         .hint("apply each remedy, or accept a finding with --skip-check NAME, then run the same command again")
+}
+
+/// For findings that have been printed already: the refusal only counts them.
+pub fn refuse_if_any(findings: &[Finding]) -> Result<()> {
+    let message = format!("preflight has {}", text::count(findings.len(), "finding"));
+    if findings.is_empty() { Ok(()) } else { Err(Error { message, ..refusal(&[]) }) }
 }

@@ -45,7 +45,7 @@ mod version_skew;
 
 use clap::builder::PossibleValuesParser;
 pub use disk_space::eviction_reserve;
-pub use finding::{Finding, refusal};
+pub use finding::{Finding, refusal, refuse_if_any};
 use sealift_manifests::{Error, ErrorKind, Result};
 use support::subject::{ClusterSubject, NodeSubject};
 
@@ -134,7 +134,7 @@ pub fn explain(job: &Job, error: Error) -> Error {
         return error;
     }
     let lasting = certificates::of(&job.node.host).into_iter().filter(|f| !f.transient);
-    let named = |finding| Finding { check: CERTIFICATES.to_owned(), ..finding }.on(&job.node.name);
+    let named = |finding: Finding| finding.named(CERTIFICATES).on(&job.node.name);
     match &lasting.map(named).collect::<Vec<_>>()[..] {
         [] => error,
         findings => refusal(findings).about(error.message),
@@ -143,10 +143,7 @@ pub fn explain(job: &Job, error: Error) -> Error {
 
 fn run<Subject>(checks: Vec<Check<Subject>>, subject: &Subject, skipped: &Skipped) -> Vec<Finding> {
     let outcome = |(name, check): Check<Subject>| match check(subject) {
-        Ok(findings) => findings
-            .into_iter()
-            .map(|finding| Finding { check: name.to_owned(), ..finding })
-            .collect(),
+        Ok(findings) => findings.into_iter().map(|finding| finding.named(name)).collect(),
         Err(error) => vec![Finding::could_not_check(name, error)],
     };
     checks.into_iter().filter(|(name, _)| !skipped.contains(name)).flat_map(outcome).collect()

@@ -6,7 +6,7 @@ use super::{Finding, NodeSubject};
 use crate::packages::system::System;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    if subject.kubeadm_hops().is_empty() && subject.kubelet_hops().is_empty() {
+    if !subject.has_hop() {
         return Ok(Vec::new());
     }
     let (system, packaging) = (System::observe(&subject.job.node)?, subject.packaging()?);

@@ -6,8 +6,9 @@ use super::{Finding, NodeSubject};
 use crate::packages::saved::SavedPackage;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    let has_hop = !subject.kubeadm_hops().is_empty() || !subject.kubelet_hops().is_empty();
-    let Some(packaging) = subject.packaging()?.filter(|_| has_hop) else { return Ok(Vec::new()) };
+    let Some(packaging) = subject.packaging()?.filter(|_| subject.has_hop()) else {
+        return Ok(Vec::new());
+    };
     let lacking = SavedPackage::all(&subject.job.node)?.into_iter().filter(|saved| {
         packaging.upgrades(saved.binary)
             && saved.digest.is_none()

@@ -1,6 +1,6 @@
 //! The package manager can install what each step will ask of it, and would do nothing more.
 
-use sealift_manifests::{Error, ErrorKind, Result};
+use sealift_manifests::{ErrorKind, Result};
 
 use super::{Finding, NodeSubject};
 use crate::packages::{change, system::System};
@@ -8,7 +8,6 @@ use crate::packages::{change, system::System};
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let Some(packaging) = subject.packaging()? else { return unserved(subject) };
     let holds = packaging.manager.holds(&subject.job.node.host)?;
-    let finding = |error: Error| Finding::new(error.message, error.hint.unwrap_or_default());
     // Each transaction includes those before it, so the first that fails tells all.
     for (wanted, simulated) in subject.transactions()? {
         let objections = match simulated {
@@ -17,7 +16,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
             Err(error) => return Err(error.clone()),
         };
         if !objections.is_empty() {
-            return Ok(objections.into_iter().map(finding).collect());
+            return Ok(objections.into_iter().map(Finding::of).collect());
         }
     }
     Ok(Vec::new())

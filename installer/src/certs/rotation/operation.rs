@@ -15,7 +15,7 @@ use crate::{
         inventory::{Ca, Inventory},
         publish, reload,
         renewal::{self, YEAR},
-        turn::{self, finding},
+        turn,
     },
     journal::Journal,
     node::ThisNode,
@@ -207,7 +207,7 @@ impl Operation for Rotation<'_> {
         let is_asked = self.phase == Phase::Reissue && !self.ignores_old_pods;
         let found = is_asked.then(old_pods).and_then(Result::err).map(|error| match error.kind {
             sealift_manifests::ErrorKind::Failed => Finding::could_not_check("old-pods", error),
-            _ => finding("old-pods", error),
+            _ => Finding::of(error).named("old-pods"),
         });
         found.into_iter().collect()
     }
@@ -225,7 +225,7 @@ impl Operation for Rotation<'_> {
             );
         }
         let findings =
-            faults.into_iter().map(|(check, error)| finding(check, error).on(&node.name));
+            faults.into_iter().map(|(check, error)| Finding::of(error).named(check).on(&node.name));
         Ok(findings.chain(turn::unfit_to_restart(node, true)).collect())
     }
 

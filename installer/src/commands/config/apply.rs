@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, sync::atomic::Ordering, time::Duration};
 use clap::builder::PossibleValuesParser;
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
-use sealift_manifests::{Error, Result, cluster_config::ClusterConfig, text};
+use sealift_manifests::{Error, Result, cluster_config::ClusterConfig};
 use serde::Serialize;
 
 use super::{
@@ -124,10 +124,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     if args.dry_run {
         let reports = args.preview(&operation)?;
         output.print(&reports)?;
-        let count = text::count(reports.findings.len(), "finding");
-        let refusal =
-            Error { message: format!("preflight has {count}"), ..preflight::refusal(&[]) };
-        return if reports.findings.is_empty() { Ok(()) } else { Err(refusal) };
+        return preflight::refuse_if_any(&reports.findings);
     }
     let mut nodes = Vec::new();
     if args.reach.cluster {

@@ -42,13 +42,6 @@ fn hops<'a>(
     job.bundle.manifest().hops.iter().filter(|hop| versions.contains(&hop.version)).collect()
 }
 
-fn kubeadm_version(step: Step) -> Option<Version> {
-    match step {
-        Step::UpgradeApply(version) | Step::UpgradeNode(version) => Some(version),
-        _ => None,
-    }
-}
-
 /// Packages to be installed, and what the package manager would do for them.
 pub type Simulated = (Versions, Result<Vec<Change>>);
 
@@ -86,7 +79,7 @@ impl<'a> NodeSubject<'a> {
 
     /// The hops whose kubeadm has yet to run here.
     pub fn kubeadm_hops(&self) -> Vec<&'a Hop> {
-        hops(self.job, self.outlook, |step| kubeadm_version(step).filter(|_| !self.only_stages()))
+        hops(self.job, self.outlook, |step| step.kubeadm_version().filter(|_| !self.only_stages()))
     }
 
     /// The hops whose kubelet has yet to start here.
@@ -95,6 +88,11 @@ impl<'a> NodeSubject<'a> {
             Step::Kubelet(version) if !self.only_stages() => Some(version),
             _ => None,
         })
+    }
+
+    /// Whether a kubeadm or a kubelet has yet to come here.
+    pub fn has_hop(&self) -> bool {
+        !self.kubeadm_hops().is_empty() || !self.kubelet_hops().is_empty()
     }
 
     pub fn installs_extras(&self) -> bool {
@@ -113,7 +111,7 @@ impl<'a> NodeSubject<'a> {
                 return Ok(all);
             };
             for (_, step) in self.outlook.plan.steps() {
-                let more = match (step, kubeadm_version(step)) {
+                let more = match (step, step.kubeadm_version()) {
                     (_, Some(hop)) => packaging.wanted_for(hop, &[Binary::Kubeadm]),
                     (Step::Kubelet(hop), _) => {
                         packaging.wanted_for(hop, &[Binary::Kubectl, Binary::Kubelet])
@@ -165,7 +163,7 @@ impl<'a> NodeSubject<'a> {
     }
 
     /// The kubelet's configuration file, if it is one that kubeadm never writes.
-    pub fn own_kubelet_config(&self) -> Option<PathBuf> {
+    fn own_kubelet_config(&self) -> Option<PathBuf> {
         Unit::read(&self.job.node.host).ok()?.own_config(&self.job.node.host)
     }
 
