@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sealift_manifests::{Error, IoContext, Result};
+use sealift_manifests::{Error, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -11,7 +11,7 @@ use super::{
     object::{Id, Objects, stub},
 };
 use crate::{
-    host::{Feed, Host},
+    host::{Host, feed},
     job::Job,
     kube::Kubectl,
 };
@@ -83,9 +83,8 @@ impl Api {
     fn run(&self, args: &[&str], input: Value) -> Result<Vec<Value>> {
         let cache = format!("--cache-dir={}", self.scratch.path().display());
         let command = self.kubectl.command().args([&cache, "--request-timeout=60s"]).args(args);
-        let feed: Feed =
-            Box::new(|to| to.write_all(input.to_string().as_bytes()).at("write to", "kubectl"));
-        let finished = self.host.system.run(&command.timeout(TIMEOUT), Some(feed))?;
+        let input = feed(input.to_string(), "kubectl");
+        let finished = self.host.system.run(&command.timeout(TIMEOUT), Some(input))?;
         if !finished.succeeded() {
             let complaint = finished.complaint();
             let lines = complaint.lines().filter(|line| !line.starts_with("Warning:"));

@@ -5,11 +5,11 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 use sealift_bundle::durable;
 use sealift_manifests::{Error, IoContext, Result, manifest::Binary};
 
-use super::{BUNDLES, FOLDER, Settings, image, inbox, objects, report::Report, tasks::local};
+use super::{BUNDLES, FOLDER, Settings, image, inbox, objects, report::Report};
 use crate::{
-    host::{Command, Feed, STATE},
+    host::{Command, STATE, feed},
     node::{ThisNode, runtime::Runtime},
-    remote::{Workspace, unit},
+    remote::{Ssh, Workspace, unit},
 };
 
 pub const SERVICE: &str = "sealift-agent.service";
@@ -58,7 +58,7 @@ pub fn node(node: &ThisNode, program: &Path, settings: Settings) -> Result<()> {
 }
 
 pub fn refuse_if_at_work(node: &ThisNode) -> Result<()> {
-    let ssh = local(node);
+    let ssh = Ssh::local(node);
     if unit::look(&ssh, &ssh.this_peer(), None)?.state == unit::State::Running {
         return Err(Error::refused(format!("{} is at work", unit::NAME))
             .hint("wait for it to end, or delete the resource to end it early"));
@@ -68,7 +68,7 @@ pub fn refuse_if_at_work(node: &ThisNode) -> Result<()> {
 
 /// The operator's bundles stay. So does the inbox, until the next boot: a pod may have it mounted.
 pub fn remove_from_node(node: &ThisNode) -> Result<()> {
-    let (host, ssh) = (&node.host, local(node));
+    let (host, ssh) = (&node.host, Ssh::local(node));
     if host.exists(UNIT_FILE) {
         systemctl(node, &["disable", "--now", SERVICE])?;
         host.remove(UNIT_FILE)?;
@@ -106,7 +106,6 @@ fn kubectl(node: &ThisNode, args: &[&str], items: Vec<serde_json::Value>) -> Res
         .args(args)
         .arg("--filename=-")
         .timeout(Duration::from_secs(300));
-    let text = objects::list(items).to_string();
-    let feed: Feed = Box::new(|to| to.write_all(text.as_bytes()).at("write to", "kubectl"));
-    node.host.system.run(&command, Some(feed))?.or_fail(&command).map(drop)
+    let input = feed(objects::list(items).to_string(), "kubectl");
+    node.host.system.run(&command, Some(input))?.or_fail(&command).map(drop)
 }

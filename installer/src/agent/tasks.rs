@@ -1,7 +1,6 @@
 //! The slow parts of a node's duty. Each checks the spec and the bundle again, for itself.
 
 use std::{
-    num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -31,7 +30,7 @@ use crate::{
     node::ThisNode,
     plan::Plan,
     protocol::Leave,
-    remote::{self, Ssh, SshOptions, unit},
+    remote::{self, Ssh, unit},
 };
 
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(25 * 60);
@@ -46,18 +45,6 @@ pub struct Tasks {
     pub settings: Settings,
     /// The agent's own program, as a real path. Its folder lets programs run.
     pub program: PathBuf,
-}
-
-/// The way to this node's own unit. No ssh is run.
-pub fn local(node: &ThisNode) -> Ssh {
-    let options = SshOptions {
-        ssh_user: None,
-        ssh_option: Vec::new(),
-        ssh_address: Default::default(),
-        ssh_as_root: true,
-        ssh_parallel: NonZeroUsize::MIN,
-    };
-    Ssh::new(&node.host, &node.name, &options)
 }
 
 impl Tasks {
@@ -203,7 +190,7 @@ impl Tasks {
         if !has_begun {
             self.guard(resource)?;
         }
-        let ssh = local(&self.node);
+        let ssh = Ssh::local(&self.node);
         if !remote::runs_already(&ssh, &ssh.this_peer(), report.attempt)? {
             let command = self.command(resource, report.bundle)?.arg("--yes");
             let leave = format!("{}={}", Leave::VARIABLE, self.host().path(LEAVE_FILE).display());

@@ -236,6 +236,12 @@ impl Inventory {
         self.authority(ca)?.signer.as_ref()
     }
 
+    /// Each leaf, and then the first certificate of each CA, with its file.
+    pub fn certificates(&self) -> impl Iterator<Item = (&Path, &Certificate)> {
+        let leaves = self.leaves.iter().map(|it| (it.used.place.file(), &it.certificate));
+        leaves.chain(self.authorities.iter().map(|it| (&*it.file, &it.certificates[0])))
+    }
+
     /// The files without which this node cannot work, and that are not valid now.
     pub fn lapsed(&self, now: Timestamp) -> BTreeSet<&Path> {
         let leaves = self.leaves.iter().filter(|leaf| !leaf.is_usable_at(now)).map(|it| &it.used);

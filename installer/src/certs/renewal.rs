@@ -42,9 +42,7 @@ pub struct Before(BTreeSet<(PathBuf, sealift_manifests::Digest)>);
 impl Before {
     pub fn of(host: &Host) -> Self {
         let inventory = Inventory::of(host);
-        let leaves = inventory.leaves.iter().map(|it| (it.used.place.file(), &it.certificate));
-        let cas = inventory.authorities.iter().map(|it| (&*it.file, &it.certificates[0]));
-        Self(leaves.chain(cas).map(|(file, it)| (file.into(), it.fingerprint())).collect())
+        Self(inventory.certificates().map(|(file, it)| (file.into(), it.fingerprint())).collect())
     }
 
     pub fn outcome(&self, node: &ThisNode) -> Outcome {

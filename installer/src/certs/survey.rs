@@ -133,9 +133,7 @@ pub fn is_extendable(authority: &Authority, now: Timestamp) -> bool {
 
 /// What a clock that is behind would sign has expired once the clock is set.
 pub fn check_clock(inventory: &Inventory, now: Timestamp) -> Result<()> {
-    let leaves = inventory.leaves.iter().map(|it| (it.used.place.file(), &it.certificate));
-    let cas = inventory.authorities.iter().map(|it| (&*it.file, &it.certificates[0]));
-    let Some((file, early)) = leaves.chain(cas).find(|(_, it)| now < it.not_before) else {
+    let Some((file, early)) = inventory.certificates().find(|(_, it)| now < it.not_before) else {
         return Ok(());
     };
     let lapse = lapse(early, now).unwrap_or_default();

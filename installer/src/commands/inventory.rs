@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::observe,
-    host::{Command, Host},
+    host::Host,
     kube::objects::{Node, Pod},
     node::{ThisNode, runtime::Runtime, static_pods},
     packages::system::System,
@@ -85,11 +85,11 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
 fn ask_others(this: &ThisNode, nodes: &[Node], options: &SshOptions) -> Result<Vec<OneNode>> {
     let ssh = Ssh::new(&this.host, &this.name, options);
     let workspace = Workspace::new(&ssh, "inventory")?;
-    let mut peers = nodes.iter().map(|node| ssh.peer(node)).collect::<Result<Vec<_>>>()?;
+    let mut peers = ssh.peers(nodes)?;
     peers.retain(|peer| !ssh.is_this_node(peer));
     let answers = ssh.each(&peers, |peer| {
-        let answer = workspace.put_installer(peer, None).and_then(|installer| {
-            let answer = ssh.ask(peer, Command::new(installer).args(["inventory", "--node"]));
+        let answer = workspace.installer(peer, None).and_then(|installer| {
+            let answer = ssh.ask(peer, installer.args(["inventory", "--node"]));
             workspace.remove(peer).and(answer)
         });
         (peer.name.clone(), answer)

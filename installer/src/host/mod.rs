@@ -38,6 +38,11 @@ const MAX_FILE_SIZE: u64 = 16 << 20;
 /// Writes a command's standard input.
 pub type Feed<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + Send + 'a>;
 
+/// A text as a command's input. An error names the `reader`.
+pub fn feed(text: String, reader: &'static str) -> Feed<'static> {
+    Box::new(move |to| to.write_all(text.as_bytes()).at("write to", reader))
+}
+
 /// What a machine does, apart from holding files.
 pub trait System: Send + Sync {
     /// Runs a command to its end. An exit code other than 0 is not an error here.

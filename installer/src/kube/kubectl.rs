@@ -6,14 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_manifests::{
-    Error, IoContext, NodeName, Result, Version, kubeadm::ClusterConfiguration,
-};
+use sealift_manifests::{Error, NodeName, Result, Version, kubeadm::ClusterConfiguration};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::objects::{ConfigMap, List, Node, Pod};
-use crate::host::{Command, Host};
+use crate::host::{Command, Host, feed};
 
 const DISCOVERY_CACHE: &str = "/run/sealift/kubectl";
 const REQUEST_TIMEOUT: &str = "--request-timeout=20s";
@@ -76,11 +74,12 @@ impl Kubectl {
 
     fn request(&self, what: &str, args: &[&str], body: Option<&Value>) -> Result<String, ApiError> {
         let command = self.command().arg(REQUEST_TIMEOUT).args(args);
-        let feed = body.map(|body| -> crate::host::Feed {
-            Box::new(move |to| to.write_all(body.to_string().as_bytes()).at("write to", "kubectl"))
-        });
-        let finished =
-            self.host.system.run(&command, feed).map_err(|error| ApiError::Other(error.message))?;
+        let input = body.map(|body| feed(body.to_string(), "kubectl"));
+        let finished = self
+            .host
+            .system
+            .run(&command, input)
+            .map_err(|error| ApiError::Other(error.message))?;
         let reason =
             |reason: &str| finished.stderr.contains(&format!("Error from server ({reason})"));
         match finished.succeeded() {

@@ -10,10 +10,12 @@ use super::{
     attach::{self, NodeOutcome, Watched},
     unit::{self, State},
 };
-use crate::{cluster::lease, host::Command, operation::Operation};
+use crate::{cluster::lease, host::Command, operation::Operation, steps};
 
 /// How long the other control planes are held back, so that this one conducts.
 const HEAD_START: Duration = Duration::from_secs(30);
+pub const REATTACHING: &str =
+    "reattaching; the installers that still run keep the flags that they began with";
 
 pub struct Launch<'a> {
     pub operation: &'a dyn Operation,
@@ -101,6 +103,17 @@ impl Launch<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether this node's installer is at work on `operation`. If not, puts right what a cut step has
+/// left here: planning needs the API server, which that step may be keeping down.
+pub fn reattach_or_recover(ssh: &Ssh, operation: &dyn Operation) -> Result<bool> {
+    let reattaching = runs_already(ssh, &ssh.this_peer(), operation.id())?;
+    if !reattaching {
+        steps::recover::run(&ssh.host, operation.options().health_timeout)?;
+        ssh.host.system.hand_back();
+    }
+    Ok(reattaching)
 }
 
 /// Whether `peer` has an installer at work on the operation `id`. Any other is an error.

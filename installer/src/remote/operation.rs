@@ -7,9 +7,9 @@ use sealift_manifests::Result;
 use super::{
     NodeOutcome, Peer, Source, Ssh, SshOptions, Workspace,
     attach::Watched,
-    launch::{Launch, runs_already},
+    launch::{Launch, REATTACHING, reattach_or_recover},
 };
-use crate::{commands::confirm, operation::Operation, protocol::NodeView, run, steps};
+use crate::{commands::confirm, operation::Operation, protocol::NodeView, run};
 
 /// How each node's installer is started.
 pub struct Invocation<'a> {
@@ -31,12 +31,7 @@ pub fn run(
     let (node, id) = (operation.node(), operation.id());
     let (host, api) = (&node.host, node.admin_api()?);
     let ssh = Ssh::new(host, &node.name, options);
-    let reattaching = runs_already(&ssh, &ssh.this_peer(), id)?;
-    if !reattaching {
-        // Planning needs the API server, which a cut step here may be keeping down.
-        steps::recover::run(host, operation.options().health_timeout)?;
-        host.system.hand_back();
-    }
+    let reattaching = reattach_or_recover(&ssh, operation)?;
     let (plan, all) = run::patiently(operation, || Ok((operation.plan()?, api.nodes()?)))?;
 
     let (participants, mut nodes) = (plan.participants(), Vec::new());
@@ -47,7 +42,7 @@ pub fn run(
         }
     }
     if reattaching {
-        host.say("reattaching; the installers that still run keep the flags that they began with");
+        host.say(REATTACHING);
     } else if plan.is_empty() && nodes.is_empty() {
         return Ok(Vec::new());
     } else {

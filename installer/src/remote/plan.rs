@@ -14,7 +14,7 @@ pub fn preview(job: &Job, args: &Args) -> Result<(Preview, bool)> {
     job.node.admin_api()?;
     let (ssh, outlook) =
         (Ssh::new(&job.node.host, &job.node.name, &args.cluster.ssh), job.outlook()?);
-    let mut peers = outlook.nodes.iter().map(|node| ssh.peer(node)).collect::<Result<Vec<_>>>()?;
+    let mut peers = ssh.peers(&outlook.nodes)?;
     let mut preview = Preview::new(job, outlook)?;
     let unchecked = std::mem::take(&mut preview.unchecked_nodes);
     peers.retain(|peer| unchecked.contains(&peer.name));

@@ -14,6 +14,7 @@ use super::invoker::Invoker;
 use crate::{
     host::{Command, Feed, Finished, Host},
     kube::objects::Node,
+    node::ThisNode,
 };
 
 /// ssh's own exit code, for any trouble with the connection.
@@ -84,8 +85,24 @@ impl Ssh {
         }
     }
 
+    /// The way to this node alone. No ssh is run.
+    pub fn local(node: &ThisNode) -> Self {
+        let options = SshOptions {
+            ssh_user: None,
+            ssh_option: Vec::new(),
+            ssh_address: Default::default(),
+            ssh_as_root: true,
+            ssh_parallel: std::num::NonZeroUsize::MIN,
+        };
+        Self::new(&node.host, &node.name, &options)
+    }
+
     pub fn peer(&self, node: &Node) -> Result<Peer> {
         Ok(self.peer_at(node.name()?, node.internal_ip()))
+    }
+
+    pub fn peers(&self, nodes: &[Node]) -> Result<Vec<Peer>> {
+        nodes.iter().map(|node| self.peer(node)).collect()
     }
 
     /// A Node without an address is addressed by its name.

@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
-use sealift_manifests::{Digest, Error, IoContext, Result};
+use sealift_manifests::{Digest, Error, Result};
 use serde::de::DeserializeOwned;
 
 use super::{
     Peer, Ssh,
     ssh::{quoted, reply, script},
 };
-use crate::host::{Command, Feed, Finished};
+use crate::host::{Command, Finished, feed};
 
 pub const NAME: &str = "sealift-upgrade.service";
 const FOLDER: &str = "/run/sealift/unit";
@@ -91,10 +91,9 @@ pub fn start(
         line(installer)?,
         line(on_success)?
     );
-    let feed: Feed = Box::new(|to| to.write_all(text.as_bytes()).at("write to", "ssh"));
     let command = script(START).arg(NAME).arg(&folder).arg(bundle.to_string());
     let command = command.timeout(Duration::from_secs(120));
-    ssh.output(peer, &format!("start {NAME}"), &command, Some(feed)).map(drop)
+    ssh.output(peer, &format!("start {NAME}"), &command, Some(feed(text, "ssh"))).map(drop)
 }
 
 /// What an installer that ended with `code` had to say. The outer error is the connection's.

@@ -11,7 +11,7 @@ use super::{
     Peer, Ssh,
     attach::{NodeOutcome, Watched},
     kit::Kit,
-    launch::{Launch, runs_already},
+    launch::{Launch, REATTACHING, reattach_or_recover},
 };
 use crate::{
     addons::{self, Diff},
@@ -45,12 +45,7 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     let job = Job::new(host, bundle, options)?;
     job.node.admin_api()?;
     let ssh = Ssh::new(host, &job.node.name, &cluster.ssh);
-    let reattaching = runs_already(&ssh, &ssh.this_peer(), bundle.digest())?;
-    if !reattaching {
-        // Planning needs the API server, which a cut step here may be keeping down.
-        steps::recover::run(host, options.health_timeout)?;
-        host.system.hand_back();
-    }
+    let reattaching = reattach_or_recover(&ssh, &job)?;
     let outlook = patient_outlook(&job)?;
     let only_staging = !reattaching && is_over(&job, &outlook);
     let addons = if reattaching { Vec::new() } else { addons::diffs(&job, &outlook.plan) };
@@ -68,7 +63,7 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
         return Ok(outcome(vec![NodeOutcome { node, changed, kubelet }]));
     }
     if reattaching {
-        host.say("reattaching; the installers that still run keep the flags that they began with");
+        host.say(REATTACHING);
     } else if only_staging {
         host.say("there is nothing to upgrade; seeing to it that every node has the extra images and keys");
     } else {

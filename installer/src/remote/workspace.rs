@@ -48,7 +48,7 @@ impl<'a> Workspace<'a> {
 
     /// Puts this very installer where `peer` can run it, and returns its path there. A node of
     /// another architecture gets the one that `bundle` carries.
-    pub fn put_installer(&self, peer: &Peer, bundle: Option<&Bundle>) -> Result<PathBuf> {
+    fn put_installer(&self, peer: &Peer, bundle: Option<&Bundle>) -> Result<PathBuf> {
         let uname = Command::new("uname").arg("-m");
         let machine = self.ssh.output(peer, "tell its architecture", &uname, None)?;
         let platform = Platform::from_arch(machine.trim());

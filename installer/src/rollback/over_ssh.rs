@@ -7,7 +7,6 @@ use sealift_manifests::{Error, ErrorKind, NodeName, Result};
 use super::{Others, Phase, Scope, phase::Undo};
 use crate::{
     backup,
-    host::Command,
     node::ThisNode,
     remote::{Peer, Source, Ssh, SshOptions, Workspace, all_or_report},
     steps::snapshot::{self, KnownNode, Snapshot},
@@ -90,9 +89,7 @@ impl Others for OverSsh<'_> {
                 for (name, source) in files.iter().filter(|_| *is_control_plane) {
                     ssh.put(peer, source, &backup::folder(undo.hop).join(name), 0o600)?;
                 }
-                let command = Command::new(workspace.put_installer(peer, None)?)
-                    .arg("rollback-phase")
-                    .args(&args);
+                let command = workspace.installer(peer, None)?.arg("rollback-phase").args(&args);
                 ssh.ask::<serde_json::Value>(
                     peer,
                     command.timeout(undo.patience * 2 + super::member::RESTORE_TIMEOUT),

@@ -12,13 +12,16 @@ use crate::{
     agent::{
         report::Report,
         status::{self, step_under_way},
-        tasks::{LEAVE_FILE, local},
+        tasks::LEAVE_FILE,
         window::{self, Gate},
     },
     host::Command,
     journal::Journal,
     protocol::{Leave, NodeView},
-    remote::unit::{self, State},
+    remote::{
+        Ssh,
+        unit::{self, State},
+    },
 };
 
 /// An installer that is killed again and again, as for want of memory, is given up.
@@ -45,7 +48,7 @@ impl Duty {
         }
 
         let was_cut = || !Journal::load(&host).is_ok_and(|it| it.progress.unfinished.is_none());
-        let ssh = local(&self.tasks.node);
+        let ssh = Ssh::local(&self.tasks.node);
         let seen = unit::look(&ssh, &ssh.this_peer(), None)?;
         match if seen.bundle == Some(attempt) { seen.state } else { State::Gone } {
             State::Running if is_withdrawn && !self.tasks.node.is_control_plane => {

@@ -4,7 +4,7 @@ pub mod renew;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Mutex, time::Duration};
 
-use sealift_manifests::{Error, IoContext, NodeName, Result};
+use sealift_manifests::{Error, NodeName, Result};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use super::{
     rescue,
 };
 use crate::{
-    host::{Command, Feed},
+    host::{Command, feed},
     node::ThisNode,
     remote::{Peer, Ssh, SshOptions, Workspace},
 };
@@ -84,9 +84,7 @@ impl Fleet<'_> {
     pub fn roster(&self) -> Result<Roster> {
         let ssh = self.workspace.ssh;
         let (mut peers, outage) = match self.node.admin_api()?.nodes() {
-            Ok(nodes) => {
-                (nodes.iter().map(|node| ssh.peer(node)).collect::<Result<Vec<_>>>()?, None)
-            }
+            Ok(nodes) => (ssh.peers(&nodes)?, None),
             Err(outage) => {
                 let mut known = BTreeMap::from_iter(rescue::known_control_planes(self.node));
                 known.extend(self.args.node.iter().cloned());
@@ -109,11 +107,10 @@ impl Fleet<'_> {
         let known = self.installers().get(&peer.name).map(|(_, installer)| installer.clone());
         let installer = known.map_or_else(|| self.workspace.installer(peer, None), Ok)?;
         self.installers().insert(peer.name.clone(), (peer.clone(), installer.clone()));
-        let text = json!(message).to_string();
-        let feed: Feed = Box::new(|to| to.write_all(text.as_bytes()).at("write to", "ssh"));
+        let input = feed(json!(message).to_string(), "ssh");
         // It may wait for its turn, for its components, and for both again when it goes back.
         let command = installer.args(["certs", "call"]).timeout(self.patience * 8);
-        ssh.ask_with(peer, command, Some(feed))
+        ssh.ask_with(peer, command, Some(input))
     }
 
     /// Does `work` for several nodes at once.

@@ -42,7 +42,7 @@ pub fn ask_others<T: DeserializeOwned + Send>(
     nodes.retain(|other| {
         other.metadata.name != node.name.as_str() && (other.is_ready() || !only_ready)
     });
-    let peers = nodes.iter().map(|other| ssh.peer(other)).collect::<Result<Vec<_>>>()?;
+    let peers = ssh.peers(&nodes)?;
     let (workspace, file) =
         (Workspace::new(&ssh, "config")?, config.map(|it| as_file(&node.host, it)).transpose()?);
     let answers = ssh.each(&peers, |peer| {
