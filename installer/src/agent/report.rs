@@ -56,7 +56,7 @@ impl Report {
     }
 
     pub fn failed(attempt: Digest, error: &Error) -> Self {
-        let (message, failure) = (told(error), Some(error.kind));
+        let (message, failure) = (with_hint(error), Some(error.kind));
         Self { message, failure, ..Self::new(attempt, NodeState::Failed) }
     }
 
@@ -88,7 +88,7 @@ impl Report {
 }
 
 /// An error with its next step.
-pub fn told(error: &Error) -> String {
+pub fn with_hint(error: &Error) -> String {
     let mut message = error.message.clone();
     cut(&mut message, MAX_MESSAGE - 1000);
     message.extend(error.hint.iter().map(|hint| format!("; next: {hint}")));

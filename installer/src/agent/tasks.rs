@@ -21,7 +21,7 @@ use super::{
     command_line::{Accepted, accept},
     guard,
     peers::{self, Fetch, Source},
-    report::{Report, told},
+    report::{Report, with_hint},
 };
 use crate::{
     commands::BundleArgs,
@@ -139,7 +139,7 @@ impl Tasks {
                 return Ok(waiting);
             }
             Err(error) if error.kind == ErrorKind::Failed => {
-                return Ok(Report { message: told(&error), ..waiting });
+                return Ok(Report { message: with_hint(&error), ..waiting });
             }
             fetched => fetched?,
         };

@@ -39,7 +39,7 @@ pub fn gate(host: &Host, resource: &Resource, now: Timestamp) -> Gate {
             _ => Gate::Open { until: now + LEAVE },
         })
     });
-    judged.unwrap_or_else(|error| shut("InvalidWindow", super::report::told(&error)))
+    judged.unwrap_or_else(|error| shut("InvalidWindow", super::report::with_hint(&error)))
 }
 
 /// It goes by the clock on the wall, so a change to summer time shortens or lengthens one window.

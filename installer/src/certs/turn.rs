@@ -113,7 +113,7 @@ impl Operation for Turn<'_> {
 
     fn run(&self, step: Step) -> Result<()> {
         if step != Step::Certs(self.step) {
-            return Err(steps::foreign(step));
+            return Err(steps::wrong_command(step));
         }
         steps::journalled(self.node, step, self.work)
     }

@@ -77,7 +77,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
 
     let pods = api.live_pods()?;
     let sandbox_image = Runtime::find(host)?.sandbox_image();
-    let inventory = take(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
+    let inventory = describe(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
     let cluster_id = crate::admission::cluster_id::all(host).ok().map(|ids| ids[0]);
     output.print(&Inventory { cluster_id, systems: systems.collect(), ..inventory })
 }
@@ -112,7 +112,7 @@ impl fmt::Display for OneNode {
     }
 }
 
-fn take(
+fn describe(
     mut kubeadm: ClusterConfiguration,
     mut nodes: Vec<Node>,
     pods: Vec<Pod>,
@@ -216,7 +216,8 @@ mod tests {
             "kubernetesVersion: v1.33.4\netcd: {external: {endpoints: ['https://hush-etcd:2379']}}";
         let config = ClusterConfiguration::parse(config).unwrap();
         let inventory =
-            take(config, nodes.map(|(name, arch)| node(name, arch)).into(), pods, None).unwrap();
+            describe(config, nodes.map(|(name, arch)| node(name, arch)).into(), pods, None)
+                .unwrap();
 
         assert_eq!(text::list(&inventory.control_plane), "v1.33.4, v1.34.3");
         assert_eq!(text::list(&inventory.addon_images), "r.example/cni:1, r.example/metrics:1");

@@ -28,7 +28,7 @@ use crate::{kube::objects::Node, node::ThisNode, protocol::NodeView};
 pub const CHECK: &str = "configuration";
 
 /// A node's role is its own knowledge. The label stands in for it only when others look.
-pub fn identity_of(here: &ThisNode, node: &Node) -> Result<Identity> {
+fn identity_of(here: &ThisNode, node: &Node) -> Result<Identity> {
     let (view, meta) = (NodeView::of(node)?, &node.metadata);
     let is_here = view.name == here.name;
     Ok(Identity {

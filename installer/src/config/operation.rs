@@ -44,7 +44,7 @@ pub fn step(
             let before = state::stored_text(node)?;
             state::store(node, Some(&bound)).map(|()| before != Some(bound))
         }),
-        _ => Err(steps::foreign(step)),
+        _ => Err(steps::wrong_command(step)),
     }
 }
 

@@ -165,7 +165,7 @@ fn fits(component: Component, image: &ImageRef, version: Version) -> bool {
 }
 
 /// Whether two Corefiles differ in more than layout.
-pub fn is_rewritten(a: &Value, b: &Value) -> bool {
+fn is_rewritten(a: &Value, b: &Value) -> bool {
     let words = |file: &Value| -> Vec<String> {
         file.as_str().unwrap_or_default().split_whitespace().map(Into::into).collect()
     };

@@ -32,7 +32,7 @@ pub struct Settings {
 pub struct Conductor {
     name: NodeName,
     session: Session,
-    bundle: Digest,
+    operation: Digest,
     settings: Settings,
     election: Election,
     term: Option<Term>,
@@ -55,12 +55,12 @@ enum Stage {
 
 impl Conductor {
     /// `session` is that of this node's follower.
-    pub fn new(name: NodeName, session: Session, bundle: Digest, settings: Settings) -> Self {
+    pub fn new(name: NodeName, session: Session, operation: Digest, settings: Settings) -> Self {
         let election = Election::new(name.clone(), session.clone());
         Self {
             name,
             session,
-            bundle,
+            operation,
             settings,
             election,
             term: None,
@@ -113,7 +113,7 @@ impl Conductor {
             self.say_once(cluster, "the API server is back");
         }
         let fresh = || Term {
-            dispatch: Dispatch::new(number, self.bundle),
+            dispatch: Dispatch::new(number, self.operation),
             stage: Stage::Survey(Survey::new(now)),
         };
         let Term { dispatch, stage } = self.term.insert(current.unwrap_or_else(fresh));

@@ -14,14 +14,15 @@ const WRITES_PER_TICK: usize = 10;
 
 pub struct Dispatch {
     pub term: u32,
-    pub bundle: Digest,
+    /// The id that the installers of this run report, in the field `bundle`.
+    pub operation: Digest,
     serial: u32,
     writes_left: usize,
 }
 
 impl Dispatch {
-    pub fn new(term: u32, bundle: Digest) -> Self {
-        Self { term, bundle, serial: 0, writes_left: 0 }
+    pub fn new(term: u32, operation: Digest) -> Self {
+        Self { term, operation, serial: 0, writes_left: 0 }
     }
 
     pub fn begin_tick(&mut self) {
@@ -56,7 +57,7 @@ impl Dispatch {
         request: &Request,
     ) -> Option<Answer> {
         let node = cluster.nodes().view().get(name)?;
-        let report = node.open_report().filter(|report| report.bundle == self.bundle)?;
+        let report = node.open_report().filter(|report| report.bundle == self.operation)?;
         if let Some(answer) = report.answer.as_ref().filter(|answer| answer.id == id) {
             return Some(answer.clone());
         }
@@ -72,13 +73,13 @@ impl Dispatch {
         None
     }
 
-    /// The nodes whose installers have joined with this bundle.
+    /// The nodes whose installers have joined this operation.
     pub fn joined(&self, cluster: &mut dyn Cluster) -> Vec<NodeName> {
         cluster
             .nodes()
             .view()
             .values()
-            .filter(|node| node.has_joined(self.bundle))
+            .filter(|node| node.has_joined(self.operation))
             .map(|node| node.name.clone())
             .collect()
     }

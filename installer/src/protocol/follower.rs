@@ -17,8 +17,8 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(name: NodeName, session: Session, bundle: Digest, progress: Progress) -> Self {
-        let report = Report { session, bundle, progress, answer: None, failure: None };
+    pub fn new(name: NodeName, session: Session, operation: Digest, progress: Progress) -> Self {
+        let report = Report { session, bundle: operation, progress, answer: None, failure: None };
         Self { name, report, in_a_run: false, doing: None }
     }
 

@@ -87,9 +87,9 @@ impl NodeView {
         json!({"metadata": {"annotations": {ORDER: null, REPORT: null}}})
     }
 
-    /// Whether an installer has joined with this bundle.
-    pub fn has_joined(&self, bundle: Digest) -> bool {
-        self.open_report().is_some_and(|report| report.bundle == bundle)
+    /// Whether an installer has joined the operation with this id.
+    pub fn has_joined(&self, operation: Digest) -> bool {
+        self.open_report().is_some_and(|report| report.bundle == operation)
     }
 }
 

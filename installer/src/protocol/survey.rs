@@ -46,7 +46,7 @@ impl Draft {
         let participants = plan.participants();
         let nodes = cluster.nodes().view().values();
         let drained =
-            nodes.filter(|node| node.cordon.is_some() && node.has_joined(dispatch.bundle));
+            nodes.filter(|node| node.cordon.is_some() && node.has_joined(dispatch.operation));
         let awaited = drained.map(|node| &node.name).chain(&participants).cloned().collect();
         Self { plan, findings, participants, awaited }
     }
@@ -218,7 +218,7 @@ fn absence(
     name: &NodeName,
 ) -> Finding {
     let message = match cluster.nodes().view().get(name).and_then(|node| node.open_report()) {
-        Some(report) if report.bundle != dispatch.bundle => {
+        Some(report) if report.bundle != dispatch.operation => {
             format!("its installer has another bundle or command, {}", report.bundle)
         }
         Some(_) => "its installer has stopped answering".to_owned(),

@@ -7,7 +7,7 @@ use sealift_manifests::{Digest, Error, ImageRef, Platform, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub const MEDIA_TYPES: [&str; 4] = [
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",

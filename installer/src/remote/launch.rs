@@ -119,7 +119,7 @@ pub fn reattach_or_recover(ssh: &Ssh, operation: &dyn Operation) -> Result<bool>
 /// Whether `peer` has an installer at work on the operation `id`. Any other is an error.
 pub fn runs_already(ssh: &Ssh, peer: &Peer, id: Digest) -> Result<bool> {
     let seen = unit::look(ssh, peer, None)?;
-    if seen.state == State::Running && seen.bundle != Some(id) {
+    if seen.state == State::Running && seen.operation != Some(id) {
         let message = format!("{} is at work with another bundle or command", unit::NAME);
         return Err(Error::refused(message).hint(format!(
             "reattach with the command that began it, or end it with `systemctl stop {}`",

@@ -19,13 +19,13 @@ const FOLDER: &str = "/run/sealift/unit";
 /// The highest exit code of an installer that ended by its own choice.
 const LAST_OWN_CODE: i32 = 4;
 
-/// UNIT FOLDER [LINE]: prints the unit's state, the exit code, the bundle, and the log from LINE.
+/// UNIT FOLDER [LINE]: prints the unit's state, the exit code, the operation, and the log from LINE.
 const LOOK: &str = r#"
     command -v systemd-run >/dev/null || { echo "systemd-run is not installed" >&2; exit 1; };
     systemctl show --property=ActiveState "$1";
     echo "$(cat "$2/exit" 2>/dev/null)"; echo "$(cat "$2/bundle" 2>/dev/null)";
     if [ $# = 3 ] && [ -f "$2/log" ]; then tail -n "+$3" "$2/log"; fi"#;
-/// UNIT FOLDER BUNDLE, and the script as input.
+/// UNIT FOLDER OPERATION, and the script as input.
 const START: &str = r#"
     if systemctl is-active --quiet "$1"; then cat >/dev/null; exit; fi;
     systemctl reset-failed "$1" 2>/dev/null || true;
@@ -45,7 +45,8 @@ pub enum State {
 
 pub struct Sighting {
     pub state: State,
-    pub bundle: Option<Digest>,
+    /// The id of the operation that it was started for.
+    pub operation: Option<Digest>,
     /// Whole lines only.
     pub log: Vec<String>,
 }
@@ -56,7 +57,7 @@ pub fn look(ssh: &Ssh, peer: &Peer, lines_seen: Option<usize>) -> Result<Sightin
     let command = command.args(lines_seen.map(|seen| (seen + 1).to_string()));
     let printed = ssh.output(peer, &format!("look at {NAME}"), &command, None)?;
     let mut lines = printed.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
-    let [active, code, bundle] = [(); 3].map(|()| lines.next().unwrap_or_default());
+    let [active, code, operation] = [(); 3].map(|()| lines.next().unwrap_or_default());
     let state = match (active, code.parse()) {
         ("ActiveState=inactive" | "ActiveState=failed", Ok(code @ 0..=LAST_OWN_CODE)) => {
             State::Ended(code)
@@ -64,7 +65,11 @@ pub fn look(ssh: &Ssh, peer: &Peer, lines_seen: Option<usize>) -> Result<Sightin
         ("ActiveState=inactive" | "ActiveState=failed", _) => State::Gone,
         _ => State::Running,
     };
-    Ok(Sighting { state, bundle: bundle.parse().ok(), log: lines.map(str::to_owned).collect() })
+    Ok(Sighting {
+        state,
+        operation: operation.parse().ok(),
+        log: lines.map(str::to_owned).collect(),
+    })
 }
 
 /// Starts `installer`, unless the unit runs already. `on_success` runs in the unit too, so it
@@ -72,7 +77,7 @@ pub fn look(ssh: &Ssh, peer: &Peer, lines_seen: Option<usize>) -> Result<Sightin
 pub fn start(
     ssh: &Ssh,
     peer: &Peer,
-    bundle: Digest,
+    operation: Digest,
     installer: &Command,
     on_success: &Command,
 ) -> Result<()> {
@@ -91,7 +96,7 @@ pub fn start(
         line(installer)?,
         line(on_success)?
     );
-    let command = script(START).arg(NAME).arg(&folder).arg(bundle.to_string());
+    let command = script(START).arg(NAME).arg(&folder).arg(operation.to_string());
     let command = command.timeout(Duration::from_secs(120));
     ssh.output(peer, &format!("start {NAME}"), &command, Some(feed(text, "ssh"))).map(drop)
 }

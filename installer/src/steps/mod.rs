@@ -55,16 +55,17 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
         Step::KubeadmAddons(version) => kubeadm_addons::update(job, version),
         Step::Addon(index) => crate::addons::apply(job, index),
         Step::Configure | Step::StoreConfiguration => {
-            let config = job.bundle.manifest().cluster.clone().ok_or_else(|| foreign(step))?;
+            let config =
+                job.bundle.manifest().cluster.clone().ok_or_else(|| wrong_command(step))?;
             crate::config::operation::step(&job.node, &config.checked()?, job.options, step)
                 .map(drop)
         }
-        _ => Err(foreign(step)),
+        _ => Err(wrong_command(step)),
     })
 }
 
 /// For an order that names a step of another operation, or one that the conductor does itself.
-pub fn foreign(step: Step) -> Error {
+pub fn wrong_command(step: Step) -> Error {
     Error::failed(format!("\"{step}\" is not a step of the command that runs on this node"))
 }
 

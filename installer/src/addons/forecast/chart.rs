@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sealift_manifests::{Result, addon::Addon, text::list};
 use serde_json::Value;
 
-use super::{Coming, Forecast, Seer};
+use super::{Coming, Forecast, Forecaster};
 use crate::{
     addons::{
         chart::{History, Release, Rendered},
@@ -18,7 +18,7 @@ use crate::{
     json::text,
 };
 
-impl Seer<'_> {
+impl Forecaster<'_> {
     pub(super) fn chart(
         &mut self,
         forecast: &mut Forecast,

@@ -65,16 +65,17 @@ pub fn forecasts(job: &Job, plan: &Plan) -> Result<Arc<[Forecast]>> {
 fn look(job: &Job, plan: &Plan) -> Result<Vec<Forecast>> {
     let api = Api::new(job)?;
     let (values, version) = (ClusterValues::observe(&api)?, api.kubectl.server_version()?);
-    let mut seer =
-        Seer { job, api: &api, values, version, after_a_hop: false, coming: BTreeSet::new() };
+    let mut forecaster =
+        Forecaster { job, api: &api, values, version, after_a_hop: false, coming: BTreeSet::new() };
     let mut forecasts = Vec::new();
     for (_, step) in plan.steps() {
         match step {
-            Step::UpgradeApply(hop) => (seer.version, seer.after_a_hop) = (hop, true),
+            Step::UpgradeApply(hop) => (forecaster.version, forecaster.after_a_hop) = (hop, true),
             Step::Addon(index) => {
                 let addon = &job.bundle.manifest().addons[index];
-                forecasts
-                    .push(seer.addon(addon).map_err(|error| error.about(super::title(addon)))?);
+                forecasts.push(
+                    forecaster.addon(addon).map_err(|error| error.about(super::title(addon)))?,
+                );
             }
             _ => {}
         }
@@ -83,7 +84,7 @@ fn look(job: &Job, plan: &Plan) -> Result<Vec<Forecast>> {
 }
 
 /// Walks the plan, and knows how the cluster will differ from today's by each addon's turn.
-struct Seer<'a> {
+struct Forecaster<'a> {
     job: &'a Job<'a>,
     api: &'a Api,
     values: ClusterValues,
@@ -99,7 +100,7 @@ enum Coming {
     Namespace(String),
 }
 
-impl Seer<'_> {
+impl Forecaster<'_> {
     fn addon(&mut self, addon: &Addon) -> Result<Forecast> {
         let (record, mut forecast) = (Record::load(self.api, &addon.name)?, Forecast::default());
         let diff = &mut forecast.diff;

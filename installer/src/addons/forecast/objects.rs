@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sealift_manifests::{Error, Result};
 use serde_json::Value;
 
-use super::{Coming, Forecast, Seer};
+use super::{Coming, Forecast, Forecaster};
 use crate::{
     addons::{
         api::{is_immutable, is_lasting},
@@ -18,7 +18,7 @@ use crate::{
     json::text,
 };
 
-impl Seer<'_> {
+impl Forecaster<'_> {
     pub(super) fn objects(
         &mut self,
         forecast: &mut Forecast,

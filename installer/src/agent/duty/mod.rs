@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     peers::Offer,
-    report::{Report, told},
+    report::{Report, with_hint},
     status,
     tasks::Tasks,
 };
@@ -181,7 +181,7 @@ impl Duty {
             };
             // Another node may have the bundle too, so this is no failure.
             if let Some(Record { report, .. }) = &mut self.record {
-                report.message = opened.as_ref().err().map(told).unwrap_or_default();
+                report.message = opened.as_ref().err().map(with_hint).unwrap_or_default();
                 report.port = opened.as_ref().ok().map(|offer| offer.address.port());
             }
             self.offer = opened.ok();

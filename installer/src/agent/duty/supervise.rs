@@ -50,7 +50,7 @@ impl Duty {
         let was_cut = || !Journal::load(&host).is_ok_and(|it| it.progress.unfinished.is_none());
         let ssh = Ssh::local(&self.tasks.node);
         let seen = unit::look(&ssh, &ssh.this_peer(), None)?;
-        match if seen.bundle == Some(attempt) { seen.state } else { State::Gone } {
+        match if seen.operation == Some(attempt) { seen.state } else { State::Gone } {
             State::Running if is_withdrawn && !self.tasks.node.is_control_plane => {
                 let other = resources.and_then(status::turn).filter(|it| it.attempt() != attempt);
                 self.end_if_idle(

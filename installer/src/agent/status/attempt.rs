@@ -13,7 +13,7 @@ use super::{Member, World, unchanged_for};
 use crate::{
     agent::{
         BUNDLES, command_line,
-        report::{MAX_MESSAGE, MAX_PLAN, Report, cut, told},
+        report::{MAX_MESSAGE, MAX_PLAN, Report, cut, with_hint},
         window::Gate,
     },
     preflight::NODES_READY,
@@ -56,7 +56,7 @@ pub fn advance(resource: &mut Resource, world: &World, waits_for: Option<String>
     let verdict = match resource.status.phase {
         Phase::Pending => Some(match command_line::accept(resource) {
             Ok(_) => begin(Phase::Pending),
-            Err(error) => (Phase::Failed, "Invalid", told(&error)),
+            Err(error) => (Phase::Failed, "Invalid", with_hint(&error)),
         }),
         Phase::Waiting => Some(match gate {
             Some((reason, message)) => (Phase::Waiting, reason, message),

@@ -243,7 +243,7 @@ impl Operation for Rotation<'_> {
                 stages::reach(node, stage, patience)
             }
             Step::Certs(CertsStep::Publish(phase)) if phase == self.phase => self.publish(),
-            _ => Err(steps::foreign(step)),
+            _ => Err(steps::wrong_command(step)),
         })
     }
 

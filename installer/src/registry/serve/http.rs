@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-pub const MAX_HEAD: usize = 16 << 10;
+const MAX_HEAD: usize = 16 << 10;
 const MAX_HEADERS: usize = 64;
 
 #[derive(Debug, Default, PartialEq, Eq)]
