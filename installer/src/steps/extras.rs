@@ -47,7 +47,17 @@ pub fn owed_files<'a>(job: &'a Job) -> Result<Vec<(&'a File, PathBuf)>> {
     let (host, mut owed) = (&job.node.host, Vec::new());
     for file in job.bundle.manifest().files.iter().filter(|file| file.is_for(job.node.platform)) {
         let path = host.resolve(Path::new(&file.destination));
-        let mode = host.path(&path).metadata().map(|found| found.permissions().mode() & 0o7777);
+        let found = host.path(&path).metadata();
+        // A masked unit is a link to /dev/null.
+        if found.as_ref().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            return Err(Error::refused(format!(
+                "the destination {} leads to {}, which is not a plain file",
+                file.destination,
+                path.display()
+            ))
+            .hint("unmask the unit or remove the link, or give the file another `destination`"));
+        }
+        let mode = found.map(|found| found.permissions().mode() & 0o7777);
         let differs = mode.ok() != Some(file.mode) || host.digest(&path) != Some(file.digest);
         if differs && !(file.unless_packaged && system::owner(host, &path)?.is_some()) {
             if let Some(link) = host.foreign_link(Path::new(&file.destination)) {

@@ -1,8 +1,17 @@
 //! What an upgrade leaves when it succeeds, and when a program of the node fails.
 
-use sealift_bundle::testing::binary;
+use std::os::unix::net::UnixListener;
+
+use sealift_bundle::testing::{Sample, binary};
 use sealift_manifests::{Digest, manifest::Binary};
-use sealift_node::{backup, job::Job, options::Options, plan::Step, steps, store};
+use sealift_node::{
+    backup,
+    job::Job,
+    options::Options,
+    plan::Step,
+    steps::{self, extras},
+    store,
+};
 
 use crate::{
     cuts::assert_in_state,
@@ -123,4 +132,22 @@ fn no_order_swaps_a_kubelet_before_kubeadm_the_control_plane_and_the_drain() {
     node.machine().state.cluster.configured = START;
     assert!(objection(MIDDLE).contains("a kubelet may not be newer"));
     still_serves_with_the_old_kubelet(&node);
+}
+
+#[test]
+fn a_file_never_takes_the_place_of_a_device() {
+    let (node, options) = (FakeNode::new(false, MIDDLE), options());
+    let (media, unit) = (tempfile::tempdir().unwrap(), "/etc/systemd/system/masked.service");
+    let sample = Sample::new(support::platform(), &["1.34.3"]).with_file(unit, 0o644, "new");
+    let bundle = sample.write(&media.path().join("bundle"));
+    for folder in ["/dev", "/etc/systemd/system"] {
+        std::fs::create_dir_all(node.host.path(folder)).unwrap();
+    }
+    // Only root can make a device, and a socket is no plain file either.
+    UnixListener::bind(node.host.path("/dev/null")).unwrap();
+    node.host.link(unit.as_ref(), "../../../dev/null".as_ref()).unwrap();
+
+    let error = extras::run(&Job::new(&node.host, &bundle, &options).unwrap()).unwrap_err();
+    assert!(error.message.contains("leads to /dev/null, which is not a plain file"), "{error}");
+    assert!(!node.host.path("/dev/null").is_file());
 }
