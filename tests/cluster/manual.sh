@@ -707,7 +707,7 @@ part_agent() {
 restoring() {
   there cp1 'cp /var/lib/sealift/backup/*/etcd.db .'
   at cp1 'runbook.md: etcdutl'
-  there cp1 'etcdutl snapshot status default.etcd/member/snap/db -w json' | jq -e '.revision > 1000000000'
+  there cp1 'etcdutl snapshot status restored/member/snap/db -w json' | jq -e '.revision > 1000000000'
 }
 
 rolling_back() {
