@@ -47,8 +47,12 @@ impl Ledger {
         if ledger == Self::stored(host)? { Ok(()) } else { record::write(host, PATH, &ledger) }
     }
 
-    pub fn begin(&mut self, Manifest { name, version, .. }: &Manifest, digest: Digest) {
+    pub fn begin(&mut self, manifest: &Manifest, digest: Digest) {
         self.begun = Some(digest);
+        self.raise(manifest, digest);
+    }
+
+    pub fn raise(&mut self, Manifest { name, version, .. }: &Manifest, digest: Digest) {
         let order =
             self.newest.get(name).and_then(|it| bundle_version::compare(version, &it.version));
         if order != Some(Ordering::Less) {

@@ -99,6 +99,12 @@ pub fn begin(host: &Host, bundle: &Bundle) -> Result<()> {
     Ledger::update(host, |ledger| ledger.begin(bundle.manifest(), bundle.digest()))
 }
 
+/// A baked machine refuses older bundles. No upgrade has begun on it, so this one still expires.
+pub fn note_baked(host: &Host, bundle: &Bundle) -> Result<()> {
+    adopt_rotations(host, bundle)?;
+    Ledger::update(host, |ledger| ledger.raise(bundle.manifest(), bundle.digest()))
+}
+
 /// Called before the journal forgets what was applied. A rollback also ends the begun upgrade.
 pub fn before_undo(host: &Host) -> Result<()> {
     let is_rollback = Journal::load(host)?.rollback.is_some();

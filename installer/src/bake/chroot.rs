@@ -26,7 +26,7 @@ pub fn inside<T>(root: &Root, work: impl FnOnce(&Host) -> Result<T>) -> Result<T
     leave().at("return from", &root.folder).and(outcome)
 }
 
-fn check(root: &Root) -> Result<()> {
+pub fn check(root: &Root) -> Result<()> {
     let folder = root.folder.display();
     let (cause, remedy) = if Some(root.platform) != Platform::host() {
         (format!("it is for {}", root.platform), "bake on a machine of that platform".into())

@@ -97,6 +97,9 @@ pub fn run(
     let installer = installer(bundle, platform)?;
     let destinations = manifest.files.iter().map(|file| file.destination.as_str());
     root.check_ways(destinations.chain([INSTALLER, first_boot::RECORD, units::FOLDER]))?;
+    let programs = Binary::ALL.map(|it| root.path_of(it)).into_iter().chain([INSTALLER.into()]);
+    let own = files().map(|file| PathBuf::from(&file.destination));
+    root.check_files(programs.chain(units::files()).chain(own))?;
     // The trust store is not reached through a `Host`, and would follow a link out of the root.
     if root.host.path(TRUST_STORE) != root.host.root().join(&TRUST_STORE[1..]) {
         return Err(Error::refused(format!(
@@ -120,7 +123,7 @@ pub fn run(
     }
     for file in files() {
         let path = Path::new(&file.destination);
-        if !(file.unless_packaged && packages.as_ref().map_or(Ok(false), |it| it.owns(path))?) {
+        if !(file.unless_packaged && packages::may_own(&root, path, !recipe.no_packages)?) {
             changed |= root.put_blob(path, file.mode, bundle, file.digest)?;
         }
     }
@@ -131,7 +134,7 @@ pub fn run(
     if recipe.copy_trust {
         changed |= copy_trust(host, trust)?;
     }
-    admission::begin(host, bundle)?;
+    admission::note_baked(host, bundle)?;
 
     let images::Needed { supplied, unsupplied } = needed;
     Ok(Baked {

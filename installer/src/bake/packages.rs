@@ -26,6 +26,18 @@ use crate::{
     },
 };
 
+/// Whether `path` belongs to a package. If the package manager cannot be asked, any file that is there may.
+pub fn may_own(root: &Root, path: &Path, may_ask: bool) -> Result<bool> {
+    if !root.host.exists(path) || !manager::ALL.iter().any(|it| it.is_present(&root.host)) {
+        return Ok(false);
+    }
+    if !may_ask || chroot::check(root).is_err() {
+        root.host.say(format!("{} stays as it is, since it may be a package's", path.display()));
+        return Ok(true);
+    }
+    chroot::inside(root, |host| Ok(system::owner(host, &host.resolve(path))?.is_some()))
+}
+
 /// What is to be installed. The package manager has found that it can be.
 pub struct Packages<'a> {
     root: &'a Root,
@@ -60,8 +72,12 @@ impl<'a> Packages<'a> {
         let system = chroot::inside(root, |host| System::of(host, &present))?;
         let offered = set.and_then(|set| set.hops.get(&hop));
         let mut binaries = Vec::from(Binary::ALL);
-        binaries
-            .retain(|it| offered.is_some() && (present.is_empty() || system.has_own_package(*it)));
+        // The kubelet's package needs the drop-in that kubeadm's brings.
+        let are_packaged = present.is_empty() || system.has_own_package(Binary::Kubelet);
+        binaries.retain(|it| {
+            offered.is_some()
+                && (system.has_own_package(*it) || are_packaged && !present.contains_key(it))
+        });
         if let Some((_, owner)) = system.owners.iter().find(|(own, _)| !binaries.contains(own)) {
             return Err(Error::refused(format!(
                 "{} in {} belongs to the package {}, and the bundle has none for {os}",
@@ -111,10 +127,6 @@ impl<'a> Packages<'a> {
 
     pub fn brings(&self, binary: Binary) -> bool {
         self.binaries.contains(&binary)
-    }
-
-    pub fn owns(&self, path: &Path) -> Result<bool> {
-        chroot::inside(self.root, |host| Ok(system::owner(host, &host.resolve(path))?.is_some()))
     }
 
     /// Returns what it installed. The binaries' own packages stay in the store, for the rollback of

@@ -66,6 +66,19 @@ impl Root {
         })
     }
 
+    /// Refuses to replace what is no file. A masked unit, for one, is a link to `/dev/null`.
+    pub fn check_files(&self, mut paths: impl Iterator<Item = PathBuf>) -> Result<()> {
+        let is_other = |path: &PathBuf| {
+            self.host.resolve(path).starts_with("/dev")
+                || self.host.path(path).metadata().is_ok_and(|found| !found.is_file())
+        };
+        paths.find(is_other).map_or(Ok(()), |path| {
+            let (path, folder) = (path.display(), self.folder.display());
+            Err(Error::refused(format!("{path} in {folder} is masked, or is no plain file"))
+                .hint("remove it, so that the file can be written"))
+        })
+    }
+
     /// Where `binary` is, or where it would go: beside the kubelet that the root's unit starts.
     pub fn path_of(&self, binary: Binary) -> PathBuf {
         let found = |binary: Binary| self.host.find_program(binary.name());

@@ -39,9 +39,17 @@ pub fn kubelet_program(host: &Host) -> Option<PathBuf> {
     (program.is_absolute() && program.ends_with("kubelet")).then(|| program.to_owned())
 }
 
+/// The files that [`install`] may write.
+pub fn files() -> [PathBuf; 2] {
+    [KUBELET, IMAGES].map(own)
+}
+
+fn own(unit: &str) -> PathBuf {
+    Path::new(FOLDER).join(unit)
+}
+
 /// Returns whether it changed anything.
 pub fn install(root: &Root) -> Result<bool> {
-    let own = |unit: &str| Path::new(FOLDER).join(unit);
     let mut changed = root.put(&own(IMAGES), 0o644, images_unit().as_bytes())?;
     let kubelet = match find(&root.host, KUBELET) {
         Some(path) => path,

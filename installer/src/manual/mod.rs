@@ -53,9 +53,13 @@ pub fn contents() -> Excerpts {
 pub fn read(name: Option<&str>, words: Option<&str>) -> Result<Excerpts> {
     let start = name.unwrap_or_default().trim_end_matches(".md").to_lowercase();
     let mut pages = Vec::from_iter(all().filter(|(page, _)| page.name.starts_with(&start)));
-    if pages.is_empty() || name.is_some() && pages.len() > 1 {
+    if pages.is_empty() {
         return Err(Error::usage(format!("the manual has no page {start:?}"))
             .hint(format!("give one of {}", text::list(PAGES.iter().map(|page| page.0)))));
+    }
+    if name.is_some() && pages.len() > 1 {
+        return Err(Error::usage(format!("several pages of the manual start with {start:?}"))
+            .hint(format!("give one of {}", text::list(pages.iter().map(|(page, _)| page.name)))));
     }
     let is_here = |name: &str| PAGES.iter().any(|page| page.0 == name);
     for (page, markdown) in &mut pages {

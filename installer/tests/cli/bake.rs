@@ -59,6 +59,8 @@ fn a_root_of_any_architecture_gets_the_last_hop_and_a_second_run_changes_nothing
         );
         assert!(units.join("multi-user.target.wants/kubelet.service").is_symlink());
         assert!(!baker.path("image/etc/sealift").exists());
+        let ledger = read(&baker, "image/var/lib/sealift/applied.json");
+        assert_eq!(serde_json::from_str::<Value>(&ledger).unwrap()["begun"], Value::Null);
         assert!(baker.run_harmless(BAKE, "").stdout.starts_with("Nothing to do"));
     }
 }
@@ -156,6 +158,12 @@ fn what_would_keep_a_machine_from_joining_is_refused_before_any_change() {
         4,
         "behind a link",
     );
+    let mask = |it: &Worker| {
+        fs::create_dir_all(it.path("image/etc/systemd/system")).unwrap();
+        symlink("/dev/null", it.path("image/etc/systemd/system/kubelet.service")).unwrap();
+    };
+    refused(&mask, "", 4, "kubelet.service in");
+    refused(&|it| it.put("image/usr/local/bin/sealift-node/a", ""), "", 4, "is no plain file");
     let old = |it: &Worker| drop(Sample::new(Platform::Amd64, &["1.34.3"]).write(&it.path(BUNDLE)));
     refused(&old, "", 4, "too old");
     let baker = refused(
@@ -171,8 +179,11 @@ fn what_would_keep_a_machine_from_joining_is_refused_before_any_change() {
 #[test]
 fn a_packaged_root_that_cannot_be_entered_is_refused() {
     let other = Platform::ALL.into_iter().find(|it| *it != support::platform()).unwrap();
-    let baker = baker(sample(other));
+    let mut sample = sample(other).with_file("/usr/bin/crictl", 0o755, "the bundle's");
+    sample.manifest.files[0].unless_packaged = true;
+    let baker = baker(sample);
     for file in [
+        "usr/bin/crictl",
         "usr/bin/dpkg-query",
         "usr/bin/kubelet",
         "var/lib/dpkg/status",
@@ -182,4 +193,5 @@ fn a_packaged_root_that_cannot_be_entered_is_refused() {
     }
     baker.assert_refused(&[BAKE], 4, &format!("it is for {other}"));
     assert_eq!(baker.json(&format!("{BAKE} --no-packages"))["changed"], true);
+    assert_eq!(read(&baker, "image/usr/bin/crictl"), "");
 }
