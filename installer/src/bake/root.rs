@@ -69,8 +69,9 @@ impl Root {
     /// Refuses to replace what is no file. A masked unit, for one, is a link to `/dev/null`.
     pub fn check_files(&self, mut paths: impl Iterator<Item = PathBuf>) -> Result<()> {
         let is_other = |path: &PathBuf| {
-            self.host.resolve(path).starts_with("/dev")
-                || self.host.path(path).metadata().is_ok_and(|found| !found.is_file())
+            let real = self.host.path(path);
+            real.starts_with(self.host.root().join("dev"))
+                || real.metadata().is_ok_and(|found| !found.is_file())
         };
         paths.find(is_other).map_or(Ok(()), |path| {
             let (path, folder) = (path.display(), self.folder.display());

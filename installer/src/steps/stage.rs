@@ -95,19 +95,11 @@ impl<'a> Staging<'a> {
     pub fn run(self) -> Result<Staged> {
         let Job { node, bundle, .. } = self.job;
         let rotated = crate::admission::adopt_rotations(&node.host, bundle)?;
-        let to_decode = store::blobs::to_decode(node, bundle, self.since);
-        let fill_store = || self.fill_store(&to_decode);
-        let import = || {
-            stage_images::run(&node.host, bundle, node.platform, &self.runtime, self.images.clone())
-        };
-        // Layers that must be decoded are imported from the store.
-        let ((binaries, packages), images) = match node.host.system.threads() {
-            threads @ 2.. if to_decode.is_empty() => {
-                let (stored, images) = parallel::both(threads, fill_store, import);
-                (stored?, images?)
-            }
-            _ => (fill_store()?, import()?),
-        };
+        // First, so that a medium which has changed is mostly caught before the runtime is touched.
+        let binaries = self.fill_store()?;
+        let packages = Packaging::of(self.job)?.map_or(Ok(0), |packaging| packaging.stage())?;
+        let images =
+            stage_images::run(&node.host, bundle, node.platform, &self.runtime, self.images)?;
         Ok(Staged { hops: self.hops, binaries, packages, images, rotated })
     }
 
@@ -115,16 +107,16 @@ impl<'a> Staging<'a> {
         self.hops.iter().flat_map(|hop| Binary::ALL.map(|binary| (*hop, binary)))
     }
 
-    /// Returns how many binaries and packages were new.
-    fn fill_store(&self, to_decode: &[Digest]) -> Result<(usize, usize)> {
+    /// Returns how many binaries were new.
+    fn fill_store(&self) -> Result<usize> {
         let Job { node, bundle, .. } = self.job;
+        let blobs = store::blobs::to_decode(node, bundle, self.since).into_iter().map(Item::Blob);
         let binaries = self.binaries().map(|(hop, binary)| Item::Binary(hop, binary));
-        let items = Vec::from_iter(to_decode.iter().copied().map(Item::Blob).chain(binaries));
+        let items = Vec::from_iter(blobs.chain(binaries));
         let staged = parallel::map(&items, node.host.system.threads(), |item| match *item {
             Item::Blob(digest) => store::blobs::write(&node.host, bundle, digest).map(|()| false),
             Item::Binary(hop, binary) => store::stage(node, bundle, hop, binary),
         });
-        let binaries = staged.into_iter().map(|new| new.map(usize::from)).sum::<Result<_>>()?;
-        Ok((binaries, Packaging::of(self.job)?.map_or(Ok(0), |packaging| packaging.stage())?))
+        staged.into_iter().map(|new| new.map(usize::from)).sum()
     }
 }
