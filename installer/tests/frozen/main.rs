@@ -11,6 +11,7 @@ use sealift_manifests::{
     Platform, Version,
     lock::Lock,
     manifest::{Binary, Component, Encoding},
+    provenance::Provenance,
 };
 use sealift_node::{
     backup::{self, Backup, Part},
@@ -19,6 +20,7 @@ use sealift_node::{
     plan::Step,
     steps::snapshot::Snapshot,
 };
+use serde_json::{Value, json};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/format-1");
 const HOP: Version = Version::new(1, 34, 3);
@@ -146,4 +148,33 @@ fn parts_with_parity_open_and_any_one_of_them_is_restored_to_the_byte() {
         sealift_bundle::media::repair(&name, &[], &name).unwrap();
         assert!(parts.iter().all(|part| fs::read(copy(part)).unwrap() == fs::read(part).unwrap()));
     }
+}
+
+#[test]
+fn a_bundle_and_lock_of_format_1_with_provenance_an_sbom_and_a_configuration_open_whole() {
+    let root = PathBuf::from(format!("{FORMAT_1}-provenance"));
+    let bundle = TrustArgs::default().open(&root.join("sample.sealift"), &root).unwrap();
+    let extracted = tempfile::tempdir().unwrap();
+    sealift_bundle::extract(&bundle, extracted.path()).unwrap();
+    let sbom = fs::read_to_string(extracted.path().join("sbom.cdx.json")).unwrap();
+    assert!(sbom.contains("CycloneDX"));
+    let manifest = bundle.manifest();
+    let is_signed = |it: &&Provenance| matches!(it, Provenance::Signature { .. });
+    assert_eq!(manifest.provenance.values().filter(is_signed).count(), 10);
+    assert_eq!(json!(manifest.cluster), json!({"kubelet": {"maxPods": 50}}));
+
+    let lock = Lock::parse(&fs::read(root.join("sealift.lock")).unwrap()).unwrap();
+    assert_eq!(lock.signatures.len(), 11);
+}
+
+/// From a real control plane, after a hop, files, an addon and a configuration.
+#[test]
+fn the_journal_of_a_finished_node_of_format_1_loses_nothing() {
+    let root = PathBuf::from(format!("{FORMAT_1}-provenance"));
+    let journal = Journal::load(&Host::new(&root, Arc::new(RealSystem::default()))).unwrap();
+    let stored = fs::read(root.join("var/lib/sealift/journal.json")).unwrap();
+    let stored: Value = serde_json::from_slice(&stored).unwrap();
+    assert_eq!(json!(journal.history), stored["history"]);
+    assert_eq!(json!(journal.applied), stored["applied"]);
+    assert!(journal.progress.extras.is_some() && journal.progress.configuration.is_some());
 }
