@@ -42,6 +42,7 @@ lint: fuzz/Cargo.lock
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}" --no-default-features -- -D warnings
 	shellcheck -x $(SHELL_FILES)
+	tests/cluster/manual.sh listed
 	"$$(tools/program actionlint)" .github/workflows/*.yml examples/github-actions.yml
 	"$$(tools/program jsonschema)" --builtin-schema vendor.gitlab-ci examples/gitlab-ci.yml
 	"$$(tools/program cargo-deny)" --locked check licenses bans sources

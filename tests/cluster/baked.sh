@@ -38,6 +38,8 @@ imported_before_the_kubelet() {
     "$(grep -oE 'Finished sealift-images.service|Started kubelet.service' "$WORK/$1.boot" | sed -n 1,2p | xargs)"
 }
 
+import_is_logged() { on "$1" sh -ec "$(pages show 'machine-images.md: journalctl')" | grep 'pinned .* in containerd'; }
+
 nothing_was_pulled() { equal 0 "$(kubectl get events -A --field-selector reason=Pulling -o json | jq '.items | length')"; }
 
 runs_pods() {
@@ -66,6 +68,7 @@ for node in w1 w2; do
   must "the copies of its images go" eventually 120 on $node test ! -e /var/lib/sealift/first-boot
   check "every image is pinned, under the cluster's names" all_pinned $node
   check "that came before the kubelet" eventually 30 imported_before_the_kubelet $node
+  check "its log says so" import_is_logged $node
   must "it joins" lab join $node
 done
 

@@ -24,17 +24,39 @@ install_deb() {
   dpkg --root "$WORK/deb" --log /dev/null --no-triggers --install "$WORK"/dist/*.deb
 }
 
-# This machine has no rpm database that could hold the dependencies.
-install_rpm() { rpm --root "$WORK/rpm" --nodeps --install "$WORK"/dist/*.rpm; }
+# This machine has no rpm database. So dnf's configuration names another root, where one package provides for the system.
+# shellcheck disable=SC2016  # The inner shell expands these.
+install_rpm() {
+  { printf '%s\n' 'Name: system' 'Version: 1' 'Release: 1' 'Summary: -' 'License: -'
+    rpm -qp --requires "$WORK"/dist/*.rpm | sed -e '/^rpmlib/d' -e 's/^/Provides: /'
+    printf '%s\n' %description %files; } >"$WORK/system.spec"
+  rpmbuild -bb --define "_topdir $WORK/rpmbuild" "$WORK/system.spec"
+  rpm --root "$WORK/rpm" --install "$WORK"/rpmbuild/RPMS/*/*.rpm
+  mkdir -p "$WORK/dnf"
+  printf '%s\n' '[main]' "installroot=$WORK/rpm" reposdir=/dev/null plugins=0 assumeyes=1 >"$WORK/dnf/dnf.conf"
+  away sh -ec 'mount --bind dnf /etc/dnf; cd dist; exec sh -ec "$1"' sh "$(pages show 'install.md: dnf install')"
+}
 
 install_archive() {
   mkdir -p "$WORK/archive/usr"
   tar -xzf "$WORK"/dist/*.tar.gz -C "$WORK/archive/usr" --strip-components 1
 }
 
+# cargo_install WAY LINE
+cargo_install() {
+  away env URL="file://$WORK/sealift.git" CARGO_INSTALL_ROOT="$WORK/$1/usr" CARGO_TARGET_DIR="$WORK/cache-cargo" \
+    sh -ec "$2 \"\$@\"" sh "${INSTALL_FLAGS[@]}"
+}
+
+# shellcheck disable=SC2016  # The page has that variable.
 install_from_git() {
   git clone -q --bare "$REPO" "$WORK/sealift.git"
-  away cargo install --locked --root "$WORK/git/usr" --git "file://$WORK/sealift.git" sealift "${INSTALL_FLAGS[@]}"
+  cargo_install git "$(pages show 'install.md: cargo install --locked --git "$URL" sealift')"
+}
+
+pages_installer_serves() {
+  cargo_install page "$(pages show 'install.md: RUSTFLAGS')"
+  away git/usr/bin/sealift build --locked --key release --cache cache-shared -o page.sealift --installer page/usr/bin/sealift-node
 }
 
 # build_by WAY
@@ -46,7 +68,7 @@ follow_advice() {
   equal 2 $status
   advice=$(sed -n 's/^ next: make a static one with: //p' "$WORK/advice")
   [[ -n $advice ]] || die "no command in: $(cat "$WORK/advice")"
-  away sh -ec "$advice \"\$@\"" sh "${INSTALL_FLAGS[@]}"
+  cargo_install git "$advice"
 }
 
 # upgrade_by WAY VERSION
@@ -60,6 +82,7 @@ upgrade_by() {
 }
 
 begin $FROM $PACKAGED $FROM_GIT
+"$REPO/tools/need" sudo dnf
 
 step "Installing from the packages and the archive"
 must "make dist succeeds" make -C "$REPO" dist SEALIFT_BIN="$BUILT" DIST="$WORK/dist"
@@ -80,6 +103,7 @@ must "cargo installs sealift" install_from_git
 must "the spec locks" write_spec $PACKAGED $FROM_GIT
 must "sealift names a command that installs a static installer" follow_advice
 must "then it builds a bundle" build_by git
+check "the manual's command for the installer serves too" pages_installer_serves
 
 cluster_up $FROM cp1
 upgrade_by deb $PACKAGED

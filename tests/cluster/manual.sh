@@ -13,8 +13,6 @@ ENTER=()           # goes before each command on the desk
 
 # ---- Running what a page says ----
 
-pages() { "$REPO/tests/cluster/pages" "$@"; }
-
 # at PLACE REFERENCE: PLACE is a node, or `desk` for a folder on this machine. A question gets the answer y.
 # The output goes to WORK/PLACE.log, or to WORK/$LOG.log, and then into WORK/transcript.
 at() {
@@ -131,14 +129,14 @@ part_listed() {
   elsewhere 'README.md: make setup' Makefile 'test: setup' "as a part of make test"
   elsewhere 'README.md: make build' Makefile 'scenarios: setup build' "as a part of make scenarios"
   elsewhere 'install.md: make dist' tests/cluster/installed.sh 'make -C "$REPO" dist' "with SEALIFT_BIN and DIST"
-  elsewhere 'install.md: cargo install --locked --git "$URL" sealift' tests/cluster/installed.sh 'cargo install --locked' "with --root"
-  elsewhere 'install.md: RUSTFLAGS' tests/cluster/installed.sh follow_advice "as sealift prints it"
+  elsewhere 'install.md: cargo install --locked --git "$URL" sealift' tests/cluster/installed.sh install_from_git "as written"
+  elsewhere 'install.md: RUSTFLAGS' tests/cluster/installed.sh 'install.md: RUSTFLAGS' "as written"
+  elsewhere 'install.md: dnf install' tests/cluster/installed.sh 'install.md: dnf install' "as written"
+  elsewhere 'machine-images.md: journalctl' tests/cluster/baked.sh 'machine-images.md: journalctl' "as written"
   elsewhere 'certificates.md: certs sign' tests/cluster/certs.sh 'sign /root/stick' "with --yes"
   elsewhere 'certificates.md: certs import' tests/cluster/certs.sh 'import /root/stick' "with --yes"
   not_run 'README.md: make demo' "it needs the lab for itself"
-  not_run 'install.md: dnf install' "the lab has no system with real rpms of glibc"
-  not_run 'registries.md: systemctl reload crio' "the lab has no CRI-O"
-  not_run 'machine-images.md: journalctl' "no baked machine boots here"
+  elsewhere 'registries.md: systemctl reload crio' installer/tests/runtimes/stand-in 'systemctl reload crio' "only against a stand-in"
   not_run 'media.md: sealift index 1' "it is a file's first line, and no command"
 }
 

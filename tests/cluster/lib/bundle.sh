@@ -50,6 +50,8 @@ carry() {
   cp "$WORK/release.pub" "$LAB_MEDIA/"
 }
 
+pages() { "$REPO/tests/cluster/pages" "$@"; }
+
 # first_contact NODE: runs the README's own lines, so that they cannot go stale.
 first_contact() {
   local lines
