@@ -78,7 +78,10 @@ measure_at() {
   serve "$1"
   for ((run = 0; run < $2; run++)); do
     rm -rf "$WORK/cache"
-    sample "build-$1" "$SEALIFT" build -f "$WORK/sealift.yaml" --locked --key "$WORK/release" --cache "$WORK/cache" -o "$bundle"
+    # Without the sync, a small cache would stay in memory, and only a large one be written.
+    # shellcheck disable=SC2016  # The inner shell expands these.
+    sample "build-$1" sh -ec '"$@"; sync -f "$0"' "$WORK" \
+      "$SEALIFT" build -f "$WORK/sealift.yaml" --locked --key "$WORK/release" --cache "$WORK/cache" -o "$bundle"
     rm -rf "$WORK/cache"
     megabytes "$bundle" >"$WORK/size-$1"
     quietly "$SEALIFT-node" verify "$bundle" "${trust[@]}" # for the page cache
