@@ -178,3 +178,12 @@ fn the_journal_of_a_finished_node_of_format_1_loses_nothing() {
     assert_eq!(json!(journal.applied), stored["applied"]);
     assert!(journal.progress.extras.is_some() && journal.progress.configuration.is_some());
 }
+
+#[test]
+fn a_journal_of_format_1_from_the_middle_of_a_rollback_says_so() {
+    let host = Host::new(format!("{FORMAT_1}-rollback"), Arc::new(RealSystem::default()));
+    assert_eq!(
+        json!(Journal::load(&host).unwrap().rollback),
+        json!({"hop": HOP, "scope": "etcd", "controlPlane": true, "restored": false})
+    );
+}
