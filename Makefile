@@ -3,7 +3,7 @@
 .PHONY: build dist generated advisories debug-binaries cargo-test test-role lint test demo scenarios setup bench fuzz debian-closures closures-example
 
 SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
-	$(shell find tests/cluster -type f) \
+	$(shell find tests/cluster -type f ! -path '*/manual[./]*') \
 	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in tests/ansible/* ansible/roles/*/files/*)
 GO_FILES := bundle/tests/size/gzip.go
 SCENARIOS := $(filter-out %/lib.sh,$(wildcard tests/cluster/*.sh))
@@ -42,6 +42,7 @@ lint: fuzz/Cargo.lock
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}" --no-default-features -- -D warnings
 	shellcheck -x $(SHELL_FILES)
+	shellcheck -x --check-sourced tests/cluster/manual.sh
 	tests/cluster/manual.sh listed
 	"$$(tools/program actionlint)" .github/workflows/*.yml examples/github-actions.yml
 	"$$(tools/program jsonschema)" --builtin-schema vendor.gitlab-ci examples/gitlab-ci.yml

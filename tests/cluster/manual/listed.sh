@@ -1,0 +1,30 @@
+# Commands that are not run here.
+# shellcheck shell=bash disable=SC2016  # Other shells and jq expand what is in single quotes.
+
+# elsewhere REFERENCE FILE TEXT HOW: the file runs it, by the line with that text.
+elsewhere() {
+  grep -qF -- "$3" "$REPO/$2" || die "$2 no longer has: $3"
+  echo "  other $(pages show "$1" | sed 's/  *# .*//'): $2, $4"
+}
+
+# not_run REFERENCE WHY
+not_run() { echo "  skip  $(pages show "$1" | sed 's/  *# .*//'): $2"; }
+
+part_listed() {
+  step "Every command is run here, or listed"
+  pages missed "$REPO"/tests/cluster/manual/*.sh || die "manual.sh neither runs nor lists those"
+  PASSED=$((PASSED + 1))
+  elsewhere 'README.md: make test' .ci/run 'exec make test' "as written"
+  elsewhere 'README.md: make setup' Makefile 'test: setup' "as a part of make test"
+  elsewhere 'README.md: make build' Makefile 'scenarios: setup build' "as a part of make scenarios"
+  elsewhere 'install.md: make dist' tests/cluster/installed.sh 'make -C "$REPO" dist' "with SEALIFT_BIN and DIST"
+  elsewhere 'install.md: cargo install --locked --git "$URL" sealift' tests/cluster/installed.sh install_from_git "as written"
+  elsewhere 'install.md: RUSTFLAGS' tests/cluster/installed.sh 'install.md: RUSTFLAGS' "as written"
+  elsewhere 'install.md: dnf install' tests/cluster/installed.sh 'install.md: dnf install' "as written"
+  elsewhere 'machine-images.md: journalctl' tests/cluster/baked.sh 'machine-images.md: journalctl' "as written"
+  elsewhere 'certificates.md: certs sign' tests/cluster/certs.sh 'sign /root/stick' "with --yes"
+  elsewhere 'certificates.md: certs import' tests/cluster/certs.sh 'import /root/stick' "with --yes"
+  not_run 'README.md: make demo' "it needs the lab for itself"
+  elsewhere 'registries.md: systemctl reload crio' installer/tests/runtimes/stand-in 'systemctl reload crio' "only against a stand-in"
+  not_run 'media.md: sealift index 1' "it is a file's first line, and no command"
+}
