@@ -99,6 +99,10 @@ impl Plan {
         self.steps().any(|(_, step)| matches!(step, Step::Configure | Step::StoreConfiguration))
     }
 
+    fn installs_extras(&self) -> bool {
+        self.steps().any(|(_, step)| step == Step::Extras)
+    }
+
     /// The versions that some node will go to.
     pub fn hops(&self) -> BTreeSet<Version> {
         let version = |step| match step {
@@ -119,6 +123,9 @@ impl fmt::Display for Plan {
             (None, true, _) => writeln!(f, "Nothing to do: already at {}.", self.to)?,
             (None, false, true) if self.hops().is_empty() && self.configures() => {
                 writeln!(f, "Stay at {}, and apply the configuration:", self.to)?
+            }
+            (None, false, true) if self.hops().is_empty() && self.installs_extras() => {
+                writeln!(f, "Stay at {}, and {}:", self.to, Step::Extras)?
             }
             (None, false, true) if !self.steps().any(|(_, step)| step.disturbs_the_node()) => {
                 writeln!(f, "Stay at {}, and update the addons:", self.to)?

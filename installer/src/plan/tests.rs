@@ -316,6 +316,8 @@ fn extras_open_each_nodes_first_turn_or_get_a_turn_of_their_own() {
     let plan = make(&manifest, &upgraded, &rollout).unwrap();
     assert_eq!(plan.participants(), names(&["cp1", "w2"]));
     assert_eq!(steps_of(&plan, "w2"), [Step::Stage, Step::Extras]);
+    let heading = "Stay at v1.34.0, and install files and extra packages:";
+    assert_eq!(plan.to_string().lines().next(), Some(heading));
 }
 
 #[test]
