@@ -114,7 +114,7 @@ impl Conductor {
         }
         let fresh = || Term {
             dispatch: Dispatch::new(number, self.operation),
-            stage: Stage::Survey(Survey::new(now)),
+            stage: Stage::Survey(Survey::new(self.name.clone(), now)),
         };
         let Term { dispatch, stage } = self.term.insert(current.unwrap_or_else(fresh));
         dispatch.begin_tick();

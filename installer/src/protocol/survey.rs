@@ -21,6 +21,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const FIRST_REMINDER: Duration = Duration::from_secs(5);
 
 pub struct Survey {
+    conductor: NodeName,
     began: Duration,
     draft: Option<Draft>,
     checks: BTreeMap<NodeName, (OrderId, Option<Vec<Finding>>)>,
@@ -53,8 +54,9 @@ impl Draft {
 }
 
 impl Survey {
-    pub fn new(now: Duration) -> Self {
+    pub fn new(conductor: NodeName, now: Duration) -> Self {
         Self {
+            conductor,
             began: now,
             draft: None,
             checks: BTreeMap::new(),
@@ -126,8 +128,10 @@ impl Survey {
                 return Some(Err(preflight::refusal(&findings)));
             }
             if !silent.is_empty() && self.reminder.is_due(now) {
+                let has_installer =
+                    |name: &&NodeName| **name == self.conductor || self.checks.contains_key(name);
                 let (joined, absent): (Vec<&NodeName>, Vec<_>) =
-                    silent.iter().partition(|name| self.checks.contains_key(name));
+                    silent.iter().copied().partition(has_installer);
                 if !absent.is_empty() {
                     cluster.say(&format!(
                         "waiting for the same `sealift-node {}` on {}",

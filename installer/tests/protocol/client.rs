@@ -172,6 +172,12 @@ impl Cluster for Connection<'_> {
 
     fn say(&mut self, line: &str) {
         self.world.note(self.client.node, line);
+        if line.starts_with("waiting for the same") {
+            let is_named =
+                |name: &NodeName| line.split([' ', ',']).any(|word| name.as_str() == word);
+            let mut awaited = self.client.view.keys().filter(|name| is_named(name));
+            assert!(awaited.all(|name| number(name) != self.client.node), "it awaits itself");
+        }
         let node = line.split_once(": ").and_then(|(name, _)| name.parse::<NodeName>().ok());
         let node =
             node.filter(|name| self.client.view.contains_key(name) && !line.contains("so far"));
