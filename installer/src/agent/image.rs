@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use sealift_manifests::{Digest, Error, Hasher, ImageRef, IoContext, Platform, Result};
+use sealift_manifests::{Digest, Error, ImageRef, IoContext, Platform, Result, manifest::Stored};
 use serde_json::{Value, json};
 
 use super::FOLDER;
@@ -77,9 +77,8 @@ fn write(program: &Path, spool: &Path, to: impl Write) -> io::Result<Digest> {
     let mut tar = tar::Builder::new(BufWriter::new(&mut layer));
     append(&mut tar, &PROGRAM[1..], program.metadata()?.len(), program)?;
     tar.into_inner()?.flush()?;
-    let mut hasher = Hasher::default();
     layer.rewind()?;
-    let (size, digest) = (io::copy(&mut layer, &mut hasher)?, hasher.finish());
+    let Stored { size, digest } = sealift_bundle::measure(&mut layer)?;
     layer.rewind()?;
 
     let media_type = |kind: &str| format!("application/vnd.oci.image.{kind}");

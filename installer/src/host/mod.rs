@@ -24,8 +24,8 @@ pub use filesystem::Filesystem;
 use jiff::Timestamp;
 pub use log::LOG;
 pub use real::RealSystem;
-use sealift_bundle::durable;
-use sealift_manifests::{Digest, Hasher, IoContext, Result};
+use sealift_bundle::{durable, measure};
+use sealift_manifests::{Digest, IoContext, Result};
 pub use wait::Streak;
 
 /// Everything that sealift keeps on a node. Only root can enter it.
@@ -149,13 +149,7 @@ impl Host {
 
     /// The digest of a file of any size, if it can be read.
     pub fn digest(&self, path: &Path) -> Option<Digest> {
-        let mut hasher = Hasher::default();
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 18, File::open(self.path(path)).ok()?),
-            &mut hasher,
-        )
-        .ok()?;
-        Some(hasher.finish())
+        Some(File::open(self.path(path)).and_then(measure).ok()?.digest)
     }
 
     /// What a folder holds, sorted and without hidden files. A missing folder holds nothing.
