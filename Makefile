@@ -2,7 +2,7 @@
 .NOTPARALLEL:
 .PHONY: build dist generated advisories debug-binaries cargo-test test-role lint test demo scenarios setup bench fuzz debian-closures closures-example
 
-SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/packages/* tests/bench/*.sh) tests/lab/lab tests/lab/stand-ins/etcd \
+SHELL_FILES := .ci/run fuzz/run dist/pack dist/notices $(wildcard tools/* tests/lab/*.sh tests/packages/* tests/bench/*.sh) tests/lab/lab $(filter-out %.c,$(wildcard tests/lab/stand-ins/*)) \
 	$(shell find tests/cluster -type f ! -path '*/manual[./]*') \
 	tests/bench/by-hand tests/bench/measure $(wildcard installer/tests/*/stand-in tests/ansible/* ansible/roles/*/files/*)
 GO_FILES := bundle/tests/size/gzip.go

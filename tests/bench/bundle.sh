@@ -32,7 +32,7 @@ sample_build() {
 }
 
 serve_upstream
-WORK=$LAB_DIR/work/bench-bundle
+WORK=$LAB_STATE/work/bench-bundle
 rm -rf "$WORK"
 mkdir -p "$WORK"
 trap 'rm -rf "$WORK"/{cache,peer,peer.tar.zst,plain.sealift}; stop_upstream' EXIT

@@ -24,7 +24,7 @@ skopeo_gzip() {
 }
 
 serve_upstream
-WORK=$LAB_DIR/work/bench-layers
+WORK=$LAB_STATE/work/bench-layers
 rm -rf "$WORK"
 mkdir -p "$WORK"/{served,plain,gzip}
 trap 'rm -rf "$WORK"; stop_upstream' EXIT

@@ -86,9 +86,9 @@ stop_upstream() { [[ -z $STARTED ]] || lab stop; }
 # Sets BUNDLES, and locks a spec for each version there. What these very binaries have built is used again.
 lock_bundles() {
   local version
-  BUNDLES=$LAB_DIR/work/bench-bundles/$(cat "$SEALIFT" "$SEALIFT-node" "$LAB_DIR/source" | sha256sum | cut -c1-16)
+  BUNDLES=$LAB_STATE/work/bench-bundles/$(cat "$SEALIFT" "$SEALIFT-node" "$LAB_DIR/source" | sha256sum | cut -c1-16)
   [[ ! -f $BUNDLES/$TO/sealift.lock ]] || return 0
-  rm -rf "$LAB_DIR/work/bench-bundles"
+  rm -rf "$LAB_STATE/work/bench-bundles"
   mkdir -p "$BUNDLES"/{$BASE,$TO}
   quietly "$SEALIFT" keygen "$BUNDLES/release"
   for version in $BASE $TO; do

@@ -16,7 +16,7 @@ declare -A DIGESTS=()
 
 # publish_helm PROGRAM VERSION: as get.helm.sh has it.
 publish_helm() {
-  local archive=$LAB_DIR/work/helm/helm-v$2-linux-amd64.tar.gz program
+  local archive=$LAB_STATE/work/helm/helm-v$2-linux-amd64.tar.gz program
   program=$("$REPO/tools/program" "$1")
   cp "$program" "$LAB_MEDIA/$1"
   [[ ! -f $archive.sha256sum ]] || return 0
@@ -68,7 +68,7 @@ bundle() {
     printf '  - %s\n' "${@:3}"
   } >"$WORK/sealift.yaml"
   rm -f "$WORK/sealift.lock"
-  "$SEALIFT" build -f "$WORK/sealift.yaml" --key "$WORK/release" --cache "$LAB_DIR/work/addons-cache" -o "$WORK/bundle.sealift"
+  "$SEALIFT" build -f "$WORK/sealift.yaml" --key "$WORK/release" --cache "$LAB_STATE/work/addons-cache" -o "$WORK/bundle.sealift"
   carry bundle
   for node in cp1 w1; do cmp -s "$SEALIFT-node" "$(disk_of $node)/usr/local/bin/sealift-node" || first_contact $node; done
 }
@@ -276,7 +276,7 @@ for version in 2 3; do
 done
 publish_helm helm 4.2.0
 publish_helm helm3 3.19.0
-python3 "$REPO/tests/lab/files.py" "$HELM_PORT" "$LAB_DIR/work/helm" 2>"$WORK/helm-mirror.log" &
+python3 "$REPO/tests/lab/files.py" "$HELM_PORT" "$LAB_STATE/work/helm" 2>"$WORK/helm-mirror.log" &
 must "the keys are made" write_spec $FROM $FROM
 cluster_up $FROM cp1 w1
 for part in "${PARTS[@]}"; do "$part"; done

@@ -7,7 +7,7 @@ FROM=1.33.4 TO=1.34.3
 
 write_inventory() {
   printf '%s\n' "${LAB_FLAGS[@]}" |
-    jq -nR --arg cluster "$LAB_DIR/cluster" --arg work "$WORK" --arg cp1 "$(lab address cp1)" --arg w1 "$(lab address w1)" '
+    jq -nR --arg cluster "$LAB_STATE/cluster" --arg work "$WORK" --arg cp1 "$(lab address cp1)" --arg w1 "$(lab address w1)" '
       {all: {hosts: {cp1: {ansible_host: $cp1}, w1: {ansible_host: $w1}}, vars: {
         ansible_user: "root", ansible_python_interpreter: "/usr/bin/python3",
         ansible_ssh_private_key_file: "\($cluster)/id_ed25519",

@@ -14,7 +14,7 @@ WATCHER=''
 put() { lab on "$1" sh -c 'cat >"$1"' sh "$2"; }
 fetch() { mkdir -p "$3"; on "$1" tar -C "$2" -c . | tar -C "$3" -x; }
 deliver() { on "$2" sh -c 'rm -rf "$1"; mkdir "$1"' sh "$3"; tar -C "$1" -c . | lab on "$2" tar -C "$3" -x; }
-outside() { nsenter --net=/run/netns/sealift-lab-hub "$@"; }
+outside() { nsenter --net="$LAB_HUB" "$@"; }
 embedded() { sed -n "s/^ *$1-data: //p" | base64 -d; }
 refuses() { ! "$@" || die "this should have failed: $*"; }
 served() { { outside openssl s_client -connect "$(lab address "$1"):$2" </dev/null 2>/dev/null || true; } | openssl x509; }

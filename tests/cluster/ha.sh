@@ -52,7 +52,7 @@ borrow_credentials() {
 
 # api PATH [CURL ARGUMENT...]: through the load balancer.
 api() {
-  nsenter --net=/run/netns/sealift-lab-hub curl -fs --noproxy '*' --max-time 10 --cacert "$WORK/certificate-authority.pem" \
+  nsenter --net="$LAB_HUB" curl -fs --noproxy '*' --max-time 10 --cacert "$WORK/certificate-authority.pem" \
     --cert "$WORK/client-certificate.pem" --key "$WORK/client-key.pem" "${@:2}" "$LOAD_BALANCER$1"
 }
 

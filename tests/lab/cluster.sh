@@ -13,12 +13,13 @@ is_blank() { [[ ,$BLANK_NODES, == *,$1,* ]]; }
 parse_up() {
   local node packaged
   LOAD_BALANCER='' UNLIKE_NAMES='' IMAGE_REPOSITORY='' EXTERNAL_ETCD='' DISK_SIZE='' DEB_NODES='' RPM_NODES=''
-  PYTHON='' BLANK_NODES=''
+  PYTHON='' BLANK_NODES='' EXTERNAL_CA=''
   while [[ ${1:-} == -* ]]; do
     case $1 in
       --load-balancer) LOAD_BALANCER=1 ;;
       --unlike-names) UNLIKE_NAMES=1 ;;
       --external-etcd) EXTERNAL_ETCD=1 ;;
+      --external-ca) EXTERNAL_CA=1 ;;
       --image-repository) IMAGE_REPOSITORY=${2:-}; shift ;;
       --disk-size) DISK_SIZE=${2:-}; shift ;;
       --deb) DEB_NODES+=,${2:-}; shift ;;
@@ -60,8 +61,10 @@ enrol() {
 }
 
 kubeadm_config() {
+  local api=v1beta4 extra_args='[{name: allocate-node-cidrs, value: "false"}]'
+  if older_than "$VERSION" 31; then api=v1beta3 extra_args='{allocate-node-cidrs: "false"}'; fi
   cat <<E
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/$api
 kind: InitConfiguration
 bootstrapTokens: [{token: $TOKEN}]
 certificateKey: "$CERTIFICATE_KEY"
@@ -77,12 +80,12 @@ apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
 conntrack: {maxPerCore: 0}
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/$api
 kind: ClusterConfiguration
 kubernetesVersion: v$VERSION
 controlPlaneEndpoint: $ENDPOINT
 networking: {podSubnet: 10.244.0.0/16}
-controllerManager: {extraArgs: [{name: allocate-node-cidrs, value: "false"}]}
+controllerManager: {extraArgs: $extra_args}
 E
   [[ -z $IMAGE_REPOSITORY ]] || echo "imageRepository: $IMAGE_REPOSITORY"
   [[ -z $EXTERNAL_ETCD ]] || use_external_etcd
@@ -90,7 +93,7 @@ E
 
 # kubeadm_on NODE ARGUMENT...
 kubeadm_on() {
-  local node=$1 log=$LAB/log/$1.kubeadm.log; shift
+  local node=$1 log=$STATE/log/$1.kubeadm.log; shift
   say "kubeadm $1 on $node"
   lab_on "$node" kubeadm "$@" --node-name "$(lab_name "$node")" "$IGNORE" </dev/null >"$log" 2>&1 && return
   tail -20 "$log" >&2
@@ -123,9 +126,10 @@ stop_jobs() {
 lab_up() {
   local node image pids=()
   parse_up "$@"
-  lock
+  lock_cluster
   [[ ! -d $CLUSTER ]] || die "there is a cluster already: run 'lab down' first"
-  [[ ! -e /run/netns/$HUB ]] || die "a lab with another LAB_DIR has a cluster: a machine has room for one"
+  [[ ! -e /run/netns/$HUB ]] || die "a lab with another LAB_DIR has a cluster of this name: set LAB_NAME to another"
+  lock
   prepare "$VERSION"
   once "$FETCHED/v$VERSION" fetch_binaries "$VERSION"
   IMAGES=$(images_of "$FETCHED/v$VERSION/kubeadm" "$VERSION"; echo "$BUSYBOX")
@@ -133,6 +137,7 @@ lab_up() {
   [[ -z $DEB_NODES$RPM_NODES ]] || publish_packages "$VERSION"
   [[ -z $RPM_NODES ]] || once "$LAB/rpm-layer" rpm_layer
   [[ -z $PYTHON ]] || once "$LAB/python-layer" python_layer
+  unlock
 
   # Background jobs do not hear Ctrl-C, and would go on making nodes.
   trap stop_jobs EXIT
@@ -167,6 +172,7 @@ lab_up() {
     join_node "$node" --control-plane --certificate-key "$CERTIFICATE_KEY"
   done
   wait_all "${pids[@]}"
+  [[ -z $EXTERNAL_CA ]] || remove_ca_keys
 
   {
     kubectl wait --for=condition=Ready node --all --timeout=180s
@@ -178,7 +184,7 @@ lab_up() {
 
 lab_down() {
   local name node
-  lock
+  lock_cluster
   [[ -d $CLUSTER ]] || return 0
   daemon_stop haproxy
   for name in "$CLUSTER"/*/name; do

@@ -4,10 +4,11 @@
 PATH=$PATH:/usr/sbin:/sbin
 
 LAB=$(realpath -m "${LAB_DIR:-/var/tmp/sealift-lab}")
-CLUSTER=$LAB/cluster # exists from the start of `up` to the end of `down`
-PREFIX=sealift-lab   # of network namespaces and cgroups
-HUB=$PREFIX-hub      # the namespace that holds the bridge
-NET=198.51.100       # exists only inside the lab's namespaces
+STATE=$LAB${LAB_NAME:+/named/$LAB_NAME}    # what clusters that run side by side do not share
+CLUSTER=$STATE/cluster                     # exists from the start of `up` to the end of `down`
+PREFIX=sealift-lab${LAB_NAME:+.$LAB_NAME}  # of network namespaces and cgroups
+HUB=$PREFIX-hub                            # the namespace that holds the bridge
+NET=198.51.100                             # exists only inside the lab's namespaces
 
 VERSIONS=${LAB_VERSIONS:-1.32.3 1.33.4 1.34.0 1.34.3}
 FILES_PORT=${LAB_FILES_PORT:-8056}
@@ -50,9 +51,24 @@ wait_all() {
   return $status
 }
 
-# lock: one command that builds or removes at a time. Whatever outlives the command must close descriptor 9.
-lock() {
-  mkdir -p "$LAB"/{log,run,media}
-  exec 9>"$LAB/lock"
-  flock -n 9 || { say "waiting for another lab command"; flock 9; }
+# older_than VERSION MINOR: as in `older_than 1.30.3 31`.
+older_than() { (($(cut -d. -f2 <<<"$1") < $2)); }
+
+# Whatever outlives a command must close descriptors 8 and 9. A command that takes both locks takes the cluster's first.
+wait_for_lock() { flock -n "$1" || { say "waiting for another lab command"; flock "$1"; }; }
+
+# One command at a time makes or removes this cluster.
+lock_cluster() {
+  mkdir -p "$STATE"/{log,run,media}
+  exec 8>"$STATE/cluster.lock"
+  wait_for_lock 8
 }
+
+# One command at a time changes the downloads, layers and servers, which all clusters share.
+lock() {
+  mkdir -p "$LAB"/{log,run} "$STATE/media"
+  exec 9>"$LAB/lock"
+  wait_for_lock 9
+}
+
+unlock() { exec 9>&-; }

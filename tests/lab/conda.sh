@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 
 CONDA=$LAB/conda
+NEWEST_ETCD=3.5.30 # which tools/program pins; the node disk has Debian 13's 3.5.16
 
 # conda_install NAME PACKAGE...: an environment cannot be renamed, so a mark says that it is whole.
 conda_install() {
@@ -25,13 +26,15 @@ base_files() {
   rm -rf "${1:?}"/{usr/share,var/cache,var/lib/apt,dev/*}
 }
 
-program_files() { install -D -t "$2/usr/local/bin" "$1"; }
+program_files() { install -D -t "${*: -1}/usr/local/bin" "${@:1:$#-1}"; }
 
 pause_files() { gcc -Os -s -static -o "$1/pause" "$HERE/stand-ins/pause.c"; }
 
-etcd_files() {
-  install -D -t "$1/usr/local/bin" "$LAB"/rootfs/usr/bin/etcd{ctl,utl} "$HERE/stand-ins/etcd"
-  install "$LAB/rootfs/usr/bin/etcd" "$1/usr/local/bin/etcd-3.5"
+# shimmed_etcd_files ETCD ETCDCTL DIR: 3.5's programs, made to take the command lines of 3.6's.
+shimmed_etcd_files() {
+  install -D -t "$3/usr/local/bin" "$HERE"/stand-ins/etcd{,ctl}
+  install "$1" "$3/usr/local/bin/etcd-3.5"
+  install "$2" "$3/usr/local/bin/etcdctl-3.5"
 }
 
 coredns_files() {
@@ -71,15 +74,45 @@ push_platform() {
 }
 
 # push IMAGE ENTRYPOINT LAYER...: as upstream has it, a Docker manifest list over NAME-ARCH:TAG.
+# A tag is made anew if it was last made of other layers.
 push() {
-  local target=$LOCAL_REGISTRY/${1#*/}; shift
+  local target=$LOCAL_REGISTRY/${1#*/} record=$CONDA/pushed/${1//[\/:]/_}; shift
   local amd64=${target%:*}-amd64:${target##*:} arm64=${target%:*}-arm64:${target##*:}
-  "$CRANE" digest "$target" >/dev/null 2>&1 && return
+  [[ ! -f $record || $(<"$record") != "$*" ]] || return 0
   push_platform "$amd64" amd64 "$@"
   push_platform "$arm64" arm64 "$1" arm64
   # The real platform comes last, which catches a client that takes the first entry.
   crane index append --docker-empty-base -m "$arm64" -m "$amd64" -t "$target"
+  rm -rf "$LAB"/fetched/conda-forge-*/images/"${record##*/}"
+  install -D -m 644 /dev/stdin "$record" <<<"$*"
 }
+
+# push_etcd IMAGE. As upstream's, the images that kubeadm names have etcdutl only from 3.6.5.
+push_etcd() {
+  case ${1##*:} in
+    "$NEWEST_ETCD"-*) push "$1" etcd base "etcd-$NEWEST_ETCD" "etcdutl-$NEWEST_ETCD" ;;
+    3.5.*) push "$1" etcd base etcd-3.5.16 ;;
+    3.6.[0-4]-*) push "$1" etcd base "shimmed-etcd-$NEWEST_ETCD" ;;
+    *) push "$1" etcd base "shimmed-etcd-$NEWEST_ETCD" "etcdutl-$NEWEST_ETCD" ;;
+  esac
+}
+
+publish_etcd() {
+  local etcd etcdctl etcdutl version image
+  etcd=$(program etcd) etcdctl=$(program etcdctl) etcdutl=$(program etcdutl)
+  layer etcd-3.5.16 program_files "$LAB"/rootfs/usr/bin/etcd{,ctl}
+  layer "etcd-$NEWEST_ETCD" program_files "$etcd" "$etcdctl"
+  layer "etcdutl-$NEWEST_ETCD" program_files "$etcdutl"
+  layer "shimmed-etcd-$NEWEST_ETCD" shimmed_etcd_files "$etcd" "$etcdctl"
+  push_etcd "registry.k8s.io/etcd:$NEWEST_ETCD-0"
+  for version in $(released); do
+    image=$(images_of "$CONDA/v$version/bin/kubeadm" "$version" | grep /etcd:)
+    push_etcd "$image"
+  done
+}
+
+# The published versions, in rising order.
+released() { find "$FILES/release" -maxdepth 1 -name 'v*[0-9]' -printf '%P\n' | cut -c2- | sort -V; }
 
 # release VERSION DIR: pushes the version's images, and lays out its binaries as dl.k8s.io does.
 release() {
@@ -92,7 +125,7 @@ release() {
     case $name in
       pause) push "$image" /pause pause ;;
       coredns) push "$image" coredns coredns ;;
-      etcd) push "$image" etcd base etcd ;;
+      etcd) ;; # see publish_etcd
       *)
         layer "$name-$version" program_files "$bin/$name"
         push "$image" "$name" base "$name-$version"
@@ -134,13 +167,10 @@ conda_publish() {
   serve_files
   layer base base_files
   layer pause pause_files
-  layer etcd etcd_files
   layer coredns coredns_files
   push "$BUSYBOX" busybox busybox
   for version; do once "$releases/v$version" release "$version"; done
-  # In rising order, so that the newest patch of each minor is the one that stays.
-  find "$releases" -maxdepth 1 -name 'v*[0-9]' -printf '%P\n' | sort -V | while read -r version; do
-    version=${version#v}
-    printf v%s "$version" >"$releases/stable-${version%.*}.txt"
-  done
+  publish_etcd
+  # The newest patch of each minor is the one that stays.
+  for version in $(released); do printf v%s "$version" >"$releases/stable-${version%.*}.txt"; done
 }

@@ -6,8 +6,8 @@ ETCD_PKI=$CLUSTER/etcd-pki
 # certificate NAME OPENSSL_FLAG...
 certificate() {
   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj "/CN=$1" \
-    -keyout "$ETCD_PKI/$1.key" -out "$ETCD_PKI/$1.crt" "${@:2}" 2>"$LAB/log/openssl.log" ||
-    die "openssl failed: see $LAB/log/openssl.log"
+    -keyout "$ETCD_PKI/$1.key" -out "$ETCD_PKI/$1.crt" "${@:2}" 2>"$STATE/log/openssl.log" ||
+    die "openssl failed: see $STATE/log/openssl.log"
 }
 
 make_etcd_certificates() {

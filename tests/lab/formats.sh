@@ -3,7 +3,7 @@
 
 # ---- Keys. gpg starts an agent, which must not keep the lab's lock. ----
 
-lab_gpg() { gpg --homedir "$LAB/gnupg" --batch --yes --quiet "$@" 9>&-; }
+lab_gpg() { gpg --homedir "$LAB/gnupg" --batch --yes --quiet "$@" 8>&- 9>&-; }
 stop_gpg_agent() { gpgconf --homedir "$LAB/gnupg" --kill all; }
 
 # make_key NAME FILE

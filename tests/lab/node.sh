@@ -7,7 +7,7 @@ SHADOWED_SYSCTLS=(
   kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000
 )
 
-lab_runc() { runc --root "$LAB/run/runc" "$@" 9>&-; }
+lab_runc() { runc --root "$STATE/run/runc" "$@" 8>&- 9>&-; }
 
 require_node() { [[ -f $CLUSTER/$1/name ]] || die "there is no node '$1' in the lab"; }
 
@@ -47,6 +47,7 @@ furnish_ssh() {
 furnish_unpackaged() {
   local root=$CLUSTER/$1/rootfs units=$CLUSTER/$1/rootfs/etc/systemd/system
   cp "$FETCHED/v$VERSION"/kube{adm,let,ctl} "$root/usr/bin/"
+  ! older_than "$VERSION" 31 || crictl_for "$VERSION" | install /dev/stdin "$root/usr/bin/crictl"
   cat >"$units/kubelet.service" <<'E'
 [Unit]
 After=containerd.service
@@ -98,7 +99,7 @@ write_runc_spec() {
     echo "${setting#*=}" >"$dir/shadow/${path##*/}"
     init+="mount --bind /run/shadow/${path##*/} /proc/sys/$path; "
   done
-  jq -n -f "$HERE/runc-spec.jq" --arg node "$node" --arg id "$PREFIX-$node" --arg dir "$dir" --arg media "$LAB/media" \
+  jq -n -f "$HERE/runc-spec.jq" --arg node "$node" --arg id "$PREFIX-$node" --arg dir "$dir" --arg media "$STATE/media" \
     --arg init "${init}exec /sbin/init" --arg caps "$(setpriv --dump | sed -n 's/^Capability bounding set: //p')" \
     --args "$dir"/volumes/* >"$dir/config.json"
 }
@@ -108,8 +109,8 @@ lab_boot() {
   ! lab_on "$node" true </dev/null 2>/dev/null || die "$node is running already"
   lab_crash "$node"
   plug "$node"
-  lab_runc run -d --bundle "$CLUSTER/$node" "$node" </dev/null >>"$LAB/log/$node.log" 2>&1 ||
-    die "$node did not start: see $LAB/log/$node.log"
+  lab_runc run -d --bundle "$CLUSTER/$node" "$node" </dev/null >>"$STATE/log/$node.log" 2>&1 ||
+    die "$node did not start: see $STATE/log/$node.log"
   retry 60 lab_on "$node" sh -c 'systemctl is-active containerd && systemctl is-active ssh' </dev/null ||
     die "$node did not boot: try 'lab on $node journalctl -b'"
 }
@@ -118,13 +119,13 @@ lab_boot() {
 # The node leaves the bridge first, so that peers meet silence rather than closed connections.
 lab_crash() {
   ip -n "$HUB" link set "$1" nomaster 2>/dev/null || true
-  [[ ! -d $LAB/run/runc/$1 ]] || retry 60 lab_runc delete -f "$1" || lab_runc delete -f "$1"
+  [[ ! -d $STATE/run/runc/$1 ]] || retry 60 lab_runc delete -f "$1" || lab_runc delete -f "$1"
   unplug "$1"
 }
 
 create_node() {
   local node=$1 image
-  : >"$LAB/log/$node.log"
+  : >"$STATE/log/$node.log"
   create_disks "$node"
   furnish_system "$node"
   furnish_ssh "$node"

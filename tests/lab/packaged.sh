@@ -97,8 +97,8 @@ install_rpm() {
 
 # install_packages NODE: nothing leads out of a node, so the repositories lie in /media meanwhile.
 install_packages() {
-  local node=$1 log=$LAB/log/$1.packages.log copy
-  copy=$LAB/media/.repositories-$node
+  local node=$1 log=$STATE/log/$1.packages.log copy
+  copy=$STATE/media/.repositories-$node
   say "installing packages on $node: see $log"
   rm -rf "$copy"
   cp -al "$(repositories)" "$copy"

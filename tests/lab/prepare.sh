@@ -2,6 +2,7 @@
 # shellcheck shell=bash disable=SC2034  # The other parts read what load_source sets.
 
 need() { "$HERE/../../tools/need" "$@"; }
+program() { "$HERE/../../tools/program" "$1"; }
 
 upstream_answers() {
   answers "$UPSTREAM_BINARIES/v$1/bin/linux/amd64/kubeadm.sha256" && answers "$UPSTREAM_REGISTRY/v2/"
@@ -9,7 +10,7 @@ upstream_answers() {
 
 # choose_source VERSION: records the choice, so that later commands agree with it without asking again.
 choose_source() {
-  local source=${LAB_SOURCE:-auto} choice
+  local source=${LAB_SOURCE:-auto} choice clusters=("$LAB"/{.,named/*}/cluster/*/name)
   if [[ $source == auto ]]; then
     if upstream_answers "$1"; then
       source=upstream
@@ -23,8 +24,8 @@ choose_source() {
     conda-forge) choice="$source $LOCAL_BINARIES http://$LOCAL_REGISTRY" ;;
     *) die "LAB_SOURCE is '$source'; expected auto, upstream or conda-forge" ;;
   esac
-  if [[ -d $CLUSTER && $choice != "$(cat "$LAB/source")" ]]; then
-    die "the running cluster came from $(cat "$LAB/source"): run 'lab down' before changing the source"
+  if [[ ${#clusters[@]} != 0 && $choice != "$(cat "$LAB/source")" ]]; then
+    die "a running cluster came from $(cat "$LAB/source"): run 'lab down' before changing the source"
   fi
   echo "$choice" >"$LAB/source.part"
   mv "$LAB/source.part" "$LAB/source"
@@ -72,6 +73,7 @@ prepare() {
     /usr/share/keyrings/debian-archive-keyring.gpg=debian-archive-keyring
   choose_source "$1"
   load_source
+  use_servers
   once "$LAB/rootfs" node_disk
   if [[ $SOURCE == conda-forge ]]; then conda_publish "$@"; fi
 }
@@ -95,7 +97,8 @@ debian_mirror() {
 
 lab_env() {
   load_source
-  printf '%s=%q\n' LAB_DIR "$LAB" LAB_MEDIA "$LAB/media" LAB_BINARIES "$BINARIES" LAB_REGISTRY "$REGISTRY" \
+  printf '%s=%q\n' LAB_DIR "$LAB" LAB_STATE "$STATE" LAB_MEDIA "$STATE/media" LAB_HUB "/run/netns/$HUB" \
+    LAB_BINARIES "$BINARIES" LAB_REGISTRY "$REGISTRY" \
     LAB_OWN_REGISTRY "http://$LOCAL_REGISTRY" LAB_PACKAGES "$LOCAL_PACKAGES" LAB_KEYS "$LAB/keys" \
     LAB_DEBIAN "$(debian_mirror)" LAB_DEBIAN_KEYRING "$LAB/rootfs/usr/share/keyrings/debian-archive-keyring.gpg"
 }

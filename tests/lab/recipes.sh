@@ -30,6 +30,7 @@ recipe_kubectl() { kubernetes_binary kubectl "$1"; }
 recipe_kubeadm() {
   kubernetes_binary kubeadm "$1"
   DEPENDS="cri-tools >= 1.30.0"
+  ! older_than "$1" 30 || DEPENDS="cri-tools >= 1.28.0"
   FOLDERS=("$UNITS/kubelet.service.d")
   put "$UNITS/kubelet.service.d/10-kubeadm.conf" <<E
 [Service]
@@ -69,14 +70,9 @@ E
   POSTRM="systemctl daemon-reload || :"
 }
 
-recipe_cri-tools() {
-  put /usr/bin/crictl 755 <<E
-#!/bin/sh
-[ "\$*" != --version ] || exec echo "crictl version v$1"
-echo "This crictl is the lab's stand-in, and knows only --version." >&2
-exit 1
-E
-}
+crictl_for() { sed "s/@VERSION@/$1/" "$HERE/stand-ins/crictl"; }
+
+recipe_cri-tools() { crictl_for "$1" | put /usr/bin/crictl 755; }
 
 recipe_kubernetes-cni() {
   FOLDERS=(/opt/cni /opt/cni/bin /etc/cni)

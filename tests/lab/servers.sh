@@ -4,9 +4,13 @@
 # A pid is reused, but not together with its start time. A zombie has none.
 start_time() { awk '{ sub(/.*\) /, ""); if ($1 != "Z") print $20 }' "/proc/$1/stat" 2>/dev/null; }
 
+# daemon_home NAME: the directory with its pid file and its log.
+daemon_home() { case $1 in registry | files) echo "$LAB" ;; *) echo "$STATE" ;; esac; }
+pid_file() { echo "$(daemon_home "$1")/run/$1.pid"; }
+
 daemon_runs() {
   local pid started
-  [[ -f $LAB/run/$1.pid ]] && read -r pid started <"$LAB/run/$1.pid" &&
+  [[ -f $(pid_file "$1") ]] && read -r pid started <"$(pid_file "$1")" &&
     [[ -n $started && $(start_time "$pid") == "$started" ]]
 }
 
@@ -16,17 +20,17 @@ daemon_gone() { ! daemon_runs "$1"; }
 daemon_start() {
   local name=$1; shift
   daemon_runs "$name" && return
-  setsid "$@" </dev/null >"$LAB/log/$name.log" 2>&1 9>&- &
-  echo "$! $(start_time $!)" >"$LAB/run/$name.pid"
+  setsid "$@" </dev/null >"$(daemon_home "$name")/log/$name.log" 2>&1 8>&- 9>&- &
+  echo "$! $(start_time $!)" >"$(pid_file "$name")"
   disown
 }
 
 daemon_stop() {
   if daemon_runs "$1"; then
-    kill "$(cut -d' ' -f1 "$LAB/run/$1.pid")"
+    kill "$(cut -d' ' -f1 "$(pid_file "$1")")"
     retry 10 daemon_gone "$1" || die "$1 did not stop"
   fi
-  rm -f "$LAB/run/$1.pid"
+  rm -f "$(pid_file "$1")"
 }
 
 answers() { curl -fsL --max-time 10 -o /dev/null "$1"; }
@@ -57,8 +61,21 @@ serve_files() {
   server files "$LOCAL_BINARIES/" python3 "$HERE/files.py" "$FILES_PORT" "$FILES"
 }
 
+# From `prepare` to `stop`, a mark says that this LAB_NAME needs the servers. A scenario needs them before it has a cluster.
+SERVERS_MARK=$LAB/run/users/$PREFIX
+
+use_servers() { install -D /dev/null "$SERVERS_MARK"; }
+
 lab_stop() {
+  local users
   lab_down
+  lock
+  rm -f "$SERVERS_MARK"
+  users=("${SERVERS_MARK%/*}"/*)
+  if ((${#users[@]})); then
+    say "the servers go on running for ${users[*]##*/}"
+    return
+  fi
   daemon_stop registry
   daemon_stop files
 }

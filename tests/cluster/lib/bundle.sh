@@ -30,11 +30,11 @@ E
     printf 'sources:\n  binaries: %s\n  mirrors: {registry.k8s.io: "%s"}\n' "$LAB_BINARIES" "$LAB_REGISTRY" >>"$WORK/sealift.yaml"
   fi
   # A node that is reused still trusts the key of the run before.
-  if [[ ! -f $LAB_DIR/work/release.pub ]]; then
-    rm -f "$LAB_DIR/work/release"
-    "$SEALIFT" keygen "$LAB_DIR/work/release"
+  if [[ ! -f $LAB_STATE/work/release.pub ]]; then
+    rm -f "$LAB_STATE/work/release"
+    "$SEALIFT" keygen "$LAB_STATE/work/release"
   fi
-  cp -p "$LAB_DIR"/work/release{,.pub} "$WORK/"
+  cp -p "$LAB_STATE"/work/release{,.pub} "$WORK/"
   XDG_CACHE_HOME=$WORK/cache-lock "$SEALIFT" lock -f "$WORK/sealift.yaml"
 }
 

@@ -3,7 +3,7 @@
 
 lab() { "$REPO/tests/lab/lab" "$@"; }
 on() { lab on "$@" </dev/null; }
-disk_of() { echo "$LAB_DIR/cluster/$1/rootfs"; }
+disk_of() { echo "$LAB_STATE/cluster/$1/rootfs"; }
 kubectl() { on cp1 kubectl "$@"; }
 
 clean_up() {
@@ -16,7 +16,7 @@ clean_up() {
   for pid in $(jobs -p); do kill "$pid" 2>/dev/null; done
   if ((FAILED)) && [[ -n $WORK ]]; then save_journals; fi
   if [[ -n $REUSED ]] || [[ $FAILED != 0 && -n ${LAB_KEEP:-} ]]; then
-    echo "The lab is left as it is. To remove it: tests/lab/lab stop"
+    echo "The lab is left as it is. To remove it: ${LAB_NAME:+LAB_NAME=$LAB_NAME }tests/lab/lab stop"
   else
     lab stop || FAILED=$((FAILED + 1))
     [[ -z $WORK ]] || rm -rf "$WORK"/{cache-*,extracted,*.sealift} "$LAB_MEDIA"/{prod.sealift,release.pub}
@@ -43,7 +43,7 @@ begin() {
   lab prepare "$@"
   settings=$(lab env)
   eval "$settings"
-  WORK=$LAB_DIR/work/$(basename "$0" .sh)
+  WORK=$LAB_STATE/work/$(basename "$0" .sh)
   rm -rf "$WORK"
   mkdir -p "$WORK"
 }

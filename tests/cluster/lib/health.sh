@@ -47,7 +47,7 @@ corefile_intact() {
 admin_credentials() {
   local keys status=0
   keys=$(on cp1 sh -ec "sed -n 's/^ *client-key-data: //p' /etc/kubernetes/admin.conf /etc/kubernetes/super-admin.conf
-    sed -n 2p /etc/kubernetes/pki/ca.key")
+    [ ! -e /etc/kubernetes/pki/ca.key ] || sed -n 2p /etc/kubernetes/pki/ca.key")
   on "$1" grep -rlF -D skip -e "$keys" /etc /root /home /tmp /var/tmp /var/log /var/lib/kubelet /var/lib/sealift || status=$?
   ((status <= 1))
 }

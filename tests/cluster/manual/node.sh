@@ -130,7 +130,7 @@ pushing() {
   root=$(disk_of w1)
   empty_desk
   echo sesame | tee "$(site w1)/password.txt" | htpasswd -Bci htpasswd deploy
-  registry harbor.example $HUB nsenter --net=/run/netns/sealift-lab-hub
+  registry harbor.example $HUB nsenter --net="$LAB_HUB"
   install -D -t "$root/etc/containerd/certs.d/harbor.example" ca.crt
   echo "$HUB harbor.example" >>"$root/etc/hosts"
   at w1 'registries.md: sealift-node push'

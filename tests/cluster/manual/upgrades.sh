@@ -127,8 +127,8 @@ w1 ansible_host=$(lab address w1)
 [all:vars]
 ansible_user=root
 ansible_python_interpreter=/usr/bin/python3
-ansible_ssh_private_key_file=$LAB_DIR/cluster/id_ed25519
-ansible_ssh_common_args=-F /dev/null -o UserKnownHostsFile=$LAB_DIR/cluster/known_hosts
+ansible_ssh_private_key_file=$LAB_STATE/cluster/id_ed25519
+ansible_ssh_common_args=-F /dev/null -o UserKnownHostsFile=$LAB_STATE/cluster/known_hosts
 E
   ENTER=(lab hub env "PATH=$PATH:${PLAYBOOK%/*}" "ANSIBLE_HOME=$DESK/home" LC_ALL=C.UTF-8)
   stopped_once desk 'ansible.md: export ... ansible-playbook' sealift-ansible 'ansible.md: systemctl stop'
