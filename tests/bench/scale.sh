@@ -87,7 +87,7 @@ measure_at() {
     quietly "$SEALIFT-node" verify "$bundle" "${trust[@]}" # for the page cache
     sample "verify-$1" "$SEALIFT-node" verify "$bundle" "${trust[@]}"
     new_node
-    sample "stage-$1" env PATH="$NODE/usr/bin" SEALIFT_TEST_ROOT="$NODE" STAND_IN="$NODE" "$SEALIFT-node" stage "$bundle" "${trust[@]}"
+    sample "stage-$1" env PATH="$NODE/usr/bin" SEALIFT_TEST_ROOT="$NODE" SEALIFT_TEST_STAND_IN="$NODE" "$SEALIFT-node" stage "$bundle" "${trust[@]}"
     equal $(($1 / 20)) "$(ctr images check | grep -c '/load/[0-9]*:1 .* complete .* true *$')" || die "an image is not whole and unpacked"
     stop "$DAEMON"; DAEMON=''
     rm -rf --one-file-system "$NODE" "$bundle"

@@ -63,7 +63,7 @@ pub fn read(host: &Host, folder: &Path) -> Result<Folder> {
     Ok(found)
 }
 
-fn files(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn files(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
     let mut all = Vec::new();
     for path in host.list(folder)? {
         match paths::is_folder(host, &path) {

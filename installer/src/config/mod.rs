@@ -14,6 +14,7 @@ pub mod folder;
 mod kubelet_flags;
 pub mod operation;
 pub mod patches;
+mod proxy;
 pub mod report;
 pub mod settings;
 pub mod state;

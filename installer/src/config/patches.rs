@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use sealift_bundle::durable;
 use sealift_manifests::{
     Error, IoContext, Result,
     cluster_config::{Fields, Layer, NODES_OWN_FIELDS, Patch, PatchType, Volume, flag_values},
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 use super::{
     container::{flags_in, main_index, words},
     dry_run::{self, Kubeadm},
+    folder, proxy,
 };
 use crate::node::{ThisNode, kubelet};
 
@@ -48,7 +50,7 @@ impl Patches {
     /// The patches that make `kubeadm` give this node `layer`, and keep what is its own.
     pub fn of(kubeadm: &Kubeadm, layer: &Layer) -> Result<Self> {
         let node = kubeadm.node;
-        let mut patches = Self { folder: node.host.scratch()?, count: 0 };
+        let mut patches = Self::of_proxy(node)?;
         for (component, _, pod) in layer.pods() {
             if !pod.volumes.is_empty() {
                 let patch = of_volumes(component, &pod.volumes);
@@ -79,6 +81,26 @@ impl Patches {
             }
         }
         Ok(patches)
+    }
+
+    fn of_proxy(node: &ThisNode) -> Result<Self> {
+        let mut patches = Self { folder: node.host.scratch()?, count: 0 };
+        for (component, patch) in proxy::patches(node)? {
+            patches.add(component.name(), PatchType::Strategic, &patch)?;
+        }
+        Ok(patches)
+    }
+
+    /// The operator's `given` folder, after the patches for the node's proxy. `None` if it has no proxy.
+    pub fn before(node: &ThisNode, given: &Path) -> Result<Option<Self>> {
+        let patches = Self::of_proxy(node)?;
+        let Some(own) = patches.path() else { return Ok(None) };
+        for file in folder::files(&node.host, given)? {
+            // kubeadm walks in the order of the names, and this one follows every target's.
+            let copy = own.join("user").join(file.strip_prefix(given).unwrap_or(&file));
+            durable::write(&copy, 0o600, node.host.read(&file)?)?;
+        }
+        Ok(Some(patches))
     }
 
     /// Adds those of a layer's settings that are patches already.

@@ -80,7 +80,9 @@ impl Given {
     pub fn folder(&self, job: &Job, kubeadm: &Kubeadm) -> Result<Folder> {
         let (host, flag) = (&job.node.host, job.options.patches.as_ref());
         if let Some(path) = flag.filter(|_| !self.is_declared) {
-            return Ok(Folder { path: Some(host.path(path)), _made: None });
+            let made = Patches::before(&job.node, path)?;
+            let path = made.as_ref().and_then(Patches::path).map_or(host.path(path), Into::into);
+            return Ok(Folder { path: Some(path), _made: made });
         }
         let mut patches = Patches::of(kubeadm, &self.layer)?;
         if let Some(path) = flag {

@@ -17,7 +17,10 @@ const LINES_IN_AN_ERROR: usize = 12;
 pub struct Command {
     pub program: PathBuf,
     pub args: Vec<String>,
+    /// Beside the few variables that every program gets.
     pub env: Vec<(String, String)>,
+    /// It also gets the variables of the user's session, as ssh needs for its agent and configuration.
+    pub in_users_session: bool,
     pub timeout: Duration,
     /// The output is progress: it is shown and logged. Other output may hold secrets and is neither.
     pub narrated: bool,
@@ -42,6 +45,7 @@ impl Command {
             program,
             args: Vec::new(),
             env: Vec::new(),
+            in_users_session: false,
             timeout: DEFAULT_TIMEOUT,
             narrated: false,
             syncing: Vec::new(),
@@ -60,6 +64,10 @@ impl Command {
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         self.env.push((name.to_owned(), value.to_string()));
         self
+    }
+
+    pub fn in_users_session(self) -> Self {
+        Self { in_users_session: true, ..self }
     }
 
     pub fn timeout(self, timeout: Duration) -> Self {

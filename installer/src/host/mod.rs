@@ -3,6 +3,7 @@
 
 mod command;
 mod confined;
+mod environment;
 mod filesystem;
 mod links;
 mod log;

@@ -10,7 +10,7 @@ use std::{
 
 use sealift_manifests::{Error, Result};
 
-use super::{Command, Finished, Running};
+use super::{Command, Finished, Running, environment};
 
 /// Far above a page of any list that the installer asks the API server for.
 const MAX_OUTPUT: usize = 256 << 20;
@@ -31,13 +31,11 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(command: &Command, stdin: Stdio) -> Result<Self> {
+    pub fn spawn(command: &Command, path: &str, stdin: Stdio) -> Result<Self> {
         let mut child = std::process::Command::new(&command.program)
             .args(&command.args)
-            // kubeadm would prefer the caller's KUBECONFIG to the node's own, and messages are matched in English.
-            .env_remove("KUBECONFIG")
-            .env("LC_ALL", "C")
-            .envs(command.env.iter().cloned())
+            .env_clear()
+            .envs(environment::of(command, path, std::env::vars_os()))
             .stdin(stdin)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

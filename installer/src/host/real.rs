@@ -25,12 +25,12 @@ pub struct RealSystem {
     lock: Mutex<Option<File>>,
     log: OnceLock<Log>,
     /// Every command's `PATH`, unless it has its own.
-    path: Option<String>,
+    path: String,
 }
 
 impl Default for RealSystem {
     fn default() -> Self {
-        Self { started: Instant::now(), lock: Mutex::new(None), log: OnceLock::new(), path: None }
+        Self::under(Path::new("/"))
     }
 }
 
@@ -39,17 +39,19 @@ impl RealSystem {
     /// out of `PATH`, and that is where kubespray puts `ctr`, and the programs that kubeadm runs.
     pub fn under(root: &Path) -> Self {
         let usual = USUAL_FOLDERS.split(':').map(|it| root.join(&it[1..]).display().to_string());
-        let own = std::env::var("PATH").ok().filter(|path| !path.is_empty());
+        let own = std::env::var("PATH").unwrap_or_default();
+        // A relative entry would run programs from the working directory.
+        let own = own.split(':').filter(|it| it.starts_with('/')).map(String::from);
         Self {
-            path: Some(Vec::from_iter(own.into_iter().chain(usual)).join(":")),
-            ..Self::default()
+            started: Instant::now(),
+            lock: Mutex::new(None),
+            log: OnceLock::new(),
+            path: Vec::from_iter(own.chain(usual)).join(":"),
         }
     }
 
     fn spawn(&self, command: &Command, stdin: Stdio) -> Result<Process> {
-        let mut command = command.clone();
-        command.env.splice(..0, self.path.clone().map(|path| ("PATH".to_owned(), path)));
-        Process::spawn(&command, stdin)
+        Process::spawn(command, &self.path, stdin)
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<File>> {
@@ -179,6 +181,13 @@ mod tests {
             (finished.code, finished.stdout.trim(), finished.stderr.trim()),
             (Some(3), "1048576", "oops")
         );
+    }
+
+    #[test]
+    fn a_child_does_not_inherit_the_environment() {
+        assert!(std::env::var_os("CARGO_PKG_NAME").is_some());
+        let shown = shell("echo \"$CARGO_PKG_NAME|$LC_ALL\"");
+        assert_eq!(RealSystem::default().run(&shown, None).unwrap().stdout, "|C\n");
     }
 
     #[test]

@@ -189,6 +189,7 @@ impl Ssh {
             .chain(DEFAULTS);
         let ssh = self.invoker.as_ref().map_or_else(|| Command::new("ssh"), |user| user.run("ssh"));
         let ssh = ssh
+            .in_users_session()
             .arg("-T")
             .args(self.options.ssh_user.iter().flat_map(|user| ["-l", user]))
             .args(options.flat_map(|option| ["-o", option]))

@@ -106,7 +106,7 @@ fn a_file_changed_between_verify_and_stage_is_refused() {
     let stand_in = worker.path("systemctl");
     fs::rename(worker.path("root/usr/bin/systemctl"), &stand_in).unwrap();
     let script = format!(
-        "#!/bin/sh\ncd \"$STAND_IN\" && /bin/cat changed >{BUNDLE} && exec ./systemctl \"$@\"\n"
+        "#!/bin/sh\ncd \"$SEALIFT_TEST_STAND_IN\" && /bin/cat changed >{BUNDLE} && exec ./systemctl \"$@\"\n"
     );
     support::put(&worker.path("root"), "/usr/bin/systemctl", 0o755, script);
     assert_stage_stops(&worker, &message);

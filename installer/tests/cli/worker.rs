@@ -74,7 +74,7 @@ impl Worker {
             .current_dir(&self.0)
             .env("PATH", self.path("root/usr/bin"))
             .env("SEALIFT_TEST_ROOT", self.path("root"))
-            .env("STAND_IN", self.0.path())
+            .env("SEALIFT_TEST_STAND_IN", self.0.path())
             .write_stdin(input)
             .output()
             .unwrap();

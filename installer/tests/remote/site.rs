@@ -137,8 +137,8 @@ impl Site {
             .env_clear()
             .env("PATH", format!("{}:/usr/bin:/bin", self.path("node1/root/usr/bin").display()))
             .env("SEALIFT_TEST_ROOT", self.path("node1/root"))
-            .env("SITE", self.0.path())
-            .env("NODE", support::NAME)
+            .env("SEALIFT_TEST_SITE", self.0.path())
+            .env("SEALIFT_TEST_NODE", support::NAME)
             .write_stdin("")
             .output()
             .unwrap();
