@@ -24,7 +24,6 @@ use super::{
 };
 use crate::{
     host::Host,
-    kube::ApiError,
     node::{ThisNode, runtime::Runtime},
 };
 
@@ -169,7 +168,7 @@ impl Writer<'_> {
                 let path = format!("{}/{}/status", resource.kind.path(), resource.metadata.name);
                 // Its resource version makes the server refuse a status that comes from old news.
                 let put = api.put::<Value>(&path, &json!(Resource { status, ..resource.clone() }));
-                if let Err(error @ ApiError::Other(_)) = put {
+                if let Some(error) = put.err().filter(|error| !error.is_about_the_object()) {
                     outcome = Err(error.into());
                 }
             }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{ApiError, Kubectl, objects::ConfigMap};
+use super::{ApiError, Kubectl, Reason, objects::ConfigMap};
 
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 pub const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles";
@@ -12,7 +12,7 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 pub fn get(api: &Kubectl, name: &str) -> Result<Option<ConfigMap>, ApiError> {
     match api.get_if_exists(&format!("{CONFIG_MAPS}/{name}")) {
         // A kubelet may not even ask until the Role is there.
-        Err(ApiError::Other(cause)) if cause.contains("(Forbidden)") => Ok(None),
+        Err(error) if error.refusal(&[Reason::NoRights]).is_some() => Ok(None),
         found => found,
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    fmt,
     path::{Path, PathBuf},
 };
 
@@ -10,52 +9,30 @@ use sealift_manifests::{Error, NodeName, Result, Version, kubeadm::ClusterConfig
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::objects::{ConfigMap, List, Node, Pod};
+use super::{
+    ApiError, Reason,
+    objects::{ConfigMap, List, Node, Pod},
+};
 use crate::host::{Command, Host, feed};
 
 const DISCOVERY_CACHE: &str = "/run/sealift/kubectl";
 const REQUEST_TIMEOUT: &str = "--request-timeout=20s";
-
-/// Why a request failed.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum ApiError {
-    NotFound(String),
-    /// Somebody else changed or made the object first.
-    Conflict,
-    /// The server is away, or refused. A write may have taken effect all the same.
-    Other(String),
-}
-
-impl fmt::Display for ApiError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotFound(what) => write!(f, "the API server has no {what}"),
-            Self::Conflict => f.write_str("the object was changed by somebody else"),
-            Self::Other(cause) => write!(f, "no answer from the API server: {cause}"),
-        }
-    }
-}
-
-impl From<ApiError> for Error {
-    fn from(error: ApiError) -> Self {
-        Self::failed(error.to_string())
-            .hint("check the control plane with `kubectl get --raw /readyz`, then run the same command again")
-    }
-}
 
 /// kubectl with one set of credentials.
 #[derive(Clone)]
 pub struct Kubectl {
     host: Host,
     program: PathBuf,
+    credentials: PathBuf,
     connection: Vec<String>,
 }
 
 impl Kubectl {
     /// `program` is a real path; `kubeconfig` is the node's.
     pub fn new(host: &Host, program: &Path, kubeconfig: impl AsRef<Path>) -> Self {
+        let credentials = kubeconfig.as_ref().to_owned();
         let connection = vec![format!("--kubeconfig={}", host.path(kubeconfig).display())];
-        Self { host: host.clone(), program: program.to_owned(), connection }
+        Self { host: host.clone(), program: program.to_owned(), credentials, connection }
     }
 
     /// The same kubectl as a plain HTTPS client of another server, such as etcd.
@@ -80,15 +57,9 @@ impl Kubectl {
             .system
             .run(&command, input)
             .map_err(|error| ApiError::Other(error.message))?;
-        let reason =
-            |reason: &str| finished.stderr.contains(&format!("Error from server ({reason})"));
         match finished.succeeded() {
             true => Ok(finished.stdout),
-            false if reason("NotFound") => Err(ApiError::NotFound(what.to_owned())),
-            false if reason("Conflict") || reason("AlreadyExists") => Err(ApiError::Conflict),
-            false => Err(ApiError::Other(
-                finished.stderr.trim().lines().last().unwrap_or("kubectl failed").to_owned(),
-            )),
+            false => Err(ApiError::of_kubectl(&finished.stderr, what, &self.credentials)),
         }
     }
 
@@ -193,8 +164,8 @@ impl Kubectl {
     /// The Nodes that the user's label selector matches.
     pub fn node_names(&self, selector: &str) -> Result<BTreeSet<NodeName>> {
         match self.list::<Node>("/api/v1/nodes", &[("labelSelector", selector)]) {
-            Err(ApiError::Other(cause)) if cause.contains("(BadRequest)") => {
-                Err(Error::usage(format!("--selector {selector:?}: {cause}"))
+            Err(ApiError::Refused(refusal)) if refusal.reason == Reason::Rejected => {
+                Err(Error::usage(format!("--selector {selector:?}: {}", refusal.message))
                     .hint("write it as for `kubectl get nodes -l`"))
             }
             listed => listed?.items.iter().map(Node::name).collect(),

@@ -10,7 +10,7 @@ use super::objects::{BOOKKEEPING, Objects, READ_ONLY, content, path_of, title, w
 use crate::{
     host::Host,
     json::{copy, set},
-    kube::{ApiError, Kubectl},
+    kube::{ApiError, Kubectl, Reason, Refusal},
 };
 
 /// A load balancer may still pick an API server that has just restarted.
@@ -28,15 +28,9 @@ impl Api {
         what: &str,
         mut request: impl FnMut() -> Result<T, ApiError>,
     ) -> Result<T> {
-        let is_refusal = |cause: &str| {
-            ["is invalid", "(Invalid)", "(Forbidden)", "(BadRequest)", "denied the request"]
-                .iter()
-                .any(|word| cause.contains(word))
-                || cause.starts_with("* ")
-        };
         self.host.wait_until(what, PATIENCE, || match request() {
-            Err(ApiError::Other(cause)) if is_refusal(&cause) => {
-                Ok(Err(Error::refused(format!("the API server refuses {what}: {cause}"))))
+            Err(ApiError::Refused(Refusal { reason: Reason::Rejected, message, .. })) => {
+                Ok(Err(Error::refused(format!("the API server refuses {what}: {message}"))))
             }
             outcome => Ok(Ok(outcome?)),
         })?

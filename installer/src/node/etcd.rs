@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ThisNode, runtime::Runtime, static_pods};
-use crate::kube::{ApiError, Kubectl};
+use crate::kube::{ApiError, Kubectl, Refusal};
 
 /// etcd's keys, each with the revision of its last change.
 pub type Revisions = BTreeMap<String, u64>;
@@ -180,7 +180,9 @@ const LOOK_AT_ETCD: &str = "read that member's log (for stacked etcd, /var/log/p
 
 fn complaint(endpoint: &str, error: ApiError) -> String {
     match error {
-        ApiError::Other(cause) => format!("etcd at {endpoint} is not healthy: {cause}"),
+        ApiError::Other(cause) | ApiError::Refused(Refusal { message: cause, .. }) => {
+            format!("etcd at {endpoint} is not healthy: {cause}")
+        }
         _ => format!("{endpoint} does not answer as etcd does"),
     }
 }

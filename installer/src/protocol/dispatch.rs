@@ -7,7 +7,6 @@
 use sealift_manifests::{Digest, NodeName};
 
 use super::{Answer, Cluster, NodeChange, NodeView, Order, OrderId, Request};
-use crate::kube::ApiError;
 
 /// Keeps a tick short enough for the Lease to be renewed in time.
 const WRITES_PER_TICK: usize = 10;
@@ -42,7 +41,7 @@ impl Dispatch {
             return;
         }
         self.writes_left = match cluster.nodes().change(seen, change) {
-            Err(ApiError::Other(_)) => 0,
+            Err(error) if !error.is_about_the_object() => 0,
             _ => self.writes_left - 1,
         };
     }

@@ -6,14 +6,14 @@ use super::{Peer, Ssh, kit::Kit};
 use crate::{
     commands::plan::{Args, Preview},
     job::Job,
-    preflight::Finding,
+    preflight::{self, Finding},
 };
 
 /// Also returns whether some node does not trust the bundle.
 pub fn preview(job: &Job, args: &Args) -> Result<(Preview, bool)> {
     job.node.admin_api()?;
-    let (ssh, outlook) =
-        (Ssh::new(&job.node.host, &job.node.name, &args.cluster.ssh), job.outlook()?);
+    let ssh = Ssh::new(&job.node.host, &job.node.name, &args.cluster.ssh);
+    let outlook = job.outlook().map_err(|error| preflight::explain(job, error))?;
     let mut peers = ssh.peers(&outlook.nodes)?;
     let mut preview = Preview::new(job, outlook)?;
     let unchecked = std::mem::take(&mut preview.unchecked_nodes);
