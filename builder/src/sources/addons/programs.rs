@@ -2,18 +2,20 @@
 
 use std::env::{self, consts};
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use sealift_bundle::cli::read_small;
+use futures_util::future::try_join;
 use sealift_manifests::addon_lock::LockedHelm;
 use sealift_manifests::lock::LockedHop;
 use sealift_manifests::manifest::Binary;
-use sealift_manifests::{Digest, Error, IoContext, Platform, Result, yaml};
+use sealift_manifests::{Digest, Error, Platform, Result, text, yaml};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 use super::helm;
@@ -132,7 +134,6 @@ impl Program<'_> {
     /// Runs it, with no cluster and none of the user's Helm settings, and gives its output.
     pub fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         let (name, scratch) = (self.name, Scratch::new()?);
-        let (output, errors) = (scratch.path("output"), scratch.path("errors"));
         let mut command = Command::new(&self.path);
         for (key, _) in
             env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"HELM_"))
@@ -145,22 +146,41 @@ impl Program<'_> {
         for key in ["KUBECONFIG", "HELM_CONFIG_HOME", "HELM_CACHE_HOME", "HELM_DATA_HOME"] {
             command.env(key, scratch.path(key));
         }
-        command.env("KUBERC", "off");
+        command.env("KUBERC", "off").env("TMPDIR", scratch.root());
         command.args(self.first).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
-        command.stdout(File::create(&output).at("write", &output)?);
-        command.stderr(File::create(&errors).at("write", &errors)?);
-        let run = async { tokio::time::timeout(TIMEOUT, command.status()).await };
-        let cause = match self.fetcher.net.block_on(run) {
-            Ok(Ok(status)) if status.success() => return read_small(&output, yaml::MAX_SIZE),
-            Ok(Ok(status)) => match complaint(&read_small(&errors, yaml::MAX_SIZE)?) {
+        let run = async { tokio::time::timeout(TIMEOUT, output_of(command)).await };
+        let ended = self.fetcher.net.block_on(run);
+        scratch.check_room()?;
+        let cause = match ended {
+            Ok(Ok(Output { status, stdout, .. })) if status.success() => return Ok(stdout),
+            Ok(Ok(Output { status, stderr, .. })) => match complaint(&stderr) {
                 said if said.is_empty() => format!("ended with {status}"),
                 said => return Err(Error::usage(format!("{name} says: {said}"))),
             },
+            Ok(Err(cause)) if cause.kind() == io::ErrorKind::FileTooLarge => {
+                let limit = text::size(yaml::MAX_SIZE);
+                return Err(Error::usage(format!("{name} printed more than the limit of {limit}"))
+                    .hint("split the addon into several"));
+            }
             Ok(Err(cause)) => format!("does not run here ({cause})"),
             Err(_) => format!("gave no answer in {} s", TIMEOUT.as_secs()),
         };
         Err(Error::failed(format!("{name} {cause}")))
     }
+}
+
+/// Through pipes, since Helm exits with 0 when a file has no room for the rest of its output.
+async fn output_of(mut command: Command) -> io::Result<Output> {
+    async fn read(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match pipe.expect("it is piped").take(yaml::MAX_SIZE + 1).read_to_end(&mut bytes).await? {
+            size if size as u64 > yaml::MAX_SIZE => Err(io::ErrorKind::FileTooLarge.into()),
+            _ => Ok(bytes),
+        }
+    }
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (stdout, stderr) = try_join(read(child.stdout.take()), read(child.stderr.take())).await?;
+    Ok(Output { status: child.wait().await?, stdout, stderr })
 }
 
 /// This machine, as Go names it.

@@ -1,5 +1,8 @@
 //! What Helm makes of a chart.
 
+use std::fs;
+use std::time::{Duration, Instant};
+
 use serde_json::json;
 
 use super::*;
@@ -230,4 +233,42 @@ fn a_key_spec_or_lock_in_the_charts_folder_does_not_travel() {
     site.run("lock").fails(2, &["web/key, web/sealift.lock, web/sealift.yaml", ".helmignore"]);
     site.write("web/.helmignore", "key\nsealift.*\n");
     site.run(BUILD).succeeds();
+}
+
+/// Publishes a Helm that runs `script`, and then the real one.
+fn publish_helm_after(site: &Site, script: &str) {
+    let real = program("helm");
+    publish_helm_as(site, "4.2.0", |_| format!("#!/bin/sh\n{script}\nexec '{real}' \"$@\"\n"));
+}
+
+#[test]
+fn a_rendering_is_whole_although_no_file_has_room_for_it() {
+    let site = site();
+    publish_helm_after(&site, "ulimit -f 64");
+    let large = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: large}\n\
+                 data:\n  text: |\n{{- range until 9000 }}\n    a line of a dashboard\n{{- end }}";
+    chart(&site, "web", "", &[large, &deployment("web", WEB)]);
+    addon(&site, "chart: {path: web, values: {tag: '1.0'}}");
+    site.run(BUILD).succeeds();
+    assert_eq!(site.inspect()["addons"][0]["images"], json!(["registry.k8s.io/web:1.0"]));
+}
+
+#[test]
+fn a_build_that_is_killed_leaves_no_values_in_tmpdir() {
+    let site = site();
+    publish_helm_after(&site, r#"if [ "$1" = template ]; then kill -KILL $PPID; exit; fi"#);
+    chart(&site, "web", "", &[&deployment("web", WEB)]);
+    addon(&site, "chart: {path: web, values: {tag: '1.0'}}");
+    fs::create_dir(site.path("tmp")).unwrap();
+    let mut build = site.command(BUILD);
+    assert_eq!(Outcome::of(build.env("TMPDIR", site.path("tmp"))).code, None);
+    let holds_values = || {
+        let mut directories = fs::read_dir(site.path("tmp")).unwrap().flatten();
+        directories.any(|it| it.path().join("values.json").exists())
+    };
+    let begun = Instant::now();
+    while holds_values() {
+        assert!(begun.elapsed() < Duration::from_secs(30), "the values are still there");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }

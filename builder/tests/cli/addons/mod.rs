@@ -48,9 +48,13 @@ fn helm_script(name: &'static str, arch: &str) -> String {
 }
 
 fn publish_helm(site: &Site, version: &str, name: &'static str) {
+    publish_helm_as(site, version, |arch| helm_script(name, arch));
+}
+
+fn publish_helm_as(site: &Site, version: &str, script: impl Fn(&str) -> String) {
     for arch in ["amd64", "arm64"] {
         let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        for (member, text) in [("LICENSE", String::new()), ("helm", helm_script(name, arch))] {
+        for (member, text) in [("LICENSE", String::new()), ("helm", script(arch))] {
             let mut header = tar::Header::new_gnu();
             header.set_size(text.len() as u64);
             header.set_mode(0o755);
