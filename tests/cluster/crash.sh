@@ -64,8 +64,6 @@ step "A power cut during kubeadm upgrade apply"
 must "kubeadm replaces the API server" at_once 600 logged cp1 'Moving new manifest.*kube-apiserver|Moved new manifest.*kube-apiserver'
 power_cut cp1
 check "it hit kubeadm" cut_off cp1 upgradeApply
-# The lab keeps its page cache, so what a real cut does to a file that kubeadm never synced is done by hand.
-: >"$(disk_of cp1)/etc/kubernetes/manifests/kube-apiserver.yaml"
 kubelet=$(disk_of cp1)/usr/bin/kubelet
 old_kubelet=$(stat -c %i:%s "$kubelet")
 start_upgrade cp1
@@ -74,7 +72,6 @@ step "A power cut during the kubelet's swap"
 must "the new kubelet is put in place" at_once 900 replaced "$kubelet" "$old_kubelet"
 power_cut cp1
 check "it hit the swap" cut_off cp1 kubelet
-check "the destroyed manifest had been restored" contains "restoring /etc/kubernetes/manifests/kube-apiserver.yaml" "$WORK/cp1.log"
 start_upgrade cp1
 
 step "A power cut of the whole site during a drain"

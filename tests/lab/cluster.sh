@@ -11,9 +11,9 @@ workers() { lab_nodes | sed -n /^w/p; }
 is_blank() { [[ ,$BLANK_NODES, == *,$1,* ]]; }
 
 parse_up() {
-  local node packaged
+  local node special
   LOAD_BALANCER='' UNLIKE_NAMES='' IMAGE_REPOSITORY='' EXTERNAL_ETCD='' DISK_SIZE='' DEB_NODES='' RPM_NODES=''
-  PYTHON='' BLANK_NODES='' EXTERNAL_CA=''
+  PYTHON='' BLANK_NODES='' EXTERNAL_CA='' VM_NODES='' BARE=''
   while [[ ${1:-} == -* ]]; do
     case $1 in
       --load-balancer) LOAD_BALANCER=1 ;;
@@ -24,6 +24,8 @@ parse_up() {
       --disk-size) DISK_SIZE=${2:-}; shift ;;
       --deb) DEB_NODES+=,${2:-}; shift ;;
       --rpm) RPM_NODES+=,${2:-}; shift ;;
+      --vm) VM_NODES+=,${2:-}; shift ;;
+      --bare) BARE=1 ;;
       --python) PYTHON=1 ;;
       --blank) BLANK_NODES+=,${2:-}; shift ;;
       *) usage ;;
@@ -37,11 +39,13 @@ parse_up() {
     ! is_blank "$node" || [[ $node == w* && -z $(format_of "$node") ]] || die "--blank takes only workers without --deb or --rpm"
   done
   [[ -z $(printf '%s\n' "${NODES[@]}" | sort | uniq -d) ]] || die "a node is named twice"
-  IFS=, read -ra packaged <<<"$DEB_NODES$RPM_NODES"
-  for node in "${packaged[@]:1}"; do
-    [[ " ${NODES[*]} " == *" $node "* ]] || die "--deb or --rpm names '$node', which is none of ${NODES[*]}"
+  IFS=, read -ra special <<<"$DEB_NODES$RPM_NODES$VM_NODES"
+  for node in "${special[@]:1}"; do
+    [[ " ${NODES[*]} " == *" $node "* ]] || die "--deb, --rpm or --vm names '$node', which is none of ${NODES[*]}"
   done
-  [[ -z $(printf '%s\n' "${packaged[@]}" | sort | uniq -d) ]] || die "a node is named twice in --deb and --rpm"
+  [[ -z $(printf '%s\n' "${special[@]}" | sort | uniq -d) ]] || die "a node is named twice in --deb, --rpm and --vm"
+  # Older kubelets do not ask containerd for the cgroup driver, and the cluster's setting is that of the container nodes.
+  [[ -z $VM_NODES ]] || ! older_than "$VERSION" 31 || die "--vm needs 1.31 or later"
   MACHINES=("${NODES[@]}" ${EXTERNAL_ETCD:+etcd1})
 }
 
@@ -53,6 +57,7 @@ enrol() {
   ssh-keygen -q -t ed25519 -N '' -C lab -f "$CLUSTER/id_ed25519"
   for node in "${MACHINES[@]}"; do
     mkdir "$CLUSTER/$node"
+    [[ $VM_NODES, != *,$node,* ]] || touch "$CLUSTER/$node/vm"
     if [[ -n $UNLIKE_NAMES ]]; then echo "node-$(host_number "$node").lab.example"; else echo "$node"; fi >"$CLUSTER/$node/name"
     ssh-keygen -q -t ed25519 -N '' -C "$node" -f "$CLUSTER/$node/host_key"
     echo "$(lab_address "$node") $(cat "$CLUSTER/$node/host_key.pub")" >>"$CLUSTER/known_hosts"
@@ -71,7 +76,7 @@ certificateKey: "$CERTIFICATE_KEY"
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-cgroupDriver: cgroupfs
+cgroupDriver: $(cgroup_driver)
 failSwapOn: false
 imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%"}
@@ -93,9 +98,10 @@ E
 
 # kubeadm_on NODE ARGUMENT...
 kubeadm_on() {
-  local node=$1 log=$STATE/log/$1.kubeadm.log; shift
+  local node=$1 log=$STATE/log/$1.kubeadm.log ignore=("$IGNORE"); shift
+  ! is_vm "$node" || ignore=()
   say "kubeadm $1 on $node"
-  lab_on "$node" kubeadm "$@" --node-name "$(lab_name "$node")" "$IGNORE" </dev/null >"$log" 2>&1 && return
+  lab_on "$node" kubeadm "$@" --node-name "$(lab_name "$node")" "${ignore[@]}" </dev/null >"$log" 2>&1 && return
   tail -20 "$log" >&2
   die "kubeadm failed on $node: see $log"
 }
@@ -124,19 +130,17 @@ stop_jobs() {
 }
 
 lab_up() {
-  local node image pids=()
+  local node patience=180s pids=()
   parse_up "$@"
   lock_cluster
   [[ ! -d $CLUSTER ]] || die "there is a cluster already: run 'lab down' first"
   [[ ! -e /run/netns/$HUB ]] || die "a lab with another LAB_DIR has a cluster of this name: set LAB_NAME to another"
   lock
-  prepare "$VERSION"
-  once "$FETCHED/v$VERSION" fetch_binaries "$VERSION"
-  IMAGES=$(images_of "$FETCHED/v$VERSION/kubeadm" "$VERSION"; echo "$BUSYBOX")
-  for image in $IMAGES; do once "$(pulled "$image")" pull "$image"; done
+  fetch "$VERSION"
   [[ -z $DEB_NODES$RPM_NODES ]] || publish_packages "$VERSION"
   [[ -z $RPM_NODES ]] || once "$LAB/rpm-layer" rpm_layer
   [[ -z $PYTHON ]] || once "$LAB/python-layer" python_layer
+  [[ -z $VM_NODES ]] || prepare_vm
   unlock
 
   # Background jobs do not hear Ctrl-C, and would go on making nodes.
@@ -157,7 +161,8 @@ lab_up() {
   fi
   echo "$ENDPOINT" >"$CLUSTER/endpoint"
   CERTIFICATE_KEY=$(openssl rand -hex 32)
-  kubeadm_config >"$CLUSTER/cp1/rootfs/root/kubeadm.yaml"
+  kubeadm_config | lab_on cp1 tee /root/kubeadm.yaml >/dev/null
+  [[ -z $BARE ]] || return 0
   kubeadm_on cp1 init --config /root/kubeadm.yaml --upload-certs
   customise_coredns
 
@@ -174,11 +179,14 @@ lab_up() {
   wait_all "${pids[@]}"
   [[ -z $EXTERNAL_CA ]] || remove_ca_keys
 
+  [[ -z $VM_NODES ]] || patience=900s
   {
-    kubectl wait --for=condition=Ready node --all --timeout=180s
-    kubectl -n kube-system rollout status daemonset/kube-proxy --timeout=180s
-    kubectl -n kube-system rollout status deployment/coredns --timeout=180s
+    kubectl wait --for=condition=Ready node --all --timeout="$patience"
+    kubectl -n kube-system rollout status daemonset/kube-proxy --timeout="$patience"
+    kubectl -n kube-system rollout status deployment/coredns --timeout="$patience"
   } </dev/null
+  # A cluster that is to be upgraded has had time to reach the disk.
+  for node in "${MACHINES[@]}"; do is_blank "$node" || lab_on "$node" sync -f / /var/lib/containerd </dev/null; done
   say "v$VERSION is up on ${NODES[*]} after $SECONDS s"
 }
 
@@ -189,8 +197,8 @@ lab_down() {
   daemon_stop haproxy
   for name in "$CLUSTER"/*/name; do
     node=$(basename "${name%/name}")
-    lab_crash "$node"
-    unmount_disks "$node"
+    machine remove "$node"
+    unplug "$node"
   done
   remove_namespace "$HUB"
   rm -rf --one-file-system "$CLUSTER"

@@ -24,22 +24,32 @@ E
 
 lab_hub() { nsenter --net="/run/netns/$HUB" "$@"; }
 
-# The MAC address is fixed, so that peers' ARP entries hold across a reboot.
-plug() {
-  local node=$1 ns=$PREFIX-$1 peer
-  ip netns add "$ns"
-  ip -n "$HUB" link add "$node" type veth peer name eth0 netns "$ns"
-  ip -n "$HUB" link set "$node" master br0 up
-  ip -n "$ns" -batch - <<E
-link set eth0 address $(printf 02:00:00:00:00:%02x "$(host_number "$node")") up
+# interface_commands NODE: for `ip -batch`. The MAC address is fixed, so that peers' ARP entries hold across a reboot.
+interface_commands() {
+  local peer
+  cat <<E
+link set eth0 address $(printf 02:00:00:00:00:%02x "$(host_number "$1")") up
 link set lo up
-addr add $(lab_address "$node")/24 dev eth0
+addr add $(lab_address "$1")/24 dev eth0
 route add default via $NET.1
 E
   for peer in $(lab_nodes); do
-    [[ $peer == "$node" ]] || ip -n "$ns" route add "$(pod_subnet "$peer")" via "$(lab_address "$peer")"
+    [[ $peer == "$1" ]] || echo "route add $(pod_subnet "$peer") via $(lab_address "$peer")"
   done
+}
+
+plug() {
+  local node=$1 ns=$PREFIX-$1
+  ip netns add "$ns"
+  ip -n "$HUB" link add "$node" type veth peer name eth0 netns "$ns"
+  ip -n "$HUB" link set "$node" master br0 up
+  interface_commands "$node" | ip -n "$ns" -batch -
   ip netns exec "$ns" sysctl -qw net.ipv4.ip_forward=1
+}
+
+plug_tap() {
+  ip -n "$HUB" tuntap add "$1" mode tap
+  ip -n "$HUB" link set "$1" master br0 up
 }
 
 remove_namespace() { [[ ! -e /run/netns/$1 ]] || ip netns del "$1"; }

@@ -1,22 +1,19 @@
-# One node: a runc container with systemd, containerd and sshd.
+# One node: a container or a virtual machine, with systemd, containerd and sshd.
 # shellcheck shell=bash
-
-# The kubelet writes these, and they are machine-wide. On a node, files lie over them.
-SHADOWED_SYSCTLS=(
-  vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1
-  kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000
-)
-
-lab_runc() { runc --root "$STATE/run/runc" "$@" 8>&- 9>&-; }
 
 require_node() { [[ -f $CLUSTER/$1/name ]] || die "there is no node '$1' in the lab"; }
 
 lab_name() { cat "$CLUSTER/$1/name"; }
 
+is_vm() { [[ -e $CLUSTER/$1/vm ]]; }
+
+# machine ACTION NODE [ARGUMENT...]: create, start, on, crash and so on, as the node's kind does it.
+machine() { if is_vm "$2"; then "vm_$1" "${@:2}"; else "container_$1" "${@:2}"; fi; }
+
 lab_on() {
   local env=()
-  [[ $1 != cp* ]] || env=(-e KUBECONFIG=/etc/kubernetes/admin.conf)
-  lab_runc exec "${env[@]}" "$@"
+  [[ $1 != cp* ]] || env=(env KUBECONFIG=/etc/kubernetes/admin.conf)
+  machine on "$1" "${env[@]}" "${@:2}"
 }
 
 furnish_system() {
@@ -76,14 +73,8 @@ furnish_kubernetes() {
     furnish_unpackaged "$node"
   fi
   mkdir -p "$root/etc/cni/net.d"
-  cat >"$root/etc/containerd/config.toml" <<E
-version = 2
-[plugins."io.containerd.grpc.v1.cri"]
-  sandbox_image = "$(name_in_cluster "$(grep /pause: <<<"$IMAGES")")"
-  restrict_oom_score_adj = true
-  [plugins."io.containerd.grpc.v1.cri".cni]
-    bin_dir = "$plugins"
-E
+  machine containerd_config "$node" "$(name_in_cluster "$(grep /pause: <<<"$IMAGES")")" "$plugins" \
+    >"$root/etc/containerd/config.toml"
   cat >"$root/etc/cni/net.d/10-lab.conflist" <<E
 {"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "ptp", "ipMasq": true,
   "ipam": {"type": "host-local", "dataDir": "/run/cni", "subnet": "$(pod_subnet "$node")", "routes": [{"dst": "0.0.0.0/0"}]}}]}
@@ -91,48 +82,36 @@ E
   ln -sf /dev/null "$root/etc/systemd/system/etcd.service"
 }
 
-write_runc_spec() {
-  local node=$1 dir=$CLUSTER/$1 setting path init=
-  mkdir -p "$dir/shadow"
-  for setting in "${SHADOWED_SYSCTLS[@]}"; do
-    path=${setting%=*}
-    echo "${setting#*=}" >"$dir/shadow/${path##*/}"
-    init+="mount --bind /run/shadow/${path##*/} /proc/sys/$path; "
-  done
-  jq -n -f "$HERE/runc-spec.jq" --arg node "$node" --arg id "$PREFIX-$node" --arg dir "$dir" --arg media "$STATE/media" \
-    --arg init "${init}exec /sbin/init" --arg caps "$(setpriv --dump | sed -n 's/^Capability bounding set: //p')" \
-    --args "$dir"/volumes/* >"$dir/config.json"
-}
+has_booted() { lab_on "$1" sh -c 'systemctl is-active containerd && systemctl is-active ssh' </dev/null; }
 
 lab_boot() {
-  local node=$1
-  ! lab_on "$node" true </dev/null 2>/dev/null || die "$node is running already"
-  lab_crash "$node"
-  plug "$node"
-  lab_runc run -d --bundle "$CLUSTER/$node" "$node" </dev/null >>"$STATE/log/$node.log" 2>&1 ||
-    die "$node did not start: see $STATE/log/$node.log"
-  retry 60 lab_on "$node" sh -c 'systemctl is-active containerd && systemctl is-active ssh' </dev/null ||
-    die "$node did not boot: try 'lab on $node journalctl -b'"
+  ! lab_on "$1" true </dev/null 2>/dev/null || die "$1 is running already"
+  lab_crash "$1"
+  machine start "$1"
 }
 
-# Every process dies at once. Mounts, /run, /tmp, routes and firewall rules are lost; the disks stay.
+# Every process dies at once. Mounts, /run, /tmp, routes, firewall rules and all that was not synced are lost.
 # The node leaves the bridge first, so that peers meet silence rather than closed connections.
 lab_crash() {
   ip -n "$HUB" link set "$1" nomaster 2>/dev/null || true
-  [[ ! -d $STATE/run/runc/$1 ]] || retry 60 lab_runc delete -f "$1" || lab_runc delete -f "$1"
+  machine crash "$1"
   unplug "$1"
+}
+
+# Fills the node's root filesystem, before its first boot.
+furnish() {
+  furnish_system "$1"
+  furnish_ssh "$1"
+  [[ -z $VM_NODES ]] || furnish_admin "$1"
+  if [[ $1 == etcd* ]]; then furnish_etcd "$1"; else furnish_kubernetes "$1"; fi
 }
 
 create_node() {
   local node=$1 image
   : >"$STATE/log/$node.log"
-  create_disks "$node"
-  furnish_system "$node"
-  furnish_ssh "$node"
-  if [[ $node == etcd* ]]; then furnish_etcd "$node"; else furnish_kubernetes "$node"; fi
-  write_runc_spec "$node"
+  machine create "$node"
   ! is_blank "$node" || return 0
-  lab_boot "$node"
+  machine start "$node"
   [[ -z $(format_of "$node") ]] || install_packages "$node"
   for image in $IMAGES; do
     if runs_image "$node" "$image"; then import_image "$node" "$image"; fi

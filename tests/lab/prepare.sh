@@ -69,13 +69,27 @@ prepare() {
     [[ $version =~ ^1\.[0-9]+\.[0-9]+$ ]] || die "'$version' is not a version such as 1.32.3"
   done
   need curl jq mmdebstrap runc skopeo haproxy openssl gpg ip=iproute2 pgrep=procps mkfs.ext4=e2fsprogs \
-    ssh-keygen=openssh-client /etc/ssl/certs/ca-certificates.crt=ca-certificates \
+    xfs_io=xfsprogs ssh-keygen=openssh-client /etc/ssl/certs/ca-certificates.crt=ca-certificates \
     /usr/share/keyrings/debian-archive-keyring.gpg=debian-archive-keyring
   choose_source "$1"
   load_source
   use_servers
   once "$LAB/rootfs" node_disk
   if [[ $SOURCE == conda-forge ]]; then conda_publish "$@"; fi
+}
+
+# fetch VERSION: all that a node of that version starts with. Sets IMAGES.
+fetch() {
+  local image
+  prepare "$1"
+  once "$FETCHED/v$1" fetch_binaries "$1"
+  IMAGES=$(images_of "$FETCHED/v$1/kubeadm" "$1"; echo "$BUSYBOX")
+  for image in $IMAGES; do once "$(pulled "$image")" pull "$image"; done
+}
+
+lab_fetch() {
+  lock
+  fetch "$1"
 }
 
 lab_prepare() {

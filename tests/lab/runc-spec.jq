@@ -29,7 +29,7 @@ def fs(type; to; options): {destination: to, source: type, type: type, options: 
     ($ARGS.positional[] | bind(.; "/var/lib/" + (split("/") | last)))
   ],
   linux: {
-    cgroupsPath: $id,
+    cgroupsPath: $cgroup,
     resources: {devices: [{allow: true, access: "rwm"}]},
     namespaces: [
       {type: "pid"}, {type: "ipc"}, {type: "uts"}, {type: "mount"}, {type: "cgroup"},

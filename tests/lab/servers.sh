@@ -1,4 +1,4 @@
-# Long-running processes: the two servers that play upstream, and the load balancer.
+# Long-running processes: the two servers that play upstream, the load balancer, and QEMU.
 # shellcheck shell=bash
 
 # A pid is reused, but not together with its start time. A zombie has none.
@@ -25,9 +25,10 @@ daemon_start() {
   disown
 }
 
+# daemon_stop NAME [SIGNAL]
 daemon_stop() {
   if daemon_runs "$1"; then
-    kill "$(cut -d' ' -f1 "$(pid_file "$1")")"
+    kill -s "${2:-TERM}" "$(cut -d' ' -f1 "$(pid_file "$1")")"
     retry 10 daemon_gone "$1" || die "$1 did not stop"
   fi
   rm -f "$(pid_file "$1")"

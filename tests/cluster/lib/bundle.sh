@@ -52,17 +52,18 @@ carry() {
 
 pages() { "$REPO/tests/cluster/pages" "$@"; }
 
-# first_contact NODE: runs the README's own lines, so that they cannot go stale.
+# first_contact NODE [USER]: runs the README's own lines, so that they cannot go stale.
 first_contact() {
   local lines
   lines=$(awk '/<!-- first-contact -->/ { marked = 1; next }
     marked && /^ *```/ { if (inside) exit; inside = 1; next }
     inside' "$REPO/README.md")
   [[ -n $lines ]] || die "README.md has no fenced block after <!-- first-contact -->"
+  on "$1" rm -f /usr/local/bin/sealift-node
   # shellcheck disable=SC2016  # The node's shell expands these.
-  on "$1" sh -ec 'rm -f /usr/local/bin/sealift-node
-    cd "$(mktemp -d -p /root)"
+  on "$1" ${2:+sudo -u "$2"} sh -ec 'cd "$(mktemp -d -p ~)"
     ln -s /media/prod.sealift /media/release.pub .
     exec sh -exc "$1"' sh "$lines"
+  on "$1" sync -f /usr/local/bin
   equal "$(sha256sum <"$SEALIFT-node")" "$(on "$1" sh -c 'sha256sum </usr/local/bin/sealift-node')"
 }

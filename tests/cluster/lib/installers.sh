@@ -56,7 +56,10 @@ logged() { grep -qE -- "$2" "$WORK/$1.log"; }
 power_cut() {
   local node
   for node; do lab crash "$node"; done
-  for node; do await_installer "$node"; lab boot "$node"; done
+  for node; do
+    [[ -z ${INSTALLERS[$node]:-} ]] || await_installer "$node"
+    lab boot "$node"
+  done
 }
 
 # roll_back NODE CODE [FLAG...]
