@@ -1,7 +1,8 @@
 //! What kubeadm would write on this node, asked of kubeadm itself.
 //!
 //! Only `kubeadm init phase … --dry-run` is run. It asks no server, and writes into a private folder
-//! in memory, which is removed.
+//! in memory, which is removed. It does not get the real certificates: beside a CA without its key,
+//! `kubeadm init` demands files that `kubeadm upgrade` does not, and that only the first node has.
 
 use std::{
     collections::BTreeMap,
@@ -20,8 +21,14 @@ use serde_json::{Value, json};
 use crate::{
     host::{Command, Host},
     job::Job,
+    json::{self, items},
     node::{MemoryProgram, ThisNode, kubelet, static_pods},
 };
+
+const V1BETA3: &str = "kubeadm.k8s.io/v1beta3";
+const V1BETA4: &str = "kubeadm.k8s.io/v1beta4";
+const V1BETA4_FROM: Version = Version::new(1, 31, 0);
+const CERTIFICATES: &str = "/etc/kubernetes/pki";
 
 /// Reads a YAML file of the node as Kubernetes does. It may hold secrets.
 pub fn read(host: &Host, path: impl AsRef<Path>) -> Result<Option<Value>> {
@@ -45,10 +52,38 @@ pub fn current_kubelet_config(host: &Host) -> Result<Value> {
 
 /// The `apiVersion` of the configuration that the kubeadm of `version` takes.
 pub fn api_version(version: Version) -> &'static str {
-    if version < Version::new(1, 31, 0) {
-        "kubeadm.k8s.io/v1beta3"
-    } else {
-        "kubeadm.k8s.io/v1beta4"
+    if version < V1BETA4_FROM { V1BETA3 } else { V1BETA4 }
+}
+
+/// Later kubeadms drop v1beta3. As far as manifests go, v1beta4 differs only in `extraArgs`.
+fn to_v1beta4(cluster: &mut Value) {
+    if cluster["apiVersion"] != V1BETA3 {
+        return;
+    }
+    cluster["apiVersion"] = V1BETA4.into();
+    json::remove(cluster, "/apiServer", &["timeoutForControlPlane"]);
+    for component in ["apiServer", "controllerManager", "scheduler", "etcd/local"] {
+        if let Some(args) = cluster.pointer_mut(&format!("/{component}/extraArgs")) {
+            let pairs = args.as_object().into_iter().flatten();
+            *args = pairs.map(|(name, value)| json!({"name": name, "value": value})).collect();
+        }
+    }
+}
+
+/// Without the CA's key, kubeadm leaves these flags empty, unless `extraArgs` set them.
+fn stop_signing(cluster: &mut Value) {
+    let is_map = cluster["apiVersion"] == V1BETA3;
+    let args = &mut cluster["controllerManager"]["extraArgs"];
+    for name in ["cluster-signing-cert-file", "cluster-signing-key-file"] {
+        if is_map && args[name].is_null() {
+            args[name] = "".into();
+        } else if !is_map && items(args, "").iter().all(|arg| arg["name"] != name) {
+            *args = items(args, "")
+                .iter()
+                .cloned()
+                .chain([json!({"name": name, "value": ""})])
+                .collect();
+        }
     }
 }
 
@@ -87,7 +122,15 @@ impl<'a> Kubeadm<'a> {
     /// The manifests for the `ClusterConfiguration` in `cluster`. External etcd has none.
     pub fn manifests(&self, cluster: &Value) -> Result<BTreeMap<Component, Value>> {
         let endpoint = static_pods::local_endpoint(&self.node.host)?;
-        let scratch = Scratch(self.node.host.scratch()?);
+        let scratch = Scratch::new(&self.node.host, cluster["certificatesDir"].as_str())?;
+        let mut cluster = cluster.clone();
+        let has = |name| self.node.host.exists(Path::new(&scratch.certificates).join(name));
+        if has("ca.crt") && !has("ca.key") {
+            stop_signing(&mut cluster);
+        }
+        if self.version >= V1BETA4_FROM {
+            to_v1beta4(&mut cluster);
+        }
         for phase in [["control-plane", "all"], ["etcd", "local"]] {
             self.run(&scratch, &phase, &endpoint, cluster.clone(), None)?;
         }
@@ -101,13 +144,9 @@ impl<'a> Kubeadm<'a> {
 
     /// The kubelet's configuration, given the one that all nodes share.
     pub fn kubelet_config(&self, shared: &Value) -> Result<Value> {
-        let scratch = Scratch(self.node.host.scratch()?);
-        // A worker has a CA without its key, for which kubeadm would demand every certificate.
-        let cluster = json!({
-            "apiVersion": api_version(self.version),
-            "kind": "ClusterConfiguration",
-            "certificatesDir": scratch.0.path(),
-        });
+        let scratch = Scratch::new(&self.node.host, None)?;
+        let cluster =
+            json!({"apiVersion": api_version(self.version), "kind": "ClusterConfiguration"});
         // An address reserved for documentation. It is validated, and used for nothing.
         let endpoint = json!({"advertiseAddress": "192.0.2.1"});
         self.run(&scratch, &["kubelet-start"], &endpoint, cluster, Some(shared))?;
@@ -124,22 +163,24 @@ impl<'a> Kubeadm<'a> {
         kubelet: Option<&Value>,
     ) -> Result<()> {
         let node = self.node;
+        let patches = self.patches.as_ref().map(|folder| scratch.copy_of(folder)).transpose()?;
         let init = json!({
             "apiVersion": cluster["apiVersion"],
             "kind": "InitConfiguration",
             "localAPIEndpoint": endpoint,
             // Given a socket, kubeadm looks for none.
             "nodeRegistration": {"name": node.name, "criSocket": "unix:///nonexistent"},
-            "patches": self.patches.as_ref().map(|folder| json!({"directory": folder})),
+            "patches": patches.map(|folder| json!({"directory": folder})),
         });
         // Anything but a full version would send kubeadm to the internet.
         if let Some(cluster) = cluster.as_object_mut() {
             cluster.insert("kubernetesVersion".into(), json!(self.version));
+            cluster.insert("certificatesDir".into(), json!(scratch.certificates));
         }
         let documents = [&init, &cluster].into_iter().chain(kubelet);
-        let config = scratch.0.path().join("input");
+        let config = scratch.folder.path().join("input");
         let yaml: String = documents.map(|document| format!("---\n{document}\n")).collect();
-        fs::write(&config, yaml).at("write", &config)?;
+        fs::write(&config, scratch.inward(&yaml)).at("write", &config)?;
 
         let command = match &self.program {
             Some(program) => Command::new(program.path()),
@@ -147,26 +188,102 @@ impl<'a> Kubeadm<'a> {
         };
         let command = (command.args(["init", "phase"]).args(phase))
             .args(["--dry-run", &format!("--config={}", config.display())])
-            .env("KUBEADM_INIT_DRYRUN_DIR", scratch.0.path().display());
+            .env("KUBEADM_INIT_DRYRUN_DIR", scratch.folder.path().display());
         let finished = node.host.system.run(&command, None)?;
         if finished.succeeded() {
             return Ok(());
         }
-        let said = cause(&finished.stderr);
+        let said = scratch.outward(cause(&finished.stderr));
         Err(Error::refused(format!("a dry run of kubeadm {} failed: {said}", self.version))
             .hint("correct what it names in kubeadm-config, kubelet-config, the configuration or --patches"))
     }
 }
 
-struct Scratch(tempfile::TempDir);
+/// Where a dry run works. In all that it reads and writes, an empty directory stands for the
+/// certificates', so that patches which name them still apply.
+struct Scratch {
+    folder: tempfile::TempDir,
+    certificates: String,
+}
 
 impl Scratch {
-    /// Some releases of kubeadm write into a folder of their own below the given one.
+    fn new(host: &Host, certificates: Option<&str>) -> Result<Self> {
+        let given = certificates.map(|it| it.trim_end_matches('/')).filter(|it| !it.is_empty());
+        Ok(Self { folder: host.scratch()?, certificates: given.unwrap_or(CERTIFICATES).into() })
+    }
+
+    fn stand_in(&self) -> String {
+        self.folder.path().join("certificates").display().to_string()
+    }
+
+    fn inward(&self, text: &str) -> String {
+        text.replace(&self.certificates, &self.stand_in())
+    }
+
+    fn outward(&self, text: &str) -> String {
+        text.replace(&self.stand_in(), &self.certificates)
+    }
+
+    fn copy_of(&self, patches: &Path) -> Result<PathBuf> {
+        let copy = self.folder.path().join("patches");
+        fs::create_dir_all(&copy).at("create", &copy)?;
+        for entry in fs::read_dir(patches).at("read", patches)?.flatten() {
+            let (from, to) = (entry.path(), copy.join(entry.file_name()));
+            if from.is_file() && from.extension().is_some_and(|it| it == "yaml" || it == "json") {
+                let text = fs::read_to_string(&from).at("read", &from)?;
+                fs::write(&to, self.inward(&text)).at("write", &to)?;
+            }
+        }
+        Ok(copy)
+    }
+
+    /// By release, kubeadm writes into the given directory, or one or two levels below it.
     fn read(&self, name: &str) -> Result<Option<Value>> {
-        let top = self.0.path();
-        let below = fs::read_dir(top).at("read", top)?.flatten().map(|entry| entry.path());
-        let mut paths = below.chain([top.to_owned()]).map(|folder| folder.join(name));
-        let Some(path) = paths.find(|path| path.is_file()) else { return Ok(None) };
-        text::from_secret_yaml(&fs::read(&path).at("read", &path)?).map(Some)
+        let mut folders = vec![self.folder.path().to_owned()];
+        while let Some(folder) = folders.pop() {
+            let path = folder.join(name);
+            if path.is_file() {
+                let text = fs::read_to_string(&path).at("read", &path)?;
+                return text::from_secret_yaml(self.outward(&text).as_bytes()).map(Some);
+            }
+            let below = fs::read_dir(&folder).at("read", &folder)?.flatten().map(|it| it.path());
+            folders.extend(below.filter(|it| it.is_dir() && !it.ends_with("patches")));
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_kubeadm_writes_is_found_at_any_depth_and_names_the_real_certificates() {
+        for below in ["", "kubeadm-init-dryrun1", "tmp/kubeadm-init-dryrun1"] {
+            let scratch =
+                Scratch { folder: tempfile::tempdir().unwrap(), certificates: "/ssl".into() };
+            let (folder, given) =
+                (scratch.folder.path().join(below), scratch.inward("ca: /ssl/ca.crt"));
+            assert!(!given.contains("/ssl"));
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join("etcd.yaml"), given).unwrap();
+            assert_eq!(scratch.read("etcd.yaml"), Ok(Some(json!({"ca": "/ssl/ca.crt"}))));
+            assert_eq!(scratch.read("config.yaml"), Ok(None));
+        }
+    }
+
+    #[test]
+    fn an_external_ca_stops_signing_in_either_format_unless_the_site_signs_otherwise() {
+        let old = json!({"apiVersion": V1BETA3, "controllerManager": {"extraArgs": {"cluster-signing-cert-file": "/a"}}});
+        let expected = json!([
+            {"name": "cluster-signing-cert-file", "value": "/a"},
+            {"name": "cluster-signing-key-file", "value": ""},
+        ]);
+        for order in [[stop_signing, to_v1beta4], [to_v1beta4, stop_signing]] {
+            let mut cluster = old.clone();
+            order.iter().for_each(|step: &fn(&mut Value)| step(&mut cluster));
+            assert_eq!(cluster["apiVersion"], V1BETA4);
+            assert_eq!(cluster["controllerManager"]["extraArgs"], expected);
+        }
     }
 }

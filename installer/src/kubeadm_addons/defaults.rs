@@ -61,7 +61,8 @@ impl<'a> Kubeadm<'a> {
     ) -> Result<Objects> {
         let (node, scratch) = (&self.job.node, self.job.node.host.scratch()?);
         let config = scratch.path().join("input");
-        fs::write(&config, self.configuration(version, patches)?).at("write", &config)?;
+        fs::write(&config, self.configuration(version, patches, scratch.path())?)
+            .at("write", &config)?;
         let run = |flag: &str| {
             let command = match &self.program {
                 Some(program) => Command::new(program.path()),
@@ -98,7 +99,12 @@ impl<'a> Kubeadm<'a> {
         }
     }
 
-    fn configuration(&self, version: Version, patches: Option<&Path>) -> Result<String> {
+    fn configuration(
+        &self,
+        version: Version,
+        patches: Option<&Path>,
+        scratch: &Path,
+    ) -> Result<String> {
         let node = &self.job.node;
         let stored = node.host.wait_until("the API server", api::PATIENCE, || {
             Ok(node.admin_api()?.system_setting("kubeadm-config", "ClusterConfiguration")?)
@@ -107,6 +113,8 @@ impl<'a> Kubeadm<'a> {
         let api = dry_run::api_version(self.version);
         // Anything but a full version would send kubeadm to the internet.
         let mut cluster = json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": version});
+        // Beside a CA without its key, kubeadm would demand files that only the first node has.
+        cluster["certificatesDir"] = json!(scratch);
         SETTINGS.iter().for_each(|setting| json::copy(&stored, &mut cluster, setting));
         let init = json!({
             "apiVersion": api,

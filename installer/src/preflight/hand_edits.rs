@@ -132,7 +132,12 @@ fn judge(
     stock: Option<&Value>,
     remedy: &str,
 ) -> Option<Finding> {
-    let (now, next, stock) = (lasting(now), lasting(next), stock.map(lasting));
+    let (now, mut next, stock) = (lasting(now), lasting(next), stock.map(lasting));
+    // kubeadm added these to etcd and the scheduler in 1.31, and a manifest may be older than that.
+    let is_readiness = |path: &String| path.contains("].readinessProbe.");
+    if !now.keys().any(is_readiness) {
+        next.retain(|path, _| !is_readiness(path));
+    }
     let edited = |all: &Settings| {
         let mut settings = all.clone();
         settings.retain(|key, _| stock.as_ref().is_none_or(|stock| stock.get(key) != now.get(key)));
@@ -197,6 +202,11 @@ mod tests {
         joined["spec"]["containers"][0]["image"] = json!("etcd:3.5");
         let next = etcd(&["--initial-cluster=b", "--feature-gates=InitialCorruptCheck=true"]);
         assert_eq!(found(&joined, &next, &next), None);
+
+        let mut probed = next.clone();
+        probed["spec"]["containers"][0]["readinessProbe"] = json!({"periodSeconds": 1});
+        assert_eq!(found(&next, &probed, &probed), None);
+        only(found(&probed, &next, &next), "- spec.containers[etcd].readinessProbe");
 
         let shared = json!({"crashLoopBackOff": {}, "imageMaximumGCAge": "0s"});
         let own = json!({"containerRuntimeEndpoint": "unix:///c", "resolvConf": "/run/systemd/resolve/resolv.conf"});
