@@ -10,7 +10,7 @@ use sealift_manifests::{
 use serde_json::{Value, json};
 
 use super::{
-    container::main_index,
+    container::{main_index, tag_of},
     dry_run::{self, Kubeadm},
     kubelet_flags::{self, Moved},
     patches::{self, Patches},
@@ -89,7 +89,7 @@ impl Change {
         for (component, next) in next {
             let Some(now) = dry_run::read(host, path_of(component))? else { continue };
             let last = last.remove(&component).unwrap_or_default();
-            files.push(File { component, now, last, next }.keeping_what_is_the_nodes());
+            files.push(File { component, now, last, next }.keeping_what_is_the_nodes(&layer));
         }
         Self::of_files(host, me, layer, files)
     }
@@ -133,7 +133,7 @@ impl File {
     }
 
     /// A dry run cannot know these: how the member joined, which images it has, where the runtime is.
-    fn keeping_what_is_the_nodes(mut self) -> Self {
+    fn keeping_what_is_the_nodes(mut self, layer: &Layer) -> Self {
         let Self { component, now, last, next } = &mut self;
         let Some(component) = *component else {
             for made in [last, next].into_iter().filter_map(Value::as_object_mut) {
@@ -149,7 +149,11 @@ impl File {
             main_index(component, file)
                 .map_or(Value::Null, |at| file["spec"]["containers"][at].clone())
         };
-        let (own, is_patched) = (main(now), main(last)["image"] != main(next)["image"]);
+        let (own, wanted) = (main(now), main(next)["image"].clone());
+        // Where a patch of the image has gone, the release that runs stays until the next upgrade.
+        let is_patched = main(last)["image"] != wanted
+            && (json!(layer).to_string().contains(&wanted.to_string())
+                || tag_of(component, now) == tag_of(component, next));
         let of_joining = |word: &Value| {
             word.as_str().is_some_and(|it| {
                 it.starts_with("--initial-cluster=") || it.starts_with("--initial-cluster-state=")
@@ -190,4 +194,30 @@ pub fn comparable(file: &Value) -> Settings {
             && !["[ca-certs]", "ca-certificates]", "[etc-pki"].iter().any(|it| path.contains(it))
     });
     settings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::findings::of_release, *};
+
+    /// The image that etcd would get in place of `etcd:3.5.30-0`, and whether that is refused.
+    fn after(last: &str, next: &str, is_patched: bool) -> (String, bool) {
+        let pod = |image| json!({"spec": {"containers": [{"name": "etcd", "image": image}]}});
+        let patches = Vec::from_iter(is_patched.then(|| json!({"patch": pod(next)})));
+        let layer = serde_json::from_value(json!({"etcd": {"patches": patches}})).unwrap();
+        let component = Some(Component::Etcd);
+        let file = File { component, now: pod("etcd:3.5.30-0"), last: pod(last), next: pod(next) };
+        let next = file.keeping_what_is_the_nodes(&layer).next;
+        let image = crate::json::text(&next, "/spec/containers/0/image").to_owned();
+        (image, of_release(Component::Etcd, &next, Some("3.5.30-0")).is_some())
+    }
+
+    #[test]
+    fn a_patch_may_move_etcds_image_but_neither_it_nor_its_removal_changes_the_release() {
+        let stock = "etcd:3.5.21-0";
+        assert!(after(stock, "etcd:3.5.12-0", true).1 && after(stock, "etcd:3.6.5-0", true).1);
+        let moved = "r.example/etcd:3.5.30-0";
+        assert_eq!(after(stock, moved, true), (moved.into(), false));
+        assert_eq!(after("etcd:3.5.30-0", stock, false), ("etcd:3.5.30-0".into(), false));
+    }
 }

@@ -1,12 +1,21 @@
 //! A component's container in its manifest, and the flags on a command line.
 
-use sealift_manifests::manifest::Component;
+use sealift_manifests::{ImageRef, manifest::Component};
 use serde_json::Value;
 
 /// The index of the component's own container: a patch may have put others before it.
 pub fn main_index(component: Component, manifest: &Value) -> Option<usize> {
     let containers = manifest["spec"]["containers"].as_array()?;
     containers.iter().position(|container| container["name"] == component.name())
+}
+
+pub fn image_of(component: Component, manifest: &Value) -> Option<ImageRef> {
+    manifest["spec"]["containers"][main_index(component, manifest)?]["image"].as_str()?.parse().ok()
+}
+
+/// The tag of the component's image, which says what release it is.
+pub fn tag_of(component: Component, manifest: &Value) -> Option<String> {
+    image_of(component, manifest)?.tag().map(Into::into)
 }
 
 /// One flag among a command's words.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     CHECK,
     change::Change,
-    container::{flags_in, main_index, words},
+    container::{flags_in, image_of, main_index, tag_of, words},
 };
 use crate::{
     host::{Command, Host},
@@ -30,7 +30,12 @@ pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Fin
     let mut findings = volumes(&node.host, &change.layer, arriving);
     for file in change.changed() {
         findings.extend(match file.component {
-            Some(component) => of_pod(node, component, &file.next, true)?,
+            Some(component) => {
+                match of_release(component, &file.next, tag_of(component, &file.now).as_deref()) {
+                    None => of_pod(node, component, &file.next, true)?,
+                    refused => refused,
+                }
+            }
             None => of_kubelet(
                 &node.host,
                 node.command(Binary::Kubelet),
@@ -49,6 +54,29 @@ pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Fin
         }
     }
     Ok(findings)
+}
+
+/// A patch may not choose a component's release: that would go without a snapshot or an order, and
+/// could be a downgrade. `expected` is the tag without it.
+pub fn of_release(
+    component: Component,
+    patched: &Value,
+    expected: Option<&str>,
+) -> Option<Finding> {
+    let image = image_of(component, patched).filter(|image| image.tag() != expected)?;
+    let instead = match component {
+        Component::Etcd => {
+            "; to choose etcd's release, set `etcd.local.imageTag` in kubeadm-config before an upgrade"
+        }
+        _ => "",
+    };
+    Some(Finding::new(
+        format!(
+            "a patch holds {component} at {image}, in place of {}",
+            expected.unwrap_or("its own image")
+        ),
+        format!("take the image out of the patch{instead}"),
+    ))
 }
 
 /// What keeps the kubelet from going by its new configuration.

@@ -7,12 +7,11 @@ use crate::{
     config::{
         CHECK,
         change::{self, Change, File},
-        container::main_index,
         dry_run::Kubeadm,
-        findings, operation,
+        findings, operation, patches,
     },
     host::Command,
-    node::{MemoryProgram, static_pods},
+    node::MemoryProgram,
 };
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
@@ -44,9 +43,31 @@ pub(super) fn of_same_version(
     Ok(findings)
 }
 
+/// The components that a patch, declared or in `--patches`, would keep from following some hop.
+fn held_releases(subject: &NodeSubject) -> Result<Vec<Finding>> {
+    let (job, mut found) = (subject.job, Vec::new());
+    if !job.node.is_control_plane || subject.next_patches()?.is_none() {
+        return Ok(found);
+    }
+    let cluster = patches::kubeadm_config(&job.node)?;
+    for hop in subject.kubeadm_hops() {
+        let kubeadm = Kubeadm::of_bundle(job, hop.version)?;
+        let folder = subject.given()?.folder(job, &kubeadm)?;
+        for (component, file) in kubeadm.with_patches(folder.path.as_deref()).manifests(&cluster)? {
+            let own = subject.outlook.config.image(hop, component)?;
+            found.extend(findings::of_release(component, &file, own.tag()));
+        }
+        if !found.is_empty() {
+            break;
+        }
+    }
+    Ok(found)
+}
+
 fn of_hops(subject: &NodeSubject, arriving: &[&str]) -> Result<Vec<Finding>> {
     let (job, given) = (subject.job, subject.given()?);
     let (node, mut all) = (&job.node, findings::volumes(&job.node.host, &given.layer, arriving));
+    all.extend(held_releases(subject)?);
     for hop in subject.kubeadm_hops().into_iter().filter(|_| given.is_declared) {
         let kubeadm = Kubeadm::of_bundle(job, hop.version)?;
         given.folder(job, &kubeadm)?;
@@ -88,17 +109,6 @@ fn of_hops(subject: &NodeSubject, arriving: &[&str]) -> Result<Vec<Finding>> {
                 }
                 Some(component) if pods.contains(&component) => {
                     found.extend(findings::of_pod(node, component, &file, false)?);
-                    let at = main_index(component, &file).unwrap_or_default();
-                    let image =
-                        file["spec"]["containers"][at]["image"].as_str().unwrap_or_default();
-                    if static_pods::VERSIONED.contains(&component)
-                        && !image.contains(&format!(":{}", hop.version))
-                    {
-                        found.push(Finding::new(
-                            format!("a patch holds {component} at {image}"),
-                            "take the image out of the patch",
-                        ));
-                    }
                 }
                 Some(_) => {}
             }
