@@ -83,6 +83,8 @@ pub fn assemble(
         name: spec.name.clone(),
         version: spec.version.clone(),
         installers,
+        from: spec.from,
+        etcd_bridges: lock.bridges(spec).cloned().collect(),
         hops: hops
             .map(|hop| Hop {
                 version: hop.version,

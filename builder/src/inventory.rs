@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use sealift_bundle::cli::read_small;
 use sealift_manifests::inventory::{self, Inventory};
 use sealift_manifests::spec::Spec;
-use sealift_manifests::{Error, Manifest, Result};
-use sealift_manifests::{gates, manifest::Component};
+use sealift_manifests::{Error, ErrorKind, Manifest, Result};
+use sealift_manifests::{etcd, lock::Lock, manifest::Component};
 
 /// An inventory, and where it was read from.
 pub struct InventoryFile {
@@ -47,22 +47,34 @@ impl InventoryFile {
     }
 }
 
-/// What preflight will say of etcd on site, as far as it can be known here. It is no error, since
-/// the operator may accept it there.
-pub fn etcd_warning(file: Option<&InventoryFile>, manifest: &Manifest) -> Option<String> {
-    let inventory = file.map(|file| &file.inventory);
-    let config = inventory.map(|inventory| inventory.kubeadm.clone()).unwrap_or_default();
-    let hops: Vec<_> = manifest
-        .hops
-        .iter()
-        .filter(|hop| inventory.is_none_or(|known| hop.version > known.floor()))
-        .collect();
-    let members = inventory.and_then(|inventory| inventory.etcd).map(|etcd| (etcd, etcd));
-    let step = gates::unsafe_etcd_step(members, &config, &hops)
-        .ok()?
-        .filter(|_| config.runs(Component::Etcd))?;
-    Some(format!(
-        "{step}. Preflight will refuse that without `--skip-check etcd-version`: {}",
-        step.hint.as_deref()?
-    ))
+/// What preflight will say of etcd on site, as far as it can be known here. It is an error for a
+/// cluster that is known to need a bridge, unless the spec declines one. Otherwise it is a warning.
+pub fn check_etcd(
+    file: Option<&InventoryFile>,
+    spec: &Spec,
+    lock: &Lock,
+    manifest: &Manifest,
+) -> Result<Option<String>> {
+    let Some(InventoryFile { path, inventory }) = file else {
+        let is_carried = |series| lock.etcd_bridges.get(series).is_some_and(Option::is_some);
+        let wanted = etcd::bridges_to_find(spec, &lock.hops);
+        let lacking = wanted.iter().find(|(series, _)| !is_carried(*series));
+        return Ok(lacking.map(|(_, &least)| {
+            format!(
+                "preflight will refuse a stacked etcd that is older than {least}; {}",
+                etcd::how_to_bridge(least)
+            )
+        }));
+    };
+    let hops = Vec::from_iter(manifest.hops.iter().filter(|hop| hop.version > inventory.floor()));
+    let members = inventory.etcd.map(|etcd| (etcd, etcd));
+    let bridge = |_, next| Some(manifest.etcd_bridge_to(next)?.1);
+    let step = etcd::unsafe_step(members, &inventory.kubeadm, &hops, bridge).ok().flatten();
+    match step.filter(|_| inventory.kubeadm.runs(Component::Etcd)) {
+        Some(step) if spec.etcd_bridges.as_ref().is_some_and(|named| named.is_empty()) => Ok(Some(
+            format!("{step}, so preflight will refuse it; leave out `kubernetes.etcdBridges`"),
+        )),
+        Some(step) => Err(step.about(path.display()).with_kind(ErrorKind::Usage)),
+        None => Ok(None),
+    }
 }

@@ -12,7 +12,7 @@ use crate::jobs;
 use crate::project::Project;
 use crate::sources::addons::{self, Addons};
 use crate::sources::images::Registries;
-use crate::sources::kubernetes::{ReleaseFile, Releases};
+use crate::sources::kubernetes::{ReleaseFile, Releases, etcd_bridges};
 use crate::sources::provenance::{Checker, Past, Records};
 use crate::sources::{files, packages};
 
@@ -35,12 +35,24 @@ pub fn resolve(fetcher: &Fetcher, project: &Project, past: Past) -> Result<(Lock
     }
 
     let addons = addons::prepare(fetcher, project, &hops, previous.map(|lock| &lock.addons))?;
+    let etcd_bridges = etcd_bridges::resolve(fetcher, spec, &hops, previous)?;
     let names = hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images);
+    let names =
+        names.chain(spec.etcd_bridges.iter().flatten()).chain(etcd_bridges.values().flatten());
     let names = names.chain(addons.pins.all_images()).collect();
     let images = images(fetcher, spec, names, previous)?;
     let packages = packages::resolve(fetcher, project, &hops, previous)?;
     let (pins, signatures) = (addons.pins.clone(), BTreeMap::new());
-    let mut lock = Lock { format: FORMAT, hops, images, files, packages, addons: pins, signatures };
+    let mut lock = Lock {
+        format: FORMAT,
+        hops,
+        etcd_bridges,
+        images,
+        files,
+        packages,
+        addons: pins,
+        signatures,
+    };
     lock.signatures = checker.finish(&lock)?;
     Records::of(project, &lock)?;
     Ok((lock, addons))

@@ -42,6 +42,11 @@ pub fn needed(
             supply(&config.relocated(image)?, image);
         }
     }
+    if is_control_plane && config.runs(Component::Etcd) {
+        for bridge in &manifest.etcd_bridges {
+            supply(&config.etcd_bridge(bridge)?, bridge);
+        }
+    }
     for hop in manifest.hops.iter().filter(|hop| hop.version >= since) {
         // External etcd needs no image, but its snapshot needs the etcdctl in one.
         let here = |component: &Component| match static_pods::ALL.contains(component) {

@@ -62,7 +62,8 @@ impl<'a> Job<'a> {
         let (api, options) = (self.node.admin_api()?, self.options);
         let config = api.cluster_configuration()?;
         let nodes = api.nodes()?;
-        let states = observe::node_states(&nodes, &api.control_plane_pods()?)?;
+        let pods = api.control_plane_pods()?;
+        let states = observe::node_states(&nodes, &pods)?;
         let only = match &options.selector {
             Some(selector) => Some(api.node_names(selector)?),
             None => options.control_planes_only.then(BTreeSet::new),
@@ -76,6 +77,7 @@ impl<'a> Job<'a> {
             applier: Some(self.node.name.clone()),
         };
         let mut cluster = ClusterState::new(config.version()?, states);
+        cluster.etcd = observe::stacked_etcd(&config, &cluster.nodes, &pods);
         cluster.addons = addons::states(&api, self.bundle.manifest())?;
         cluster.kubeadm_addons_owed =
             kubeadm_addons::are_owed(self, &config, cluster.control_plane_floor())?;

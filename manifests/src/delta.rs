@@ -94,7 +94,8 @@ impl Manifest {
             };
             hop.images.iter().filter(move |(component, _)| is_used(**component)).map(|(_, it)| it)
         });
-        let images = of_hops.chain(&self.extra_images);
+        let bridges = self.etcd_bridges.iter().filter(|_| is_control_plane);
+        let images = of_hops.chain(bridges).chain(&self.extra_images);
         let images = images.filter_map(|name| self.images.get(name)?.platforms.get(&platform));
         let sets = self.packages.iter().filter(|set| set.platform == platform);
         let files = self.files.iter().filter(|file| file.is_for(platform));

@@ -4,12 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Error, Minor, Result, Version,
-    kubeadm::ClusterConfiguration,
-    manifest::{Component, Hop},
-    text,
-};
+use crate::{Minor, Version, text};
 
 /// The demands of one minor, with those of all minors before it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,42 +47,6 @@ impl Gates {
         self.patch_targets.extend(later.patch_targets);
         self
     }
-}
-
-/// The first of `hops` that takes stacked etcd into a new series from too old a release, as an
-/// error that says so. `members` is its oldest and its newest member, if they are known.
-pub fn unsafe_etcd_step(
-    members: Option<(Version, Version)>,
-    config: &ClusterConfiguration,
-    hops: &[&Hop],
-) -> Result<Option<Error>> {
-    let (mut current, mut brought_by) = (members.map(|(oldest, _)| oldest), None);
-    for hop in hops {
-        let image = config.image(hop, Component::Etcd)?;
-        let next = image.tag().and_then(Version::from_reported);
-        let next =
-            next.ok_or_else(|| Error::failed(format!("the tag of {image} is no version")))?;
-        // Once a member has made the step, the way out is forward.
-        let newest = current.max(members.map(|(_, newest)| newest));
-        let enters = newest.is_some_and(|newest| next.series() > newest.series());
-        let least = hop.gates.etcd_upgrades.get(&next.series());
-        if let Some((current, least)) =
-            current.zip(least).filter(|(current, least)| enters && current < *least)
-        {
-            let state = brought_by
-                .map_or("is".to_owned(), |hop| format!("will, after the hop to {hop}, be"));
-            let (hop, series) = (hop.version, hop.version.series());
-            return Ok(Some(
-                Error::refused(format!("etcd {state} {current}, and the hop to {hop} brings {next}, which is safe only from {least} or later"))
-                    .hint(format!("go through a patch release of the minor before {series} whose kubeadm brings etcd {least} or later")),
-            ));
-        }
-        // kubeadm never downgrades etcd.
-        if Some(next) > current {
-            (current, brought_by) = (Some(next), Some(hop.version));
-        }
-    }
-    Ok(None)
 }
 
 #[cfg(test)]

@@ -99,7 +99,22 @@ impl ClusterConfiguration {
 
     /// The name under which the kubeadm of `hop` asks for `component` in this cluster.
     pub fn image(&self, hop: &Hop, component: Component) -> Result<ImageRef> {
-        let (repository, tag) = match (component, &self.etcd.local) {
+        let tag = self.overrides(component).1;
+        let own = hop.images[&component].tag().unwrap_or_default();
+        self.named(component, if tag.is_empty() { own } else { tag })
+    }
+
+    /// The name under which this cluster runs `bridge`. Upstream's goes where kubeadm has its etcd.
+    pub fn etcd_bridge(&self, bridge: &ImageRef) -> Result<ImageRef> {
+        match bridge.tag().filter(|_| bridge.name() == Component::Etcd.upstream()) {
+            Some(tag) => self.named(Component::Etcd, tag),
+            None => Ok(bridge.tagged().unwrap_or_else(|| bridge.clone())),
+        }
+    }
+
+    /// The repository and the tag that are set for `component` alone. Either may be empty.
+    pub fn overrides(&self, component: Component) -> (&str, &str) {
+        match (component, &self.etcd.local) {
             (Component::Coredns, _) => {
                 (self.dns.image_repository.as_str(), self.dns.image_tag.as_str())
             }
@@ -107,15 +122,17 @@ impl ClusterConfiguration {
                 (local.image_repository.as_str(), local.image_tag.as_str())
             }
             _ => ("", ""),
-        };
+        }
+    }
+
+    fn named(&self, component: Component, tag: &str) -> Result<ImageRef> {
+        let repository = self.overrides(component).0;
         let repository =
             [repository, &self.image_repository].into_iter().find(|given| !given.is_empty());
         let name = match repository {
             None | Some(DEFAULT_REPOSITORY) => component.upstream(),
             Some(repository) => format!("{repository}/{component}"),
         };
-        let tag =
-            if tag.is_empty() { hop.images[&component].tag().unwrap_or_default() } else { tag };
         format!("{name}:{tag}").parse().map_err(|error: Error| {
             Error::refused(format!("kubeadm-config: {error}"))
                 .hint("correct its imageRepository or imageTag")

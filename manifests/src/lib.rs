@@ -54,6 +54,7 @@ pub mod delta;
 pub mod digest;
 mod document;
 pub mod error;
+pub mod etcd;
 pub mod file_spec;
 pub mod gates;
 pub mod image;

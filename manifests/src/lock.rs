@@ -8,9 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Error, ImageRef, Platform, Release, Result, Version,
+    Digest, Error, ImageRef, Minor, Platform, Release, Result, Version,
     addon_lock::AddonPins,
     document::Document,
+    etcd,
     inventory::Inventory,
     manifest::{Binary, Component},
     package_lock::{self, LockedFile, LockedSet},
@@ -34,6 +35,9 @@ pub struct Lock {
     pub format: u32,
     /// Oldest first.
     pub hops: Vec<LockedHop>,
+    /// The bridge that was found for each series of etcd that the hops leave; null if the source had none.
+    #[serde(rename = "etcdBridges", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub etcd_bridges: BTreeMap<Minor, Option<ImageRef>>,
     /// The top-level digest of each image, which pins the image for every platform.
     pub images: BTreeMap<ImageRef, Digest>,
     /// In the order of the spec.
@@ -100,6 +104,11 @@ impl Lock {
         self.images.get(image).copied().filter(|&pin| image.digest().is_none_or(|own| own == pin))
     }
 
+    /// The bridges of etcd that a bundle of `spec` carries.
+    pub fn bridges<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = &'a ImageRef> {
+        spec.etcd_bridges.iter().flatten().chain(self.etcd_bridges.values().flatten())
+    }
+
     /// How this lock fails to be that of `spec`, a line each. With none, it pins all that a
     /// build needs, but for addons: those must be rendered to tell.
     pub fn differences(&self, spec: &Spec, inventory: Option<&Inventory>) -> Vec<String> {
@@ -122,7 +131,15 @@ impl Lock {
         }
         found.extend(kept.iter().flat_map(|hop| hop.differences(&spec.platforms)));
 
+        let wanted = etcd::bridges_to_find(spec, &self.hops);
+        for series in self.etcd_bridges.keys().filter(|series| !wanted.contains_key(series)) {
+            found.push(format!(
+                "a bridge of etcd {series} is pinned, but the spec does not ask for it"
+            ));
+        }
+
         let images = self.hops.iter().flat_map(|hop| hop.images.values()).chain(&spec.images);
+        let images = images.chain(self.bridges(spec));
         let images: BTreeSet<_> = images.chain(self.addons.all_images()).collect();
         for image in images.iter().filter(|image| self.image(image).is_none()) {
             found.push(format!("the image {image} is not pinned"));

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Error, ImageRef, Platform, Result, Version,
+    Digest, Error, ImageRef, Platform, Release, Result, Version,
     addon::{Addon, Content, KubeadmAddon},
     cluster_config::ClusterConfig,
     delta::{Base, Compact},
@@ -42,8 +42,14 @@ pub struct Manifest {
     pub base: Option<Base>,
     /// One installer for each platform that the bundle serves.
     pub installers: BTreeMap<Platform, Stored>,
+    /// The oldest cluster served. Without it, any that can make the first hop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Release>,
     /// Oldest first, one per minor.
     pub hops: Vec<Hop>,
+    /// Releases of etcd that stacked members run before a hop into the next series.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub etcd_bridges: BTreeSet<ImageRef>,
     /// Images that the spec names. They go to every node.
     pub extra_images: BTreeSet<ImageRef>,
     /// Those among them that an addon asks for under the cluster's `imageRepository`.
@@ -276,7 +282,7 @@ impl Manifest {
                 return lacks(format!("the hop that follows {}", a.version));
             }
         }
-        let mut images: Vec<&ImageRef> = self.extra_images.iter().collect();
+        let mut images: Vec<&ImageRef> = self.extra_images.union(&self.etcd_bridges).collect();
         for hop in &self.hops {
             for component in Component::ALL {
                 let Some(image) = hop.images.get(&component) else {

@@ -11,12 +11,14 @@ use crate::{
     addon_spec::{self, Addons},
     cluster_config,
     document::Document,
+    etcd,
     file_spec::{self, FileSpec},
     names::is_label,
     package_spec::{self, Packages},
     provenance_spec::{self, ProvenanceSpec},
     sources::Sources,
     terms::{self, Clusters, Expiry},
+    version::OLDEST_SUPPORTED,
 };
 
 /// The size over which a file is not taken for a spec.
@@ -43,6 +45,8 @@ pub struct Spec {
     pub from: Option<Release>,
     /// The target.
     pub to: Release,
+    /// The bridges of etcd, unless the builder is to find them.
+    pub etcd_bridges: Option<BTreeSet<ImageRef>>,
     /// Never empty.
     pub platforms: BTreeSet<Platform>,
     /// Images beside those that kubeadm asks for.
@@ -115,13 +119,16 @@ pub(crate) struct File {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Kubernetes {
-    /// The oldest cluster served. Each later minor becomes a hop.
+    /// The oldest cluster served, 1.29 or later. Each later minor becomes a hop.
     from: Option<Release>,
     /// The target: a release such as 1.34.3, or a minor such as 1.34 for its newest patch.
     #[schemars(with = "Release")]
     to: Spanned<Release>,
+    /// Images that stacked etcd runs before it enters a new series. By default, the newest of the old series; `[]` for none.
+    #[schemars(with = "Option<Vec<ImageRef>>")]
+    etcd_bridges: Option<Vec<Spanned<ImageRef>>>,
 }
 
 impl Spec {
@@ -146,9 +153,14 @@ impl Spec {
                 return Err(document.error(found.referenced.line(), &cause));
             }
         }
-        let Kubernetes { from, to } = file.kubernetes;
-        if let Some(cause) = from.and_then(|from| why_unreachable(from, to.value)) {
+        let Kubernetes { from, to, etcd_bridges } = file.kubernetes;
+        if let Some(cause) = why_unreachable(from.unwrap_or(to.value), to.value) {
             return Err(document.error(to.referenced.line(), &cause));
+        }
+        let mut bridges = etcd_bridges.iter().flatten();
+        if let Some(bridge) = bridges.find(|it| etcd::version_of(&it.value).is_none()) {
+            let cause = "an etcd bridge needs its release as its tag, such as 3.5.30-0";
+            return Err(document.error(bridge.referenced.line(), cause));
         }
         let platforms = match file.platforms {
             Some(list) if list.value.is_empty() => {
@@ -170,6 +182,7 @@ impl Spec {
             rotations: file.rotations,
             from,
             to: to.value,
+            etcd_bridges: etcd_bridges.map(|all| all.into_iter().map(|it| it.value).collect()),
             platforms,
             images: file.images.into_iter().flatten().collect(),
             packages: packages.unwrap_or_default(),
@@ -212,6 +225,11 @@ fn why_unreachable(from: Release, to: Release) -> Option<String> {
         || to.series().minor - from.series().minor > MAX_HOPS
     {
         Some(format!("to ({to}) is more than {MAX_HOPS} minors after from ({from})"))
+    } else if from.series() < OLDEST_SUPPORTED {
+        Some(format!(
+            "sealift upgrades clusters from {OLDEST_SUPPORTED} on, not from {from}: its checks and its way back are \
+             untried with an older kubeadm. Take the cluster to {OLDEST_SUPPORTED} with kubeadm first"
+        ))
     } else {
         None
     }
@@ -230,12 +248,23 @@ mod tests {
     fn each_minor_after_from_is_a_hop() {
         for (range, hops) in [
             ("{from: 1.32.3, to: 1.34.3}", "1.33, v1.34.3"),
-            ("{from: v1.28, to: 1.30}", "1.29, 1.30"),
+            ("{from: v1.29, to: 1.31}", "1.30, 1.31"),
             ("{from: 1.34.0, to: v1.34}", "1.34"),
             ("{from: 1.34.3, to: 1.34.3}", "v1.34.3"),
             ("{to: 1.30}", "1.30"),
         ] {
             assert_eq!(crate::text::list(spec(&format!("kubernetes: {range}")).hops()), hops);
+        }
+    }
+
+    #[test]
+    fn a_cluster_older_than_the_oldest_supported_is_refused() {
+        for range in ["{from: 1.28.9, to: 1.30}", "{to: 1.28}"] {
+            let text = format!(
+                "apiVersion: {API_VERSION}\nkind: Bundle\nname: a\nversion: 1\nkubernetes: {range}"
+            );
+            let error = Spec::parse(text.as_bytes()).unwrap_err();
+            assert!(error.message.contains("from 1.29 on, not from"), "{error}");
         }
     }
 

@@ -7,6 +7,9 @@ use crate::{Error, Result};
 /// How many minors a kubelet may be behind an API server.
 pub const MAX_KUBELET_LAG: u32 = 3;
 
+/// The oldest minor whose clusters sealift upgrades.
+pub const OLDEST_SUPPORTED: Minor = Minor { major: 1, minor: 29 };
+
 /// A release, written `v1.34.3`. The `v` is optional on input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
@@ -116,6 +119,14 @@ impl Release {
         match self {
             Self::Exact(version) => version.series(),
             Self::Series(minor) => minor,
+        }
+    }
+
+    /// Whether `version` is this release, one of this minor, or later.
+    pub fn is_reached_by(self, version: Version) -> bool {
+        match self {
+            Self::Exact(own) => version >= own,
+            Self::Series(own) => version.series() >= own,
         }
     }
 }

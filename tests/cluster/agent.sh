@@ -16,7 +16,7 @@ declare_resource() {
 
 # declare_upgrade NAME [MORE_OF_THE_SPEC]
 declare_upgrade() {
-  declare_resource Upgrade "$1" "{bundle: \"prod.sealift\", version: \"v$TO\", skipChecks: [\"etcd-version\"],
+  declare_resource Upgrade "$1" "{bundle: \"prod.sealift\", version: \"v$TO\",
     ignorePreflightErrors: [\"SystemVerification\", \"NumCPU\"], ${2:-}}"
 }
 
@@ -94,16 +94,19 @@ part_refusals() {
 
 part_dry_run() {
   step "A dry run"
+  kubectl run bare --image $BUSYBOX --overrides '{"spec": {"terminationGracePeriodSeconds": 1}}' --command -- busybox sleep 86400
+  kubectl wait --for=condition=Ready pod/bare
   fingerprint >"$WORK/before"
-  declare_upgrade prod 'dryRun: true, skipChecks: []'
-  check "it fails for a finding" ends upgrade/prod 240 DryRunFindings
-  check "and lists it" shows upgrade/prod '[.findings[].check] | unique == ["etcd-version"]'
   declare_upgrade prod 'dryRun: true'
+  check "it fails for a finding" ends upgrade/prod 240 DryRunFindings
+  check "and lists it" shows upgrade/prod '[.findings[].check] | unique == ["bare-pods"]'
+  declare_upgrade prod 'dryRun: true, skipChecks: ["bare-pods"]'
   must "with that accepted, it passes" ends upgrade/prod 120 DryRunPassed
   check "it shows the plan, and every node's answer" \
     shows upgrade/prod "(.plan | contains(\"Upgrade from v$FROM to v$TO\")) and [.nodes[].message] == [range(3) | \"0 findings\"]"
   fingerprint >"$WORK/after"
   check "nothing has changed" diff "$WORK/before" "$WORK/after"
+  kubectl delete pod bare
 }
 
 part_window() {

@@ -3,10 +3,10 @@
 # Then they go back.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
+source "$(dirname "$0")/lib/client.sh"
 
 FROM=1.33.4 TO=1.34.3
 NODES=(cp1 cp2 cp3 w1 w2)
-LOAD_BALANCER=https://198.51.100.1:6443
 BUNDLE=/root/prod.sealift # on cp1 alone
 FLAGS=(--cluster --trust /root/release.pub --pre-hook /etc/lab-hooks/pre --post-hook /etc/lab-hooks/post "${LAB_FLAGS[@]}")
 export INSTALLER_TIMEOUT=3000
@@ -41,33 +41,6 @@ deploy_with_budget() {
   kubectl create namespace writes
 }
 
-# ---- The client. curl costs a fraction of what kubectl does. ----
-
-borrow_credentials() {
-  local field
-  for field in certificate-authority client-certificate client-key; do
-    on cp1 sed -n "s/^ *$field-data: //p" /etc/kubernetes/admin.conf | base64 -d >"$WORK/$field.pem"
-  done
-}
-
-# api PATH [CURL ARGUMENT...]: through the load balancer.
-api() {
-  nsenter --net="$LAB_HUB" curl -fs --noproxy '*' --max-time 10 --cacert "$WORK/certificate-authority.pem" \
-    --cert "$WORK/client-certificate.pem" --key "$WORK/client-key.pem" "${@:2}" "$LOAD_BALANCER$1"
-}
-
-# Prints "SECONDS NAME" for each write that was acknowledged.
-write_forever() {
-  local number
-  for ((number = 0; ; number++)); do
-    if api /api/v1/namespaces/writes/configmaps -o /dev/null -H 'Content-Type: application/json' \
-      -d "{\"metadata\": {\"name\": \"write-$number\"}}"; then
-      echo "$SECONDS write-$number"
-    fi
-    sleep 1
-  done
-}
-
 # Prints "SECONDS READY" for each answer. A pod that is being evicted is not Running in this table.
 count_ready_forever() {
   local table ready='"1/1","Running"' rest
@@ -79,25 +52,6 @@ count_ready_forever() {
     fi
     sleep 1
   done
-}
-
-# sampled_throughout FILE: from before the upgrade until after it, at least every third second on average.
-sampled_throughout() {
-  awk -v began="$BEGAN" -v ended="$ENDED" '
-    NR == 1 { first = $1 }
-    NR > 1 && $1 - last > gap { gap = $1 - last }
-    { last = $1 }
-    END {
-      printf "%d samples from %d to %d s, at most %d s apart; the upgrade ran from %d to %d s\n", NR, first, last, gap, began, ended
-      exit !(NR * 3 >= ended - began && first <= began && last >= ended && gap <= 120)
-    }' "$1"
-}
-
-no_write_lost() {
-  local lost
-  kubectl -n writes get configmaps -o name | sed 's|.*/||' | sort >"$WORK/writes.found"
-  lost=$(cut -d' ' -f2 "$WORK/writes.log" | sort | comm -23 - "$WORK/writes.found")
-  [[ -z $lost ]] || die "lost: $lost"
 }
 
 # One would mean that the sampler saw an eviction, and none that the budget was broken.

@@ -10,8 +10,8 @@ SEALIFT=$(realpath -m "${SEALIFT_BIN:-${CARGO_TARGET_DIR:-$REPO/target}/release}
 BUNDLE=/media/prod.sealift # as the nodes see it
 BUSYBOX=registry.k8s.io/busybox:1
 
-# Where the lab is not a real machine: its kernel is the host's, and its etcd is older than 3.6 would like.
-LAB_FLAGS=(--ignore-preflight-errors "SystemVerification,NumCPU" --skip-check etcd-version)
+# Where the lab is not a real machine: its kernel is the host's.
+LAB_FLAGS=(--ignore-preflight-errors "SystemVerification,NumCPU")
 
 WORK='' REUSED=''
 

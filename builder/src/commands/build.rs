@@ -126,7 +126,9 @@ impl Args {
         }
         crate::sbom::add(&fetcher, &installers, &lock, &mut manifest)?;
         inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&project.spec, &manifest))?;
-        if let Some(warning) = crate::inventory::etcd_warning(inventory.as_ref(), &manifest) {
+        if let Some(warning) =
+            crate::inventory::check_etcd(inventory.as_ref(), &project.spec, &lock, &manifest)?
+        {
             fetcher.progress.warn(warning);
         }
 
@@ -179,6 +181,11 @@ fn current_lock(
         Some(lock) => {
             let mut differences = lock.differences(&project.spec, inventory);
             differences.extend(files::changed(project, lock)?);
+            // A bundle is whole without a bridge, so --locked builds it, with a warning.
+            let mut bridges = sealift_manifests::etcd::bridges_to_find(&project.spec, &lock.hops);
+            bridges.retain(|series, _| !locked && !lock.etcd_bridges.contains_key(series));
+            differences
+                .extend(bridges.keys().map(|it| format!("no bridge of etcd {it} is pinned")));
             if differences.is_empty() {
                 differences = provenance::differences(project, lock);
             }

@@ -20,6 +20,9 @@ kubernetes:
   from: 1.33
   # The target: a release such as 1.34.3, or a minor for its newest patch.
   to: 1.34
+  # Before stacked etcd enters a new series, as in 1.34, it runs the newest release of the old one.
+  # Name another image here, or none with [] if etcd is external.
+  # etcdBridges: [registry.k8s.io/etcd:3.5.30-0]
 
 # The nodes' platforms: linux/amd64, linux/arm64, linux/ppc64le, linux/s390x.
 platforms: [linux/amd64]

@@ -21,6 +21,8 @@ use crate::cache;
 
 /// Every sealift-node holds the name of this annotation.
 const OF_SEALIFT: &[u8] = b"sealift.dev/order";
+/// The manifest's newest field. An installer refuses one whose name it does not hold.
+const NEWEST_FIELD: &[u8] = b"etcdBridges";
 
 /// A static Linux executable.
 pub struct Installer {
@@ -70,8 +72,8 @@ pub fn find(
 fn load(path: PathBuf) -> Result<Installer> {
     let executable = File::open(&path).at("read", &path)?;
     let crates = crates::of(&executable).at("read", &path)?;
-    // The release before that list refuses a manifest that names an SBOM.
-    if crates.is_none() && crates::find(&executable, OF_SEALIFT).at("read", &path)?.is_some() {
+    let holds = |text| crates::find(&executable, text).at("read", &path).map(|at| at.is_some());
+    if !holds(NEWEST_FIELD)? && holds(OF_SEALIFT)? {
         let message = format!("{} is too old to read this bundle", path.display());
         return Err(Error::usage(message).hint("give the sealift-node of this release"));
     }

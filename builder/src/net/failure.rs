@@ -137,6 +137,11 @@ impl Failure {
         self.answered(&[403, 404, 410])
     }
 
+    /// Whether a registry may have said that it lacks a part of the API.
+    pub fn is_unknown_route(&self) -> bool {
+        self.is_absence() || self.answered(&[400, 401, 405, 406, 501])
+    }
+
     /// Replaces the hint if the server answered with one of `statuses`.
     pub fn hint_for(mut self, statuses: &[u16], hint: &str) -> Self {
         if self.answered(statuses) {

@@ -22,7 +22,7 @@ use tokio::runtime::Runtime;
 pub use self::access::Access;
 pub use self::body::Body;
 pub use self::failure::{Again, Attempt, Failure};
-pub use self::registry::{DOCUMENT_TYPES, MAX_DOCUMENT, Registry};
+pub use self::registry::{DOCUMENT_TYPES, MAX_DOCUMENT, Page, Registry};
 use crate::progress::Progress;
 
 const USER_AGENT: &str = concat!("sealift/", env!("CARGO_PKG_VERSION"));

@@ -4,7 +4,10 @@
 //! because it would hold an answer of any length in memory.
 
 mod attached;
+mod tags;
 mod upload;
+
+pub use attached::Page;
 
 use std::collections::{HashMap, HashSet};
 use std::future;

@@ -107,8 +107,8 @@ fn the_gates_are_held_against_the_inventory() {
     ));
     let inventory =
         inventory.replace("kubeadm: {", "kubeadm: {etcd: {local: {imageTag: 3.6.5-0}}, ");
-    for (etcd, warns) in [("3.5.21", true), ("3.5.26", false)] {
-        site.write("i.yaml", format!("{inventory}etcd: {etcd}\n"));
-        assert_eq!(site.run(BUILD).succeeds().stderr.contains("--skip-check etcd-version"), warns);
-    }
+    site.write("i.yaml", format!("{inventory}etcd: 3.5.21\n"));
+    site.run(BUILD).fails(2, &["etcd is v3.5.21", "`kubernetes.etcdBridges`"]);
+    site.write("i.yaml", format!("{inventory}etcd: 3.5.26\n"));
+    assert!(!site.run(BUILD).succeeds().stderr.contains("preflight will refuse"));
 }

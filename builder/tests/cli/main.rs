@@ -3,6 +3,7 @@
 mod access;
 mod addons;
 mod build;
+mod etcd_bridge;
 mod faults;
 mod files;
 mod images;

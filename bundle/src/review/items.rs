@@ -37,7 +37,9 @@ pub(super) fn of(manifest: &Manifest) -> Vec<Item> {
         terms,
         base,
         installers,
+        from,
         hops,
+        etcd_bridges,
         extra_images,
         relocated_images,
         images,
@@ -56,7 +58,9 @@ pub(super) fn of(manifest: &Manifest) -> Vec<Item> {
     list.items.extend(base.iter().map(|base| {
         Item::new(Kind::Terms, "Base").with("deltaOn", base).with("manifest", base.digest)
     }));
+    list.items.extend(from.map(|from| Item::new(Kind::Terms, "Oldest cluster").with("from", from)));
     hops.iter().for_each(|hop| list.hop(hop));
+    etcd_bridges.iter().for_each(|image| list.role(image, "the etcd bridge"));
     for (platform, &digest) in helm {
         list.add(digest, Item::new(Kind::Binary, format!("helm for {platform}")));
     }

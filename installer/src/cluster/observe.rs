@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use sealift_manifests::{Error, Result, Version};
+use sealift_manifests::{
+    Error, Result, Version, kubeadm::ClusterConfiguration, manifest::Component,
+};
 
 use crate::{
     kube::objects::{Node, Pod},
     node::static_pods::{VERSIONED, is_versioned},
-    plan::NodeState,
+    plan::{NodeState, StackedEtcd},
     protocol::NodeView,
 };
 
@@ -38,6 +40,24 @@ pub fn node_states(nodes: &[Node], pods: &[Pod]) -> Result<Vec<NodeState>> {
     }
     states.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(states)
+}
+
+/// The members of etcd among `nodes`, unless it is external.
+pub fn stacked_etcd(
+    config: &ClusterConfiguration,
+    nodes: &[NodeState],
+    pods: &[Pod],
+) -> StackedEtcd {
+    let member = |node: &NodeState| {
+        let is_its =
+            |pod: &&Pod| pod.is_static(Component::Etcd) && pod.spec.node_name == node.name.as_str();
+        (node.name.clone(), pods.iter().find(is_its).and_then(Pod::version))
+    };
+    let members = nodes.iter().filter(|node| !node.is_worker() && config.runs(Component::Etcd));
+    StackedEtcd {
+        members: members.map(member).collect(),
+        pinned: Version::from_reported(config.overrides(Component::Etcd).1),
+    }
 }
 
 /// `control_plane` is the oldest and the newest version among the node's static pods.

@@ -42,7 +42,9 @@ pub fn run(node: &ThisNode, change: &Change, patience: Duration) -> Result<bool>
         let records = [state::PODS_RECORD, state::KUBELET_RECORD].map(PathBuf::from);
         let undo = Undo::begin(host, paths.chain(records))?;
         if let Err(error) = write_and_watch(node, change, &files, patience) {
-            return Err(go_back(node, &undo, change, error, patience));
+            return Err(go_back(node, &undo, restarts_kubelet(change), error, patience).hint(
+                "correct the configuration and apply it again; the cluster still stores the one from before",
+            ));
         }
     }
     state::remember(host, &change.me, &change.layer)?;
@@ -51,6 +53,21 @@ pub fn run(node: &ThisNode, change: &Change, patience: Duration) -> Result<bool>
     }
     let mark = Some(state::mark(&change.me, &change.layer));
     Journal::update(host, |journal| journal.progress.configuration = mark).map(|()| restarts)
+}
+
+/// Gives one static pod a new manifest, and the old one again unless it comes up healthy.
+pub fn replace_pod(
+    node: &ThisNode,
+    component: Component,
+    manifest: Value,
+    patience: Duration,
+) -> Result<()> {
+    let host = &node.host;
+    host.wait_until("every etcd member", patience, || Etcd::of(node)?.all_healthy())?;
+    let undo = Undo::begin(host, [static_pods::path(component)])?;
+    restart_pod(node, component, manifest, patience)
+        .map_err(|error| go_back(node, &undo, false, error, patience))?;
+    undo::end(host)
 }
 
 fn restarts_kubelet(change: &Change) -> bool {
@@ -84,23 +101,32 @@ fn write_and_watch(
     }
     for (component, file) in files.iter().filter_map(|file| Some((file.component?, file))) {
         host.say(format!("restarting {component} with its new configuration"));
-        let (mut manifest, before) = (file.next.clone(), logs_of(node, component));
-        let stamp = Digest::of(format!("{manifest}{}", host.system.now())).hex()[..16].to_owned();
-        manifest["metadata"]["annotations"][STAMP] = Value::String(stamp);
-        replace(host, &file.path(), &yaml::to_text(&manifest))?;
-        let crashes = || crash_loop(node, component, &before);
-        await_pods(node, component.name(), patience, crashes).map_err(|error| {
-            let said = last_words(node, component, &before);
-            Error::failed(format!("{component} did not become healthy: {error}{said}"))
-        })?;
+        restart_pod(node, component, file.next.clone(), patience)?;
     }
     Ok(())
+}
+
+fn restart_pod(
+    node: &ThisNode,
+    component: Component,
+    mut manifest: Value,
+    patience: Duration,
+) -> Result<()> {
+    let (host, before) = (&node.host, logs_of(node, component));
+    let stamp = Digest::of(format!("{manifest}{}", host.system.now())).hex()[..16].to_owned();
+    manifest["metadata"]["annotations"][STAMP] = Value::String(stamp);
+    replace(host, &static_pods::path(component), &yaml::to_text(&manifest))?;
+    let crashes = || crash_loop(node, component, &before);
+    await_pods(node, component.name(), patience, crashes).map_err(|error| {
+        let said = last_words(node, component, &before);
+        Error::failed(format!("{component} did not become healthy: {error}{said}"))
+    })
 }
 
 fn go_back(
     node: &ThisNode,
     undo: &Undo,
-    change: &Change,
+    restarts_kubelet: bool,
     mut error: Error,
     patience: Duration,
 ) -> Error {
@@ -113,7 +139,7 @@ fn go_back(
         if node.is_control_plane {
             await_pods(node, "this control plane", patience, || Ok(()))?;
         }
-        match restarts_kubelet(change) {
+        match restarts_kubelet {
             true => await_return(node, node.installed_kubelet()?, patience),
             false => Ok(()),
         }
@@ -122,7 +148,7 @@ fn go_back(
         Ok(()) => "\nThe change is undone on this node, which is healthy again.".to_owned(),
         Err(second) => format!("\nGoing back did not make this node healthy either: {second}"),
     };
-    error.hint("correct the configuration and apply it again; the cluster still stores the one from before")
+    error
 }
 
 /// Waits until this node's static pods run as their manifests have them, and stay ready.

@@ -88,7 +88,7 @@ pub fn recover(host: &Host) -> Result<()> {
         return Ok(());
     }
     host.system.take_over(host.root())?;
-    host.say("a change of the configuration was cut off here; unless it had ended, it is undone");
+    host.say("a change to this node's manifests or kubelet settings was cut off; unless it had ended, it is undone");
     if let Some(undo) = record::read::<Undo>(host, RECORD, FORMAT)? {
         undo.put_back(host)?;
     }

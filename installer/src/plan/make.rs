@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use sealift_manifests::{Error, Manifest, Result, Version};
+use sealift_manifests::{Error, Manifest, NodeName, Result, Version};
 
 use super::{
     ClusterState, NodeState, Phase, Plan, Progress, Rollout, Step, Task, addons, configuration,
@@ -149,6 +149,7 @@ impl Planner<'_> {
         nodes.sort_by_key(|node| (!was_upgrading(node), !has_begun(node)));
         let fresh = !nodes.iter().any(|node| has_begun(node));
         let mut applied = self.model.configured >= hop;
+        let first = nodes.first().map(|node| node.name.clone());
         let mut tasks = Vec::new();
         for node in nodes {
             let steps = if !applied && fresh {
@@ -168,8 +169,25 @@ impl Planner<'_> {
             node.progress.unfinished.take_if(|step| *step == Step::UpgradeNode(hop));
             tasks.push(Task { node: node.name.clone(), steps });
         }
+        if let Some(first) = first.filter(|_| !tasks.is_empty()) {
+            let members = self.model.etcd.advance(self.manifest, hop);
+            if fresh && self.model.configured < hop {
+                self.etcd_bridge(hop, first, members);
+            }
+        }
         self.model.configured = self.model.configured.max(hop);
         self.add(hop, "control planes", 1, tasks);
+    }
+
+    /// The snapshot guards the bridge. The hop takes its own, which is the one to roll back to.
+    fn etcd_bridge(&mut self, hop: Version, first: NodeName, members: Vec<NodeName>) {
+        if members.is_empty() {
+            return;
+        }
+        let snapshot = Task { node: first, steps: vec![Step::Snapshot(hop)] };
+        self.add(hop, "a snapshot before the etcd bridge", 1, vec![snapshot]);
+        let task = |node| Task { node, steps: vec![Step::EtcdBridge(hop)] };
+        self.add(hop, "the etcd bridge", 1, members.into_iter().map(task).collect());
     }
 
     fn kubelets(&mut self, hop: Version, next_hop: Option<Version>) {

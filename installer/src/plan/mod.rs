@@ -2,6 +2,7 @@
 
 mod addons;
 pub mod configuration;
+mod etcd;
 mod make;
 mod route;
 mod state;
@@ -12,6 +13,7 @@ mod tests;
 use std::{collections::BTreeSet, fmt};
 
 pub use addons::{AddonState, fingerprint, images_mark};
+pub use etcd::StackedEtcd;
 pub use make::make;
 pub use route::wrong_platform;
 use schemars::JsonSchema;

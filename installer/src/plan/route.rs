@@ -55,6 +55,13 @@ pub fn hops(manifest: &Manifest, cluster: &ClusterState) -> Result<Vec<Version>>
         .hint(format!("set `kubernetes.from: {floor}` in sealift.yaml, and build the bundle again")));
     }
 
+    if let Some(from) = manifest.from.filter(|from| !from.is_reached_by(floor)) {
+        return Err(Error::refused(format!(
+            "the cluster is at {floor}, and this bundle is for clusters at {from} or later"
+        ))
+        .hint(format!("use a bundle that was built with `kubernetes.from: {floor}` or older")));
+    }
+
     // A hop that was begun by hand is finished by the bundle's release of that minor, if that is no older.
     let next = hops.iter().find(|hop| **hop > floor).unwrap_or(&target);
     if let Some((what, version)) = servers.iter().find(|(_, version)| version > next) {

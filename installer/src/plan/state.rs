@@ -9,7 +9,7 @@ use std::{
 use sealift_manifests::{Digest, NodeName, Version};
 use serde::{Deserialize, Serialize};
 
-use super::{AddonState, Step, configuration::Owed};
+use super::{AddonState, StackedEtcd, Step, configuration::Owed};
 
 /// The cluster, or as much of it as a worker can see.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub struct ClusterState {
     /// The addons that sealift has applied, by name.
     pub addons: BTreeMap<String, AddonState>,
     pub configuration: Owed,
+    /// It has no members if etcd is external, or in a plan for one node.
+    pub etcd: StackedEtcd,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -148,6 +150,7 @@ impl ClusterState {
             kubeadm_addons_owed: false,
             addons: BTreeMap::new(),
             configuration: Owed::default(),
+            etcd: StackedEtcd::default(),
         }
     }
 

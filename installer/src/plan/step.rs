@@ -17,6 +17,8 @@ pub enum Step {
     Extras,
     /// An etcd snapshot, before the hop to this version.
     Snapshot(Version),
+    /// This node's etcd member restarts on the last release of its series, before the hop to this version.
+    EtcdBridge(Version),
     /// `kubeadm upgrade apply`.
     UpgradeApply(Version),
     /// `kubeadm upgrade node`.
@@ -76,6 +78,7 @@ impl fmt::Display for Step {
             Self::Stage => f.write_str("stage"),
             Self::Extras => f.write_str("install files and extra packages"),
             Self::Snapshot(_) => f.write_str("snapshot etcd"),
+            Self::EtcdBridge(_) => f.write_str("update etcd within its series"),
             Self::UpgradeApply(version) => write!(f, "kubeadm upgrade apply {version}"),
             Self::UpgradeNode(version) => write!(f, "kubeadm upgrade node ({version})"),
             Self::Prepare(_) => f.write_str("check the new kubelet"),

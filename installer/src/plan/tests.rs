@@ -1,6 +1,7 @@
 //! The planner, by example.
 
 mod addons;
+mod etcd;
 
 use std::collections::BTreeSet;
 
@@ -57,6 +58,7 @@ fn refusal(minors: &[u32], cluster: &ClusterState, rollout: &Rollout) -> String 
 fn outline(plan: &Plan) -> String {
     text::list(plan.steps().filter_map(|(node, step)| match step {
         Step::Snapshot(to) => Some(format!("{node} snapshot {}", to.minor)),
+        Step::EtcdBridge(to) => Some(format!("{node} bridge {}", to.minor)),
         Step::UpgradeApply(to) => Some(format!("{node} apply {}", to.minor)),
         Step::UpgradeNode(to) => Some(format!("{node} node {}", to.minor)),
         Step::Kubelet(to) => Some(format!("{node} kubelet {}", to.minor)),
@@ -77,6 +79,25 @@ fn each_hop_takes_control_planes_then_their_kubelets_then_workers() {
          cp1 snapshot 34, cp1 apply 34, cp2 node 34, cp1 kubelet 34, cp2 kubelet 34, \
          w1 node 34, w1 kubelet 34"
     );
+}
+
+#[test]
+fn a_cluster_older_than_from_is_refused_although_it_could_make_the_hop() {
+    let mut manifest = Sample::new(Platform::Amd64, &["1.34.3"]).manifest;
+    for (from, minor, is_served) in [
+        ("1.34.3", 33, false),
+        ("1.34.3", 34, false),
+        ("1.34", 33, false),
+        ("1.34", 34, true),
+        ("1.33.0", 33, true),
+    ] {
+        manifest.from = Some(from.parse().unwrap());
+        let refusal = make(&manifest, &cluster(minor, 1, 1), &Rollout::default()).err();
+        assert_eq!(refusal.is_none(), is_served, "{from} at {minor}");
+        assert!(
+            refusal.is_none_or(|it| it.kind == ErrorKind::Refused && it.message.contains(from))
+        );
+    }
 }
 
 #[test]

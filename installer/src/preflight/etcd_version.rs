@@ -2,12 +2,13 @@
 //! enough.
 
 use sealift_manifests::{
-    Error, Result, Version, gates,
+    Error, Result, Version, etcd,
     kubeadm::ClusterConfiguration,
     manifest::{Component, Hop},
 };
 
 use super::{ClusterSubject, Finding};
+use crate::plan::Step;
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let hops = subject.control_plane_hops();
@@ -15,13 +16,19 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     }
     let members = subject.etcd_members()?.iter().map(|(_, probe)| probe.clone());
-    judge(&members.collect::<Result<Vec<_>>>()?, &subject.outlook.config, &hops).map(Vec::from_iter)
+    let bridge = |hop, next| {
+        subject.outlook.plan.steps().find(|(_, step)| *step == Step::EtcdBridge(hop))?;
+        Some(subject.job.bundle.manifest().etcd_bridge_to(next)?.1)
+    };
+    let members = members.collect::<Result<Vec<_>>>()?;
+    judge(&members, &subject.outlook.config, &hops, bridge).map(Vec::from_iter)
 }
 
 fn judge(
     members: &[Version],
     config: &ClusterConfiguration,
     hops: &[&Hop],
+    bridge: impl Fn(Version, Version) -> Option<Version>,
 ) -> Result<Option<Finding>> {
     let (Some(&oldest), Some(&newest)) = (members.iter().min(), members.iter().max()) else {
         return Err(Error::failed("etcd lists no member"));
@@ -39,7 +46,7 @@ fn judge(
         }));
     }
 
-    let step = gates::unsafe_etcd_step(Some((oldest, newest)), config, hops)?;
+    let step = etcd::unsafe_step(Some((oldest, newest)), config, hops, bridge)?;
     Ok(step.map(Finding::of))
 }
 
@@ -48,6 +55,15 @@ mod tests {
     use super::{super::support::testing::*, *};
 
     fn found(members: &[&str], config: &str, hops: &[(&str, &str)]) -> Option<Finding> {
+        bridged(None, members, config, hops)
+    }
+
+    fn bridged(
+        bridge: Option<&str>,
+        members: &[&str],
+        config: &str,
+        hops: &[(&str, &str)],
+    ) -> Option<Finding> {
         let with_etcd = |(version, tag): &(&str, &str)| {
             let mut hop = hop(version);
             hop.images
@@ -56,8 +72,13 @@ mod tests {
         };
         let hops: Vec<_> = hops.iter().map(with_etcd).collect();
         let members: Vec<_> = members.iter().map(|member| v(member)).collect();
-        judge(&members, &ClusterConfiguration::parse(config).unwrap(), &Vec::from_iter(&hops))
-            .unwrap()
+        judge(
+            &members,
+            &ClusterConfiguration::parse(config).unwrap(),
+            &Vec::from_iter(&hops),
+            |_, _| bridge.map(v),
+        )
+        .unwrap()
     }
 
     const TO_3_6: (&str, &str) = ("1.34.3", "3.6.5");
@@ -71,6 +92,13 @@ mod tests {
         );
         assert_eq!(found(&["3.5.16"], "{}", &[("1.33.9", "3.5.26"), TO_3_6]), None);
         assert_eq!(found(&["3.5.26"], "{}", &[("1.33.4", "3.5.21"), TO_3_6]), None);
+    }
+
+    #[test]
+    fn a_bridge_must_be_late_enough_and_of_the_members_series() {
+        assert_eq!(bridged(Some("3.5.30"), &["3.5.16", "3.5.21"], "{}", &[TO_3_6]), None);
+        only(bridged(Some("3.5.24"), &["3.5.16"], "{}", &[TO_3_6]), "etcd is v3.5.16");
+        only(bridged(Some("3.5.30"), &["3.4.30"], "{}", &[TO_3_6]), "etcd is v3.4.30");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What each step means on this node. Any of them may be cut off at any point and run again.
 
+mod etcd_bridge;
 pub mod extras;
 pub mod finish;
 mod hook;
@@ -44,6 +45,7 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
         }),
         Step::Extras => extras::run(job),
         Step::Snapshot(version) => snapshot::run(job, version),
+        Step::EtcdBridge(version) => etcd_bridge::run(job, version),
         Step::UpgradeApply(version) => {
             kubeadm::run(job, version, &["apply", &version.to_string(), "--yes"])
         }

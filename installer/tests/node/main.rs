@@ -4,6 +4,7 @@ mod admission;
 mod config;
 mod cuts;
 mod deltas;
+mod etcd_bridge;
 mod failures;
 mod fake;
 mod kubeadm_addons;

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 
 use super::{Inventory, NodeGroup};
 use crate::{
-    ImageRef, Manifest, Platform, Result, Version, kubeadm, manifest::Component,
-    packages::NodeSystem, systems, text, version::MAX_KUBELET_LAG,
+    ImageRef, Manifest, Platform, Result, Version, kubeadm,
+    manifest::Component,
+    packages::NodeSystem,
+    systems, text,
+    version::{MAX_KUBELET_LAG, OLDEST_SUPPORTED},
 };
 
 impl Inventory {
@@ -100,12 +103,21 @@ impl Inventory {
                 "it has {newest}, so {target} would be a downgrade: raise `kubernetes.to`"
             )];
         }
+        if floor.series() < OLDEST_SUPPORTED {
+            return vec![format!(
+                "it is at {floor}, and sealift upgrades clusters from {OLDEST_SUPPORTED} on: take it there with kubeadm first"
+            )];
+        }
         let next =
             manifest.hops.iter().map(|hop| hop.version).find(|hop| *hop > floor).unwrap_or(target);
         let mut found = Vec::new();
         if !floor.can_hop_to(next) {
             found.push(format!(
                 "it is at {floor}, and the first hop is {next}: set `kubernetes.from: {floor}`"
+            ));
+        } else if let Some(from) = manifest.from.filter(|from| !from.is_reached_by(floor)) {
+            found.push(format!(
+                "it is at {floor}, which is older than {from}: set `kubernetes.from: {floor}`"
             ));
         } else if let Some(old) =
             kubelets().min().filter(|old| *old < next && !old.kubelet_fits(next))

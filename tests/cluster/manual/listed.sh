@@ -17,6 +17,8 @@ part_listed() {
   elsewhere 'README.md: make test' .ci/run 'exec make test' "as written"
   elsewhere 'README.md: make setup' Makefile 'test: setup' "as a part of make test"
   elsewhere 'README.md: make build' Makefile 'scenarios: setup build' "as a part of make scenarios"
+  elsewhere 'README.md: sudo sealift-node config adopt' tests/cluster/lived-in.sh '<!-- adopt -->' "as written"
+  elsewhere 'README.md: sudo sealift-node config apply' tests/cluster/lived-in.sh '<!-- adopt -->' "with --yes"
   elsewhere 'install.md: make dist' tests/cluster/installed.sh 'make -C "$REPO" dist' "with SEALIFT_BIN and DIST"
   elsewhere 'install.md: cargo install --locked --git "$URL" sealift' tests/cluster/installed.sh install_from_git "as written"
   elsewhere 'install.md: RUSTFLAGS' tests/cluster/installed.sh 'install.md: RUSTFLAGS' "as written"

@@ -34,7 +34,7 @@ fails() {
 there() { on "$1" sh -ec "cd $SITE; $2"; }
 site() { echo "$(disk_of "$1")$SITE"; }
 
-# lab_flags NODE PROGRAM FLAG...: until no_lab_flags, that program's `plan` and `upgrade` get what the lab's kernel and etcd need.
+# lab_flags NODE PROGRAM FLAG...: until no_lab_flags, that program's `plan` and `upgrade` get what the lab's kernel needs.
 lab_flags() {
   printf '#!/bin/sh\ncase $1 in plan | upgrade) set -- "$@" %s ;; esac\nexec %s "$@"\n' "${*:3}" "$2" |
     install /dev/stdin "$(disk_of "$1")/usr/local/sbin/${2##*/}"

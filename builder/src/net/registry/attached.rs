@@ -4,9 +4,9 @@ use reqwest::header::{HeaderMap, LINK};
 use sealift_manifests::Digest;
 
 use super::Registry;
-use crate::net::{Attempt, Body, Failure};
+use crate::net::{Attempt, Body};
 
-/// One page of an image's referrers.
+/// One page of a list.
 pub struct Page {
     pub body: Body,
     /// The query that leads to the next.
@@ -27,15 +27,12 @@ impl Registry<'_> {
     /// `None` if the registry has no referrers API. Those that lack it refuse in many ways.
     pub fn referrers(&self, repository: &str, image: Digest, query: &str) -> Attempt<Option<Page>> {
         self.enter(repository, image)?;
-        let is_unknown_route = |failure: &Failure| {
-            failure.is_absence() || failure.answered(&[400, 401, 405, 406, 501])
-        };
         match self.open(repository, &format!("referrers/{image}{query}"), &[401]) {
             Ok(response) => {
                 let next = next_query(response.headers());
                 Ok(Some(Page { body: self.net.body(response, 0), next }))
             }
-            Err(failure) if query.is_empty() && is_unknown_route(&failure) => Ok(None),
+            Err(failure) if query.is_empty() && failure.is_unknown_route() => Ok(None),
             Err(failure) => Err(failure),
         }
     }
@@ -53,7 +50,7 @@ impl Registry<'_> {
 }
 
 /// Only the query is taken, so that a link cannot lead the login elsewhere.
-fn next_query(headers: &HeaderMap) -> Option<String> {
+pub(super) fn next_query(headers: &HeaderMap) -> Option<String> {
     let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
     let next = links.flat_map(|all| all.split('<')).find_map(|link| {
         let (target, parameters) = link.split_once('>')?;

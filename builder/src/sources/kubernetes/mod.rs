@@ -1,6 +1,7 @@
 //! Kubernetes releases, laid out as at dl.k8s.io/release.
 
 mod constants;
+pub mod etcd_bridges;
 mod kubeadm;
 
 use std::collections::BTreeMap;

@@ -106,7 +106,8 @@ impl<'a> Subject<'a> {
 
     pub fn images(project: &'a Project, lock: &Lock) -> Vec<Self> {
         let require = project.spec.provenance.require;
-        let of_hops = BTreeSet::from_iter(lock.hops.iter().flat_map(|hop| hop.images.values()));
+        let of_hops = lock.hops.iter().flat_map(|hop| hop.images.values());
+        let of_hops = BTreeSet::from_iter(of_hops.chain(lock.bridges(&project.spec)));
         let images = lock.images.iter().map(|(image, &digest)| {
             let own = of_hops.contains(image).then_some(require.kubernetes_images);
             let least = require.images.max(own.unwrap_or_default());

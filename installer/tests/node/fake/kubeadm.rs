@@ -19,7 +19,11 @@ pub const ETCD: &str = "https://etcd.invalid:2379";
 /// It is JSON, so it also serves as its own mirror pod.
 pub fn manifest(component: Component, version: Version) -> String {
     let flags = match component {
-        Component::Etcd => vec!["--name=node1".into(), "--data-dir=/var/lib/etcd".into()],
+        Component::Etcd => vec![
+            "--name=node1".into(),
+            "--data-dir=/var/lib/etcd".into(),
+            format!("--advertise-client-urls={ETCD}"),
+        ],
         _ => vec![format!("--etcd-servers={ETCD}")],
     };
     let container =

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     addons,
-    kubeadm::ETCD,
+    kubeadm::{self, ETCD},
     machine::{Machine, Reply},
 };
 use crate::support;
@@ -90,10 +90,10 @@ fn mirror(manifest: &str) -> Value {
 }
 
 fn etcd(machine: &Machine, path: &str) -> Result<Value, String> {
-    machine.pods.get(&Component::Etcd).ok_or(REFUSED)?;
+    let image = kubeadm::image_in(machine.pods.get(&Component::Etcd).ok_or(REFUSED)?);
     Ok(match path {
         "/health" => json!({"health": "true"}),
-        "/version" => json!({"etcdserver": "3.5.21"}),
+        "/version" => json!({"etcdserver": image.rsplit(':').next()}),
         "/v3/kv/range" => json!({}),
         "/v3/cluster/member/list" => {
             let peer = "https://etcd.invalid:2380";

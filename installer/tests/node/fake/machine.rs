@@ -30,6 +30,7 @@ pub type Reply = Result<String, String>;
 pub enum Fault {
     KubeletCrashes(Version),
     KubeletRejectsFlags(Version),
+    ImageCrashes(&'static str),
     KubeadmRefuses,
     /// After it has replaced the API server's manifest.
     KubeadmGivesUp,
@@ -216,6 +217,8 @@ impl Machine {
         let files = kubeadm::credentials(component, self.state.cluster.configured);
         let contents = files.iter().map(|(path, _)| self.read(path)).collect::<Option<Vec<_>>>()?;
         let fits = contents.iter().all(|content| *content == contents[0]);
-        (fits && self.state.runtime.can_run(&kubeadm::image_in(&manifest))).then_some(manifest)
+        let image = kubeadm::image_in(&manifest);
+        let crashes = matches!(self.state.fault, Some(Fault::ImageCrashes(it)) if it == image);
+        (fits && !crashes && self.state.runtime.can_run(&image)).then_some(manifest)
     }
 }

@@ -1,0 +1,32 @@
+//! Which members of a stacked etcd must run the bundle's bridge before a hop.
+
+use std::collections::BTreeMap;
+
+use sealift_manifests::{Manifest, NodeName, Version, etcd, manifest::Component};
+
+/// A stacked etcd, by its images' tags.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct StackedEtcd {
+    /// Each control-plane node's member. `None` while its mirror pod is away.
+    pub members: BTreeMap<NodeName, Option<Version>>,
+    /// kubeadm-config's `imageTag`, which every hop brings instead of its own etcd.
+    pub pinned: Option<Version>,
+}
+
+impl StackedEtcd {
+    /// Takes the members through `hop`, and returns those that need the bridge for it.
+    pub(super) fn advance(&mut self, manifest: &Manifest, hop: Version) -> Vec<NodeName> {
+        let own = manifest.hop(hop).and_then(|hop| etcd::version_of(&hop.images[&Component::Etcd]));
+        let Some(next) = self.pinned.or(own) else { return Vec::new() };
+        let mut due = Vec::new();
+        if let Some((_, bridge)) = manifest.etcd_bridge_to(next)
+            && self.members.values().flatten().all(|own| own.series() == bridge.series())
+        {
+            let behind = self.members.iter().filter(|(_, own)| **own < Some(bridge));
+            due.extend(behind.map(|(name, _)| name.clone()));
+        }
+        // kubeadm never downgrades etcd.
+        self.members.values_mut().for_each(|own| *own = Some(next).max(*own));
+        due
+    }
+}

@@ -1,0 +1,49 @@
+# A client that writes through the load balancer, into the namespace `writes`. curl costs a fraction of what kubectl does.
+# shellcheck shell=bash
+
+LOAD_BALANCER=https://198.51.100.1:6443
+BEGAN=0 ENDED=0 # the scenario sets them around its upgrade
+
+borrow_credentials() {
+  local field
+  for field in certificate-authority client-certificate client-key; do
+    on cp1 sed -n "s/^ *$field-data: //p" /etc/kubernetes/admin.conf | base64 -d >"$WORK/$field.pem"
+  done
+}
+
+# api PATH [CURL ARGUMENT...]: through the load balancer.
+api() {
+  nsenter --net="$LAB_HUB" curl -fs --noproxy '*' --max-time 10 --cacert "$WORK/certificate-authority.pem" \
+    --cert "$WORK/client-certificate.pem" --key "$WORK/client-key.pem" "${@:2}" "$LOAD_BALANCER$1"
+}
+
+# Prints "SECONDS NAME" for each write that was acknowledged.
+write_forever() {
+  local number
+  for ((number = 0; ; number++)); do
+    if api /api/v1/namespaces/writes/configmaps -o /dev/null -H 'Content-Type: application/json' \
+      -d "{\"metadata\": {\"name\": \"write-$number\"}}"; then
+      echo "$SECONDS write-$number"
+    fi
+    sleep 1
+  done
+}
+
+# sampled_throughout FILE: from before the upgrade until after it, at least every third second on average.
+sampled_throughout() {
+  awk -v began="$BEGAN" -v ended="$ENDED" '
+    NR == 1 { first = $1 }
+    NR > 1 && $1 - last > gap { gap = $1 - last }
+    { last = $1 }
+    END {
+      printf "%d samples from %d to %d s, at most %d s apart; the upgrade ran from %d to %d s\n", NR, first, last, gap, began, ended
+      exit !(NR * 3 >= ended - began && first <= began && last >= ended && gap <= 120)
+    }' "$1"
+}
+
+no_write_lost() {
+  local lost
+  kubectl -n writes get configmaps -o name | sed 's|.*/||' | sort >"$WORK/writes.found"
+  lost=$(cut -d' ' -f2 "$WORK/writes.log" | sort | comm -23 - "$WORK/writes.found")
+  [[ -z $lost ]] || die "lost: $lost"
+}
