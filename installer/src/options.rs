@@ -35,6 +35,10 @@ pub struct Options {
     /// Drop the values that were set on this addon's Helm release by hand; may be repeated
     #[arg(long, value_name = "ADDON", value_delimiter = ',')]
     pub reset_values: Vec<String>,
+    /// Delete this addon's objects whose immutable fields change, with their pods, and make them anew;
+    /// may be repeated
+    #[arg(long, value_name = "ADDON", value_delimiter = ',')]
+    pub delete_and_recreate: Vec<String>,
 
     /// How many workers are upgraded at once: a number, or a share such as 10%
     #[arg(long, value_name = "N", default_value = "1", help_heading = "Workers")]
@@ -75,9 +79,9 @@ impl Options {
         self.skipped.contains(preflight::NODES_READY)
     }
 
-    /// Skipping the check for objects that cannot be changed in place means making them anew.
-    pub fn replaces_addon_objects(&self) -> bool {
-        self.skipped.contains(preflight::ADDON_REPLACEMENTS)
+    /// Whether objects of this addon may be deleted, to change an immutable field.
+    pub fn may_recreate(&self, addon: &str) -> bool {
+        self.delete_and_recreate.iter().any(|name| name == addon)
     }
 }
 

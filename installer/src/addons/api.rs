@@ -11,7 +11,7 @@ use super::{
     object::{Id, Objects, stub},
 };
 use crate::{
-    host::{Host, feed},
+    host::{Finished, Host, feed},
     job::Job,
     kube::Kubectl,
 };
@@ -30,18 +30,6 @@ pub struct Api {
     scratch: TempDir,
 }
 
-/// Whether the server refused to change a field in place.
-pub fn is_immutable(error: &Error) -> bool {
-    let signs = [
-        "immutable",
-        "may not change",
-        "may not be changed",
-        "cannot change roleRef",
-        "Forbidden: updates to",
-    ];
-    signs.iter().any(|sign| error.message.contains(sign))
-}
-
 /// Whether the server judged the object. A webhook that is not up yet, a kind that is not served yet
 /// and an outage all pass.
 pub fn is_lasting(error: &Error) -> bool {
@@ -51,16 +39,20 @@ pub fn is_lasting(error: &Error) -> bool {
         "(BadRequest)",
         "(RequestEntityTooLarge)",
         "denied the request",
+        "denied request",
         "failed to create typed patch object",
         "error validating data",
     ];
-    is_immutable(error) || signs.iter().any(|sign| error.message.contains(sign))
+    signs.iter().any(|sign| error.message.contains(sign))
 }
 
 impl Api {
     pub fn new(job: &Job) -> Result<Self> {
-        let (host, kubectl) = (job.node.host.clone(), job.node.admin_api()?);
-        let (discovery, patience) = (Discovery::new(kubectl.clone()), job.options.health_timeout);
+        Self::with(job.node.host.clone(), job.node.admin_api()?, job.options.health_timeout)
+    }
+
+    pub fn with(host: Host, kubectl: Kubectl, patience: Duration) -> Result<Self> {
+        let discovery = Discovery::new(kubectl.clone());
         Ok(Self { scratch: host.scratch()?, host, kubectl, discovery, patience })
     }
 
@@ -79,12 +71,16 @@ impl Api {
         self.host.wait_out("the API server to agree", self.patience, may_pass, request)
     }
 
-    /// Returns the objects that kubectl printed.
-    fn run(&self, args: &[&str], input: Value) -> Result<Vec<Value>> {
+    fn finished(&self, args: &[&str], input: Value) -> Result<Finished> {
         let cache = format!("--cache-dir={}", self.scratch.path().display());
         let command = self.kubectl.command().args([&cache, "--request-timeout=60s"]).args(args);
         let input = feed(input.to_string(), "kubectl");
-        let finished = self.host.system.run(&command.timeout(TIMEOUT), Some(input))?;
+        self.host.system.run(&command.timeout(TIMEOUT), Some(input))
+    }
+
+    /// Returns the objects that kubectl printed.
+    fn run(&self, args: &[&str], input: Value) -> Result<Vec<Value>> {
+        let finished = self.finished(args, input)?;
         if !finished.succeeded() {
             let complaint = finished.complaint();
             let lines = complaint.lines().filter(|line| !line.starts_with("Warning:"));
@@ -145,6 +141,16 @@ impl Api {
         self.run_on(&args, objects.iter().copied().cloned().collect())
     }
 
+    /// What the server says against applying `object`. Of a single refusal kubectl prints only the
+    /// causes, which hides whether a webhook gave them; of two it prints the server's whole message.
+    pub fn complaint_in_full(&self, object: &Value, manager: &str) -> Result<String> {
+        let manager = format!("--field-manager={manager}");
+        let args =
+            ["apply", "--server-side", "--force-conflicts", &manager, "--dry-run=server", STDIN];
+        let twice = json!({"apiVersion": "v1", "kind": "List", "items": [object, object]});
+        Ok(self.finished(&args, twice)?.stderr)
+    }
+
     /// Returns once they are gone.
     pub fn delete<'a>(&self, objects: impl IntoIterator<Item = &'a Value>) -> Result<()> {
         let timeout = format!("--timeout={}s", self.patience.min(TIMEOUT / 2).as_secs().max(1));
@@ -166,8 +172,9 @@ impl Api {
         Ok(self.run(&["replace", "--raw", &path, STDIN], object.clone())?.pop().unwrap_or_default())
     }
 
-    pub fn create(&self, object: &Value, manager: &str) -> Result<()> {
-        let path = format!("{}?fieldManager={manager}", self.collection(object)?);
+    pub fn create(&self, object: &Value, manager: &str, dry_run: bool) -> Result<()> {
+        let dry_run = if dry_run { "&dryRun=All" } else { "" };
+        let path = format!("{}?fieldManager={manager}{dry_run}", self.collection(object)?);
         self.run(&["create", "--raw", &path, STDIN], object.clone()).map(drop)
     }
 
@@ -185,7 +192,7 @@ impl Api {
 }
 
 /// A refusal quotes the whole value, such as a pod template, between the field and the reason.
-fn shortened(line: &str) -> String {
+pub fn shortened(line: &str) -> String {
     const KEPT: usize = 200;
     if line.len() <= 3 * KEPT {
         return line.to_owned();
@@ -203,16 +210,17 @@ mod tests {
         let template = "é".repeat(2000);
         let job =
             format!(r#"The Job "a" is invalid: spec.template: {template}: field is immutable"#);
-        for (complaint, lasting, immutable) in [
-            (shortened(&job).as_str(), true, true),
-            (r#"The Service "a" is invalid: spec.ports: Required value"#, true, false),
-            (r#"admission webhook "a.example" denied the request: no"#, true, false),
-            (r#"(InternalError): failed calling webhook "a": connection refused"#, false, false),
-            (r#"no matches for kind "Widget" in version "example.com/v1""#, false, false),
-            ("The connection to the server 10.0.0.1:6443 was refused", false, false),
+        for (complaint, lasting) in [
+            (shortened(&job).as_str(), true),
+            (r#"The Service "a" is invalid: spec.ports: Required value"#, true),
+            (r#"admission webhook "a.example" denied the request: no"#, true),
+            ("(Forbidden): ValidatingAdmissionPolicy 'a' with binding 'a' denied request: no", true),
+            (r#"(InternalError): failed calling webhook "a": connection refused"#, false),
+            (r#"no matches for kind "Widget" in version "example.com/v1""#, false),
+            ("The connection to the server 10.0.0.1:6443 was refused", false),
         ] {
             let error = Error::failed(complaint);
-            assert_eq!((is_lasting(&error), is_immutable(&error)), (lasting, immutable), "{error}");
+            assert_eq!(is_lasting(&error), lasting, "{error}");
         }
     }
 }

@@ -7,10 +7,11 @@ use sealift_manifests::{Error, ErrorKind, Result, addon::Addon};
 use serde_json::Value;
 
 use super::{
-    api::{Api, is_immutable},
+    api::Api,
     object::{self, Id, Wave, stub},
     ownership::Manager,
     record::{Before, Detail, Record, Summary},
+    replacement::{self, Loss, Replacer},
     rollout::Rollout,
 };
 use crate::{host::STATE, json::remove, options::Options, plan};
@@ -52,9 +53,9 @@ impl<'a> Attempt<'a> {
         self.record.save(self.api, &self.addon.name)
     }
 
-    /// Whether an object that cannot be changed in place may be deleted and made anew.
-    pub fn may_replace(&self, id: &Id) -> bool {
-        id.is_job() || self.options.replaces_addon_objects() && !id.holds_data()
+    pub fn replacer(&self) -> Replacer<'_> {
+        let addon = &self.addon.name;
+        Replacer { api: self.api, addon, is_allowed: self.options.may_recreate(addon) }
     }
 
     pub fn rollout<'o>(&'o self, objects: impl IntoIterator<Item = &'o Value>) -> Rollout<'o> {
@@ -93,13 +94,14 @@ impl<'a> Attempt<'a> {
             (summary.unfinished, summary.taken_back) = (None, Some(self.addon.version.clone()));
             self.record.save(self.api, &self.addon.name).map(|()| before)
         });
+        let hint = ended.as_ref().err().and_then(|error| error.hint.clone()).or(cause.hint);
         lines.push(match ended {
             Ok(before) => self.outcome(&before),
             Err(error) => {
-                format!("Going back has failed too, so the addon may be half changed: {error}")
+                format!("Going back has failed too, so the addon is left running, half changed: {error}")
             }
         });
-        Error { hint: cause.hint, ..Error::failed(lines.join("\n")) }.or_hint(
+        Error { hint, ..Error::failed(lines.join("\n")) }.or_hint(
             "remove the cause and run the same command again, or mend the addon in a new bundle",
         )
     }
@@ -134,14 +136,20 @@ impl<'a> Attempt<'a> {
     /// What was made anew because it could not be changed cannot be changed back either.
     fn remove_replacements(&self) -> Result<()> {
         let (api, before) = (self.api, &self.record.detail.before);
+        let manager = Manager::of_addon(&self.addon.name);
         api.discovery.forget();
         let live = api.patiently(|| api.get(&before.present))?;
         let replaced = before.present.iter().filter(|old| {
             let id = Id::of(old);
-            let is_other = |now: &Value| now["metadata"]["uid"] != old["metadata"]["uid"];
-            self.may_replace(&id) && live.get(&id).is_some_and(is_other)
+            let is_other = |now: &&Value| now["metadata"]["uid"] != old["metadata"]["uid"];
+            let can_return = |now: &Value| {
+                Loss::of(now).is_accepted(self.replacer().is_allowed)
+                    && replacement::check_creation(api, old, &manager).is_ok()
+            };
+            live.get(&id).filter(is_other).is_some_and(|now| id.is_job() || can_return(now))
         });
-        api.patiently(|| api.delete(replaced.clone()))
+        let replaced = Vec::from_iter(replaced);
+        api.patiently(|| api.delete(replaced.iter().copied()))
     }
 
     /// Returns a line for each object that stays as the failed version made it.
@@ -170,33 +178,104 @@ impl<'a> Attempt<'a> {
             if is_untouched || id.is_job() {
                 continue;
             }
-            match api.patiently(|| put_back(api, old, &managers[0])) {
+            match self.put_back(old, &managers[0]) {
                 Err(error) if id.holds_data() => left.push(format!("{id} stays changed: {error}")),
                 outcome => failure = failure.and(outcome.map_err(|error| error.about(id))),
             }
         }
+        // What could not be put back runs as the failed version made it, and may need what that added.
+        failure?;
+        let mut failure = Ok(());
         for wave in object::waves(added).into_iter().rev() {
             failure = failure.and(api.patiently(|| api.delete(wave.iter().copied())));
         }
         failure.map(|()| left)
     }
+
+    /// A write makes its writer the owner of what it changes, so the old owners take a second one.
+    fn put_back(&self, old: &Value, manager: &Manager) -> Result<()> {
+        let (api, mut old) = (self.api, old.clone());
+        remove(&mut old, "/metadata", &["uid", "resourceVersion", "creationTimestamp", "generation"]);
+        let write = || match api.get([&old])?.pop_first() {
+            Some((_, now)) => {
+                let mut old = old.clone();
+                old["metadata"]["resourceVersion"] = now["metadata"]["resourceVersion"].clone();
+                api.put(&old, &manager.0, false).map(drop)
+            }
+            None => api.create(&old, &manager.0, false),
+        };
+        if let Err(refusal) = api.patiently(write) {
+            self.replacer().make_way(&old, manager, refusal)?;
+            api.patiently(write)?;
+        }
+        api.patiently(|| api.set_owners(&old))
+    }
 }
 
-/// A write makes its writer the owner of what it changes, so the old owners take a second one.
-fn put_back(api: &Api, old: &Value, Manager(manager): &Manager) -> Result<()> {
-    let mut old = old.clone();
-    remove(&mut old, "/metadata", &["uid", "resourceVersion", "creationTimestamp", "generation"]);
-    let put = |now: &Value| {
-        let mut old = old.clone();
-        old["metadata"]["resourceVersion"] = now["metadata"]["resourceVersion"].clone();
-        api.put(&old, manager, false).map(drop)
+#[cfg(test)]
+mod tests {
+    use sealift_manifests::{
+        Digest,
+        addon::{Content, Place},
     };
-    match api.get([&old])?.values().next().map(put) {
-        Some(Err(error)) if is_immutable(&error) && !Id::of(&old).holds_data() => {
-            api.delete([&old]).and_then(|()| api.create(&old, manager))
+    use serde_json::json;
+
+    use super::*;
+    use crate::addons::testing::Server;
+
+    fn object(api_version: &str, kind: &str, version: u32) -> Value {
+        let entries = json!([{"manager": "sealift/web", "time": version}]);
+        let metadata = json!({"namespace": "a", "name": "web", "managedFields": entries});
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {"paused": true, "version": version}})
+    }
+
+    /// Goes back from version 2, which has added a ConfigMap, against this refusal or else that of an
+    /// immutable field. Gives the error, the kinds that were deleted, and the Deployment's version.
+    fn gone_back(refusal: Option<&str>, flags: &[&str]) -> (Error, Vec<String>, Value) {
+        let [old, new] = [1, 2].map(|version| object("apps/v1", "Deployment", version));
+        let added = object("v1", "ConfigMap", 2);
+        let server = Server::with([new.clone(), added.clone()]);
+        server.finds_immutable(&new);
+        server.state().refusals.extend(refusal.map(|said| (Id::of(&new), said.to_owned())));
+        let addon = Addon {
+            name: "web".into(),
+            version: "2".into(),
+            place: Place::End,
+            namespace: "a".into(),
+            content: Content::Objects(Digest::of("")),
+            images: Default::default(),
+        };
+        let (api, options) = (server.api(), &clap::Parser::parse_from([&[""], flags].concat()));
+        let mut record = Record::default();
+        record.detail.before = Before { present: vec![old], absent: vec![added], release: None };
+        let attempt = Attempt { api: &api, addon: &addon, options, record, suspects: Vec::new() };
+        let error = attempt.fail(Error::failed("it crashes"), |_| Ok(()));
+        let state = server.state();
+        let deleted = state.deleted.iter().map(|id| id.kind.clone()).collect();
+        (error, deleted, state.objects[&Id::of(&new)]["spec"]["version"].clone())
+    }
+
+    #[test]
+    fn an_addon_whose_way_back_is_refused_is_left_running_with_what_it_added() {
+        let webhook = r#"(Invalid): admission webhook "a" denied the request: field is immutable"#;
+        for (refusal, flags) in [
+            (Some(webhook), &[][..]),
+            (Some(webhook), &["--delete-and-recreate=web"]),
+            (None, &[]),
+            (None, &["--skip-check=addon-replacements", "--delete-and-recreate=other"]),
+        ] {
+            let (error, deleted, version) = gone_back(refusal, flags);
+            assert_eq!((deleted, version), (Vec::new(), json!(2)), "{flags:?}");
+            assert!(error.message.contains("left running"), "{error}");
+            let offers_the_flag = error.hint.unwrap().contains("--delete-and-recreate web");
+            assert_eq!(offers_the_flag, refusal.is_none());
         }
-        Some(written) => written,
-        None => api.create(&old, manager),
-    }?;
-    api.set_owners(&old)
+    }
+
+    #[test]
+    fn with_permission_an_immutable_field_goes_back_by_deletion() {
+        let (error, deleted, version) = gone_back(None, &["--delete-and-recreate=web"]);
+        assert_eq!((deleted.join(" "), version), ("Deployment ConfigMap".into(), json!(1)));
+        assert!(error.message.ends_with("rolled back to how it was before."), "{error}");
+    }
 }

@@ -13,7 +13,10 @@ mod ownership;
 pub mod pins;
 mod readiness;
 pub mod record;
+mod replacement;
 mod rollout;
+#[cfg(test)]
+mod testing;
 mod trial;
 mod values;
 
@@ -25,6 +28,7 @@ use self::{api::Api, attempt::Attempt, content::Content, values::ClusterValues};
 pub use self::{
     diff::Diff,
     forecast::{Forecast, Forecasts, forecasts},
+    replacement::Loss,
 };
 use crate::{
     job::Job,

@@ -104,7 +104,6 @@ impl Id {
         self.is_crd() || kinds.iter().any(|kind| self.is("", kind))
     }
 
-    /// Making it anew is the usual way to change it, and interrupts nothing.
     pub fn is_job(&self) -> bool {
         self.is("batch", "Job")
     }

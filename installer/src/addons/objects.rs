@@ -6,7 +6,7 @@ use sealift_manifests::Result;
 use serde_json::{Value, json};
 
 use super::{
-    api::{Api, is_immutable, is_lasting},
+    api::{Api, is_lasting},
     attempt::Attempt,
     object::{self, Id, Objects, stub},
     ownership::Manager,
@@ -80,15 +80,11 @@ pub fn apply(attempt: &Attempt, objects: &[Value]) -> Result<Objects> {
 }
 
 fn apply_or_replace(attempt: &Attempt, object: &Value, manager: &Manager) -> Result<Objects> {
-    let (api, id) = (attempt.api, Id::of(object));
+    let api = attempt.api;
     let apply = || api.patiently(|| api.apply(&[object], &manager.0, false));
-    match apply() {
-        Err(error) if is_immutable(&error) && attempt.may_replace(&id) => {
-            attempt.say(format!("replacing {id}, which cannot be changed in place"));
-            api.patiently(|| api.delete([object])).and_then(|()| apply())
-        }
-        outcome => outcome,
-    }
+    apply().or_else(|refusal| {
+        attempt.replacer().make_way(object, manager, refusal).and_then(|()| apply())
+    })
 }
 
 pub fn namespace(name: &str) -> Value {
@@ -103,7 +99,7 @@ fn make_namespace(attempt: &Attempt, objects: &[Value]) -> Result<()> {
         return Ok(());
     }
     api.patiently(|| match api.get([&wanted])?.is_empty() {
-        true => api.create(&wanted, "sealift"),
+        true => api.create(&wanted, "sealift", false),
         false => Ok(()),
     })
 }

@@ -58,6 +58,8 @@ fn upgrade(spec: &UpgradeSpec, flags: &mut Flags) -> Result<()> {
     flags.add("skipChecks", "skip-check", spec.skip_checks.iter().flatten())?;
     let ignored = spec.ignore_preflight_errors.iter().flatten();
     flags.add("ignorePreflightErrors", "ignore-preflight-errors", ignored)?;
+    let addons = spec.delete_and_recreate.iter().flatten();
+    flags.add("deleteAndRecreate", "delete-and-recreate", addons)?;
     flags.add("timeout", "timeout", &spec.timeout)?;
     flags.add("healthTimeout", "health-timeout", &spec.health_timeout)?;
     let drain = spec.drain.clone().unwrap_or_default();

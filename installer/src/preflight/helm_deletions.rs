@@ -1,16 +1,17 @@
-//! Helm deletes what a chart no longer has. That must not be a CRD, a namespace or a volume.
+//! A chart no longer has a CRD, a namespace or a volume. sealift never lets Helm delete one, but it
+//! would be left with nothing that manages it.
 
 use sealift_manifests::{Error, Result};
 
 use super::{ClusterSubject, Finding};
 
-const REMEDY: &str = "to keep it, give it the annotation helm.sh/resource-policy=keep";
+const REMEDY: &str = "set the chart's values to keep making it; or give it the annotation helm.sh/resource-policy=keep, as skipping the check does";
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for addon in subject.addons()? {
-        for id in addon.deleted_by_helm.iter().filter(|id| id.holds_data()) {
-            let message = format!("Helm would delete {id}, with all that it holds");
+        for id in &addon.dropped_with_data {
+            let message = format!("the new chart lacks {id}, which may hold data");
             findings.push(Finding::of_addon(addon, Error::refused(message).hint(REMEDY)));
         }
     }

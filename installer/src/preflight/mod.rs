@@ -14,7 +14,7 @@ mod clock_skew;
 mod cluster_api;
 mod configuration;
 mod container_runtime;
-mod containerd_version;
+pub(crate) mod containerd_version;
 mod corefile;
 mod crio_version;
 mod disk_space;
@@ -37,7 +37,7 @@ mod package_rollback;
 mod package_transaction;
 pub(crate) mod paths;
 mod pinned_addons;
-mod pod_images;
+pub(crate) mod pod_images;
 mod removed_addons;
 mod removed_apis;
 pub mod support;
@@ -56,8 +56,8 @@ use crate::{
 
 /// Skipping this check also leaves out the workers that it would name.
 pub const NODES_READY: &str = "nodes-ready";
-/// Skipping this check also lets the objects that it would name be replaced.
-pub const ADDON_REPLACEMENTS: &str = "addon-replacements";
+pub const CONTAINERD_VERSION: &str = "containerd-version";
+pub const POD_IMAGES: &str = "pod-images";
 pub const HAND_EDITS: &str = "hand-edits";
 const CERTIFICATES: &str = "certificates";
 
@@ -68,7 +68,7 @@ fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
         ("paths", paths::check),
         ("cluster-api", cluster_api::check),
         ("container-runtime", container_runtime::check),
-        ("containerd-version", containerd_version::check),
+        (CONTAINERD_VERSION, containerd_version::check),
         ("crio-version", crio_version::check),
         ("cgroup-v1", cgroup_v1::check),
         (CERTIFICATES, certificates::check),
@@ -101,10 +101,10 @@ fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
         ("disruption-budgets", disruption_budgets::check),
         ("bare-pods", bare_pods::check),
         ("local-storage", local_storage::check),
-        ("pod-images", pod_images::check),
+        (POD_IMAGES, pod_images::check),
         ("addon-values", addon_values::check),
         ("addon-objects", addon_objects::check),
-        (ADDON_REPLACEMENTS, addon_replacements::check),
+        ("addon-replacements", addon_replacements::check),
         ("addon-images", addon_images::check),
         ("helm-releases", helm_releases::check),
         ("helm-deletions", helm_deletions::check),

@@ -15,13 +15,15 @@ fn every_field_becomes_its_flag() {
     let spec = json!({
         "dryRun": false, "paused": true, "retry": 3,
         "maxUnavailable": "10%", "canaries": ["w1", "w2"], "skipChecks": ["etcd-version"],
-        "ignorePreflightErrors": ["NumCPU"], "timeout": "1h30m", "healthTimeout": "9m",
+        "ignorePreflightErrors": ["NumCPU"], "deleteAndRecreate": ["web"],
+        "timeout": "1h30m", "healthTimeout": "9m",
         "drain": {"timeout": "2m", "gracePeriod": "5s", "deleteEmptyDirData": true, "deleteBarePods": false},
     });
     assert_eq!(
         accept(&upgrade("a", spec)).unwrap().flags.join(" "),
         "--max-unavailable=10% --canary=w1 --canary=w2 --skip-check=etcd-version \
-         --ignore-preflight-errors=NumCPU --timeout=1h30m --health-timeout=9m --drain-timeout=2m \
+         --ignore-preflight-errors=NumCPU --delete-and-recreate=web \
+         --timeout=1h30m --health-timeout=9m --drain-timeout=2m \
          --drain-grace-period=5s --delete-emptydir-data"
     );
     let flags = accept(&upgrade("a", json!({"maxUnavailable": 3}))).unwrap().flags;

@@ -80,6 +80,8 @@ pub struct UpgradeSpec {
     pub skip_checks: Option<Vec<String>>,
     /// kubeadm's own preflight checks to ignore.
     pub ignore_preflight_errors: Option<Vec<String>>,
+    /// Addons whose objects may be deleted, with their pods, and made anew if an immutable field changes.
+    pub delete_and_recreate: Option<Vec<String>>,
     pub drain: Option<Drain>,
     /// The longest wait for a node to join, for one step, or for the API server. By default, 30m.
     pub timeout: Option<String>,

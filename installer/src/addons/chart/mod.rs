@@ -12,13 +12,14 @@ use serde_json::Value;
 use self::helm::Helm;
 pub use self::{helm::Rendered, history::History, user_values::Merged};
 use super::{
-    api::{Api, is_immutable},
+    api::Api,
     attempt::Attempt,
     content::{self, Chart},
     object::{Id, annotate, stub},
     objects,
     ownership::{self, Manager},
     record::{Detail, Record, Revisions},
+    replacement::{self, Loss},
     trial,
 };
 use crate::{job::Job, json::text};
@@ -135,19 +136,27 @@ fn upgrade(
     attempt.suspects = [&hooks[..], &objects].concat();
 
     let live = api.patiently(|| api.get(&objects))?;
-    let replaceable = objects.iter().filter(|object| {
+    let (replacer, manager) = (attempt.replacer(), Manager::helm());
+    let replaceable = Vec::from_iter(objects.iter().filter(|object| {
+        live.get(&Id::of(object)).is_some_and(|it| Loss::of(it).is_accepted(replacer.is_allowed))
+    }));
+    let mut tried = trial::dry_run(api, &replaceable, &manager);
+    for object in replaceable {
         let id = Id::of(object);
-        live.contains_key(&id) && attempt.may_replace(&id)
-    });
-    let tried = trial::dry_run(api, &Vec::from_iter(replaceable), &Manager::helm());
-    let in_the_way = tried.iter().filter(|(_, outcome)| outcome.as_ref().is_err_and(is_immutable));
-    let mut in_the_way = Vec::from_iter(in_the_way.map(|(id, _)| &live[id]));
-    for object in &in_the_way {
-        attempt.say(format!("replacing {}, which cannot be changed in place", Id::of(object)));
+        // Helm patches in its own way, and may get past any other refusal.
+        if let Some(Err(refusal)) = tried.remove(&id)
+            && replacement::verdict(api, object, &manager).is_some()
+        {
+            replacer.make_way(object, &manager, refusal).map_err(|error| error.about(id))?;
+        }
     }
     let was_tried = !cut_off.is_empty() || attempt.record.summary.taken_back.is_some();
-    in_the_way.extend(hooks.iter().filter(|hook| was_tried && is_left_behind(hook)));
-    api.patiently(|| api.delete(in_the_way.iter().copied()))?;
+    api.patiently(|| api.delete(hooks.iter().filter(|hook| was_tried && is_left_behind(hook))))?;
+
+    let kept = BTreeSet::from_iter(objects.iter().map(Id::of));
+    let mut dropped = release.old_objects()?;
+    dropped.retain(|object| Id::of(object).holds_data() && !kept.contains(&Id::of(object)));
+    keep(api, &dropped)?;
 
     release.helm.upgrade(api.patiently(|| History::read(api, attempt.addon))?.now().last)?;
     api.discovery.forget();
@@ -191,8 +200,13 @@ fn protect(attempt: &Attempt, release: &Release, failed: u32) -> Result<()> {
         let id = Id::of(object);
         !old.contains(&id) && (id.holds_data() || adopted.contains(&id))
     });
+    keep(api, &precious)
+}
+
+/// Keeps Helm from deleting these objects when a revision lacks them.
+fn keep(api: &Api, objects: &[Value]) -> Result<()> {
     api.patiently(|| {
-        api.get(&precious)?.values().try_for_each(|live| {
+        api.get(objects)?.values().try_for_each(|live| {
             let mut kept = stub(live);
             annotate(&mut kept, "annotations", "helm.sh/resource-policy", "keep");
             api.apply(&[&kept], "sealift", false).map(drop)

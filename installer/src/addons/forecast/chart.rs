@@ -75,9 +75,12 @@ impl Forecaster<'_> {
         for (id, live) in self.api.get(old.iter().filter(|it| !kept.contains(&Id::of(it))))? {
             if live["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep" {
                 forecast.diff.changes.push(Change::new(&id, Action::Leave, None, None));
+            } else if id.holds_data() {
+                let change = Change::new(&id, Action::Leave, None, None);
+                forecast.diff.changes.push(change.noting("deleting it could delete data"));
+                forecast.dropped_with_data.push(id);
             } else {
                 forecast.diff.changes.push(Change::new(&id, Action::Delete, Some(&live), None));
-                forecast.deleted_by_helm.push(id);
             }
         }
         Ok(())

@@ -20,6 +20,7 @@ use super::{
     objects::{Fate, dropped},
     ownership::Manager,
     record::Record,
+    replacement::Loss,
     values::ClusterValues,
 };
 use crate::{
@@ -34,10 +35,10 @@ pub struct Forecast {
     pub lacking: Option<Error>,
     /// What the API server or Helm refuses, and nothing earlier in the plan will mend.
     pub refusals: Vec<String>,
-    /// Objects that cannot be changed in place, each with the server's words.
-    pub immutable: Vec<(Id, String)>,
-    /// Objects that Helm would delete.
-    pub deleted_by_helm: Vec<Id>,
+    /// Objects that cannot be changed in place, each with what deleting it costs and the server's words.
+    pub immutable: Vec<(Id, Loss, String)>,
+    /// Objects that hold data, and that the new chart lacks.
+    pub dropped_with_data: Vec<Id>,
     /// Why a Helm release is in the way.
     pub release: Option<Error>,
     /// The paths of the user's values that stay on the release.

@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::{Coming, Forecast, Forecaster};
 use crate::{
     addons::{
-        api::{is_immutable, is_lasting},
+        api::is_lasting,
         diff::{Action, Change},
         object::Id,
         objects,
         ownership::Manager,
+        replacement::{self, Loss},
         trial,
     },
     json::text,
@@ -65,13 +66,16 @@ impl Forecaster<'_> {
             }
             let action = if old.is_some() { Action::Change } else { Action::Create };
             let as_written = |action| Change::new(&id, action, old, Some(object));
+            let immutable = (old.filter(|_| matches!(outcome, Some(Err(_))))).and_then(|old| {
+                Some((id.clone(), Loss::of(old), replacement::verdict(api, object, manager)?))
+            });
             let change = match (outcome, old) {
                 (Some(Ok(stored)), Some(old)) => {
                     let new = trial::foreseen(api, stored, old, manager);
                     Change::new(&id, action, Some(old), Some(&new))
                 }
-                (Some(Err(error)), _) if is_immutable(&error) => {
-                    forecast.immutable.push((id.clone(), error.message));
+                _ if immutable.is_some() => {
+                    forecast.immutable.extend(immutable);
                     as_written(Action::Replace)
                 }
                 (Some(Err(error)), _) => {
