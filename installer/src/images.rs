@@ -64,6 +64,18 @@ pub fn needed(
     Ok(needed)
 }
 
+/// The image of the bundle that may stand under `name`, by which a node asks for `component`.
+pub fn source_for<'a>(
+    manifest: &'a Manifest,
+    component: Component,
+    name: &ImageRef,
+) -> Option<&'a ImageRef> {
+    match name.digest() {
+        Some(digest) => manifest.images.iter().find(|(_, it)| it.digest == digest).map(|it| it.0),
+        None => kubeadm::source_of(manifest, manifest.hops.last()?, component, name),
+    }
+}
+
 /// The addon images that `hop` replaces: in each addon's repository, the newest older tag present.
 pub fn replaced_addons<'a>(
     config: &ClusterConfiguration,

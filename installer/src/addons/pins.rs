@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sealift_manifests::{ImageRef, Manifest, Result, Version};
+use sealift_manifests::{ImageRef, Manifest, Result, Version, addon::Addon};
 use serde::{Deserialize, Serialize};
 
-use crate::{host::Host, record};
+use crate::{host::Host, job::Job, kube::objects::Pod, node::runtime::ImageRecord, record};
 
 const PATH: &str = "/var/lib/sealift/addon-images.json";
 const FORMAT: u32 = 1;
@@ -24,6 +24,76 @@ struct Generation {
     target: Version,
     /// As the node names them.
     images: BTreeSet<ImageRef>,
+    /// No bundle brought these: the node had them before the addon's first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    adopted: bool,
+}
+
+/// The images of the addons that no bundle has brought here yet, as somebody else installed them.
+pub struct Adoption(Option<Pins>);
+
+impl Adoption {
+    /// `supplied` has the bundle's own images under the node's names.
+    pub fn observe(
+        job: &Job,
+        version: Version,
+        present: &BTreeMap<ImageRef, ImageRecord>,
+        supplied: &BTreeMap<ImageRef, ImageRef>,
+    ) -> Result<Self> {
+        let (node, addons) = (&job.node, &job.bundle.manifest().addons);
+        let mut pins: Pins = record::read(&node.host, PATH, FORMAT)?.unwrap_or_default();
+        let is_new = |addon: &&Addon| {
+            pins.addons.get(&addon.name).into_iter().flatten().all(|it| it.adopted)
+        };
+        let new = Vec::from_iter(addons.iter().filter(is_new));
+        if new.is_empty() {
+            return Ok(Self(None));
+        }
+        // With the API server down, the names of the images must do. The upgrade stages again.
+        let here = format!("spec.nodeName={}", node.name);
+        let pods = node.kubelet_api().list::<Pod>("/api/v1/pods", &[("fieldSelector", &here)]);
+        let pods = pods.map(|list| list.items).unwrap_or_default();
+        for addon in new {
+            let others = present.keys().filter(|name| !supplied.contains_key(name));
+            let images = earlier_images(addon, others, &pods);
+            let generations = pins.addons.entry(addon.name.clone()).or_default();
+            match generations.first_mut() {
+                Some(known) => known.images.extend(images),
+                None => generations.push(Generation { target: version, images, adopted: true }),
+            }
+        }
+        Ok(Self(Some(Pins { format: FORMAT, ..pins })))
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &ImageRef> {
+        let generations = self.0.iter().flat_map(|pins| pins.addons.values().flatten());
+        generations.filter(|it| it.adopted).flat_map(|it| &it.images)
+    }
+
+    pub fn save(&self, host: &Host) -> Result<()> {
+        self.0.iter().try_for_each(|pins| record::write(host, PATH, pins))
+    }
+}
+
+/// A worker cannot read the addon's objects. So this is what runs here in its namespace, and
+/// whatever is named like one of its new images, under any registry.
+fn earlier_images<'a>(
+    addon: &Addon,
+    present: impl Iterator<Item = &'a ImageRef>,
+    pods: &[Pod],
+) -> BTreeSet<ImageRef> {
+    let is_static =
+        |pod: &Pod| pod.metadata.annotations.contains_key("kubernetes.io/config.mirror");
+    let pods =
+        pods.iter().filter(|pod| pod.metadata.namespace == addon.namespace && !is_static(pod));
+    let containers =
+        pods.flat_map(|pod| pod.spec.containers.iter().chain(&pod.spec.init_containers));
+    let running = BTreeSet::from_iter(
+        containers.filter_map(|it| Some(it.image.parse::<ImageRef>().ok()?.lookup_name())),
+    );
+    let base = |image: &ImageRef| image.repository().rsplit('/').next().map(str::to_owned);
+    let bases = BTreeSet::from_iter(addon.images.iter().map(base));
+    present.filter(|name| running.contains(name) || bases.contains(&base(name))).cloned().collect()
 }
 
 /// Notes the bundle's addon images, and returns all that must stay. `supplied` leads from names on the
@@ -43,7 +113,7 @@ pub fn keep(
     for (name, images) in by_name {
         add(
             pins.addons.entry(name.clone()).or_default(),
-            Generation { target: manifest.target(), images },
+            Generation { target: manifest.target(), images, adopted: false },
         );
     }
     if pins.addons != before.addons {
@@ -65,14 +135,43 @@ fn add(generations: &mut Vec<Generation>, new: Generation) {
 
 #[cfg(test)]
 mod tests {
+    use sealift_manifests::{
+        Digest,
+        addon::{Content, Place},
+    };
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn an_adopted_addon_is_what_runs_in_its_namespace_or_is_named_like_it() {
+        let addon = Addon {
+            name: "net".into(),
+            version: "2".into(),
+            place: Place::End,
+            namespace: "net".into(),
+            content: Content::Objects(Digest::of("")),
+            images: ["a.example/net/agent:2".parse().unwrap()].into(),
+        };
+        let pod = |namespace, image| {
+            let pod = json!({"metadata": {"namespace": namespace}, "spec": {"initContainers": [{"image": image}]}});
+            serde_json::from_value(pod).unwrap()
+        };
+        let pods = [pod("net", "setup:1"), pod("other", "web:1")];
+        let present =
+            ["b.example/agent:1", "setup:1", "web:1", "idle:1"].map(|it| it.parse().unwrap());
+        assert_eq!(Vec::from_iter(earlier_images(&addon, present.iter(), &pods)), present[..2]);
+    }
 
     #[test]
     fn the_previous_version_stays_and_the_one_that_a_restore_would_bring_back() {
         let mut generations = Vec::new();
         let mut after = |minor, tag: u32| {
             let images = [format!("example.com/web:{tag}").parse().unwrap()].into();
-            add(&mut generations, Generation { target: Version::new(1, minor, 0), images });
+            add(
+                &mut generations,
+                Generation { target: Version::new(1, minor, 0), images, adopted: false },
+            );
             String::from_iter(
                 generations.iter().flat_map(|it| &it.images).filter_map(ImageRef::tag),
             )

@@ -4,10 +4,8 @@ use std::path::Path;
 
 use sealift_bundle::cli::read_small;
 use sealift_manifests::{
-    Error, ErrorKind, ImageRef, Manifest, Result, Version,
-    kubeadm::{self, ClusterConfiguration},
-    manifest::Component,
-    text, yaml,
+    Error, ErrorKind, ImageRef, Manifest, Result, Version, kubeadm::ClusterConfiguration,
+    manifest::Component, text, yaml,
 };
 use serde_json::Value;
 
@@ -43,17 +41,10 @@ pub fn needed(root: &Root, all: &Manifest, version: Version, recipe: &Recipe) ->
     };
     let set_it = format!("set the runtime's sandbox image to {pause}");
     match &sandbox {
-        Some(name) => {
-            let is_pinned = |source: &&ImageRef| Some(all.images[*source].digest) == name.digest();
-            let source = match name.digest() {
-                Some(_) => all.images.keys().find(is_pinned),
-                None => kubeadm::source_of(all, hop, Component::Pause, name),
-            };
-            match source {
-                Some(source) => drop(needed.supplied.insert(name.lookup_name(), source.clone())),
-                None => drop(needed.unsupplied.insert(name.clone())),
-            }
-        }
+        Some(name) => match images::source_for(all, Component::Pause, name) {
+            Some(source) => drop(needed.supplied.insert(name.lookup_name(), source.clone())),
+            None => drop(needed.unsupplied.insert(name.clone())),
+        },
         None if recipe.allow_missing_images => {}
         None => {
             return Err(Error::refused(format!(

@@ -4,7 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
-use sealift_manifests::{NodeName, Result, text};
+use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 use serde::Serialize;
 
 use super::BundleArgs;
@@ -12,8 +12,13 @@ use crate::{
     bake::{self, Baked, Recipe},
     host::Host,
     job::Job,
+    node::runtime::Runtime,
     options::Options,
-    steps::stage::{Staged, Staging},
+    preflight::{self, CONTAINERD_VERSION, containerd_version},
+    steps::{
+        stage::{Staged, Staging},
+        stage_offline,
+    },
     store,
 };
 
@@ -25,6 +30,9 @@ pub struct Args {
     /// Say what this node lacks, and change nothing
     #[arg(long, conflicts_with = "root")]
     dry_run: bool,
+    /// Accept the findings of this preflight check
+    #[arg(long, value_name = "NAME", value_parser = [CONTAINERD_VERSION], conflicts_with = "root")]
+    skip_check: Option<String>,
     #[command(flatten)]
     recipe: Recipe,
 }
@@ -51,8 +59,26 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let (bundle, options) = (args.bundle.open(host)?, Options::default());
     let job = Job::new(host, &bundle, &options)?;
     // A bundle that could never upgrade this node is refused now, not in the maintenance window.
-    let staging = Staging::observe(&job, || Ok(job.own_outlook()?.config))?;
-    let dry_run = args.dry_run;
+    let mut is_offline = false;
+    let staging = Staging::observe(&job, || match job.own_outlook() {
+        Err(outage) if outage.kind == ErrorKind::Failed => {
+            host.say(format!(
+                "going by this node's own files, since the cluster cannot be asked: {outage}"
+            ));
+            is_offline = true;
+            stage_offline::configuration(&job)
+        }
+        outlook => Ok(outlook?.config),
+    })?;
+    // Images that are not protected are still better than none, for a node that is down.
+    if let Runtime::Containerd(containerd) = &staging.runtime
+        && let Some(finding) = containerd_version::ignores_pins(containerd.version)
+        && !is_offline
+        && args.skip_check.is_none()
+    {
+        return Err(preflight::refusal(&[finding.named(CONTAINERD_VERSION)]));
+    }
+    let (dry_run, lost) = (args.dry_run, staging.lost.clone());
     let staged = if dry_run {
         staging.preview()?
     } else {
@@ -62,7 +88,15 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         store::blobs::keep(&job.node, &bundle, since)?;
         staged
     };
-    output.print(&Outcome { node: job.node.name, changed: staged.changed(), dry_run, staged })
+    output.print(&Outcome { node: job.node.name, changed: staged.changed(), dry_run, staged })?;
+    if lost.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "this node's pods cannot start without {}, which neither the node nor the bundle has",
+        text::list(lost)
+    );
+    Err(Error::failed(message).hint("stage the bundle that brought this node to its version, with --allow-older; or copy those images from another node"))
 }
 
 impl fmt::Display for Outcome {
@@ -71,7 +105,11 @@ impl fmt::Display for Outcome {
         if !self.changed {
             return writeln!(f, "Nothing to do: {node} has {hops} staged already.");
         }
-        let images = self.staged.images.iter().filter(|name| name.digest().is_some()).count();
+        // A bundle's image is there under a tag and its digest. One that was only pinned may have just a tag.
+        let (by_digest, tags): (Vec<_>, Vec<_>) =
+            self.staged.images.iter().partition(|it| it.digest().is_some());
+        let alone = tags.iter().filter(|tag| by_digest.iter().all(|it| it.name() != tag.name()));
+        let images = by_digest.len() + alone.count();
         let packages = Some(self.staged.packages).filter(|count| *count > 0);
         let programs = text::count(self.staged.binaries, "program");
         writeln!(

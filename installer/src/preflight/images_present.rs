@@ -1,8 +1,8 @@
-//! Every image that kubeadm will ask for is in the bundle or on the node.
+//! Every image that kubeadm or the runtime will ask for is in the bundle or on the node.
 
 use std::collections::BTreeSet;
 
-use sealift_manifests::{ImageRef, Result};
+use sealift_manifests::{ImageRef, Result, manifest::Component};
 
 use super::{Finding, NodeSubject};
 use crate::images;
@@ -15,7 +15,17 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         job.node.is_control_plane,
         outlook.plan.from,
     )?;
-    Ok(judge(&needed.unsupplied, &subject.runtime()?.images()?.into_keys().collect()))
+    let present: BTreeSet<_> = subject.runtime()?.images()?.into_keys().collect();
+    let is_carried =
+        |name: &_| images::source_for(job.bundle.manifest(), Component::Pause, name).is_some();
+    let sandbox = subject.runtime()?.sandbox_image();
+    let lost = sandbox.filter(|name| !present.contains(name) && !is_carried(name)).map(|name| {
+        Finding::new(
+            format!("the runtime's sandbox image {name} is neither in the bundle nor on this node, and no pod starts without it"),
+            "copy it from another node; or set the runtime's sandbox image to the bundle's pause image, and restart the runtime",
+        )
+    });
+    Ok(judge(&needed.unsupplied, &present).into_iter().chain(lost).collect())
 }
 
 fn judge(unsupplied: &BTreeSet<ImageRef>, present: &BTreeSet<ImageRef>) -> Vec<Finding> {

@@ -21,6 +21,7 @@ use crate::{
     },
     host::Host,
     job::{Job, Outlook},
+    preflight::CONTAINERD_VERSION,
     protocol::{NodeView, Request},
     steps,
 };
@@ -75,11 +76,13 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     idle.retain(|_| only_staging || bundle.rotations().is_some());
     nodes.extend(idle.iter().map(|peer| Watched::new(peer.clone(), false)));
     let kit = Kit::new(&ssh, "upgrade", bundle, &args.plan.bundle)?;
+    let skip =
+        options.skipped.contains(CONTAINERD_VERSION).then_some("--skip-check=containerd-version");
     let deliver = |peer: &Peer| {
         let delivered = kit.deliver_verified(peer)?;
         host.say(format!("{}: has the bundle, and trusts it", peer.name));
         Ok(match idle.contains(peer) || only_staging && !ssh.is_this_node(peer) {
-            true => delivered.command("stage"),
+            true => delivered.command("stage").args(skip),
             false => delivered.command("upgrade").arg("--yes").args(&cluster.forwarded.0),
         })
     };

@@ -11,6 +11,7 @@ pub mod recover;
 pub mod snapshot;
 pub mod stage;
 pub mod stage_images;
+pub mod stage_offline;
 
 use sealift_manifests::{Error, Result};
 

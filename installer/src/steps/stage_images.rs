@@ -54,10 +54,16 @@ fn stage(
 ) -> Result<Vec<ImageRef>> {
     let (manifest, owner) = (bundle.manifest(), images::owner(bundle.manifest()));
     let digest = |image: &oci::NamedImage| manifest.images[&image.source].digest;
+    let moves_a_tag = |present: &BTreeMap<ImageRef, ImageRecord>, image: &oci::NamedImage| {
+        present.get(&image.name).is_some_and(|it| !it.digests.contains(&digest(image)))
+    };
     // After a power cut, a runtime takes half-written layers for whole. They must go first.
     if let Some(list) = host.read_if_exists(IMPORTING)? {
         let cut: Vec<Digest> = serde_json::from_slice(&list).unwrap_or_default();
-        let again = Vec::from_iter(wanted.iter().filter(|it| cut.contains(&digest(it))).cloned());
+        let present = runtime.images()?;
+        let was_cut =
+            |it: &&oci::NamedImage| cut.contains(&digest(it)) && !moves_a_tag(&present, it);
+        let again = Vec::from_iter(wanted.iter().filter(was_cut).cloned());
         runtime.gather_leftovers(bundle, platform, &again)?;
         cut.into_iter().try_for_each(|digest| runtime.remove(digest))?;
         host.remove(IMPORTING)?;
@@ -75,19 +81,26 @@ fn stage(
     let size = text::size(blobs.iter().map(|blob| manifest.blobs[blob].size).sum());
     host.say(format!("importing {} ({size})", text::count(sources.len(), "image")));
 
-    // An image that the node has, or whose name it has, may be in use and is never taken away.
+    // An image that the node has may be in use and is never taken away.
     let known = BTreeSet::from_iter(present.values().flat_map(|record| &record.digests));
     let is_known = |image: &&oci::NamedImage| {
         let parts = &manifest.images[&image.source].platforms[&platform];
-        present.contains_key(&image.name) || parts.iter().any(|part| known.contains(part))
+        known.contains(&digest(image)) || parts.iter().any(|part| known.contains(part))
     };
     let old = BTreeSet::from_iter(wanted.iter().filter(is_known).map(digest));
     let new = BTreeSet::from_iter(wanted.iter().map(digest).filter(|it| !old.contains(it)));
     record::write(host, IMPORTING, &new)?;
-    runtime.import(bundle, platform, &wanted)?;
-    // Neither runtime syncs the layers that it unpacks.
-    host.sync_filesystem(runtime.root())?;
-    host.remove(IMPORTING)?;
+    // Pods may need a tag that the node has, so it moves only once the new content is on the disk.
+    let (moved, added): (Vec<_>, Vec<_>) =
+        wanted.iter().cloned().partition(|image| moves_a_tag(&present, image));
+    for images in [added, moved] {
+        if !images.is_empty() {
+            runtime.import(bundle, platform, &images)?;
+            // Neither runtime syncs the layers that it unpacks.
+            host.sync_filesystem(runtime.root())?;
+        }
+        host.remove(IMPORTING)?;
+    }
 
     let names = Vec::from_iter(wanted.into_iter().map(|image| image.name));
     runtime.pin(&names, &owner)?;

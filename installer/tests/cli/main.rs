@@ -17,6 +17,7 @@ mod review;
 mod sbom;
 #[path = "../../../tests/schemas.rs"]
 mod schemas;
+mod staging;
 #[path = "../support/mod.rs"]
 mod support;
 mod terms;

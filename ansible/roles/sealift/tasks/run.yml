@@ -1,6 +1,5 @@
 ---
-# `upgrade` stages by itself, once every node has passed preflight. A `stage` before it would refuse
-# a node that a power cut has left without an API server.
+# `upgrade` stages by itself, once every node has passed preflight.
 - name: Run the installer, apart from the connection
   vars:
     sealift_words: "{{ sealift_upgrade_words if sealift_state == 'upgraded' else sealift_stage_words }}"

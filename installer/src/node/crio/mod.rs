@@ -119,7 +119,7 @@ impl Driver for Crio {
     }
 
     fn sandbox_image(&self) -> Option<ImageRef> {
-        self.config.image.pause_image.parse().ok()
+        self.config.image.pause_image.parse().ok().as_ref().map(ImageRef::lookup_name)
     }
 
     fn images(&self) -> Result<BTreeMap<ImageRef, ImageRecord>> {
