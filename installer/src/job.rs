@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, sync::Mutex};
 
 use sealift_bundle::{Bundle, parallel};
-use sealift_manifests::{Digest, Error, Result, Version, kubeadm::ClusterConfiguration};
+use sealift_manifests::{Digest, Error, NodeName, Result, Version, kubeadm::ClusterConfiguration};
 
 use crate::{
     addons,
-    cluster::{health, observe},
+    cluster::{health, observe, workloads},
     host::Host,
     journal::Journal,
     kube::objects::Node,
@@ -160,6 +160,14 @@ impl Operation for Job<'_> {
         preflight::of_node(self)
     }
 
+    fn begin(&self) -> Result<()> {
+        workloads::begin(self)
+    }
+
+    fn check_drain(&self, node: &NodeName) -> Result<()> {
+        workloads::check_drain(self, node)
+    }
+
     fn run(&self, step: Step) -> Result<()> {
         steps::run(self, step)
     }
@@ -168,7 +176,7 @@ impl Operation for Job<'_> {
         health::check(&self.node, self.options, plan, version)?;
         let config = self.node.admin_api()?.cluster_configuration()?;
         match kubeadm_addons::unfinished(self, &config, version)?.first() {
-            None => Ok(()),
+            None => workloads::check(self),
             Some(addon) => Err(Error::failed(format!(
                 "{} has not been updated for {version}",
                 addon.component

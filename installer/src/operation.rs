@@ -1,7 +1,7 @@
 //! What is done to every node in order: an upgrade, a change of configuration, a renewal of
 //! certificates. All share one engine, [`crate::run`], and differ only in their plans and steps.
 
-use sealift_manifests::{Digest, Result, Version};
+use sealift_manifests::{Digest, NodeName, Result, Version};
 
 use crate::{
     cluster::health,
@@ -40,6 +40,16 @@ pub trait Operation: Sync {
     /// What this node's report tells the planner, on joining and after each order.
     fn progress(&self) -> Result<Progress> {
         Ok(Journal::load(&self.node().host)?.progress)
+    }
+
+    /// On the leader: before the first step of a plan.
+    fn begin(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// On the leader: one look at whether `node` may be drained. An error of the kind `Failed` may pass.
+    fn check_drain(&self, _node: &NodeName) -> Result<()> {
+        Ok(())
     }
 
     /// Does one step on this node. It must refuse a step that is not this operation's.

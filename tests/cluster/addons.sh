@@ -160,7 +160,7 @@ broken_adoption() {
   step "A broken version that adopts, and replaces a Deployment"
   must "the bundle builds" bundle $FROM 4.2.0 "$(web 2 "$CRASH" end other)"
   state_of web >"$WORK/before"
-  upgrade 1 --health-timeout 30s --skip-check addon-replacements
+  upgrade 1 --health-timeout 30s --delete-and-recreate web
   said "the container main exited with 7"
   said "It was rolled back to how it was before."
   said "The new CustomResourceDefinition gadgets.example.com stays"

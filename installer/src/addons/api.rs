@@ -214,7 +214,10 @@ mod tests {
             (shortened(&job).as_str(), true),
             (r#"The Service "a" is invalid: spec.ports: Required value"#, true),
             (r#"admission webhook "a.example" denied the request: no"#, true),
-            ("(Forbidden): ValidatingAdmissionPolicy 'a' with binding 'a' denied request: no", true),
+            (
+                "(Forbidden): ValidatingAdmissionPolicy 'a' with binding 'a' denied request: no",
+                true,
+            ),
             (r#"(InternalError): failed calling webhook "a": connection refused"#, false),
             (r#"no matches for kind "Widget" in version "example.com/v1""#, false),
             ("The connection to the server 10.0.0.1:6443 was refused", false),

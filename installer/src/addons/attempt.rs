@@ -98,7 +98,9 @@ impl<'a> Attempt<'a> {
         lines.push(match ended {
             Ok(before) => self.outcome(&before),
             Err(error) => {
-                format!("Going back has failed too, so the addon is left running, half changed: {error}")
+                format!(
+                    "Going back has failed too, so the addon is left running, half changed: {error}"
+                )
             }
         });
         Error { hint, ..Error::failed(lines.join("\n")) }.or_hint(
@@ -195,7 +197,11 @@ impl<'a> Attempt<'a> {
     /// A write makes its writer the owner of what it changes, so the old owners take a second one.
     fn put_back(&self, old: &Value, manager: &Manager) -> Result<()> {
         let (api, mut old) = (self.api, old.clone());
-        remove(&mut old, "/metadata", &["uid", "resourceVersion", "creationTimestamp", "generation"]);
+        remove(
+            &mut old,
+            "/metadata",
+            &["uid", "resourceVersion", "creationTimestamp", "generation"],
+        );
         let write = || match api.get([&old])?.pop_first() {
             Some((_, now)) => {
                 let mut old = old.clone();

@@ -165,7 +165,8 @@ mod tests {
         let job = |active: u32| json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": "a", "name": "web"}, "status": {"active": active}});
         let mut claiming = deployment();
         claiming["kind"] = json!("StatefulSet");
-        claiming["spec"] = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+        claiming["spec"] =
+            json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
         for (object, is_allowed, admits_creation, objection) in [
             (deployment(), true, true, None),
             (deployment(), false, true, Some("was not deleted: spec.selector")),

@@ -66,12 +66,17 @@ impl Drains {
     }
 
     /// Whether the drain of `node` would now evict the last CoreDNS pod that answers.
-    fn waits_for_dns(&mut self, node: &NodeName, others_are_out: bool, now: Duration) -> bool {
+    fn waits_for_dns(
+        &mut self,
+        node: &NodeName,
+        others_are_out: bool,
+        now: Duration,
+    ) -> Result<bool> {
         let is_news = !self.held.contains_key(node);
         let new = Hold { began: now, alone_since: now, next_look: now };
         let Hold { began, alone_since, next_look } = self.held.entry(node.clone()).or_insert(new);
         if now < *next_look {
-            return true;
+            return Ok(true);
         }
         *next_look = now + Duration::from_secs(1);
         if others_are_out {
@@ -85,20 +90,30 @@ impl Drains {
                     self.host
                         .say(format!("{node}: waiting until CoreDNS answers from another node"));
                 }
-                return true;
+                return Ok(true);
+            }
+            Verdict::Wait => {
+                self.held.remove(node);
+                return Err(Error::failed("no pod was evicted, since CoreDNS is not ready on any other node")
+                    .hint("see `kubectl -n kube-system describe pods -l k8s-app=kube-dns`, remove the cause, then run the same command again"));
             }
             Verdict::Go => {}
-            _ => self.host.say(format!("{node}: no other node runs CoreDNS, so DNS stops for now")),
+            Verdict::GoWithoutDns => {
+                self.host.say(format!("{node}: no other node runs CoreDNS, so DNS stops for now"))
+            }
         }
         self.held.remove(node);
-        false
+        Ok(false)
     }
 
     /// `others_are_out` says that another node is between its drain and its uncordon.
     pub fn poll(&mut self, node: &NodeName, others_are_out: bool) -> Option<Result<()>> {
         let now = self.host.system.elapsed();
-        if !self.running.contains_key(node) && self.waits_for_dns(node, others_are_out, now) {
-            return None;
+        if !self.running.contains_key(node) {
+            match self.waits_for_dns(node, others_are_out, now) {
+                Ok(false) => {}
+                held => return held.err().map(Err),
+            }
         }
         let (began, attempt) = match self.running.get_mut(node) {
             None => (now, 1),
@@ -127,6 +142,8 @@ impl Drains {
             "drain",
             node.as_str(),
             "--ignore-daemonsets",
+            // A finalizer may hold a pod long after its grace period.
+            "--skip-wait-for-delete-timeout=60",
             &format!("--timeout={left}s"),
         ]))
         .args(

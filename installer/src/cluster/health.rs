@@ -61,8 +61,14 @@ pub fn check(here: &ThisNode, options: &Options, plan: &Plan, version: Version) 
             troubles.extend(addon_troubles(&api, addon, &workload, &away)?);
         }
     }
+    unless_any(troubles)?;
+    Etcd::of(here)?.all_healthy()
+}
+
+/// The error that lists `troubles`, and not too many to read.
+pub(super) fn unless_any(mut troubles: Vec<String>) -> Result<()> {
     if troubles.is_empty() {
-        return Etcd::of(here)?.all_healthy();
+        return Ok(());
     }
     let more =
         troubles.len().checked_sub(TROUBLES_NAMED + 1).map(|more| format!("and {} more", more + 1));

@@ -2,11 +2,14 @@
 
 mod drain;
 mod events;
+mod gate;
 pub mod health;
 pub mod lease;
 pub mod observe;
+pub mod workloads;
 
 use std::{
+    collections::BTreeMap,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
 };
@@ -19,7 +22,7 @@ use crate::{
     operation::Operation,
     plan::Plan,
     preflight::Finding,
-    protocol::{Cluster, Lease, Leave, NodeView, Nodes, RENEW_EVERY, Session},
+    protocol::{Cluster, Lease, Leave, Nodes, RENEW_EVERY, Session},
 };
 
 /// The cluster behind this control plane's `admin.conf`.
@@ -28,6 +31,7 @@ pub struct LiveCluster<'a> {
     api: Kubectl,
     watch: NodeWatch,
     drains: drain::Drains,
+    gates: BTreeMap<NodeName, gate::Gate>,
     /// Whom this installer last wrote into the Lease.
     holder: Option<(NodeName, Session)>,
 }
@@ -36,7 +40,13 @@ impl<'a> LiveCluster<'a> {
     pub fn new(operation: &'a dyn Operation) -> Result<Self> {
         let (host, api) = (&operation.node().host, operation.node().admin_api()?);
         let drains = drain::Drains::new(host, &api, &operation.options().drain);
-        Ok(Self { operation, watch: NodeWatch::new(host, &api, None), drains, api, holder: None })
+        let (watch, gates) = (NodeWatch::new(host, &api, None), BTreeMap::new());
+        Ok(Self { operation, watch, drains, gates, api, holder: None })
+    }
+
+    /// Whether another node is between its drain and its uncordon.
+    fn others_are_out(&self, node: &NodeName) -> bool {
+        self.watch.view().values().any(|other| other.name != *node && other.cordon.is_some())
     }
 
     /// Does `work`, which on a large cluster can outlast the Lease, and renews the Lease meanwhile.
@@ -82,13 +92,33 @@ impl Cluster for LiveCluster<'_> {
         self.keeping_the_lease(|operation| operation.cluster_findings())
     }
 
+    fn begin(&mut self) -> Result<()> {
+        self.keeping_the_lease(|operation| operation.begin())
+    }
+
+    fn may_drain(&mut self, node: &NodeName) -> Option<Result<()>> {
+        let (system, options) = (&self.operation.node().host.system, self.operation.options());
+        if !self.gates.entry(node.clone()).or_default().is_due(system.elapsed()) {
+            return None;
+        }
+        let look = self.keeping_the_lease(|operation| operation.check_drain(node));
+        let (others_are_out, gate) = (self.others_are_out(node), self.gates.get_mut(node)?);
+        match gate.judge(look, others_are_out, options.health_timeout, system.elapsed()) {
+            gate::Passage::Wait(line) => {
+                line.iter().for_each(|line| self.say(&format!("{node}: {line}")));
+                None
+            }
+            gate::Passage::Ended(outcome) => self.gates.remove(node).map(|_| outcome),
+        }
+    }
+
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>> {
-        let is_out = |other: &NodeView| other.name != *node && other.cordon.is_some();
-        self.drains.poll(node, self.watch.view().values().any(is_out))
+        self.drains.poll(node, self.others_are_out(node))
     }
 
     fn stop_drains(&mut self) {
         self.drains.stop();
+        self.gates.clear();
     }
 
     fn health(&mut self, plan: &Plan, version: Version) -> Result<()> {

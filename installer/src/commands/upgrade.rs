@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{confirm, plan::Preview};
 use crate::{
     addons::{self, Diff},
+    cluster::workloads,
     host::Host,
     job::{Job, Outlook},
     node::kubespray,
@@ -69,6 +70,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         confirm(&shown, args.yes)?;
         host.system.take_over(host.root())?;
         run::take_part(&job)?;
+        workloads::end(&job)?;
         true
     };
     steps::finish::run(&job)
@@ -98,6 +100,7 @@ pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
             job.health(&outlook.plan, job.target())
         })?;
     }
+    workloads::end(job)?;
     Ok(staged.changed())
 }
 

@@ -10,7 +10,7 @@ use crate::kube::{Kubectl, objects::Pod};
 
 /// The label by which a ReplicaSet knows its pods. The Service does not go by it.
 const TEMPLATE_HASH: &str = "pod-template-hash";
-/// How long a drain waits for a pod that has no node, and for one that has.
+/// How long a drain waits for a pod that has no node, and for one that has before another is tried.
 const FOR_A_NODE: Duration = Duration::from_secs(30);
 const FOR_A_START: Duration = Duration::from_secs(120);
 
@@ -62,10 +62,13 @@ fn judge<'a>(pods: &'a [Pod], departure: &Departure) -> (Verdict, Option<&'a Pod
         return (Verdict::Go, None);
     }
     let has_node = elsewhere.iter().any(|pod| !pod.spec.node_name.is_empty());
-    if departure.waited >= if has_node { FOR_A_START } else { FOR_A_NODE } {
+    let is_homeless = elsewhere.iter().any(|pod| pod.spec.node_name.is_empty());
+    let patience = if has_node { FOR_A_START + FOR_A_NODE } else { FOR_A_NODE };
+    if departure.waited >= patience && (is_homeless || !has_node) {
         return (Verdict::GoWithoutDns, None);
     }
-    let is_owed = elsewhere.is_empty() && here.iter().all(|pod| hash(pod) != Some("released"));
+    let is_owed = (elsewhere.is_empty() || departure.waited >= FOR_A_START)
+        && here.iter().all(|pod| hash(pod) != Some("released"));
     (Verdict::Wait, answering.copied().filter(|_| is_owed))
 }
 
@@ -107,8 +110,10 @@ mod tests {
     }
 
     #[test]
-    fn a_drain_does_not_wait_for_ever() {
+    fn dns_stops_only_if_no_other_node_takes_a_pod() {
         assert_eq!(judged("w1:released :starting", &[], 30).0, Verdict::GoWithoutDns);
-        assert_eq!(judged("w1:ready w2:starting", &[], 120).0, Verdict::GoWithoutDns);
+        assert_eq!(judged("w1:ready w2:starting", &[], 120), (Verdict::Wait, true));
+        assert_eq!(judged("w1:released w2:starting w3:starting", &[], 999).0, Verdict::Wait);
+        assert_eq!(judged("w1:released w2:starting :starting", &[], 150).0, Verdict::GoWithoutDns);
     }
 }

@@ -32,7 +32,13 @@ const MAX_ADDRESSES: usize = 16;
 
 /// Without `tls`, it can reach only plain HTTP.
 pub fn agent(host: &Host, tls: Option<Arc<ClientConfig>>) -> Agent {
+    agent_within(host, tls, None)
+}
+
+/// The same, with a `limit` on each whole request.
+pub fn agent_within(host: &Host, tls: Option<Arc<ClientConfig>>, limit: Option<Duration>) -> Agent {
     let config = Config::builder()
+        .timeout_global(limit)
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)

@@ -1,11 +1,14 @@
-//! An addon's pods will use the staged images, or can reach their registry.
+//! An addon's pods will use the staged images, or their registry has them.
 
 use std::collections::BTreeSet;
 
 use sealift_manifests::{Error, ImageRef, Result};
 use serde_json::Value;
 
-use super::{ClusterSubject, Finding, pod_images};
+use super::{
+    ClusterSubject, Finding,
+    support::registries::{self, Pull},
+};
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let mut pulled = Vec::new();
@@ -17,13 +20,16 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
         pulled
             .extend(BTreeSet::from_iter(images).into_iter().map(|(id, image)| (addon, id, image)));
     }
-    let reachable =
-        pod_images::reachable(subject, pulled.iter().map(|(.., image)| image.registry()))?;
-    let unmet = pulled.iter().filter(|(.., image)| !reachable.contains(image.registry()));
-    let findings = unmet.map(|(addon, id, image)| {
-        let message = format!("{id} has imagePullPolicy Always for {image}, and {} does not answer", image.registry());
+    let pull = |image: &ImageRef| Pull { image: image.lookup_name(), secrets: Vec::new() };
+    let pulls = pulled.iter().map(|(.., image)| pull(image)).collect();
+    let obstacles = registries::obstacles(&subject.job.node.host, subject.api, pulls)?;
+    let findings = pulled.iter().filter_map(|(addon, id, image)| {
+        // The addon may bring the pull secret itself. If that fails, it goes back.
+        let obstacle = obstacles.get(&pull(image)).filter(|it| !it.wants_login)?;
+        let message = format!("{id} has imagePullPolicy Always for {image}, which cannot be pulled ({})", obstacle.cause);
         let remedy = "patch the addon to set imagePullPolicy to IfNotPresent, or serve the bundle as a mirror of that registry";
-        Finding::of_addon(addon, Error::refused(message).hint(remedy)).transient()
+        let finding = Finding::of_addon(addon, Error::refused(message).hint(remedy));
+        Some(Finding { transient: obstacle.may_pass, ..finding })
     });
     Ok(findings.collect())
 }

@@ -34,7 +34,8 @@ mod tests {
         let mut addon = Forecast { immutable: immutable.into(), ..Forecast::default() };
         addon.diff.name = "web".into();
         let count = |allowed: &str| {
-            let options = Options { delete_and_recreate: vec![allowed.into()], ..Options::default() };
+            let options =
+                Options { delete_and_recreate: vec![allowed.into()], ..Options::default() };
             judge(&addon, &options).len()
         };
         assert_eq!([count("other"), count("web")], [2, 1]);

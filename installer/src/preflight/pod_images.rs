@@ -1,82 +1,83 @@
-//! Every pod that a drain evicts can start again: the air gap's own outage.
+//! Every pod that a drain evicts can start again on every node that could get it: the air gap's own outage.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sealift_bundle::parallel;
-use sealift_manifests::{ImageRef, Result};
+use sealift_manifests::{Error, ImageRef, NodeName, Result, Version, text};
 
 use super::{
-    ClusterSubject, Finding,
+    ClusterSubject, Finding, POD_IMAGES,
     support::{
-        registries,
+        registries::{self, Obstacle, Pull},
         workloads::{self, Pod, Workloads},
     },
 };
 use crate::{
     images,
-    kube::objects::Node,
+    job::Job,
+    kube::{Kubectl, objects::Node},
     kubeadm_addons::{COREDNS, forecast::Forecast},
-    node::runtime::Runtime,
 };
 
 /// By default a Node lists only this many images, the largest.
 const LISTED: usize = 50;
-/// Probes only wait, so more run at once than there are cores.
-const PROBES_PER_THREAD: usize = 4;
+const NODES_NAMED: usize = 10;
 
-/// Why a pod depends on a registry.
+/// The `imagePullPolicy`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Want {
-    AlwaysPulled,
-    Absent { may_pull: bool },
-    Unknown { may_pull: bool },
+enum Policy {
+    Always,
+    IfNotPresent,
+    Never,
 }
 
-type Wants<'a> = BTreeMap<(ImageRef, Want), Vec<&'a Pod>>;
+/// Who depends on a registry for an image, and where.
+#[derive(Default)]
+struct Want<'a> {
+    pods: Vec<&'a Pod>,
+    /// The nodes that could get one of them, and lack the image.
+    lacking: BTreeSet<&'a str>,
+    /// Those whose list of images is too short to tell.
+    unknown: BTreeSet<&'a str>,
+}
+
+type Wants<'a> = BTreeMap<(Pull, Policy), Want<'a>>;
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    let outlook = subject.outlook;
-    let needed =
-        images::needed(subject.job.bundle.manifest(), &outlook.config, false, outlook.plan.from)?;
+    let (job, outlook) = (subject.job, subject.outlook);
+    let needed = images::needed(job.bundle.manifest(), &outlook.config, false, outlook.plan.from)?;
     let staged = needed.supplied.into_keys().collect();
     let dns = subject.kubeadm_addons().unwrap_or_default().iter().find(|it| *it.addon == COREDNS);
     let replaced = dns.and_then(Forecast::replaced_image).map(|image| image.lookup_name());
-    let wants = wants(subject.workloads()?, &staged, replaced.as_ref());
-
-    let pulled = wants.keys().filter(|(_, want)| want.may_pull());
-    Ok(judge(&wants, &reachable(subject, pulled.map(|(image, _)| image.registry()))?))
+    findings(job, subject.api, &wants(subject.workloads()?, &staged, replaced.as_ref()))
 }
 
-/// Those of the registries that answer this node, themselves or through a mirror.
-pub fn reachable<'a>(
-    subject: &ClusterSubject,
-    registries: impl Iterator<Item = &'a str>,
-) -> Result<BTreeSet<&'a str>> {
-    let (node, asked) = (&subject.job.node, Vec::from_iter(BTreeSet::from_iter(registries)));
-    let mut reachable = BTreeSet::new();
-    if !asked.is_empty() {
-        let (host, api, runtime) = (&node.host, subject.api, Runtime::find(&node.host)?);
-        let threads = host.system.threads();
-        let at_once = if threads > 1 { threads * PROBES_PER_THREAD } else { 1 };
-        let answers = parallel::map(&asked, at_once, |registry| -> Result<bool> {
-            for endpoint in registries::endpoints(host, &runtime, registry)? {
-                if endpoint.answers(host, api)? {
-                    return Ok(true);
-                }
-            }
-            Ok(false)
-        });
-        for (registry, answers) in asked.iter().zip(answers) {
-            reachable.extend(answers?.then_some(*registry));
-        }
+/// The same for one node, just before its drain. What cannot be told has been accepted in preflight.
+pub fn check_drain(
+    job: &Job,
+    api: &Kubectl,
+    node: &NodeName,
+    nodes: &[Node],
+    closed: BTreeSet<String>,
+) -> Result<()> {
+    if job.options.skipped.contains(POD_IMAGES) {
+        return Ok(());
     }
-    Ok(reachable)
+    let (config, any_hop) = (api.cluster_configuration()?, Version::new(0, 0, 0));
+    let staged = images::needed(job.bundle.manifest(), &config, false, any_hop)?.supplied;
+    let mut workloads = Workloads::new(api.live_pods()?, nodes, [node.to_string()].into());
+    workloads.closed = closed;
+    let found = findings(job, api, &wants(&workloads, &staged.into_keys().collect(), None))?;
+    let certain = found.into_iter().filter(|finding| !finding.unchecked);
+    certain.min_by_key(|finding| finding.transient).map_or(Ok(()), |finding| {
+        let error = if finding.transient { Error::failed } else { Error::refused };
+        Err(error(finding.message).hint(finding.remedy))
+    })
 }
 
-impl Want {
-    fn may_pull(self) -> bool {
-        !matches!(self, Self::Absent { may_pull: false } | Self::Unknown { may_pull: false })
-    }
+fn findings(job: &Job, api: &Kubectl, wants: &Wants) -> Result<Vec<Finding>> {
+    let pulled = wants.keys().filter(|(_, policy)| *policy != Policy::Never);
+    let pulls = pulled.map(|(pull, _)| pull.clone()).collect();
+    Ok(judge(wants, &registries::obstacles(&job.node.host, api, pulls)?))
 }
 
 /// What is known of one node's images.
@@ -122,60 +123,67 @@ fn wants<'a>(
         // Before any drain, CoreDNS gets an image that is staged everywhere.
         let is_dns = pod.metadata.namespace == "kube-system"
             && pod.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
+        // With nowhere else to go, it waits for its own node's uncordon.
+        let homes = Vec::from_iter(workloads.other_homes(pod).map(|it| it.metadata.name.as_str()));
+        let secrets = pod.spec.image_pull_secrets.iter().filter(|secret| !secret.name.is_empty());
+        let secrets =
+            Vec::from_iter(secrets.map(|it| (pod.metadata.namespace.clone(), it.name.clone())));
         for container in pod.containers() {
             let Some(image) = lookup_name(&container.image) else { continue };
-            let may_pull = container.image_pull_policy != "Never";
-            let homes = || workloads.other_homes(pod).map(|node| &held[&*node.metadata.name]);
-            let want = if container.image_pull_policy == "Always" {
-                Want::AlwaysPulled
-            } else if staged.contains(&image)
-                || is_dns && replaced_dns == Some(&image)
-                // With nowhere else to go, it waits for its own node's uncordon.
-                || homes().next().is_none()
-                || homes().any(|home| home.sizes.contains_key(&image))
-            {
-                continue;
-            } else {
-                let size = held[&*pod.spec.node_name].sizes[&image];
-                match homes().any(|home| home.cut_at.is_some_and(|cut| size <= cut)) {
-                    true => Want::Unknown { may_pull },
-                    false => Want::Absent { may_pull },
-                }
+            let policy = match container.image_pull_policy.as_str() {
+                "Always" => Policy::Always,
+                _ if staged.contains(&image) || is_dns && replaced_dns == Some(&image) => continue,
+                "Never" => Policy::Never,
+                _ => Policy::IfNotPresent,
             };
-            wants.entry((image, want)).or_default().push(pod);
+            let size = held[&*pod.spec.node_name].sizes[&image];
+            let (unknown, lacking): (Vec<&str>, Vec<&str>) = (homes.iter().copied())
+                .filter(|home| !held[home].sizes.contains_key(&image))
+                .partition(|home| held[home].cut_at.is_some_and(|cut| size <= cut));
+            if policy == Policy::Always || !lacking.is_empty() || !unknown.is_empty() {
+                let want =
+                    wants.entry((Pull { image, secrets: secrets.clone() }, policy)).or_default();
+                want.pods.push(pod);
+                want.lacking.extend(lacking);
+                want.unknown.extend(unknown);
+            }
         }
     }
     wants
 }
 
+fn named(nodes: &BTreeSet<&str>) -> String {
+    let more = nodes.len().checked_sub(NODES_NAMED + 1).map(|more| format!("{} more", more + 1));
+    text::list(nodes.iter().take(NODES_NAMED).map(ToString::to_string).chain(more))
+}
+
 /// A finding that rests on a registry's silence is transient: the registry may be restarting too.
-fn judge(wants: &Wants, reachable: &BTreeSet<&str>) -> Vec<Finding> {
-    let unmet = wants
-        .iter()
-        .filter(|((image, want), _)| !(want.may_pull() && reachable.contains(image.registry())));
-    let findings = unmet.map(|((image, want), pods)| {
-        let who = workloads::describe(pods.iter().copied());
-        let no_pull = match want.may_pull() {
-            true => format!("{} does not answer", image.registry()),
-            false => "imagePullPolicy is Never".to_owned(),
+fn judge(wants: &Wants, obstacles: &BTreeMap<Pull, Obstacle>) -> Vec<Finding> {
+    let findings = wants.iter().filter_map(|((pull, policy), want)| {
+        let (no_pull, transient) = match (policy, obstacles.get(pull)) {
+            (Policy::Never, _) => ("imagePullPolicy is Never".to_owned(), false),
+            (_, obstacle) => (format!("it cannot be pulled ({})", obstacle?.cause), obstacle?.may_pass),
         };
-        let add = "add the image to `images` in sealift.yaml and build again";
-        let finding = match want {
-            Want::AlwaysPulled => Finding::new(
+        let (image, who) = (&pull.image, workloads::describe(want.pods.iter().copied()));
+        let (add, holder) = ("add it to `images` in sealift.yaml and build again", &want.pods[0].spec.node_name);
+        let finding = if *policy == Policy::Always {
+            Finding::new(
                 format!("{who} could not start again after a drain: {image} has imagePullPolicy Always, and {no_pull}"),
-                "set imagePullPolicy to IfNotPresent, or bring the registry back",
-            ),
-            Want::Absent { .. } => Finding::new(
-                format!("{who} could not start again after a drain: {image} is not in the bundle nor on another node that would take the pod, and {no_pull}"),
-                format!("{add}, or import it on the other nodes"),
-            ),
-            Want::Unknown { .. } => Finding::new(
-                format!("{who} needs {image}, which is not in the bundle, and {no_pull}; the other Nodes do not list it, but their lists are cut short"),
+                "set imagePullPolicy to IfNotPresent, or make the registry serve the image",
+            )
+        } else if want.lacking.is_empty() {
+            Finding::new(
+                format!("{who} needs {image}, which is not in the bundle, and {no_pull}; the list of images of {} lacks it, but is cut short", named(&want.unknown)),
                 format!("{add}; or look with `crictl images` there, and pass --skip-check pod-images"),
             )
-            .unchecked(),
+            .unchecked()
+        } else {
+            Finding::new(
+                format!("{who} could not start again after a drain: {image} is not in the bundle nor on {}, which could get the pod, and {no_pull}", named(&want.lacking)),
+                format!("copy the image from {holder} to those nodes, as `sealift-node manual drains` shows, or {add}; or keep the pod off them"),
+            )
         };
-        Finding { transient: want.may_pull(), ..finding }
+        Some(Finding { transient, ..finding })
     });
     findings.collect()
 }
@@ -194,13 +202,27 @@ mod tests {
         node
     }
 
-    fn found(other: Node, pods: &[Value], staged: &[&str], reachable: &[&str]) -> Vec<Finding> {
-        let nodes = [holding("w1", WEB, 100, 1), other];
-        let staged = staged.iter().map(|name| name.parse().unwrap()).collect();
-        judge(
-            &wants(&workloads(&nodes, pods.to_vec()), &staged, Some(&WEB.parse().unwrap())),
-            &reachable.iter().copied().collect(),
-        )
+    /// The registry has the image if it is among `serving`, and is silent otherwise.
+    fn found_on(
+        others: &[Node],
+        pods: &[Value],
+        staged: &[&str],
+        serving: &[&str],
+    ) -> Vec<Finding> {
+        let nodes = [&[holding("w1", WEB, 100, 1)], others].concat();
+        let (staged, workloads) = (
+            staged.iter().map(|name| name.parse().unwrap()).collect(),
+            workloads(&nodes, pods.to_vec()),
+        );
+        let wants = wants(&workloads, &staged, Some(&WEB.parse().unwrap()));
+        let pulls = wants.keys().map(|(pull, _)| pull.clone());
+        let failing = pulls.filter(|pull| !serving.contains(&pull.image.registry()));
+        let silence = Obstacle { cause: "no answer".into(), may_pass: true, wants_login: false };
+        judge(&wants, &failing.map(|pull| (pull, silence.clone())).collect())
+    }
+
+    fn found(other: Node, pods: &[Value], staged: &[&str], serving: &[&str]) -> Vec<Finding> {
+        found_on(&[other], pods, staged, serving)
     }
 
     fn without() -> Node {
@@ -221,6 +243,24 @@ mod tests {
         assert_eq!(found(without(), &[pod("w1"), pod("w2")], &[], &[]), []);
         assert_eq!(found(without(), &pods, &[WEB], &[]), []);
         assert_eq!(found(without(), &pods, &[], &["r.example"]), []);
+    }
+
+    #[test]
+    fn every_node_that_could_get_the_pod_needs_the_image() {
+        let mut others = [without(), holding("w3", WEB, 100, 1)];
+        let finding = only(found_on(&others, &[pod("w1")], &[], &[]), "nor on w2, which could get");
+        assert!(finding.remedy.contains("from w1"), "{finding}");
+        others[0].spec.taints = vec![from(json!({"key": "gpu", "effect": "NoSchedule"}))];
+        assert_eq!(found_on(&others, &[pod("w1")], &[], &[]), []);
+    }
+
+    #[test]
+    fn the_registry_is_asked_with_the_pods_own_secrets() {
+        let (nodes, mut pod) = ([holding("w1", WEB, 100, 1), without()], pod("w1"));
+        pod["spec"]["imagePullSecrets"] = json!([{"name": "harbor"}, {}]);
+        let workloads = workloads(&nodes, [pod]);
+        let (pull, _) = wants(&workloads, &BTreeSet::new(), None).into_keys().next().unwrap();
+        assert_eq!(pull.secrets, [("default".to_owned(), "harbor".to_owned())]);
     }
 
     #[test]

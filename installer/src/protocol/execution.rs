@@ -137,6 +137,11 @@ impl Execution {
                     Error::failed(format!("the control plane {} is not Ready", down.name));
                 return self.stall(cluster, objection, settings.timeout, now);
             }
+            if (self.phase, self.started) == (0, 0)
+                && let Err(objection) = cluster.begin()
+            {
+                return self.stall(cluster, objection, settings.health_timeout, now);
+            }
             if self.started == 0 {
                 cluster.say(&format!("== {}", phase.title));
             }
@@ -299,6 +304,13 @@ fn poll(
         }
     };
     let seen = node.clone();
+    // A node that an earlier run began to drain is seen through.
+    if step == Step::Drain
+        && seen.cordon.is_none()
+        && let Err(objection) = cluster.may_drain(name)?
+    {
+        return Some(Err(objection));
+    }
     dispatch.change(cluster, &seen, change);
     None
 }

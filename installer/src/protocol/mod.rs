@@ -46,6 +46,14 @@ pub trait Cluster {
     fn plan(&mut self) -> Result<Plan>;
     /// The preflight checks that need to see the whole cluster, for the plan that was made last.
     fn findings(&mut self) -> Vec<Finding>;
+    /// Before the first step of a plan.
+    fn begin(&mut self) -> Result<()> {
+        Ok(())
+    }
+    /// Whether `node` may be cordoned and drained now. `None` while that is waited for.
+    fn may_drain(&mut self, _node: &NodeName) -> Option<Result<()>> {
+        Some(Ok(()))
+    }
     /// Starts evicting a cordoned node's pods or looks how far that is. `None` until it has ended.
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>>;
     fn stop_drains(&mut self);

@@ -1,5 +1,6 @@
 //! containerd, driven through the node's own `ctr`.
 
+pub mod hosts;
 mod lanes;
 pub mod settings;
 
@@ -133,7 +134,7 @@ impl Driver for Containerd {
     }
 
     fn sandbox_image(&self) -> Option<ImageRef> {
-        self.settings.sandbox_image.clone()
+        self.settings.sandbox_image.as_ref().map(ImageRef::lookup_name)
     }
 
     fn images(&self) -> Result<BTreeMap<ImageRef, ImageRecord>> {

@@ -1,7 +1,8 @@
 //! containerd's configuration.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
+use sealift_bundle::cli::docker_login::Login;
 use sealift_manifests::ImageRef;
 
 /// The settings of containerd's CRI plugin that matter here.
@@ -16,6 +17,33 @@ pub struct Settings {
     pub hosts_path: Option<String>,
     /// Each registry's endpoints, in the form that came before `hosts.toml`.
     pub mirrors: BTreeMap<String, Vec<String>>,
+    /// By host, from the same time.
+    pub registries: BTreeMap<String, Registry>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Registry {
+    pub authority: Option<PathBuf>,
+    pub skips_verification: bool,
+    pub login: Option<Login>,
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").finish_non_exhaustive()
+    }
+}
+
+fn registry(config: &toml::Value) -> Registry {
+    let value = |table: &str, key: &str| config.get(table)?.get(key);
+    let text =
+        |table, key| value(table, key)?.as_str().filter(|it| !it.is_empty()).map(String::from);
+    Registry {
+        authority: text("tls", "ca_file").map(Into::into),
+        skips_verification: value("tls", "insecure_skip_verify").and_then(toml::Value::as_bool)
+            == Some(true),
+        login: text("auth", "username").zip(text("auth", "password")),
+    }
 }
 
 /// Reads `containerd config dump`, of 1.x or 2.x.
@@ -26,10 +54,11 @@ pub fn read(dump: &str) -> Settings {
     let (v1, v2) = ("io.containerd.grpc.v1.cri", "io.containerd.cri.v1.images");
     let sandbox =
         at(&["plugins", v2, "pinned_images", "sandbox"]).or(at(&["plugins", v1, "sandbox_image"]));
-    let mirrors = [v2, v1].into_iter().find_map(|plugin| {
-        config.get("plugins")?.get(plugin)?.get("registry")?.get("mirrors")?.as_table()
-    });
-    let mirrors = mirrors.into_iter().flatten().filter_map(|(registry, mirror)| {
+    let by_registry = |key| {
+        let table = |plugin| value(&["plugins", plugin, "registry", key])?.as_table();
+        [v2, v1].into_iter().find_map(table).into_iter().flatten()
+    };
+    let mirrors = by_registry("mirrors").filter_map(|(registry, mirror)| {
         Some((registry.clone(), mirror.get("endpoint")?.clone().try_into().ok()?))
     });
     let discards = value(&["plugins", v2, "discard_unpacked_layers"]).or(value(&[
@@ -44,6 +73,7 @@ pub fn read(dump: &str) -> Settings {
             .or(at(&["plugins", v1, "registry", "config_path"]))
             .map(Into::into),
         mirrors: mirrors.collect(),
+        registries: by_registry("configs").map(|(host, it)| (host.clone(), registry(it))).collect(),
         root: at(&["root"]).map(Into::into),
         snapshotter: at(&["plugins", v2, "snapshotter"])
             .or(at(&["plugins", v1, "containerd", "snapshotter"]))

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use sealift_manifests::{Error, Result, text};
+use sealift_manifests::{Error, ImageRef, Result, text};
 use serde::Deserialize;
 
-use crate::host::Host;
+use crate::{host::Host, registry::push::lookup::Endpoint};
 
 const FILE: &str = "/etc/containers/registries.conf";
 
@@ -26,8 +26,8 @@ struct Entry {
     mirror: Vec<Entry>,
 }
 
-/// The origins that may be asked for an image of `registry`, mirrors first.
-pub fn origins(host: &Host, registry: &str) -> Result<Vec<String>> {
+/// Mirrors come first.
+pub fn endpoints(host: &Host, image: &ImageRef) -> Result<Vec<Endpoint>> {
     let drop_ins = host.list(format!("{FILE}.d"))?.into_iter();
     let drop_ins = drop_ins.filter(|path| path.extension().is_some_and(|it| it == "conf"));
     let mut entries = BTreeMap::new();
@@ -39,27 +39,30 @@ pub fn origins(host: &Host, registry: &str) -> Result<Vec<String>> {
         let prefix = |entry: &Entry| entry.prefix.clone().or(entry.location.clone());
         entries.extend(file.registry.into_iter().filter_map(|it| Some((prefix(&it)?, it))));
     }
-    let host_of = |place: &str| place.split('/').next().unwrap_or_default().to_owned();
-    let covers = |prefix: &str| match prefix.strip_prefix('*') {
-        Some(domain) => registry.ends_with(domain),
-        None => prefix == registry,
+    let (name, registry, direct) = (image.name(), image.registry(), Entry::default());
+    // The part of the name that a prefix stands for. The longest prefix wins.
+    let covered = |prefix: &str| match prefix.strip_prefix('*') {
+        Some(domain) => registry.ends_with(domain).then_some(registry.len()),
+        None => format!("{name}/").starts_with(&format!("{prefix}/")).then_some(prefix.len()),
     };
-    entries.retain(|prefix, _| covers(&host_of(prefix)));
-    // An entry for some repositories leaves the others to the registry itself.
-    if !entries.keys().any(|prefix| covers(prefix)) {
-        entries.insert(registry.into(), Entry::default());
-    }
+    let matching =
+        entries.iter().filter_map(|(prefix, it)| Some((covered(prefix)?, prefix.len(), it)));
+    let (length, _, entry) = matching.max_by_key(|it| (it.0, it.1)).unwrap_or((0, 0, &direct));
 
-    let mirrors = entries.values().flat_map(|entry| &entry.mirror);
-    let origins =
-        mirrors.chain(entries.values().filter(|entry| !entry.blocked)).flat_map(|entry| {
-            let name =
-                host_of(entry.location.as_deref().filter(|it| !it.is_empty()).unwrap_or(registry));
-            let name = if name == "docker.io" { "registry-1.docker.io".into() } else { name };
-            let plain = entry.insecure.then(|| format!("http://{name}"));
-            [format!("https://{name}")].into_iter().chain(plain)
+    let endpoints =
+        entry.mirror.iter().chain((!entry.blocked).then_some(entry)).flat_map(|place| {
+            let location = place.location.as_deref().filter(|it| !it.is_empty());
+            let name = format!("{}{}", location.unwrap_or(&name[..length]), &name[length..]);
+            let (host, repository) = name.split_once('/').unwrap_or_default();
+            let host = if host == "docker.io" { "registry-1.docker.io" } else { host };
+            let addresses =
+                [Some(host.to_owned()), place.insecure.then(|| format!("http://{host}"))];
+            addresses.map(|address| {
+                let endpoint = Endpoint::of(&address?, &format!("/v2/{repository}"), image)?;
+                Some(Endpoint { skips_verification: place.insecure, ..endpoint })
+            })
         });
-    Ok(origins.collect())
+    Ok(endpoints.flatten().collect())
 }
 
 #[cfg(test)]
@@ -79,9 +82,15 @@ mod tests {
             [[registry.mirror]]\nlocation = 'm.example:5000/a'\ninsecure = true";
         host.write(FILE, 0o644, main).unwrap();
         host.write(format!("{FILE}.d/10.conf"), 0o644, later).unwrap();
-        let of = |registry| origins(&host, registry).unwrap();
-        assert_eq!(of("a.example"), ["https://m.example:5000", "http://m.example:5000"]);
-        assert_eq!(of("x.b.example"), ["https://site.example"]);
-        assert_eq!(of("c.example"), ["https://c.example"]);
+        let of = |registry| {
+            let all = endpoints(&host, &format!("{registry}/web:1").parse().unwrap()).unwrap();
+            Vec::from_iter(all.iter().map(|it| it.target.url(&it.path).replace("/manifests/1", "")))
+        };
+        assert_eq!(
+            of("a.example"),
+            ["https://m.example:5000/v2/a/web", "http://m.example:5000/v2/a/web"]
+        );
+        assert_eq!(of("x.b.example"), ["https://site.example/v2/b/web"]);
+        assert_eq!(of("a.example.com"), ["https://a.example.com/v2/web"]);
     }
 }

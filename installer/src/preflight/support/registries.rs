@@ -1,155 +1,162 @@
-//! Whether a registry answers where this node's runtime would look for it.
+//! Whether a registry has an image, asked as this node's runtime would ask.
 //!
-//! The only addresses asked are the registry that a pod names and the runtime's mirrors for it. Each
-//! gets one `GET /v2/`, with no real credentials, through kubectl, which can resolve names.
+//! The only addresses asked are the registry that a pod names, the runtime's mirrors for it, and
+//! those that they name in turn. A login goes only to the registry that it is for.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
-
-use sealift_manifests::{Error, Result, Version, text};
-use serde::Deserialize;
-
-use crate::{
-    host::{Finished, Host},
-    kube::Kubectl,
-    node::{containerd::Settings, crio::mirrors, runtime::Runtime},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Mutex,
 };
 
-/// containerd 2 reads it unless told otherwise.
-const DEFAULT_HOSTS_PATH: &str = "/etc/containerd/certs.d";
+use base64::{Engine, prelude::BASE64_STANDARD};
+use sealift_bundle::{cli::docker_login::Login, parallel};
+use sealift_manifests::{ImageRef, Result};
+use serde_json::Value;
+use wildmatch::WildMatch;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct HostsFile {
-    server: Option<String>,
-    override_path: bool,
-    host: BTreeMap<String, Mirror>,
+pub use crate::registry::push::lookup::Obstacle;
+use crate::{
+    host::Host,
+    json::text,
+    kube::Kubectl,
+    node::{containerd::hosts, crio::mirrors, runtime::Runtime},
+    registry::push::lookup::{Endpoint, split_url},
+};
+
+const KUBELETS_LOGINS: [&str; 2] = ["/var/lib/kubelet/config.json", "/root/.docker/config.json"];
+/// Lookups only wait, so more run at once than there are cores.
+const LOOKUPS_PER_THREAD: usize = 4;
+
+/// An image that a pod would pull.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pull {
+    pub image: ImageRef,
+    /// The namespace and the name of each of the pod's `imagePullSecrets`.
+    pub secrets: Vec<(String, String)>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Mirror {
-    capabilities: Option<Vec<String>>,
-    override_path: bool,
-}
+/// Each login with the address that it is for.
+type Logins = Vec<(String, Login)>;
 
-/// The root of a registry's API.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Endpoint {
-    origin: String,
-    path: String,
-}
-
-impl Endpoint {
-    fn new(address: &str, is_whole: bool) -> Self {
-        let (scheme, rest) = address.split_once("://").unwrap_or(("https", address));
-        let rest = rest.trim_end_matches('/');
-        let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        // A password would reach the log of commands.
-        let host = host.rsplit('@').next().unwrap_or(host);
-        // A whole path names a project below the root, which alone answers a bare request.
-        let root = if is_whole { path.split("/v2").next() } else { path.strip_suffix("/v2") };
-        Self { origin: format!("{scheme}://{host}"), path: format!("{}/v2/", root.unwrap_or(path)) }
-    }
-
-    pub fn answers(&self, host: &Host, kubectl: &Kubectl) -> Result<bool> {
-        // Nothing is sent or trusted, so the certificate does not matter. Without a token, kubectl prompts.
-        let flags = ["--insecure-skip-tls-verify", "--token=none", "--request-timeout=3s"];
-        let flags =
-            flags.map(String::from).into_iter().chain([format!("--server={}", self.origin)]);
-        let command = kubectl.connected_by(flags).command().args(["get", "--raw", &self.path]);
-        Ok(is_answer(&host.system.run(&command.timeout(Duration::from_secs(20)), None)?))
-    }
-}
-
-/// A registry answers 200, or 401 to ask for a login. A proxy that blocks it says something else.
-fn is_answer(finished: &Finished) -> bool {
-    finished.succeeded() || finished.stderr.contains("You must be logged in")
-}
-
-/// Where the runtime would pull an image of `registry` from, mirrors first.
-pub fn endpoints(host: &Host, runtime: &Runtime, registry: &str) -> Result<Vec<Endpoint>> {
-    match runtime {
-        Runtime::Containerd(it) => of_containerd(host, &it.settings, it.version, registry),
-        Runtime::Crio(_) => Ok(mirrors::origins(host, registry)?
-            .iter()
-            .map(|it| Endpoint::new(it, false))
-            .collect()),
-    }
-}
-
-fn of_containerd(
+/// Those of `pulls` that would fail, and why.
+pub fn obstacles(
     host: &Host,
-    settings: &Settings,
-    containerd: Version,
-    registry: &str,
-) -> Result<Vec<Endpoint>> {
-    let default = (containerd.major >= 2).then_some(DEFAULT_HOSTS_PATH);
-    let folders = settings.hosts_path.as_deref().or(default);
-    let with_port = registry.rsplit_once(':').map(|(name, port)| format!("{name}_{port}_"));
-    let names: Vec<&str> = with_port.as_deref().into_iter().chain([registry, "_default"]).collect();
-    let found = (folders.iter().flat_map(|folders| folders.split(':')))
-        .flat_map(|folder| {
-            names.iter().map(move |name| Path::new(folder).join(name).join("hosts.toml"))
-        })
-        .find(|path| host.exists(path));
-    let file: HostsFile = match found {
-        // The parser's own message would quote the line, which may hold a password.
-        Some(path) => toml::from_str(&text::decode(&host.read(&path)?)?)
-            .map_err(|_| Error::failed(format!("{} is not a valid hosts.toml", path.display())))?,
-        None => HostsFile::default(),
-    };
-
-    let pulls = |mirror: &Mirror| {
-        mirror.capabilities.as_ref().is_none_or(|all| all.iter().any(|one| one == "pull"))
-    };
-    let mirrors = file.host.iter().filter(|(_, mirror)| pulls(mirror));
-    let mut endpoints: Vec<_> =
-        mirrors.map(|(address, mirror)| Endpoint::new(address, mirror.override_path)).collect();
-    let older = settings.mirrors.get(registry).or(settings.mirrors.get("*"));
-    endpoints.extend(older.into_iter().flatten().map(|address| Endpoint::new(address, true)));
-
-    let own = if registry == "docker.io" { "registry-1.docker.io" } else { registry };
-    endpoints.push(Endpoint::new(file.server.as_deref().unwrap_or(own), file.override_path));
-    if matches!(registry.split(':').next(), Some("localhost" | "127.0.0.1")) {
-        endpoints.push(Endpoint::new(&format!("http://{registry}"), false));
+    api: &Kubectl,
+    pulls: BTreeSet<Pull>,
+) -> Result<BTreeMap<Pull, Obstacle>> {
+    if pulls.is_empty() {
+        return Ok(BTreeMap::new());
     }
-    Ok(endpoints)
+    let (runtime, mut of_node) = (Runtime::find(host)?, Logins::new());
+    for file in KUBELETS_LOGINS {
+        of_node.extend(logins(&host.read_if_exists(file)?.unwrap_or_default()));
+    }
+    if let Runtime::Containerd(containerd) = &runtime {
+        let older = containerd.settings.registries.iter();
+        of_node.extend(older.filter_map(|(name, it)| Some((name.clone(), it.login.clone()?))));
+    }
+    let mut of_secrets = BTreeMap::new();
+    for secret @ (namespace, name) in BTreeSet::from_iter(pulls.iter().flat_map(|it| &it.secrets)) {
+        let found = api.get_if_exists(&format!("/api/v1/namespaces/{namespace}/secrets/{name}"))?;
+        of_secrets.insert(secret, in_secret(&found.unwrap_or_default()));
+    }
+
+    // A registry that is away is waited for once.
+    let away = Mutex::new(BTreeMap::<String, Obstacle>::new());
+    let ask = |endpoint: &Endpoint, pull: &Pull| {
+        let (origin, away) = (endpoint.target.url(""), || away.lock().expect("no holder panics"));
+        away().get(&origin).cloned().map_or(Ok(()), Err)?;
+        let all = pull.secrets.iter().flat_map(|secret| &of_secrets[secret]).chain(&of_node);
+        let mut fitting =
+            all.filter(|(address, _)| is_for(address, endpoint)).map(|it| it.1.clone());
+        let first = endpoint.find(host, fitting.next());
+        let found =
+            fitting.fold(first, |found, login| found.or_else(|_| endpoint.find(host, Some(login))));
+        found.inspect_err(|it| away().extend(it.may_pass.then(|| (origin.clone(), it.clone()))))
+    };
+    let obstacle = |pull: &&Pull| -> Result<Option<Obstacle>> {
+        let endpoints = match &runtime {
+            Runtime::Containerd(it) => {
+                hosts::endpoints(host, &it.settings, it.version, &pull.image)?
+            }
+            Runtime::Crio(_) => mirrors::endpoints(host, &pull.image)?,
+        };
+        let (mut causes, mut may_pass, mut wants_login) = (Vec::new(), false, false);
+        for endpoint in &endpoints {
+            let Err(obstacle) = ask(endpoint, pull) else { return Ok(None) };
+            causes.push(format!("{}: {}", endpoint.target.url(""), obstacle.cause));
+            may_pass |= obstacle.may_pass;
+            wants_login |= obstacle.wants_login;
+        }
+        causes.extend(endpoints.is_empty().then(|| "the runtime blocks its registry".to_owned()));
+        Ok(Some(Obstacle { cause: causes.join("; "), may_pass, wants_login }))
+    };
+    let (pulls, threads) = (Vec::from_iter(&pulls), host.system.threads());
+    let at_once = if threads > 1 { threads * LOOKUPS_PER_THREAD } else { 1 };
+    let found = parallel::map(&pulls, at_once, obstacle).into_iter().collect::<Result<Vec<_>>>()?;
+    Ok(pulls.into_iter().zip(found).filter_map(|(pull, it)| Some((pull.clone(), it?))).collect())
+}
+
+fn in_secret(secret: &Value) -> Logins {
+    let file =
+        |key: &str| BASE64_STANDARD.decode(text(&secret["data"][key], "")).unwrap_or_default();
+    [".dockerconfigjson", ".dockercfg"].iter().flat_map(|key| logins(&file(key))).collect()
+}
+
+/// Reads Docker's `config.json`, or the `.dockercfg` before it. The kubelet passes over a broken one too.
+fn logins(file: &[u8]) -> Logins {
+    let file: Value = serde_json::from_slice(file).unwrap_or_default();
+    let login = |entry: &Value| {
+        let joined = BASE64_STANDARD.decode(text(entry, "/auth")).ok()?;
+        let joined = String::from_utf8(joined).ok()?;
+        let apart = entry["username"].as_str().zip(entry["password"].as_str());
+        joined.split_once(':').or(apart).map(|(user, password)| (user.into(), password.into()))
+    };
+    let entries = file.get("auths").unwrap_or(&file).as_object().into_iter().flatten();
+    entries.filter_map(|(address, entry)| Some((address.clone(), login(entry)?))).collect()
+}
+
+/// A `*` stands for one part of a host name, as it does to the kubelet.
+fn is_for(address: &str, endpoint: &Endpoint) -> bool {
+    let (origin, path) = split_url(address);
+    let pattern = match origin.rsplit('/').next().unwrap_or(origin) {
+        "docker.io" | "index.docker.io" => "registry-1.docker.io",
+        other => other,
+    };
+    let (host, path) = (&endpoint.target.host, path.trim_matches('/'));
+    WildMatch::new(pattern).matches(host)
+        && pattern.matches('.').count() == host.matches('.').count()
+        && (["v1", "v2"].contains(&path) || endpoint.path.starts_with(&format!("/v2/{path}")))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::testing::Machine, *};
+    use serde_json::json;
+
+    use super::*;
 
     #[test]
-    fn mirrors_come_first_and_a_server_replaces_the_registry() {
-        let machine = Machine::new();
-        machine.write(
-            "/c/a.example_5000_/hosts.toml",
-            "server = 'http://b.example'\n[host.'https://m.example/v2/a']\noverride_path = true\n\
-             [host.'push.example']\ncapabilities = ['push']",
-        );
-        let settings = Settings {
-            hosts_path: Some("/none:/c".into()),
-            mirrors: [("c.example".into(), vec!["http://me:pw@old.example".into()])].into(),
-            ..Settings::default()
+    fn a_login_is_only_for_the_registry_and_the_path_that_it_names() {
+        let fits = |address, host| {
+            is_for(address, &Endpoint::of(host, "/v2/team/web", &"web".parse().unwrap()).unwrap())
         };
-        let urls = |registry| -> Vec<String> {
-            let all =
-                of_containerd(&machine.host, &settings, Version::new(1, 7, 0), registry).unwrap();
-            all.into_iter().map(|endpoint| endpoint.origin + &endpoint.path).collect()
-        };
-        assert_eq!(urls("a.example:5000"), ["https://m.example/v2/", "http://b.example/v2/"]);
-        assert_eq!(urls("c.example"), ["http://old.example/v2/", "https://c.example/v2/"]);
+        for address in ["r.example", "https://r.example/v2/", "*.example", "r.example/team"] {
+            assert!(fits(address, "r.example"), "{address}");
+        }
+        for address in ["r.example:5000", "example", "*", "r.example/other", "r.example.com"] {
+            assert!(!fits(address, "r.example"), "{address}");
+        }
+        assert!(fits("https://index.docker.io/v1/", "registry-1.docker.io"));
     }
 
     #[test]
-    fn a_demand_to_log_in_is_an_answer_and_a_proxys_refusal_is_none() {
-        let said = |stderr: &str| {
-            is_answer(&Finished { code: Some(1), stderr: stderr.into(), ..Finished::default() })
-        };
-        assert!(said(
-            "error: You must be logged in to the server (the server has asked for the client to provide credentials)"
-        ));
-        assert!(!said("Unable to connect to the server: Forbidden"));
+    fn both_kinds_of_pull_secret_give_their_logins() {
+        let secret = |key: &str, file: Value| json!({"data": {key: BASE64_STANDARD.encode(file.to_string())}});
+        let expected = [("r.example".to_owned(), ("me".to_owned(), "p:w".to_owned()))];
+        let joined = json!({"auths": {"r.example": {"auth": BASE64_STANDARD.encode("me:p:w")}}});
+        assert_eq!(in_secret(&secret(".dockerconfigjson", joined)), expected);
+        let apart = json!({"r.example": {"username": "me", "password": "p:w"}});
+        assert_eq!(in_secret(&secret(".dockercfg", apart)), expected);
+        assert_eq!(in_secret(&Value::Null), []);
     }
 }

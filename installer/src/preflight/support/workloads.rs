@@ -54,6 +54,7 @@ pub struct Spec {
     containers: Vec<Container>,
     init_containers: Vec<Container>,
     pub volumes: Vec<Volume>,
+    pub image_pull_secrets: Vec<crate::kube::objects::Meta>,
     #[serde(flatten)]
     pub constraints: Constraints,
 }

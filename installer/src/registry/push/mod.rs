@@ -1,6 +1,7 @@
 //! A bundle's images into the site's own registry: blobs, then manifests, and each tag last.
 
 mod exchange;
+pub mod lookup;
 mod placement;
 mod report;
 mod repository;

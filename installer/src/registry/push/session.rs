@@ -59,6 +59,17 @@ impl<'a> Session<'a> {
         Self { host, agent, target, login, known: Mutex::default() }
     }
 
+    /// Never turns to Docker's or podman's login. An error says why there is none.
+    pub fn with_only(
+        host: &'a Host,
+        agent: Agent,
+        target: &'a Target,
+        login: Result<Login, &str>,
+    ) -> Self {
+        let login = login.map_err(str::to_owned).into();
+        Self { host, agent, target, login, known: Mutex::default() }
+    }
+
     /// `what` completes "cannot …".
     pub fn retry<T>(&self, what: &str, attempt: impl Fn() -> Attempt<T>) -> Result<T> {
         let mut tries = 0;
