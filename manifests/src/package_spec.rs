@@ -57,7 +57,7 @@ impl Kubernetes {
         Repository {
             id: format!("kubernetes-{minor}"),
             url: self.url.with("$minor", &minor.to_string()).with("$format", &format.to_string()),
-            ports: None,
+            ports: Default::default(),
             suite: None,
             components: Vec::new(),
             key: self.key.clone(),
@@ -71,13 +71,17 @@ impl Kubernetes {
 impl Packages {
     /// The keys and certificates that it names, from the spec's folder.
     pub fn paths(&self) -> impl Iterator<Item = &String> {
-        let repositories = self.systems.iter().flat_map(|system| &system.repositories);
-        let all = (repositories.map(|own| (&own.key, &own.login)))
-            .chain(self.kubernetes.iter().map(|own| (&own.key, &own.login)));
-        all.flat_map(|(key, login)| {
+        self.keys_and_logins().flat_map(|(key, login)| {
             let key = if let Key::File(path, _) = key { Some(path) } else { None };
             key.into_iter().chain(&login.certificate).chain(&login.private_key)
         })
+    }
+
+    /// Those of every repository.
+    pub fn keys_and_logins(&self) -> impl Iterator<Item = (&Key, &Login)> {
+        let repositories = self.systems.iter().flat_map(|system| &system.repositories);
+        (repositories.map(|own| (&own.key, &own.login)))
+            .chain(self.kubernetes.iter().map(|own| (&own.key, &own.login)))
     }
 
     /// The repository of `system` that the lock calls `id`.

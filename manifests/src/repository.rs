@@ -1,6 +1,6 @@
 //! A package repository as the spec gives it: where it is, who signs it, and how to log in.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -14,8 +14,8 @@ pub struct Repository {
     pub id: String,
     /// May hold `$arch` and `$basearch`.
     pub url: SourceUrl,
-    /// Stands in for `url` on every platform but amd64.
-    pub ports: Option<SourceUrl>,
+    /// Stands in for `url` on these platforms.
+    pub ports: BTreeMap<Platform, SourceUrl>,
     /// Of an apt repository. A flat one has none, or a folder that ends in `/`.
     pub suite: Option<String>,
     pub components: Vec<String>,
@@ -71,7 +71,7 @@ pub struct Login {
 impl Repository {
     /// The address for one platform.
     pub fn url_for(&self, platform: Platform) -> SourceUrl {
-        let url = self.ports.as_ref().filter(|_| platform != Platform::Amd64).unwrap_or(&self.url);
+        let url = self.ports.get(&platform).unwrap_or(&self.url);
         url.with("$basearch", architecture(Format::Rpm, platform))
             .with("$arch", architecture(Format::Deb, platform))
     }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use serde::Deserialize;
 
 use crate::{
+    Platform,
     packages::{Format, Os},
     repository::{Fingerprint, Key, Login, Repository, Signed},
     sources::SourceUrl,
@@ -26,9 +27,17 @@ pub struct Known {
     #[serde(default)]
     pub signed: Signed,
     mirror: SourceUrl,
-    ports: Option<SourceUrl>,
+    ports: Option<Ports>,
     entitled: Option<SourceUrl>,
     repositories: Vec<Part>,
+}
+
+/// A second archive, for the platforms that the first lacks.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Ports {
+    url: SourceUrl,
+    platforms: Vec<Platform>,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +72,9 @@ impl Known {
         let repositories = self.repositories.iter().zip(1..).map(|(part, number)| Repository {
             id: format!("system-{number}"),
             url: base.followed_by(&part.suffix),
-            ports: ports.map(|ports| ports.followed_by(&part.suffix)),
+            ports: BTreeMap::from_iter(ports.into_iter().flat_map(|Ports { url, platforms }| {
+                platforms.iter().map(|&platform| (platform, url.followed_by(&part.suffix)))
+            })),
             suite: part.suite.clone(),
             components: part.components.clone(),
             key: key.clone(),

@@ -1,5 +1,5 @@
 # The systems that a spec may give by name alone.
-#   mirror        what the spec's `mirror` replaces; `ports` serves the platforms other than amd64
+#   mirror        what the spec's `mirror` replaces; `ports` serves the platforms that it lacks
 #   entitled      replaces `mirror` when the spec gives a client certificate
 #   keys          fingerprints of keys in builder/src/sources/packages/distributions.asc
 #   repositories  `suffix` follows the mirror's address; a mirror may lack those that are `optional`
@@ -37,7 +37,7 @@ ubuntu-22.04:
   os: {id: ubuntu, version: "22.04"}
   format: deb
   mirror: http://archive.ubuntu.com/ubuntu
-  ports: http://ports.ubuntu.com/ubuntu-ports
+  ports: {url: "http://ports.ubuntu.com/ubuntu-ports", platforms: [linux/arm64, linux/ppc64le, linux/s390x]}
   keys: [F6ECB3762474EDA9D21B7022871920D1991BC93C]
   repositories:
     - {suite: jammy, components: [main, universe]}
@@ -47,12 +47,22 @@ ubuntu-24.04:
   os: {id: ubuntu, version: "24.04"}
   format: deb
   mirror: http://archive.ubuntu.com/ubuntu
-  ports: http://ports.ubuntu.com/ubuntu-ports
+  ports: {url: "http://ports.ubuntu.com/ubuntu-ports", platforms: [linux/arm64, linux/ppc64le, linux/s390x]}
   keys: [F6ECB3762474EDA9D21B7022871920D1991BC93C]
   repositories:
     - {suite: noble, components: [main, universe]}
     - {suite: noble-updates, components: [main, universe], optional: true}
     - {suite: noble-security, components: [main, universe], optional: true}
+ubuntu-26.04:
+  os: {id: ubuntu, version: "26.04"}
+  format: deb
+  mirror: http://archive.ubuntu.com/ubuntu
+  ports: {url: "http://ports.ubuntu.com/ubuntu-ports", platforms: [linux/ppc64le, linux/s390x]}
+  keys: [F6ECB3762474EDA9D21B7022871920D1991BC93C]
+  repositories:
+    - {suite: resolute, components: [main, universe]}
+    - {suite: resolute-updates, components: [main, universe], optional: true}
+    - {suite: resolute-security, components: [main, universe], optional: true}
 
 # Red Hat signs its packages, and not repomd.xml.
 rhel-8:

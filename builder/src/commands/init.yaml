@@ -48,7 +48,7 @@ kubeProxy:
 
 # deb and rpm packages with their dependencies, for nodes that got Kubernetes from apt or dnf.
 # packages:
-  # What the nodes run: debian-12, debian-13, ubuntu-22.04, ubuntu-24.04, and rhel-, rocky- or alma-8, 9 or 10.
+  # What the nodes run: debian-12, debian-13, ubuntu-22.04, 24.04 or 26.04, and rhel-, rocky- or alma-8, 9 or 10.
   # systems: [debian-13, {name: rocky-9, mirror: "https://mirror.example.com/rocky"}]
   # A mirror of pkgs.k8s.io, or `false` to leave out kubeadm, kubelet, kubectl, cri-tools and kubernetes-cni.
   # kubernetes: {mirror: "https://mirror.example.com/k8s"}

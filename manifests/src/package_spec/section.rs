@@ -251,7 +251,7 @@ impl RepositoryEntry {
         Ok(Repository {
             id,
             url: self.url.clone(),
-            ports: None,
+            ports: Default::default(),
             suite: self.suite.clone(),
             components: components.unwrap_or(Vec::from_iter(is_pool.then(|| "main".to_owned()))),
             key: key.clone(),

@@ -15,7 +15,7 @@ fn addresses(system: &str, platform: Platform) -> Vec<String> {
 
 #[test]
 fn a_mirror_replaces_every_host_of_a_named_system() {
-    assert_eq!(KNOWN.len(), 13);
+    assert_eq!(KNOWN.len(), 14);
     for (name, platform) in KNOWN.keys().flat_map(|name| Platform::ALL.map(|p| (name, p))) {
         for url in addresses(&format!("{{name: {name}, mirror: m.lan/x}}"), platform) {
             assert!(url.starts_with("https://m.lan/x") && !url.contains('$'), "{url}");
@@ -27,6 +27,7 @@ fn a_mirror_replaces_every_host_of_a_named_system() {
 fn addresses_follow_the_platform_and_the_entitlement() {
     for (system, expected) in [
         ("ubuntu-24.04", "http://ports.ubuntu.com/ubuntu-ports"),
+        ("ubuntu-26.04", "http://archive.ubuntu.com/ubuntu"),
         ("alma-9", "https://repo.almalinux.org/almalinux/9/BaseOS/aarch64/os"),
         ("rhel-9", "https://cdn-ubi.redhat.com/content/public/ubi/dist/ubi9/9/aarch64/baseos/os"),
         (

@@ -79,11 +79,19 @@ fn etcd<'a>(lines: &[&'a str], minor: u32) -> Option<&'a str> {
     let table = rows
         .map(|row| {
             let (key, value) = row.trim_end_matches(',').split_once(':')?;
-            Some((key.trim().parse().ok()?, literal(value)?))
+            Some((minor_of(key.trim(), minor)?, literal(value)?))
         })
         .collect::<Option<BTreeMap<u32, &str>>>()?;
     let nearest = minor.clamp(*table.first_key_value()?.0, *table.last_key_value()?.0);
     table.get(&nearest).copied()
+}
+
+/// A key of that table: a number, or in 1.35 a distance from kubeadm's own minor.
+fn minor_of(key: &str, own: u32) -> Option<u32> {
+    match key.strip_prefix("uint8(getSkewedKubernetesVersion(") {
+        Some(rest) => own.checked_add_signed(rest.strip_suffix(").Minor())")?.parse().ok()?),
+        None => key.parse().ok(),
+    }
 }
 
 /// What follows the `=` in `[const|var] NAME [type] = …`.
@@ -123,6 +131,13 @@ mod tests {
     fn etcd_comes_from_the_table_and_comments_are_skipped() {
         assert_eq!(tags(SOURCE, 31).unwrap(), "v1.31.7 v1.11.3 3.10 3.5.1-0");
         assert_eq!(tags(SOURCE, 33).unwrap(), "v1.33.7 v1.11.3 3.10 3.5.2-0");
+    }
+
+    #[test]
+    fn a_table_may_count_from_the_minor_of_the_release() {
+        let key = |skew| format!("uint8(getSkewedKubernetesVersion({skew}).Minor()): ");
+        let source = SOURCE.replace("31: ", &key(0)).replace("32: ", &key(-1));
+        assert_eq!(tags(&source, 35).unwrap(), "v1.35.7 v1.11.3 3.10 3.5.1-0");
     }
 
     #[test]

@@ -1,5 +1,5 @@
 //! OpenPGP signatures. Guards against one by a key that is not pinned, not bound to a pinned one,
-//! expired or revoked, and against text that lies outside what was signed.
+//! revoked, or had expired when it signed, and against text that lies outside what was signed.
 
 use jiff::Timestamp;
 use pgp::composed::{
@@ -14,8 +14,7 @@ use sealift_manifests::{Error, Result, text};
 /// The parser of a broken stream may give errors without end.
 const MAX_OBJECTS: usize = 4096;
 const CHANGED: &str = "the file changed after it was signed: if the mirror is in mid-update, try again later; else use another mirror";
-const NEW_KEY: &str =
-    "get the publisher's current key, and give it as `key`; check this machine's clock too";
+const NEW_KEY: &str = "get the publisher's current key, and give it as `key`";
 
 /// The fingerprint of the primary key behind a good signature.
 pub type Signer = String;
@@ -71,7 +70,7 @@ impl Keyring {
                 Some(made(signature, &subkey.key, data)?.map(|()| Some(subkey)))
             });
             for made in primary.into_iter().chain(subkeys) {
-                match made.and_then(|subkey| self.is_valid(key, subkey)) {
+                match made.and_then(|subkey| self.is_valid(key, subkey, time_of(signature))) {
                     Ok(()) => return Ok(name(key)),
                     Err(error) => fault = fault.or(Some(error)),
                 }
@@ -89,7 +88,14 @@ impl Keyring {
     }
 
     /// Only what the key says about itself counts, since its file may come from the repository.
-    fn is_valid(&self, key: &SignedPublicKey, subkey: Option<&SignedPublicSubKey>) -> Result<()> {
+    /// Its expiry is held against the time of the signature: a repository that gets no more
+    /// releases is never signed again, and keeps its old copy of the key.
+    fn is_valid(
+        &self,
+        key: &SignedPublicKey,
+        subkey: Option<&SignedPublicSubKey>,
+        signed: Timestamp,
+    ) -> Result<()> {
         let (primary, label) = (&key.primary_key, format!("the key {}", name(key)));
         let copies = self.0.iter().filter(|other| name(other) == name(key));
         let mut revocations = copies.flat_map(|copy| &copy.details.revocation_signatures);
@@ -105,7 +111,7 @@ impl Keyring {
         let direct = (key.details.direct_signatures.iter())
             .filter(|own| own.key_expiration_time().is_some() || key.details.users.is_empty())
             .filter(|own| own.verify_key(primary).is_ok());
-        is_current(&label, primary, certified.chain(direct))?;
+        is_current(&label, primary, certified.chain(direct), signed)?;
 
         let Some(SignedPublicSubKey { key: subkey, signatures }) = subkey else { return Ok(()) };
         let label = format!("the subkey {} of {label}", name(subkey));
@@ -118,7 +124,7 @@ impl Keyring {
         let signing = |own: &&Signature| {
             own.key_flags().sign() && own.embedded_signature().is_some_and(agrees)
         };
-        is_current(&label, subkey, bound.filter(signing))
+        is_current(&label, subkey, bound.filter(signing), signed)
     }
 }
 
@@ -138,9 +144,11 @@ fn made(signature: &Signature, key: &impl VerifyingKey, data: &[u8]) -> Option<R
             )
         }
         _ if signature.verify(key, data).is_err() => wrong("does not match it".into(), CHANGED),
-        _ => match signature.created().and_then(|made| ended(made.as_secs(), lifetime)) {
-            Some(end) => wrong(format!("expired on {end}"), "use a mirror that is up to date"),
-            None => Ok(()),
+        _ => match signature.created().and_then(|made| end_of(made.as_secs(), lifetime)) {
+            Some(end) if end <= Timestamp::now() => {
+                wrong(format!("expired on {end}"), "use a mirror that is up to date")
+            }
+            _ => Ok(()),
         },
     })
 }
@@ -150,20 +158,30 @@ fn is_current<'a>(
     label: &str,
     key: &impl KeyDetails,
     signatures: impl Iterator<Item = &'a Signature>,
+    signed: Timestamp,
 ) -> Result<()> {
     let Some(newest) = signatures.max_by_key(|own| own.created().map(|time| time.as_secs())) else {
         return Err(Error::failed(format!("{label} lacks a valid self-signature")).hint(NEW_KEY));
     };
-    match ended(key.created_at().as_secs(), newest.key_expiration_time().and_then(|t| t.as_secs()))
+    match end_of(key.created_at().as_secs(), newest.key_expiration_time().and_then(|t| t.as_secs()))
     {
-        Some(end) => Err(Error::failed(format!("{label} expired on {end}")).hint(NEW_KEY)),
-        None => Ok(()),
+        Some(end) if end <= signed => {
+            let message = format!("{label} expired on {end}, before it signed this on {signed}");
+            Err(Error::failed(message).hint(NEW_KEY))
+        }
+        _ => Ok(()),
     }
 }
 
-fn ended(start: u32, lifetime: Option<u32>) -> Option<Timestamp> {
-    let end = Timestamp::from_second(i64::from(start) + i64::from(lifetime?)).ok()?;
-    (end <= Timestamp::now()).then_some(end)
+fn end_of(start: u32, lifetime: Option<u32>) -> Option<Timestamp> {
+    Timestamp::from_second(i64::from(start) + i64::from(lifetime?)).ok()
+}
+
+/// When a signature says that it was made, in the part of it that is signed.
+fn time_of(signature: &Signature) -> Timestamp {
+    let made =
+        signature.created().and_then(|made| Timestamp::from_second(made.as_secs().into()).ok());
+    made.unwrap_or_else(Timestamp::now)
 }
 
 fn name(key: &impl KeyDetails) -> String {
@@ -220,9 +238,7 @@ mod tests {
         let ring = Keyring::parse(BUILT_IN_KEYS, &pins).unwrap();
         for pin in pins {
             let key = ring.0.iter().find(|key| name(*key) == pin.to_string()).unwrap();
-            // The day on which one of them expires is no fault of this code.
-            let fault = ring.is_valid(key, None).err();
-            assert!(fault.as_ref().is_none_or(|own| own.message.contains("expired")), "{fault:?}");
+            assert_eq!(ring.is_valid(key, None, Timestamp::UNIX_EPOCH), Ok(()));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sealift_bundle::cli::read_small;
 use sealift_manifests::provenance_spec::{Party, ProvenanceSpec, SignerSpec};
-use sealift_manifests::{Digest, Error, ErrorKind, Result, text};
+use sealift_manifests::{Digest, Error, ErrorKind, ImageRef, Result, text};
 use serde_json::json;
 use sigstore_verify::Verifier;
 use sigstore_verify::crypto::KeyAlgorithm;
@@ -87,6 +87,14 @@ impl Policy {
             return self.upstream.iter().filter(|signer| covers(&signer.spec)).collect();
         }
         own
+    }
+
+    /// Who else may sign an image that has just Kubernetes' own signer. The release process signs
+    /// an image as it does the binaries, and the promoter sometimes fails to add its signature.
+    pub(super) fn staging_signer(&self, image: &ImageRef) -> Option<&Trusted> {
+        let covers = |signers: &[Trusted]| signers.iter().any(|own| own.spec.covers_image(image));
+        let is_upstreams = covers(&self.upstream) && !covers(&self.own);
+        self.upstream.iter().find(|signer| is_upstreams && signer.spec.binaries)
     }
 }
 

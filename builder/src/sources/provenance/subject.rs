@@ -23,6 +23,8 @@ pub struct Subject<'a> {
     pub place: Place,
     /// With none, no signature is looked for.
     pub signers: Vec<&'a Trusted>,
+    /// Counts where none of those has signed. The lock does not depend on it.
+    pub fallback: Option<&'a Trusted>,
     /// The least that the spec asks of it.
     pub demanded: Level,
 }
@@ -43,6 +45,7 @@ impl<'a> Subject<'a> {
             digest,
             place: Place::Url(spec.sources.binaries().join(&file.path)),
             demanded: demanded(spec.provenance.require.binaries, &signers),
+            fallback: None,
             signers,
         }
     }
@@ -63,6 +66,7 @@ impl<'a> Subject<'a> {
                 Origin::Path(name) => Place::Path(project.folder().join(name)),
             },
             demanded: demanded(project.spec.provenance.require.files, &signers),
+            fallback: None,
             signers,
         }
     }
@@ -87,6 +91,7 @@ impl<'a> Subject<'a> {
             digest,
             place: Place::Registry(image.clone()),
             demanded: demanded(least, &signers),
+            fallback: project.policy.staging_signer(image),
             signers,
         }
     }

@@ -50,9 +50,16 @@ pub fn judge(subject: &Subject, found: &[Found]) -> Result<Option<Signature>> {
             }
         }
         if let Some((signer, cause)) = wrong.filter(|_| !holds) {
-            let name = &subject.name;
-            let message = format!("the {name} has a wrong signature by {signer}: {cause}");
-            return Err(Error::failed(message).hint(CHANGED));
+            return Err(wrong_signature(subject, signer, &cause));
+        }
+    }
+    if let Some(signer) = subject.fallback.filter(|_| good.is_empty()) {
+        for claim in found.iter().flatten() {
+            match verify(claim, subject.digest, signer) {
+                Ok(signature) => good.push(signature),
+                Err(Fault::Wrong(cause)) => return Err(wrong_signature(subject, signer, &cause)),
+                Err(Fault::Foreign(_)) => {}
+            }
         }
     }
     // The order of a registry's answer must not show in the lock.
@@ -68,6 +75,11 @@ pub fn judge(subject: &Subject, found: &[Found]) -> Result<Option<Signature>> {
         foreign.join("\n  ")
     ))
     .hint(OTHER_SIGNER))
+}
+
+fn wrong_signature(subject: &Subject, signer: &Trusted, cause: &str) -> Error {
+    let name = &subject.name;
+    Error::failed(format!("the {name} has a wrong signature by {signer}: {cause}")).hint(CHANGED)
 }
 
 fn verify(claim: &Claim, digest: Digest, signer: &Trusted) -> Result<Signature, Fault> {

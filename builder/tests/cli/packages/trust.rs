@@ -120,17 +120,30 @@ fn a_key_comes_from_a_file_of_any_form_or_from_an_address() {
     site.run("lock").fails(2, &["key.pub", "no OpenPGP public key"]);
 }
 
+/// Has the publisher sign from now on with a key whose life was extended, and gives its old copy.
+fn extended(publisher: &mut Publisher, subkeys: &str) -> String {
+    let old = publisher.signer.public();
+    publisher.signer.options = vec!["--faked-system-time", "20200102T000000!"];
+    let pin = &publisher.signer.fingerprint;
+    publisher.signer.gpg(format!("--quick-set-expire {pin} never {subkeys}").trim());
+    publisher.signer.options.clear();
+    old
+}
+
 #[test]
-fn an_expired_key_is_named_and_counts_again_once_it_is_extended() {
+fn an_expired_key_counts_for_what_it_signed_in_time_and_again_once_it_is_extended() {
     let Some(mut publisher) = Publisher::new() else { return };
     publisher.signs_with(Signer::of_2020("ed25519 sign 30d"));
-    let (expired, pin) = (publisher.signer.public(), publisher.signer.fingerprint.clone());
     for format in FORMATS {
         publisher.simple(format, "");
+        publisher.build_anew().succeeds();
+    }
+    let (expired, pin) = (extended(&mut publisher, ""), publisher.signer.fingerprint.clone());
+    for format in FORMATS {
+        publisher.simple(format, "");
+        publisher.site.write("repo.asc", &expired);
         publisher.build_anew().fails(1, &[&format!("the key {pin} expired on 2020-01-31")]);
     }
-    publisher.signer.options.clear();
-    publisher.signer.gpg(&format!("--quick-set-expire {pin} never"));
     publisher.site.write("repo.asc", expired + &publisher.signer.public());
     publisher.build_anew().succeeds();
 }
@@ -138,17 +151,20 @@ fn an_expired_key_is_named_and_counts_again_once_it_is_extended() {
 #[test]
 fn a_subkey_signs_until_it_expires_and_a_revoked_key_never() {
     let Some(mut publisher) = Publisher::new() else { return };
-    for (lifetime, is_good) in [("30d", false), ("never", true)] {
-        let signer = Signer::of_2020("ed25519 cert never");
-        signer.gpg(&format!("--quick-add-key {} ed25519 sign {lifetime}", signer.fingerprint));
-        publisher.signs_with(signer);
-        publisher.simple(Format::Deb, "");
-        match publisher.build_anew() {
-            outcome if is_good => outcome.succeeds(),
-            outcome => outcome.fails(1, &["the subkey", "expired on 2020-01-31"]),
-        };
-    }
+    let signer = Signer::of_2020("ed25519 cert never");
+    signer.gpg(&format!("--quick-add-key {} ed25519 sign 30d", signer.fingerprint));
+    publisher.signs_with(signer);
+    publisher.simple(Format::Deb, "");
+    publisher.build_anew().succeeds();
+
+    let expired = extended(&mut publisher, "*");
+    publisher.simple(Format::Deb, "");
+    publisher.site.write("repo.asc", expired);
+    publisher.build_anew().fails(1, &["the subkey", "expired on 2020-01-31"]);
     let before = publisher.signer.public();
+    publisher.site.write("repo.asc", &before);
+    publisher.build_anew().succeeds();
+
     publisher.signer.revoke();
     publisher.site.write("repo.asc", before + &publisher.signer.public());
     publisher.build_anew().fails(1, &["is revoked"]);
@@ -171,7 +187,8 @@ fn a_signature_that_is_weak_or_has_expired_is_refused() {
 #[test]
 fn signatures_of_version_3_are_checked() {
     let Some(mut publisher) = Publisher::new() else { return };
-    publisher.signs_with(Signer::of_2020("rsa2048 sign never"));
+    // Like that of a minor that has ended, this key has expired since.
+    publisher.signs_with(Signer::of_2020("rsa2048 sign 30d"));
     let (upstream, signer) = (&publisher.site.upstream, &publisher.signer);
 
     publisher.simple(Format::Rpm, "");

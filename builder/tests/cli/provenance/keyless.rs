@@ -101,7 +101,9 @@ fn each_link_from_the_root_to_an_image_is_checked() {
     let (leaf, stranger) = (authority.issue(TRUST, GOOGLE), Authority::new());
     let good = layer(&authority, &leaf, ISSUED);
     let staging = layer(&authority, &authority.issue(STAGING, GOOGLE), ISSUED);
-    refused(std::slice::from_ref(&staging), &format!("one names {STAGING}"));
+    let other = layer(&authority, &authority.issue("other@example.com", GOOGLE), ISSUED);
+    refused(&[other], "one names other@example.com");
+    refused(&[layer(&authority, &stranger.issue(STAGING, GOOGLE), ISSUED)], "certificate chain");
     refused(&[layer(&authority, &stranger.issue(TRUST, GOOGLE), ISSUED)], "certificate chain");
     refused(&[layer(&stranger, &leaf, ISSUED)], "wrong signature");
     refused(&[layer(&authority, &leaf, ISSUED + 3600)], "expired");
@@ -120,6 +122,27 @@ fn each_link_from_the_root_to_an_image_is_checked() {
     let pause = digest_of(&site, "pause", "3.10");
     let for_pause = authority.layer(&site, "kube-apiserver", &pause, &leaf, ISSUED);
     refused(&[for_pause], &format!("it is for {pause}, and not for the pinned {digest}"));
+}
+
+#[test]
+fn the_staging_signature_counts_where_the_promoters_is_missing() {
+    let (site, authority) = signed_site();
+    ask(&site, &format!("{ROOT}, require: {{kubernetesImages: signature}}"));
+    let digest = digest_of(&site, "kube-apiserver", "v1.34.3");
+    let [staging, trust] = [STAGING, TRUST].map(|identity| {
+        let leaf = authority.issue(identity, GOOGLE);
+        authority.layer(&site, "kube-apiserver", &digest, &leaf, ISSUED)
+    });
+    for (layers, signer) in [(vec![staging.clone(), trust], TRUST), (vec![staging], STAGING)] {
+        attach(&site, "kube-apiserver", &digest, &layers);
+        build_anew(&site).succeeds();
+        assert_eq!(recorded(&site, APISERVER), record(signer, GOOGLE, true));
+    }
+    // A signer of the spec replaces both of Kubernetes' own.
+    let signer =
+        format!("{{images: [registry.k8s.io/*], identity: '{TRUST}', issuer: '{GOOGLE}'}}");
+    ask(&site, &format!("{ROOT}, signers: [{signer}]"));
+    build_anew(&site).fails(1, &[APISERVER, &format!("one names {STAGING}")]);
 }
 
 #[test]
