@@ -69,7 +69,14 @@ impl fmt::Display for Address {
 }
 
 /// Uploads what the registry lacks, and sets the tag. The same bundle always gets the same digest.
-pub fn push(net: &Net, file: &Path, bundle: &Summary, to: &Address) -> Result<ImageRef> {
+/// A tag that names anything else is moved only with `overwrite`, since a registry deletes what has no tag.
+pub fn push(
+    net: &Net,
+    file: &Path,
+    bundle: &Summary,
+    to: &Address,
+    overwrite: bool,
+) -> Result<ImageRef> {
     let (repository, Some(tag), None) = (to.image.repository(), to.image.tag(), to.image.digest())
     else {
         return Err(Error::usage(format!("cannot push to {to}, which has a digest"))
@@ -82,6 +89,22 @@ pub fn push(net: &Net, file: &Path, bundle: &Summary, to: &Address) -> Result<Im
 
     let registry = Registry::new(net, to.registry.clone()).for_writing();
     let what = format!("{} to {to}", file.display());
+    let present = || match registry.manifest(repository, tag) {
+        Err(failure) if failure.answered(&[404]) => Ok(None),
+        answer => answer?.0.read_to_limit(MAX_DOCUMENT).map(Some),
+    };
+    if !overwrite
+        && let Some(other) = net.retry_to("push", &what, present)?
+        && layer_of(&other) != Some((layer.digest, layer.size))
+    {
+        return Err(Error::refused(format!(
+            "{to} exists, as {}, and is not this bundle",
+            Digest::of(other)
+        ))
+        .hint(
+            "raise the spec's `version`, give another tag, or pass --overwrite to move the tag",
+        ));
+    }
     for (blob, path, label) in [(config, empty.path(), "an empty config"), (layer, file, &title)] {
         net.retry_to("push", &what, || match registry.has_blob(repository, blob)? {
             true => Ok(()),

@@ -24,6 +24,9 @@ pub struct Push {
     file: PathBuf,
     /// Such as registry.example.com/bundles/prod; the tag defaults to the bundle's version
     address: String,
+    /// Move the tag if it names another bundle
+    #[arg(long)]
+    overwrite: bool,
     #[command(flatten)]
     trust: TrustArgs,
     #[command(flatten)]
@@ -67,7 +70,8 @@ impl Push {
         };
         let address = Address::parse(&self.address, Some(&bundle.version))?;
         let net = self.net.net(Progress::default())?;
-        let reference = artifact::push(&net, file, &bundle, &address).map_err(own_hint)?;
+        let reference =
+            artifact::push(&net, file, &bundle, &address, self.overwrite).map_err(own_hint)?;
         output.print(&Report::new(&self.file, reference, bundle))
     }
 }

@@ -161,6 +161,22 @@ fn an_upload_asks_for_a_token_to_push_and_keeps_it_from_another_host() {
 }
 
 #[test]
+fn a_tag_that_names_another_bundle_is_moved_only_when_asked() {
+    let site = built();
+    let (push, tag) =
+        (format!("push out.tar {}/prod", site.upstream.server.url), "/v2/prod/manifests/2026.12.1");
+    site.run(&push).succeeds();
+    site.run(&push).succeeds();
+    let first = site.upstream.get(tag);
+    site.spec("kubernetes: {to: 1.33.4}");
+    site.run(BUILD).succeeds();
+    site.run(&push).fails(4, &["prod:2026.12.1 exists", &sha256(&first), "--overwrite"]);
+    assert_eq!(site.upstream.get(tag), first);
+    site.run(&format!("{push} --overwrite")).succeeds();
+    assert_ne!(site.upstream.get(tag), first);
+}
+
+#[test]
 fn an_upload_that_is_never_answered_ends() {
     let site = built();
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
