@@ -3,12 +3,13 @@
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::path::Path;
+use std::time::Instant;
 
 use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Digest, Error, Hasher, IoContext, Result};
 
 use crate::cache::Cache;
-use crate::net::{Again, Attempt, Body, Failure, Net};
+use crate::net::{Again, Attempt, Body, Failure, Net, is_fast_enough};
 use crate::progress::Progress;
 
 /// What every source works with.
@@ -61,13 +62,14 @@ impl Fetcher {
         }
 
         let mut partial = Partial::open(&claim.scratch)?;
-        let mut furthest = partial.size();
+        let (mut furthest, mut since) = (partial.size(), Instant::now());
         self.net.retry(&format!("{label} from {origin}"), || {
             self.attempt(wanted, &mut partial, &open).map_err(|mut failure| {
-                if partial.size() > furthest && matches!(failure.again, Again::Later(None)) {
-                    furthest = partial.size();
+                let gained = partial.size().saturating_sub(furthest);
+                if failure.again == Again::Later(None) && is_fast_enough(gained, since.elapsed()) {
                     failure.again = Again::Resume;
                 }
+                (furthest, since) = (furthest + gained, Instant::now());
                 failure
             })
         })?;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use sealift_manifests::text;
+use sealift_manifests::{redact, text};
 
 /// CI systems end a job that stays silent, so a long download reports this often.
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -20,10 +20,9 @@ pub struct Progress {
 impl Progress {
     /// Prints one line, above any bars.
     pub fn line(&self, line: impl Display) {
+        let line = text::printable(&redact::message(&line.to_string()));
         // A closed stderr is no reason to fail a build.
-        let _ = self
-            .bars
-            .suspend(|| writeln!(std::io::stderr(), "{}", text::printable(&line.to_string())));
+        let _ = self.bars.suspend(|| writeln!(std::io::stderr(), "{line}"));
     }
 
     /// Prints what may go wrong later, and yet fails nothing now.

@@ -36,6 +36,7 @@ impl Project {
                 .about(path.display())
                 .or_hint("correct the spec; `sealift init` writes one that explains every key")
         })?;
+        crate::net::withhold_passwords(&spec);
         let policy = Policy::load(&spec.provenance, path.parent().unwrap_or(Path::new("")))?;
         let cluster =
             spec.cluster.as_ref().map(|section| read_cluster(section, path)).transpose()?;

@@ -7,11 +7,13 @@ use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use sealift_bundle::cli::read_small;
+use sealift_bundle::cli::{child, read_small};
 use sealift_bundle::trust_store::read_public_key;
-use sealift_manifests::{Error, Result, text};
+use sealift_manifests::{Error, Manifest, Result, redact, text};
 use sealift_signing::agent::AgentKey;
-use sealift_signing::{MAX_KEY_SIZE, Signer, SigningKey};
+use sealift_signing::{MAX_KEY_SIZE, PublicKey, Signer, SigningKey};
+
+use crate::cache::Cache;
 
 const PASSPHRASE: &str = "SEALIFT_PASSPHRASE";
 
@@ -33,22 +35,11 @@ pub struct KeyOptions {
     passphrase_file: Option<PathBuf>,
 }
 
-/// The variables that no other program gets.
-pub fn secret_variables() -> impl Iterator<Item = OsString> {
-    let secrets = env::vars_os()
-        .filter(|(name, value)| name == PASSPHRASE || is_a_key(&value.to_string_lossy()));
-    secrets.map(|(name, _)| name)
-}
-
-fn is_a_key(text: &str) -> bool {
-    text.contains("OPENSSH PRIVATE KEY")
-}
-
 impl KeyOptions {
     /// The key that was named, if one was, ready to sign.
     pub fn signer(&self) -> Result<Option<Box<dyn Signer>>> {
         let (name, bytes) = match (&self.key, &self.key_env, &self.key_agent) {
-            (Some(path), ..) if is_a_key(&path.to_string_lossy()) => {
+            (Some(path), ..) if redact::has_key(&path.to_string_lossy()) => {
                 return Err(not_a_name("--key"));
             }
             (Some(path), ..) => (path.display().to_string(), read_small(path, MAX_KEY_SIZE)?),
@@ -79,10 +70,25 @@ impl KeyOptions {
     }
 }
 
+/// Fails if one of the spec's `files` is the private half of `key`, as after a slip for its `.pub`.
+pub fn check_not_carried(key: &PublicKey, manifest: &Manifest, cache: &Cache) -> Result<()> {
+    let is_key =
+        |digest| read_small(&cache.path(digest), MAX_KEY_SIZE).is_ok_and(|it| key.is_half_of(&it));
+    match manifest.files.iter().find(|file| is_key(file.digest)) {
+        Some(file) => Err(Error::usage(format!(
+            "the file for {} is the signing key, which would travel in the bundle",
+            file.destination
+        ))
+        .hint("take it out of `files`; nodes need only its public half, KEY.pub")),
+        None => Ok(()),
+    }
+}
+
 fn variable(name: &str) -> Result<Vec<u8>> {
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         return Err(not_a_name("--key-env"));
     }
+    child::withhold(name);
     env::var_os(name).filter(|value| !value.is_empty()).map(OsString::into_vec).ok_or_else(|| {
         Error::usage(format!("the variable {name} is not set, or empty"))
             .hint("export it with the whole text of the private key; a CI may keep secrets from some branches")
@@ -101,5 +107,7 @@ fn in_agent(public: &Path) -> Result<AgentKey> {
         Error::usage("no ssh-agent is running: SSH_AUTH_SOCK is not set")
             .hint("start one with `eval $(ssh-agent)`, and load the key with `ssh-add KEY`")
     })?;
+    // Whoever reaches the agent can sign.
+    child::withhold("SSH_AUTH_SOCK");
     AgentKey::find(Path::new(&socket), key)
 }

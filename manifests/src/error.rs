@@ -129,7 +129,13 @@ impl<T> IoContext<T> for io::Result<T> {
                 }
                 _ => "remove the cause, then run the same command again",
             };
-            Error::failed(format!("cannot {verb} {}: {cause}", path.as_ref().display())).hint(hint)
+            let path = path.as_ref().to_string_lossy();
+            if path.contains('\n') {
+                // A key or a file's content was given in place of its name.
+                return Error::failed(format!("cannot {verb} a path of several lines: {cause}"))
+                    .hint("give the name of a file, and not its content");
+            }
+            Error::failed(format!("cannot {verb} {path}: {cause}")).hint(hint)
         })
     }
 }

@@ -72,6 +72,7 @@ pub mod platform;
 pub mod provenance;
 pub mod provenance_lock;
 pub mod provenance_spec;
+pub mod redact;
 pub mod repository;
 pub mod resource;
 pub mod schema;

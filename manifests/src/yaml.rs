@@ -2,9 +2,9 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use serde_saphyr::{DuplicateKeyPolicy, MessageFormatter, Options, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Options};
 
-use crate::{Error, Result, text};
+use crate::{Error, Result, redact, text};
 
 /// The size over which text is not taken for manifests, values or a chart repository's index.
 pub const MAX_SIZE: u64 = 64 << 20;
@@ -74,6 +74,6 @@ pub fn typed<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
     };
     serde_saphyr::from_str_multiple_with_options(&text::decode(bytes)?, options).map_err(|cause| {
         let line = cause.location().map_or(1, |location| location.line());
-        Error::usage(format!("line {line}: {}", UserMessageFormatter.format_message(&cause)))
+        Error::usage(format!("line {line}: {}", redact::yaml_cause(&cause)))
     })
 }

@@ -79,6 +79,12 @@ impl SigningKey {
 }
 
 impl PublicKey {
+    /// Whether `file` is this key's private half, with a passphrase or without.
+    pub fn is_half_of(&self, file: &[u8]) -> bool {
+        let private = tidy(file).ok().and_then(|text| ssh_key::PrivateKey::from_openssh(text).ok());
+        private.is_some_and(|private| private.public_key().key_data() == self.key.key_data())
+    }
+
     pub(crate) fn new(key: ssh_key::PublicKey) -> Result<Self> {
         let x = |sec1: &[u8]| sec1.get(1..33)?.try_into().ok().map(Material::P256);
         let material = match key.key_data() {

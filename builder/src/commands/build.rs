@@ -21,7 +21,7 @@ use crate::fetcher::Fetcher;
 use crate::installers;
 use crate::project::Project;
 use crate::resolve::resolve;
-use crate::signer::KeyOptions;
+use crate::signer::{KeyOptions, check_not_carried};
 use crate::sources::addons::{self, Addons};
 use crate::sources::files;
 use crate::sources::provenance::{self, Past};
@@ -118,6 +118,7 @@ impl Args {
         addons.warn(&fetcher);
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
         let mut manifest = assemble(&fetcher, &project, &lock, addons, carried.collect())?;
+        (signer.iter()).try_for_each(|key| check_not_carried(key, &manifest, &fetcher.cache))?;
         manifest.terms = terms::of(&project.spec, rotations.as_ref());
         let lacking = terms::lacking(rotations.as_ref(), signer.as_slice());
         let lacking = lacking.map(|keys| format!("the bundle must still be signed by {keys}"));

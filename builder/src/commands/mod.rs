@@ -17,6 +17,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use sealift_bundle::cli::{BundleCommand, Output};
+use sealift_manifests::{Error, redact};
 
 pub use self::results::results;
 
@@ -63,7 +64,7 @@ impl Cli {
         if let refused @ Err(_) = output.check(has_page) {
             return output.finish(refused);
         }
-        output.finish(match self.command {
+        let result = match self.command {
             Command::Keygen(args) => args.run(output),
             Command::Init(args) => args.run(output),
             Command::Addons(args) => args.run(output),
@@ -74,6 +75,12 @@ impl Cli {
             Command::Push(args) => args.run(output),
             Command::Pull(args) => args.run(output),
             Command::Bundle(command) => command.run(Path::new("/"), output),
-        })
+        };
+        // An address or a key may have been put anywhere, and most errors quote what they are about.
+        output.finish(result.map_err(|error| Error {
+            message: redact::message(&error.message),
+            hint: error.hint.as_deref().map(redact::message),
+            ..error
+        }))
     }
 }

@@ -3,13 +3,14 @@
 use std::env;
 use std::path::Path;
 
-use sealift_bundle::cli::read_small;
+use sealift_bundle::cli::child;
+use sealift_manifests::addon_spec::{ChartOrigin, Source};
 use sealift_manifests::repository::Login;
+use sealift_manifests::spec::Spec;
 use sealift_manifests::{Error, Result};
+use sealift_tls::pem;
 
 use super::{Failure, Net, credentials};
-
-const MAX_PEM: u64 = 1 << 20;
 
 /// The secrets that a [`Login`] names.
 #[derive(Default)]
@@ -35,34 +36,33 @@ impl Access {
                 Some((user.clone(), password.trim_end_matches(['\r', '\n']).to_owned()));
         }
         if let Some(certificate) = &login.certificate {
-            let mut pem = Vec::new();
-            for name in login.private_key.iter().chain([certificate]) {
-                let bytes = read_small(&folder.join(name), MAX_PEM)?;
-                pem.extend(sealift_manifests::text::decode(&bytes).unwrap_or_default().bytes());
-                pem.push(b'\n');
-            }
-            let unusable = |error| {
-                let cause = Failure::transport(error).cause;
+            let unusable = |cause: String| {
                 Error::usage(format!("cannot use the client certificate {certificate}: {cause}")).hint(
                     "give it in PEM, with its unencrypted key in the same file or as `login.privateKey`",
                 )
             };
-            let identity = reqwest::Identity::from_pem(&only_identity(&pem)).map_err(unusable)?;
-            access.client = Some(net.make_client(Some(identity)).map_err(unusable)?);
+            let key = folder.join(login.private_key.as_ref().unwrap_or(certificate));
+            let (chain, key) = pem::certificates(&folder.join(certificate))
+                .and_then(|chain| Ok((chain, pem::private_key(&key)?)))
+                .map_err(|error| unusable(error.message))?;
+            let failed = |failure: Failure| Error::failed(failure.cause).hint(failure.hint);
+            let tls = net.trust().map_err(failed)?.with_client_auth_cert(chain, key);
+            let tls = tls.map_err(|cause| unusable(cause.to_string()))?;
+            access.client = Some(net.make_client(tls).map_err(failed)?);
         }
         Ok(access)
     }
 }
 
-/// Red Hat's entitlement certificates have further blocks, of kinds that are not TLS's.
-fn only_identity(pem: &[u8]) -> Vec<u8> {
-    let text = String::from_utf8_lossy(pem);
-    let is_needed = |block: &&str| {
-        block
-            .split("-----")
-            .next()
-            .is_some_and(|kind| kind == "CERTIFICATE" || kind.ends_with("PRIVATE KEY"))
-    };
-    let blocks = text.split("-----BEGIN ").skip(1).filter(is_needed);
-    String::from_iter(blocks.flat_map(|block| ["-----BEGIN ", block])).into_bytes()
+/// Keeps every password that `spec` names from the programs that the builder runs.
+pub fn withhold_passwords(spec: &Spec) {
+    let of_charts = spec.addons.list.iter().filter_map(|addon| match &addon.source {
+        Source::Chart(chart) => match &chart.origin {
+            ChartOrigin::Repository { login, .. } => Some(login),
+            _ => None,
+        },
+        _ => None,
+    });
+    let logins = spec.packages.keys_and_logins().map(|(_, login)| login).chain(of_charts);
+    logins.filter_map(|login| login.password_env.as_deref()).for_each(child::withhold);
 }

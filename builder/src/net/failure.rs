@@ -24,7 +24,7 @@ pub enum Again {
     Once,
     /// After a back-off, or after the time that the server asked for if that is longer.
     Later(Option<Duration>),
-    /// The attempt got further than any before it, so it does not count.
+    /// The attempt got well further than any before it, so it does not count.
     Resume,
 }
 
@@ -59,7 +59,7 @@ impl Failure {
                 Again::Later(retry_after),
                 "wait and run the command again, log in, or name a mirror under `sources`",
             ),
-            408 | 500..=599 => (
+            _ if Self::is_passing(status) => (
                 Again::Later(retry_after),
                 "run the command again later, or name a mirror under `sources`",
             ),
@@ -75,6 +75,11 @@ impl Failure {
             status: Some(status),
             ..Self::new(again, format!("the server answered {status}"), hint)
         }
+    }
+
+    /// Whether `status` says "not now", and nothing about the request.
+    pub fn is_passing(status: StatusCode) -> bool {
+        matches!(status.as_u16(), 408 | 429 | 500..=599)
     }
 
     /// The request or its answer did not get through.
@@ -95,7 +100,7 @@ impl Failure {
             Some(tls @ rustls::Error::InvalidCertificate(_)) => Self::new(
                 Again::Never,
                 tls.to_string(),
-                "if the server or a proxy uses a private CA, pass its certificate with --ca-file",
+                "if the server or a proxy has a private CA or signs its own certificate, pass that certificate with --ca-file",
             ),
             Some(tls @ rustls::Error::InvalidMessage(_)) => Self::new(
                 Again::Once,

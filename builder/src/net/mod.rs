@@ -14,13 +14,15 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use reqwest::redirect;
+use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use sealift_manifests::{Error, Result};
+use sealift_tls::{Trust, pem};
 use tokio::runtime::Runtime;
 
-pub use self::access::Access;
-pub use self::body::Body;
+pub use self::access::{Access, withhold_passwords};
+pub use self::body::{Body, is_fast_enough};
 pub use self::failure::{Again, Attempt, Failure};
 pub use self::registry::{DOCUMENT_TYPES, MAX_DOCUMENT, Page, Registry};
 use crate::progress::Progress;
@@ -32,7 +34,7 @@ const USER_AGENT: &str = concat!("sealift/", env!("CARGO_PKG_VERSION"));
 pub struct Settings {
     /// PEM files of CAs to trust beside the system's.
     pub ca_files: Vec<PathBuf>,
-    /// How long a connection may take to open, and how long it may stay silent.
+    /// How long a connection may take to open, and how long it may stay silent or trickle.
     pub timeout: Duration,
     /// The wait before the first retry; it doubles with each further one.
     pub backoff: Duration,
@@ -44,6 +46,7 @@ pub struct Net {
     authorities: Vec<CertificateDer<'static>>,
     runtime: Runtime,
     /// Made at the first request, so a build from a warm cache needs no CA store.
+    trust: OnceLock<Option<Trust>>,
     client: OnceLock<Result<reqwest::Client, String>>,
     logins: credentials::Logins,
     progress: Progress,
@@ -52,25 +55,11 @@ pub struct Net {
 impl Net {
     /// Reads the CA files. Nothing is contacted yet.
     pub fn new(settings: Settings, progress: Progress) -> Result<Self> {
-        // This fails only if a provider is installed already, which serves as well.
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let mut authorities = Vec::new();
         for path in &settings.ca_files {
-            let unusable = |cause: &dyn std::fmt::Display| {
-                Error::usage(format!("cannot use the CA file {}: {cause}", path.display()))
-                    .hint("--ca-file takes a PEM file, with one or more BEGIN CERTIFICATE blocks")
-            };
-            let found: Vec<_> = CertificateDer::pem_file_iter(path)
-                .and_then(Iterator::collect)
-                .map_err(|error| unusable(&error))?;
-            if found.is_empty() {
-                return Err(unusable(&"it holds no certificate"));
-            }
-            authorities.extend(found);
+            authorities.extend(pem::certificates(path).map_err(|error| {
+                error.hint("--ca-file takes a PEM file, with one or more BEGIN CERTIFICATE blocks")
+            })?);
         }
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
@@ -81,6 +70,7 @@ impl Net {
             settings,
             authorities,
             runtime,
+            trust: OnceLock::new(),
             client: OnceLock::new(),
             logins: Default::default(),
             progress,
@@ -92,32 +82,31 @@ impl Net {
         self.runtime.block_on(work)
     }
 
+    fn trust(&self) -> Attempt<Trust> {
+        let trust = self.trust.get_or_init(|| sealift_tls::trust(self.authorities.clone()));
+        trust.clone().ok_or_else(|| unusable_tls("this machine has no CA certificates"))
+    }
+
     fn client(&self) -> Attempt<&reqwest::Client> {
+        let trust = self.trust()?;
         let client = self.client.get_or_init(|| {
-            self.make_client(None).map_err(|error| Failure::transport(error).cause)
+            self.make_client(trust.with_no_client_auth()).map_err(|failure| failure.cause)
         });
         client.as_ref().map_err(|cause| unusable_tls(cause))
     }
 
-    fn make_client(&self, identity: Option<reqwest::Identity>) -> reqwest::Result<reqwest::Client> {
-        self.client_builder(identity)?.read_timeout(self.settings.timeout).build()
+    fn make_client(&self, tls: ClientConfig) -> Attempt<reqwest::Client> {
+        let builder = self.client_builder(tls).read_timeout(self.settings.timeout);
+        builder.build().map_err(Failure::transport)
     }
 
-    fn client_builder(
-        &self,
-        identity: Option<reqwest::Identity>,
-    ) -> reqwest::Result<reqwest::ClientBuilder> {
-        let authorities: Vec<_> = self
-            .authorities
-            .iter()
-            .map(|der| reqwest::Certificate::from_der(der))
-            .collect::<reqwest::Result<_>>()?;
-        Ok((identity
-            .into_iter()
-            .fold(reqwest::Client::builder(), |client, own| client.identity(own)))
-        .user_agent(USER_AGENT)
-        .connect_timeout(self.settings.timeout)
-        .tls_certs_merge(authorities))
+    /// Its clients follow no redirect: [`Self::answer`] does.
+    fn client_builder(&self, tls: ClientConfig) -> reqwest::ClientBuilder {
+        reqwest::Client::builder()
+            .tls_backend_preconfigured(tls)
+            .redirect(redirect::Policy::none())
+            .user_agent(USER_AGENT)
+            .connect_timeout(self.settings.timeout)
     }
 }
 
@@ -125,6 +114,6 @@ fn unusable_tls(cause: &str) -> Failure {
     Failure::new(
         Again::Never,
         format!("TLS cannot be set up: {cause}"),
-        "install the system's CA certificates (ca-certificates), or set SSL_CERT_FILE to a PEM file of CAs",
+        "install the system's CA certificates (ca-certificates), or name a PEM file of CAs with --ca-file or SSL_CERT_FILE",
     )
 }

@@ -8,6 +8,9 @@ use sealift_manifests::{Error, Result};
 use super::{Again, Attempt, Net};
 
 const ATTEMPTS: u32 = 6;
+/// After a 429, the waits add up to two minutes in place of half a minute. registry.k8s.io has a
+/// quota by the minute, and sends no `Retry-After`.
+const QUOTA_FACTOR: u32 = 4;
 /// A server that asks for a longer wait is out of quota, and the user should hear of it now.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -32,7 +35,8 @@ impl Net {
                 Err(failure) => failure,
             };
             failures = if failure.again == Again::Resume { 1 } else { failures + 1 };
-            let backoff = jitter(self.settings.backoff.saturating_mul(1 << (failures - 1)));
+            let factor = if failure.answered(&[429]) { QUOTA_FACTOR } else { 1 };
+            let backoff = jitter(self.settings.backoff.saturating_mul(factor << (failures - 1)));
             let wait = match failure.again {
                 Again::Never => None,
                 Again::Once if std::mem::replace(&mut doubted, true) => None,

@@ -147,20 +147,86 @@ fn a_password_in_an_address_is_used_and_reaches_no_log_lock_or_bundle() {
     }
 }
 
+/// A server that sends each request under `/hop` on to another path of its own, and from there to `to`.
+fn relay(to: &Upstream) -> Server {
+    let to = to.server.url.clone();
+    Server::start(None, move |request| {
+        let next = request.target.strip_prefix("/hop").map(str::to_owned);
+        let next = next.unwrap_or_else(|| format!("{to}{}", request.target));
+        Reply::new(302, "").header("Location", next)
+    })
+}
+
 #[test]
-fn a_redirect_is_followed_without_the_credentials() {
-    let (site, storage) = (Site::new(), Upstream::start(None));
-    let elsewhere = storage.server.url.clone();
-    site.upstream.fault(move |request, _| match request.header("authorization") {
-        Some(_) => Reply::new(307, "").header("Location", format!("{elsewhere}{}", request.path())),
-        None => Reply::new(401, "").header("WWW-Authenticate", r#"Basic realm="test""#),
+fn redirects_are_followed_and_no_other_server_gets_the_credentials() {
+    for bearer in [false, true] {
+        let (site, storage) = (Site::new(), Upstream::start(None));
+        storage.put("/token", Reply::new(200, json!({"token": TOKEN}).to_string()));
+        let relay = relay(&storage);
+        let (elsewhere, own) = (relay.url.clone(), site.upstream.server.url.clone());
+        let challenge = match bearer {
+            true => format!(r#"Bearer realm="{own}/token""#),
+            false => r#"Basic realm="test""#.to_owned(),
+        };
+        site.upstream.fault(move |request, _| match request.header("authorization") {
+            // The login is still needed after a redirect within the server.
+            Some(_) => Reply::new(307, "").header(
+                "Location",
+                match request.path().strip_prefix("/own") {
+                    Some(path) => format!("{elsewhere}/hop{path}"),
+                    None => format!("/own{}", request.path()),
+                },
+            ),
+            None => Reply::new(401, "").header("WWW-Authenticate", &challenge),
+        });
+        let url = format!("http://me:{PASSWORD}@{}", site.upstream.server.host);
+        site.spec_with_sources("kubernetes: {to: 1.34.3}", &format!("{url}/release"), &url);
+        site.run(BUILD).succeeds();
+        let requests = [relay.take_requests(), storage.server.take_requests()].concat();
+        for part in ["/blobs/", "/manifests/", "/kubelet"] {
+            assert!(requests.iter().any(|request| request.path().contains(part)));
+        }
+        assert!(requests.iter().all(|request| request.header("authorization").is_none()));
+    }
+}
+
+#[test]
+fn a_token_service_that_another_server_names_or_that_lacks_tls_gets_no_password() {
+    let other = Server::start(None, |request| {
+        let realm = format!(r#"Bearer realm="http://{}/token""#, request.header("host").unwrap());
+        Reply::new(401, "").header("WWW-Authenticate", realm)
     });
-    let url = format!("http://me:{PASSWORD}@{}", site.upstream.server.host);
-    site.spec_with_sources("kubernetes: {to: 1.34.3}", &format!("{url}/release"), &url);
-    site.run(BUILD).succeeds();
-    let requests = storage.server.take_requests();
-    assert!(requests.iter().any(|request| request.path().contains("/blobs/")));
-    assert!(requests.iter().all(|request| request.header("authorization").is_none()));
+    let moved = Reply::new(307, "").header("Location", &other.url);
+    let plain =
+        Reply::new(401, "").header("WWW-Authenticate", format!(r#"Bearer realm="{}""#, other.url));
+    for (answer, cause) in [(moved, "for a token"), (plain, "is not HTTPS")] {
+        let site = site_with_tls(None);
+        docker_login(&site, ".docker", LOGIN);
+        site.upstream.fault(move |request, reply| {
+            if request.path().starts_with("/v2/") { answer.clone() } else { reply }
+        });
+        site.run("lock --ca-file ca.pem").fails(1, &[cause]);
+        assert!(other.take_requests().iter().all(|it| it.header("authorization").is_none()));
+    }
+}
+
+#[test]
+fn a_token_service_is_read_to_a_limit_and_a_loop_of_redirects_ends() {
+    let site = Site::new();
+    let challenge = format!(r#"Bearer realm="{}/token""#, site.upstream.server.url);
+    for (answer, cause) in [
+        (Reply::new(200, vec![b' '; 2 << 20]), "limit of 1048576"),
+        (Reply::new(429, "").header("Retry-After", "3600"), "429 Too Many Requests and asks"),
+        (Reply::new(302, "").header("Location", "/token"), "redirects more than 10 times"),
+    ] {
+        let challenge = challenge.clone();
+        site.upstream.fault(move |request, reply| match request.path() {
+            "/token" => answer.clone(),
+            path if path.starts_with("/release") => reply,
+            _ => Reply::new(401, "").header("WWW-Authenticate", &challenge),
+        });
+        site.run("lock").fails(1, &[cause]);
+    }
 }
 
 #[test]
@@ -201,6 +267,16 @@ pub fn site_with_tls(clients: Option<&CertifiedIssuer<KeyPair>>) -> Site {
         .unwrap()
         .signed_by(&key, &authority)
         .unwrap();
+    let site = site_showing(&certificate, &key, clients);
+    site.write("ca.pem", authority.pem());
+    site
+}
+
+fn site_showing(
+    certificate: &rcgen::Certificate,
+    key: &KeyPair,
+    clients: Option<&CertifiedIssuer<KeyPair>>,
+) -> Site {
     #[allow(deprecated, reason = "ring is the provider that sealift itself uses")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |clients| {
@@ -214,9 +290,7 @@ pub fn site_with_tls(clients: Option<&CertifiedIssuer<KeyPair>>) -> Site {
         .with_client_cert_verifier(verifier);
     let config = config
         .with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
-    let site = Site::with(Upstream::start(Some(Arc::new(config.unwrap()))));
-    site.write("ca.pem", authority.pem());
-    site
+    Site::with(Upstream::start(Some(Arc::new(config.unwrap()))))
 }
 
 #[test]
@@ -224,7 +298,34 @@ fn a_private_ca_is_trusted_only_when_it_is_named() {
     let site = site_with_tls(None);
     site.run(BUILD).fails(1, &["certificate", "--ca-file"]);
     site.run(&format!("{BUILD} --ca-file key.pub")).fails(2, &["key.pub: it holds no certificate"]);
+    site.write("large.pem", vec![b'\n'; 5 << 20]);
+    site.run(&format!("{BUILD} --ca-file large.pem")).fails(2, &["limit of 4.0 MiB"]);
+    site.write("ca.pem", format!("\u{feff}{}", site.text("ca.pem").replace('\n', "\r\n")));
     site.run(&format!("{BUILD} --ca-file ca.pem")).succeeds();
+}
+
+#[test]
+fn a_self_signed_certificate_counts_when_it_is_named_for_its_own_name_and_time() {
+    for (name, last_year, fault) in [
+        ("127.0.0.1", 4000, None),
+        ("other.example", 4000, Some("not valid for name")),
+        ("127.0.0.1", 2020, Some("xpired")),
+    ] {
+        // As `openssl req -x509` makes it.
+        let mut own = CertificateParams::new([name.to_owned()]).unwrap();
+        own.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        own.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        let key = KeyPair::generate().unwrap();
+        let certificate = own.self_signed(&key).unwrap();
+        let site = site_showing(&certificate, &key, None);
+        site.write("own.pem", certificate.pem());
+        site.run(BUILD).fails(1, &["certificate", "--ca-file"]);
+        let outcome = site.run(&format!("{BUILD} --ca-file own.pem"));
+        match fault {
+            Some(cause) => outcome.fails(1, &[cause]),
+            None => outcome.succeeds(),
+        };
+    }
 }
 
 #[cfg(target_os = "linux")]
@@ -235,7 +336,7 @@ fn ssl_cert_file_replaces_the_cas_of_the_system() {
         Outcome::of(site.command(&format!("{BUILD}{extra}")).env("SSL_CERT_FILE", file))
     };
     build("absent.pem", "").fails(1, &["TLS cannot be set up", "ca-certificates"]);
-    build("absent.pem", " --ca-file ca.pem").fails(1, &["TLS cannot be set up", "SSL_CERT_FILE"]);
+    build("absent.pem", " --ca-file ca.pem --cache other").succeeds();
     build("ca.pem", "").succeeds();
 }
 

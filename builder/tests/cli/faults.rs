@@ -83,6 +83,40 @@ fn a_registry_that_stays_busy_fails_the_build() {
 }
 
 #[test]
+fn the_waits_after_a_429_outlast_a_quota_by_the_minute() {
+    // A hundredth of the default, so that a minute is 0.6 s.
+    let site = Site::new();
+    let answer = Reply::new(429, r#"{"errors":[{"code":"UNKNOWN"}]}"#);
+    spoil(&site, &pause_layer(), usize::MAX, move |_| answer.clone());
+    let outcome = Outcome::of(site.command(BUILD).env("SEALIFT_BACKOFF", "0.01"));
+    let said = outcome.fails(1, &["429 Too Many Requests"]).stderr;
+    let wait = |line: &str| line.split_once(" s: ")?.0.rsplit(' ').next()?.parse::<f32>().ok();
+    assert!(said.lines().filter_map(wait).sum::<f32>() > 1.0, "{said}");
+}
+
+#[test]
+fn a_layer_obeys_retry_after_too() {
+    let site = Site::new();
+    spoil(&site, &pause_layer(), 1, |_| busy().header("Retry-After", "21600"));
+    site.run(BUILD).fails(1, &["pause:3.10", "asks to wait 21600 s"]);
+}
+
+#[test]
+fn a_server_that_trickles_or_gives_a_byte_for_each_attempt_is_given_up() {
+    let drip = |reply| Reply { drip: Some(Duration::from_millis(20)), ..reply };
+    let crumb = |reply| Reply { cut_after: Some(1), ..reply };
+    for (path, fault, cause) in [
+        (&*pause_layer(), drip as fn(Reply) -> Reply, "timed out"),
+        (MANIFEST, drip, "timed out"),
+        (KUBELET, crumb, "kubelet"),
+    ] {
+        let site = Site::new();
+        spoil(&site, path, usize::MAX, fault);
+        site.run(&format!("{BUILD} --timeout 0.25")).fails(1, &[cause, "tried 6 times"]);
+    }
+}
+
+#[test]
 fn a_dropped_download_resumes_as_often_as_it_gets_further() {
     for path in [&pause_layer(), KUBELET] {
         let site = Site::new();

@@ -1,6 +1,7 @@
 //! What both programs' command lines share: `verify`, `inspect`, `extract`, and how results are shown.
 
 mod bases;
+pub mod child;
 mod commands;
 pub mod docker_login;
 mod output;

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     io::{self, IsTerminal, Read},
     path::PathBuf,
+    time::Duration,
 };
 
 use sealift_bundle::cli::Output;
@@ -12,6 +13,7 @@ use sealift_manifests::{Error, IoContext, Result, text};
 use super::SourceArgs;
 use crate::{
     host::Host,
+    options::duration,
     registry::push::{Options, Pusher, Target},
 };
 
@@ -35,6 +37,9 @@ pub struct Args {
     /// Use HTTP without TLS, also for the password
     #[arg(long)]
     plain_http: bool,
+    /// Give up on a registry that takes this long to connect or to answer, and retry [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     options: Options,
     /// Succeed even if an image that is named by digest cannot keep that digest
@@ -45,7 +50,7 @@ pub struct Args {
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let target = Target::parse(&args.registry, args.plain_http)?;
     let login = args.username.clone().zip(args.password_stdin.then(password).transpose()?);
-    let pusher = Pusher::new(host, &target, login, &args.ca_file)?;
+    let pusher = Pusher::new(host, &target, login, &args.ca_file)?.with_timeout(args.timeout);
     let report = pusher.push(&args.bundle.open(host)?, args.options)?;
     output.print(&report)?;
 

@@ -24,6 +24,8 @@ pub struct Command {
     pub timeout: Duration,
     /// The output is progress: it is shown and logged. Other output may hold secrets and is neither.
     pub narrated: bool,
+    /// It holds the installer's lock while it runs, as a narrated one does.
+    pub holds_lock: bool,
     /// Real paths that are synced whenever the command prints a line.
     pub syncing: Vec<PathBuf>,
 }
@@ -48,6 +50,7 @@ impl Command {
             in_users_session: false,
             timeout: DEFAULT_TIMEOUT,
             narrated: false,
+            holds_lock: false,
             syncing: Vec::new(),
         }
     }
@@ -76,6 +79,10 @@ impl Command {
 
     pub fn syncing(self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         Self { syncing: paths.into_iter().collect(), ..self }
+    }
+
+    pub fn holding_lock(self) -> Self {
+        Self { holds_lock: true, ..self }
     }
 
     pub fn narrated(self) -> Self {

@@ -73,7 +73,7 @@ impl System for RealSystem {
         let lock = self
             .lock()
             .as_ref()
-            .filter(|_| command.narrated)
+            .filter(|_| command.narrated || command.holds_lock)
             .and_then(|lock| lock.try_clone().ok());
         let stdin = if input.is_some() {
             Stdio::piped()

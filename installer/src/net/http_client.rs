@@ -25,7 +25,7 @@ use ureq::{
 use crate::host::{Command, Host};
 
 const CONNECT: Duration = Duration::from_secs(20);
-/// A registry may move a whole layer within its storage before it answers.
+/// For a request that sets no limits of its own.
 const SILENCE: Duration = Duration::from_secs(300);
 /// As many as ureq keeps.
 const MAX_ADDRESSES: usize = 16;

@@ -1,6 +1,6 @@
 //! `push`, into a real registry.
 
-use std::{fs::File, process::Command, sync::Arc};
+use std::{fs::File, io::Write, process::Command, sync::Arc, thread, time::Duration};
 
 use sealift_manifests::ErrorKind;
 use sealift_node::{
@@ -146,6 +146,44 @@ fn a_password_never_leaves_tls_for_a_plain_token_service() {
     let (_registry, address) = registry::start(&site, tls(), Some(registry::token_auth(&site)));
     let command = &mut with_password(&site, &format!("{address} --ca-file=ca/ca.crt"), PASSWORD);
     assert_has(&fail(command, 1), "it is not HTTPS");
+}
+
+#[test]
+fn a_registry_that_is_silent_or_trickles_is_given_up() {
+    let Some(site) = Site::with(&[]) else { return };
+    // Its clients get, in turn: nothing, a head that never ends, a body that never ends, and a refusal.
+    let address = registry::listen(|number, mut client| {
+        registry::head_of(&client);
+        let (start, drop) = match number {
+            0 => ("", ""),
+            1 => ("HTTP/1.1 200 OK\r\nX: ", "x"),
+            2 => ("HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n", "x"),
+            _ => return write!(client, "HTTP/1.0 404 -\r\n\r\n").unwrap(),
+        };
+        let _ = client.write_all(start.as_bytes());
+        for _ in 0..500 {
+            thread::sleep(Duration::from_millis(20));
+            let _ = client.write_all(drop.as_bytes());
+        }
+    });
+    let output = push(&site, &format!("http://{address} --timeout=300ms")).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(said.matches("trying again: it gave no whole answer in time").count() >= 3, "{said}");
+    assert_eq!(output.status.code(), Some(1));
+}
+
+#[test]
+fn a_refusal_that_quotes_the_login_is_shown_without_it() {
+    let Some(site) = Site::with(&[]) else { return };
+    let address = registry::listen(|_, mut client| {
+        let head = registry::head_of(&client);
+        let given = head.iter().find_map(|line| line.split_once("Basic ")).unwrap_or_default().1;
+        let body = json!({"errors": [{"message": format!("neither {given} nor {PASSWORD}")}]});
+        write!(client, "HTTP/1.0 401 -\r\nWWW-Authenticate: Basic realm=\"a\"\r\n\r\n{body}")
+            .unwrap();
+    });
+    let refusal = fail(&mut with_password(&site, &format!("http://{address}"), PASSWORD), 1);
+    assert_has(&refusal, "neither *** nor ***");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn login() -> String {
 }
 
 /// Gives each client of a new loopback port a thread, with its number.
-fn listen(answer: impl Fn(usize, TcpStream) + Clone + Send + 'static) -> String {
+pub fn listen(answer: impl Fn(usize, TcpStream) + Clone + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     thread::spawn(move || {
@@ -59,7 +59,7 @@ fn listen(answer: impl Fn(usize, TcpStream) + Clone + Send + 'static) -> String 
     address
 }
 
-fn head_of(client: &TcpStream) -> Vec<String> {
+pub fn head_of(client: &TcpStream) -> Vec<String> {
     BufReader::new(client).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect()
 }
 

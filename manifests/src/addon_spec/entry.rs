@@ -116,6 +116,10 @@ impl ChartEntry {
             _ => return Err("give `chart` exactly one of `repository`, `oci` and `path`".into()),
         };
         let values = self.values.into_iter().flat_map(one_or_many).map(|layer| match layer {
+            // As for `helm --set`, or YAML in a string. An error about a file would quote it.
+            Value::String(text) if is_yaml(&text) || text.contains('=') && !text.contains('/') => {
+                Err("`values` takes a mapping, and not settings in a string".to_owned())
+            }
             Value::String(path) => Ok(Values::File(path)),
             Value::Object(values) => Ok(Values::Inline(values)),
             _ => Err("`values` takes a file's path, a mapping, or a list of those".to_owned()),
@@ -141,6 +145,9 @@ fn oci(address: &str, name: Option<&str>, version: &str) -> Result<ChartOrigin, 
 
 fn locations(manifests: Value) -> Result<Vec<Location>, String> {
     let location = |entry| match entry {
+        Value::String(text) if is_yaml(&text) => {
+            Err("`manifests` takes paths and URLs, so put the objects into a file".to_owned())
+        }
         Value::String(url) if url.contains("://") => {
             url.parse().map(Location::Url).map_err(|error: Error| error.message)
         }
@@ -151,6 +158,11 @@ fn locations(manifests: Value) -> Result<Vec<Location>, String> {
         entries if entries.is_empty() => Err("`manifests` must name at least one".into()),
         entries => entries.into_iter().map(location).collect(),
     }
+}
+
+/// Whether what stands in the place of a path is a file's content.
+pub(super) fn is_yaml(text: &str) -> bool {
+    text.contains('\n') || text.contains(": ") || text.starts_with('{')
 }
 
 fn one_or_many(value: Value) -> Vec<Value> {

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use super::entry::is_yaml;
+
 /// A strategic merge patch or a JSON patch.
 #[derive(Debug, Clone)]
 pub enum Patch {
@@ -23,7 +25,7 @@ impl Patch {
 
     fn new(entry: Value) -> Result<Self, String> {
         let mut settings = match entry {
-            Value::String(text) if text.contains(['\n', '{']) => {
+            Value::String(text) if is_yaml(&text) || text.contains('{') => {
                 return Ok(Self::Inline { patch: text.into(), settings: Map::new() });
             }
             Value::String(path) => return Ok(Self::File { path, settings: Map::new() }),

@@ -41,7 +41,7 @@ impl Registry<'_> {
     /// something.
     fn enter(&self, repository: &str, image: Digest) -> Attempt<()> {
         let entered = self.entered.lock().expect("no thread panics with the lock");
-        if entered.contains(self.place(repository).repository()) {
+        if entered.contains(&self.place(repository)) {
             return Ok(());
         }
         drop(entered);

@@ -1,4 +1,4 @@
-//! Writing to a registry. oci-client only logs in: its uploads know no stall from a slow line.
+//! Writing to a registry.
 
 use std::fs::File;
 use std::io::Read;
@@ -14,7 +14,7 @@ use sealift_manifests::manifest::Stored;
 
 use super::{Grant, OCI_IMAGE_MEDIA_TYPE, Registry, TURNED_AWAY, with_grant};
 use crate::net::http::accept;
-use crate::net::{Attempt, Failure, unusable_tls};
+use crate::net::{Attempt, Failure};
 
 const CHUNK: u64 = 256 << 10;
 /// A registry hashes and moves a blob before it answers, so it gets this many timeouts for that.
@@ -47,10 +47,8 @@ impl Registry<'_> {
             .filter(|url| url.scheme() == "https" || self.url.scheme() == "http")
             .ok_or_else(|| Failure::interrupted("the registry names no safe place to upload to"))?;
         url.query_pairs_mut().append_pair("digest", &blob.digest.to_string());
-        let home = reqwest::Url::parse(&self.address(&self.place(repository), ""));
-        let is_home = home.is_ok_and(|home| home.origin() == url.origin());
         self.authorized(&self.place(repository), &[], |grant| {
-            self.stream(url.clone(), grant.filter(|_| is_home), file, blob.size, label)
+            self.stream(url.clone(), grant.filter(|_| self.is_own(&url)), file, blob.size, label)
         })
         .map(drop)
     }
@@ -101,8 +99,8 @@ impl Registry<'_> {
             let _ = taken.send(piece.len() as u64);
             read.map(|length| (length > 0).then_some(piece)).transpose()
         }));
-        let client = self.net.client_builder(None).and_then(|builder| builder.build());
-        let client = client.map_err(|error| unusable_tls(&Failure::transport(error).cause))?;
+        let client = self.net.client_builder(self.net.trust()?.with_no_client_auth());
+        let client = client.build().map_err(Failure::transport)?;
         let request = with_grant(client.put(url), grant)
             .header(CONTENT_TYPE, "application/octet-stream")
             .header(CONTENT_LENGTH, size)

@@ -96,8 +96,8 @@ impl Work<'_, '_> {
     }
 
     fn chart(&mut self, chart: &Chart) -> Result<Made> {
-        let archive = chart::fetch(self.context, &chart.origin)?;
         let values = chart::values(self.context.folder, &chart.values)?;
+        let archive = chart::fetch(self.context, &chart.origin, &values)?;
         let helm = self.context.programs.helm()?;
         let entry = self.entry;
         let mut renderings = chart::render(

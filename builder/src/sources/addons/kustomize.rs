@@ -20,7 +20,7 @@ pub fn build(context: &Context, folder: &str) -> Result<Vec<Value>> {
         return Err(Error::usage(format!("{} is not a folder", path.display()))
             .hint("give `kustomize` the folder that holds kustomization.yaml"));
     }
-    objects::parse(&context.programs.kustomize()?.run(&[path])?)
+    objects::parse(&context.programs.kustomize()?.run_online(&[path])?)
 }
 
 /// The entries for a kustomization's `patches`, each with its text in it.

@@ -1,6 +1,6 @@
 //! Runs Helm and kustomize: the very releases that the bundle carries, where they run on this machine.
 
-use std::env::{self, consts};
+use std::env::consts;
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io;
@@ -11,9 +11,11 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::future::try_join;
+use sealift_bundle::cli::child;
 use sealift_manifests::addon_lock::LockedHelm;
 use sealift_manifests::lock::LockedHop;
 use sealift_manifests::manifest::Binary;
+use sealift_manifests::redact::Values;
 use sealift_manifests::{Digest, Error, Platform, Result, text, yaml};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
@@ -131,18 +133,29 @@ impl<'a> Programs<'a> {
 }
 
 impl Program<'_> {
-    /// Runs it, with no cluster and none of the user's Helm settings, and gives its output.
+    /// Runs it, with no cluster and none of the user's settings, and gives its output.
     pub fn run(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+        self.run_hiding(arguments, &Values::default())
+    }
+
+    /// Like [`Self::run`]. An error shows none of `secrets`.
+    pub fn run_hiding(&self, arguments: &[impl AsRef<OsStr>], secrets: &Values) -> Result<Vec<u8>> {
+        self.output(child::offline(&self.path), arguments, secrets)
+    }
+
+    /// Like [`Self::run`], with the user's proxies and git settings, which a remote base needs.
+    pub fn run_online(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+        self.output(child::online(&self.path), arguments, &Values::default())
+    }
+
+    fn output(
+        &self,
+        command: std::process::Command,
+        arguments: &[impl AsRef<OsStr>],
+        secrets: &Values,
+    ) -> Result<Vec<u8>> {
         let (name, scratch) = (self.name, Scratch::new()?);
-        let mut command = Command::new(&self.path);
-        for (key, _) in
-            env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"HELM_"))
-        {
-            command.env_remove(key);
-        }
-        for key in crate::signer::secret_variables() {
-            command.env_remove(key);
-        }
+        let mut command = Command::from(command);
         for key in ["KUBECONFIG", "HELM_CONFIG_HOME", "HELM_CACHE_HOME", "HELM_DATA_HOME"] {
             command.env(key, scratch.path(key));
         }
@@ -153,7 +166,7 @@ impl Program<'_> {
         scratch.check_room()?;
         let cause = match ended {
             Ok(Ok(Output { status, stdout, .. })) if status.success() => return Ok(stdout),
-            Ok(Ok(Output { status, stderr, .. })) => match complaint(&stderr) {
+            Ok(Ok(Output { status, stderr, .. })) => match complaint(&stderr, secrets) {
                 said if said.is_empty() => format!("ended with {status}"),
                 said => return Err(Error::usage(format!("{name} says: {said}"))),
             },
@@ -190,24 +203,8 @@ fn host() -> String {
 }
 
 /// From the error on, without the warnings before it and the advice to use a flag after it.
-fn complaint(stderr: &[u8]) -> String {
-    let text = String::from_utf8_lossy(stderr);
-    // The address of a kustomization's remote base may have a login.
-    let without_login = |part: &str| {
-        let host = part.split(['/', ' ', '\n']).next().unwrap_or_default();
-        part[host.rfind('@').map_or(0, |at| at + 1)..].to_owned()
-    };
-    let mut text = Vec::from_iter(text.split("://").map(without_login)).join("://");
-    // kustomize quotes whole objects and patches, which may be a Secret's.
-    for (opening, closing) in
-        [("map[string]interface {}{", "}"), ("with config: `", "`"), ("[patch: \"", "\"]")]
-    {
-        if let Some((start, end)) =
-            text.find(opening).zip(text.rfind(closing)).filter(|(start, end)| start < end)
-        {
-            text.replace_range(start..end + closing.len(), "(not shown)");
-        }
-    }
+fn complaint(stderr: &[u8], secrets: &Values) -> String {
+    let text = secrets.hide(&String::from_utf8_lossy(stderr));
     let lines = Vec::from_iter(text.lines().filter(|line| !line.trim().is_empty()));
     let error =
         |line: &str| Some(line.strip_prefix("Error: ").or(line.strip_prefix("error: "))?.len());

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use sealift_bundle::cli::child;
 use sealift_manifests::manifest::Component;
 use sealift_manifests::{Error, ImageRef, Result, Version};
 use tokio::io::AsyncReadExt;
@@ -22,11 +23,7 @@ pub async fn run(program: &Path, version: Version) -> Result<String, String> {
     let _ = fs::set_permissions(program, Permissions::from_mode(0o755));
     let list = async {
         // With a full version, kubeadm contacts nobody.
-        let mut command = Command::new(program);
-        for key in crate::signer::secret_variables() {
-            command.env_remove(key);
-        }
-        let mut child = command
+        let mut child = Command::from(child::offline(program))
             .args(["config", "images", "list", "--kubernetes-version", &version.to_string()])
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

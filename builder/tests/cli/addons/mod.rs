@@ -5,6 +5,7 @@ mod checks;
 mod kubeadm;
 mod manifests;
 mod remote;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::process::Command;

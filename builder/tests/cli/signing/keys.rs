@@ -71,9 +71,38 @@ fn a_key_comes_from_a_variable_and_is_never_shown() {
         let slip = Outcome::of(site.command(&format!("{BUILD} {flag}")).arg(&secret));
         assert!(!slip.fails(2, &["not the key itself"]).stderr.contains("PRIVATE"));
     }
+    let line = secret.lines().nth(2).unwrap();
+    for start in [
+        "verify out.tar --trust ",
+        "verify out.tar --trust=",
+        "sign out.tar --key-agent=",
+        "lock -f=",
+    ] {
+        let (words, last) = start.rsplit_once(' ').unwrap();
+        let slip = Outcome::of(site.command(words).arg(format!("{last}{secret}")));
+        assert!(slip.code == Some(2) && !slip.stderr.contains(line), "{slip:?}");
+    }
+    assert!(!site.run("lock -f key").fails(2, &["key: line"]).stderr.contains(line));
     for flags in ["", " --key key --key-env RELEASE", " --key key --unsigned"] {
         assert_eq!(site.run(&format!("{BUILD}{flags}")).code, Some(2));
     }
+}
+
+#[test]
+fn the_signing_key_does_not_travel_as_a_file() {
+    let site = site();
+    site.run("keygen other").succeeds();
+    site.write("copy", site.text("key").replace('\n', "\r\n"));
+    let build = |name: &str| {
+        site.spec(&format!(
+            "kubernetes: {{to: 1.34.3}}\nfiles: [{{path: {name}, destination: /etc/a}}]"
+        ));
+        site.run(&format!("{BUILD} --key key"))
+    };
+    build("copy").fails(2, &["/etc/a is the signing key"]);
+    assert!(!site.path("out.tar").exists());
+    build("key.pub").succeeds();
+    build("other").succeeds();
 }
 
 #[test]

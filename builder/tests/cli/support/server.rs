@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -38,11 +39,20 @@ pub struct Reply {
     pub cut_after: Option<usize>,
     /// After the cut, stay silent until the client hangs up.
     pub stall: bool,
+    /// Send the body a byte at a time, with this pause.
+    pub drip: Option<Duration>,
 }
 
 impl Reply {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into(), cut_after: None, stall: false }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.into(),
+            cut_after: None,
+            stall: false,
+            drip: None,
+        }
     }
 
     pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
@@ -122,7 +132,12 @@ fn serve(mut stream: impl Read + Write, handler: &dyn Fn(&Request) -> Reply) -> 
         head += &format!("{name}: {value}\r\n");
     }
     let body = &reply.body[..reply.cut_after.unwrap_or(usize::MAX).min(reply.body.len())];
-    stream.write_all(&[head.as_bytes(), b"\r\n", body].concat())?;
+    let (at_once, dripped) = body.split_at(if reply.drip.is_some() { 0 } else { body.len() });
+    stream.write_all(&[head.as_bytes(), b"\r\n", at_once].concat())?;
+    for byte in dripped {
+        stream.write_all(&[*byte])?;
+        thread::sleep(reply.drip.unwrap_or_default());
+    }
     stream.flush()?;
     if reply.stall {
         io::copy(&mut stream, &mut io::sink())?;

@@ -7,13 +7,15 @@ use std::{
     time::Duration,
 };
 
-use sealift_manifests::{Error, IoContext, Result, Version, addon::Addon, manifest::Binary, yaml};
+use sealift_manifests::{
+    Error, IoContext, Result, Version, addon::Addon, manifest::Binary, redact, yaml,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
     addons::content::Chart,
-    host::{Command, Host},
+    host::{Command, Finished, Host},
     job::Job,
     json::{items, text},
     node::{ADMIN_KUBECONFIG, MemoryProgram},
@@ -138,7 +140,9 @@ impl<'a> Helm<'a> {
         if finished.succeeded() {
             return Ok(finished.stdout);
         }
-        let complaint = finished.complaint();
+        let values = fs::read(self.path("values.json")).unwrap_or_default();
+        let values = redact::Values::of(&serde_json::from_slice(&values).unwrap_or_default());
+        let complaint = Finished { stderr: values.hide(&finished.stderr), ..finished }.complaint();
         let complaint = complaint.split_once("Error: ").map_or(&*complaint, |(_, error)| error);
         Err(Error::failed(format!("helm {}: {complaint}", command.args[0])))
     }
@@ -215,7 +219,9 @@ impl<'a> Helm<'a> {
         }
         let timeout = format!("--timeout={}s", self.patience.as_secs());
         // Trimming the history could remove the revision to go back to.
-        self.run(command.args([&timeout, "--history-max=0"]).narrated()).map(drop)
+        let command = command.args([&timeout, "--history-max=0"]);
+        // It is not narrated, since its errors quote values.
+        self.run(command.holding_lock()).map(drop)
     }
 
     /// `last` is the release's last revision, or 0.

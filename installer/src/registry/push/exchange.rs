@@ -7,23 +7,54 @@ use std::{
     time::Duration,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use sealift_bundle::Bundle;
 use sealift_manifests::{Digest, Error, ErrorKind, text};
 use serde_json::Value;
 use ureq::{
-    Agent, SendBody,
-    http::{HeaderMap, StatusCode, request::Builder},
+    Agent, AsSendBody, Body, SendBody,
+    http::{HeaderMap, Request, Response, StatusCode, request::Builder},
 };
 
 const MAX_ANSWER: u64 = 4 << 20;
 const MAX_QUOTE: usize = 300;
+/// A registry may hash and move a whole blob before it answers, so it gets a further timeout for
+/// each of so many bytes.
+const BYTES_PER_TIMEOUT: u64 = 32 << 20;
 
 pub type Attempt<T> = Result<T, Failure>;
 
 pub enum Failure {
     /// With the wait that the registry asked for.
     Passing(Error, Option<Duration>),
+    /// The same, for a quota that is used up.
+    Throttled(Error, Option<Duration>),
     Lasting(Error),
+}
+
+pub struct Client {
+    pub agent: Agent,
+    /// For each of connecting, sending a piece, the answer's head and its body.
+    pub timeout: Duration,
+}
+
+impl Client {
+    /// The limits on the answer are on all of it, so that one that trickles in ends too.
+    fn run(
+        &self,
+        request: Request<impl AsSendBody>,
+        size: u64,
+    ) -> Result<Response<Body>, ureq::Error> {
+        let timeout = Some(self.timeout);
+        let patience = self.timeout.saturating_mul(1 + (size / BYTES_PER_TIMEOUT) as u32);
+        let request = (self.agent.configure_request(request))
+            .timeout_connect(timeout)
+            .timeout_per_write(timeout)
+            .timeout_per_read(None)
+            .timeout_recv_response(Some(patience))
+            .timeout_recv_body(timeout);
+        self.agent.run(request.build())
+    }
 }
 
 impl From<Error> for Failure {
@@ -44,6 +75,8 @@ pub struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+    /// Those of the request, which a refusal may quote.
+    secrets: Vec<String>,
 }
 
 impl Answer {
@@ -56,6 +89,7 @@ impl Answer {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let words = ["code", "message"].iter().filter_map(|key| body["errors"][0][key].as_str());
         let words = String::from_iter(words.flat_map(|it| [": ", it]));
+        let words = self.secrets.iter().fold(words, |words, secret| words.replace(secret, "***"));
         let words = text::printable(&words[..words.floor_char_boundary(MAX_QUOTE)]);
         let hint = match self.status.as_u16() {
             300..400 => "name the address that it redirects to as the registry",
@@ -73,10 +107,11 @@ impl Answer {
 }
 
 /// An answer that says "later" is a failure. Any other is the caller's to judge.
-pub fn exchange(agent: &Agent, request: Builder, payload: Payload) -> Attempt<Answer> {
+pub fn exchange(client: &Client, request: Builder, payload: Payload) -> Attempt<Answer> {
+    let secrets = secrets_of(&request);
     let response = match payload {
-        Payload::None => agent.run(request.body(()).map_err(unusable)?),
-        Payload::Bytes(bytes) => agent.run(request.body(bytes).map_err(unusable)?),
+        Payload::None => client.run(request.body(()).map_err(unusable)?, 0),
+        Payload::Bytes(bytes) => client.run(request.body(bytes).map_err(unusable)?, 0),
         Payload::Blob(bundle, digest) => {
             let (from, mut to) = io::pipe().map_err(|cause| broken(cause.into()))?;
             let left = bundle.manifest().blobs[&digest].size;
@@ -84,7 +119,7 @@ pub fn exchange(agent: &Agent, request: Builder, payload: Payload) -> Attempt<An
             let request = request.header("Content-Length", left).body(body).map_err(unusable)?;
             thread::scope(|scope| {
                 let copy = scope.spawn(move || bundle.copy_blob(digest, &mut to, Path::new("it")));
-                let response = agent.run(request);
+                let response = client.run(request, left);
                 match copy.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
                     Err(error) if error.kind == ErrorKind::Untrusted => Err(error),
                     _ => Ok(response),
@@ -94,12 +129,22 @@ pub fn exchange(agent: &Agent, request: Builder, payload: Payload) -> Attempt<An
     };
     let (parts, mut body) = response.map_err(broken)?.into_parts();
     let body = body.with_config().limit(MAX_ANSWER + 1).read_to_vec().map_err(broken)?;
-    let answer = Answer { status: parts.status, headers: parts.headers, body };
+    let answer = Answer { status: parts.status, headers: parts.headers, body, secrets };
     if matches!(answer.status.as_u16(), 408 | 429 | 500 | 502..=504) {
         let wait = answer.header("Retry-After").and_then(|seconds| seconds.trim().parse().ok());
-        return Err(Failure::Passing(answer.objection(), wait.map(Duration::from_secs)));
+        let failure = if answer.status == 429 { Failure::Throttled } else { Failure::Passing };
+        return Err(failure(answer.objection(), wait.map(Duration::from_secs)));
     }
     Ok(answer)
+}
+
+/// The token or the encoded login that a request shows, and the password in that.
+fn secrets_of(request: &Builder) -> Vec<String> {
+    let header = request.headers_ref().and_then(|all| all.get("Authorization")?.to_str().ok());
+    let Some((_, given)) = header.and_then(|it| it.split_once(' ')) else { return Vec::new() };
+    let login = STANDARD.decode(given).ok().and_then(|it| String::from_utf8(it).ok());
+    let password = login.as_deref().and_then(|it| Some(it.split_once(':')?.1));
+    [given].into_iter().chain(password).filter(|it| !it.is_empty()).map(str::to_owned).collect()
 }
 
 fn unusable(cause: ureq::http::Error) -> Error {
@@ -125,7 +170,11 @@ fn broken(cause: ureq::Error) -> Failure {
         (ureq::Error::HostNotFound, _) => {
             lasting("its name is not known".into(), "check the name, with `getent ahosts NAME`")
         }
-        (ureq::Error::Io(_) | ureq::Error::Timeout(_) | ureq::Error::ConnectionFailed, _) => {
+        (ureq::Error::Timeout(_), _) => {
+            let hint = "check the registry and the network; for a slow one, raise --timeout";
+            Failure::Passing(Error::failed("it gave no whole answer in time").hint(hint), None)
+        }
+        (ureq::Error::Io(_) | ureq::Error::ConnectionFailed, _) => {
             let hint =
                 "check that the registry runs and can be reached, then run the same command again";
             Failure::Passing(Error::failed(cause.into_io().to_string()).hint(hint), None)

@@ -12,7 +12,7 @@ use sealift_manifests::{Error, ImageRef};
 
 use super::{
     Target,
-    exchange::{Failure, Payload},
+    exchange::{Client, Failure, Payload},
     session::{Call, Session},
     trust,
 };
@@ -80,8 +80,8 @@ impl Endpoint {
         let agent = http_client::agent_within(host, tls, Some(TIMEOUT));
         let (mut target, mut path) = (self.target.clone(), self.path.clone());
         for _ in 0..=MOST_REDIRECTS {
-            let session =
-                Session::with_only(host, agent.clone(), &target, login.take().ok_or(NO_LOGIN));
+            let client = Client { agent: agent.clone(), timeout: TIMEOUT };
+            let session = Session::with_only(host, client, &target, login.take().ok_or(NO_LOGIN));
             let repository = path.split_once("/v2/").and_then(|it| it.1.rsplit_once("/manifests/"));
             let scopes = Vec::from_iter(repository.map(|it| format!("repository:{}:pull", it.0)));
             let accepted = MEDIA_TYPES.join(", ");
@@ -89,7 +89,9 @@ impl Endpoint {
             let call =
                 Call { method, path: &path, header, payload: Payload::None, scopes: &scopes };
             let answer = session.call(&call).map_err(|failure| match failure {
-                Failure::Passing(error, _) => Obstacle { may_pass: true, ..error.into() },
+                Failure::Passing(error, _) | Failure::Throttled(error, _) => {
+                    Obstacle { may_pass: true, ..error.into() }
+                }
                 Failure::Lasting(error) => error.into(),
             })?;
             let Some(location) =

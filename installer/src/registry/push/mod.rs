@@ -12,8 +12,10 @@ mod trust;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    time::Duration,
 };
 
+use exchange::Client;
 use placement::Placement;
 use report::Pushed;
 pub use report::Report;
@@ -27,6 +29,7 @@ use super::documents::Document;
 use crate::{host::Host, net::http_client};
 
 const UPLOADS_AT_ONCE: usize = 4;
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy, Default, clap::Args)]
 pub struct Options {
@@ -64,7 +67,14 @@ impl<'a> Pusher<'a> {
             Err(_) if target.is_plain && authorities.is_empty() => None,
             config => Some(config?),
         };
-        Ok(Self { host, session: Session::new(host, http_client::agent(host, tls), target, login) })
+        let client = Client { agent: http_client::agent(host, tls), timeout: TIMEOUT };
+        Ok(Self { host, session: Session::new(host, client, target, login) })
+    }
+
+    /// Changes how long the registry may take to connect, or to answer.
+    pub fn with_timeout(mut self, timeout: Option<Duration>) -> Self {
+        self.session.client.timeout = timeout.unwrap_or(TIMEOUT);
+        self
     }
 
     pub fn push(&self, bundle: &Bundle, options: Options) -> Result<Report> {

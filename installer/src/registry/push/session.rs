@@ -8,18 +8,20 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sealift_bundle::cli::docker_login::{self, Login};
-use sealift_manifests::{Error, Result};
+use sealift_manifests::{Error, Result, redact};
 use serde_json::Value;
-use ureq::{Agent, http::Request};
+use ureq::http::Request;
 
 use super::{
     Target,
-    exchange::{Answer, Attempt, Failure, Payload, exchange},
+    exchange::{Answer, Attempt, Client, Failure, Payload, exchange},
 };
 use crate::host::Host;
 
 const ATTEMPTS: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// Waits that begin so outlast a quota by the minute.
+const FIRST_WAIT_FOR_QUOTA: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 pub struct Call<'a> {
@@ -46,7 +48,7 @@ struct Known {
 
 pub struct Session<'a> {
     host: &'a Host,
-    agent: Agent,
+    pub client: Client,
     pub target: &'a Target,
     /// Docker is asked only if the registry wants a login, since its helper may prompt.
     login: OnceLock<Result<Login, String>>,
@@ -54,20 +56,20 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(host: &'a Host, agent: Agent, target: &'a Target, login: Option<Login>) -> Self {
+    pub fn new(host: &'a Host, client: Client, target: &'a Target, login: Option<Login>) -> Self {
         let login = login.map_or_else(OnceLock::new, |given| Ok(given).into());
-        Self { host, agent, target, login, known: Mutex::default() }
+        Self { host, client, target, login, known: Mutex::default() }
     }
 
     /// Never turns to Docker's or podman's login. An error says why there is none.
     pub fn with_only(
         host: &'a Host,
-        agent: Agent,
+        client: Client,
         target: &'a Target,
         login: Result<Login, &str>,
     ) -> Self {
         let login = login.map_err(str::to_owned).into();
-        Self { host, agent, target, login, known: Mutex::default() }
+        Self { host, client, target, login, known: Mutex::default() }
     }
 
     /// `what` completes "cannot …".
@@ -75,16 +77,18 @@ impl<'a> Session<'a> {
         let mut tries = 0;
         let error = loop {
             tries += 1;
-            match attempt() {
+            let (error, asked, first_wait) = match attempt() {
                 Ok(value) => return Ok(value),
-                Err(Failure::Passing(error, asked)) if tries < ATTEMPTS => {
-                    let backoff = FIRST_WAIT * (1 << (tries - 1));
-                    let wait = asked.unwrap_or_default().clamp(backoff, LONGEST_WAIT);
-                    self.host.say(format!("cannot {what} yet, trying again: {error}"));
-                    self.host.system.sleep(wait);
-                }
-                Err(Failure::Passing(error, _) | Failure::Lasting(error)) => break error,
+                Err(Failure::Passing(error, asked)) => (error, asked, FIRST_WAIT),
+                Err(Failure::Throttled(error, asked)) => (error, asked, FIRST_WAIT_FOR_QUOTA),
+                Err(Failure::Lasting(error)) => break error,
+            };
+            if tries == ATTEMPTS {
+                break error;
             }
+            self.host.say(format!("cannot {what} yet, trying again: {error}"));
+            let backoff = first_wait * (1 << (tries - 1));
+            self.host.system.sleep(asked.unwrap_or_default().clamp(backoff, LONGEST_WAIT));
         };
         Err(error.about(format!("{}: cannot {what}", self.target.host)))
     }
@@ -109,7 +113,7 @@ impl<'a> Session<'a> {
     /// Learns how the registry wants its clients to log in. Some show less to one that has not.
     pub fn greet(&self) -> Attempt<()> {
         let request = Request::get(self.target.url("/v2/"));
-        let answer = exchange(&self.agent, request, Payload::None)?;
+        let answer = exchange(&self.client, request, Payload::None)?;
         match answer.status.as_u16() {
             401 => self.known().challenge = challenge(&answer),
             404 => Err(answer.objection().hint("check that this is the address of a registry"))?,
@@ -127,7 +131,7 @@ impl<'a> Session<'a> {
         let headers = call.header.into_iter().chain(grant.as_deref().map(|g| ("Authorization", g)));
         let request = Request::builder().method(call.method).uri(self.target.url(call.path));
         let request = headers.fold(request, |request, (name, value)| request.header(name, value));
-        exchange(&self.agent, request, call.payload)
+        exchange(&self.client, request, call.payload)
     }
 
     /// The lock is held throughout, so that uploads side by side share one token.
@@ -158,7 +162,8 @@ impl<'a> Session<'a> {
     }
 
     fn token(&self, realm: &str, service: Option<String>, scopes: &[String]) -> Attempt<String> {
-        let about = |error: Error| error.about(format!("its token service {realm}"));
+        let about =
+            |error: Error| error.about(format!("its token service {}", redact::message(realm)));
         if !realm.starts_with("https://") && !self.target.is_plain {
             let error = Error::failed("it is not HTTPS, so no password is sent to it");
             return Err(about(error.hint("correct the registry's own address")).into());
@@ -168,8 +173,9 @@ impl<'a> Session<'a> {
         query.extend_pairs(scopes.iter().map(|scope| ("scope", scope)));
         let request = Request::get(with_query(realm, &query.finish()));
         let request = self.basic().into_iter().fold(request, |it, b| it.header("Authorization", b));
-        let answer = exchange(&self.agent, request, Payload::None).map_err(|it| match it {
+        let answer = exchange(&self.client, request, Payload::None).map_err(|it| match it {
             Failure::Passing(error, wait) => Failure::Passing(about(error), wait),
+            Failure::Throttled(error, wait) => Failure::Throttled(about(error), wait),
             Failure::Lasting(error) => Failure::Lasting(about(error)),
         })?;
         let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();

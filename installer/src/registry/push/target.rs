@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use sealift_manifests::{Error, ImageRef, Result};
+use sealift_manifests::{Error, ImageRef, Result, redact};
 use ureq::http::Uri;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,7 +24,7 @@ impl Target {
             ));
         }
         let bad = || {
-            Error::usage(format!("{text:?} is not a registry's address"))
+            Error::usage(format!("{:?} is not a registry's address", redact::message(text)))
                 .hint("give HOST[:PORT][/PREFIX], with the prefix in lower case and no tag")
         };
         let (is_plain, rest) = match text.trim().split_once("://") {

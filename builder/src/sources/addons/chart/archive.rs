@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::super::discover::{Evidence, Finding};
 use super::super::objects::{field, items};
+use super::contents::{self, Files};
 
 /// Helm's own limit on all that a chart holds.
 const MAX_CONTENT: u64 = 100 << 20;
@@ -22,7 +23,7 @@ pub struct Archive {
     /// Stands for it in the lock.
     pub fingerprint: Digest,
     metadata: Metadata,
-    files: BTreeMap<String, Vec<u8>>,
+    files: Files,
 }
 
 /// What is needed of `Chart.yaml` and `Chart.lock`.
@@ -61,9 +62,11 @@ impl Archive {
         Ok(Self { fingerprint: Digest::of(&bytes), bytes, metadata, files })
     }
 
-    /// Takes what `helm package` wrote just now, without the times that it put in.
-    pub fn repacked(bytes: Vec<u8>) -> Result<Self> {
-        let archive = Self::new(bytes)?;
+    /// Takes what `helm package` wrote just now, without the times that it put in, and without
+    /// the files that `filter` takes out.
+    pub fn repacked(bytes: Vec<u8>, filter: impl FnOnce(&mut Files)) -> Result<Self> {
+        let mut archive = Self::new(bytes)?;
+        filter(&mut archive.files);
         let pack = || -> io::Result<_> {
             let mut tar = tar::Builder::new(Vec::new());
             for (path, content) in &archive.files {
@@ -83,26 +86,15 @@ impl Archive {
         Ok(Self { bytes, fingerprint, ..archive })
     }
 
-    /// Guards against a signing key, spec or lock that lay in the chart's folder when it was packed.
+    /// For a chart of the user's own.
     pub fn without_strays(self) -> Result<Self> {
-        let strays = self.files.iter().filter(|(path, content)| {
-            let content = String::from_utf8_lossy(content);
-            content
-                .trim_start_matches('\u{feff}')
-                .trim_start()
-                .starts_with("-----BEGIN OPENSSH PRIVATE KEY")
-                || path.ends_with("/sealift.lock")
-                || !path.contains("/templates/") && content.contains("sealift.dev/v1")
-        });
-        let strays = Vec::from_iter(strays.map(|(path, _)| path));
-        if strays.is_empty() {
-            return Ok(self);
-        }
-        Err(Error::usage(format!(
-            "a private key, spec or lock would travel in the chart: {}",
-            text::list(strays)
-        ))
-        .hint("move those out of the chart's folder, or list them in its .helmignore"))
+        contents::refuse_strays(&self.files).map(|()| self)
+    }
+
+    /// Its own `values.yaml`.
+    pub fn defaults(&self) -> Value {
+        let own = self.files.iter().find(|(path, _)| path.split('/').skip(1).eq(["values.yaml"]));
+        own.and_then(|(_, content)| yaml::documents(content).ok()?.pop()).unwrap_or_default()
     }
 
     pub fn version(&self) -> &str {
@@ -154,7 +146,7 @@ impl Archive {
     }
 }
 
-fn unpack(archive: &[u8]) -> io::Result<BTreeMap<String, Vec<u8>>> {
+fn unpack(archive: &[u8]) -> io::Result<Files> {
     let (mut files, mut room) = (BTreeMap::new(), MAX_CONTENT);
     packed::walk_tar(archive, Window::Small, |member: Member| {
         let mut content = Vec::new();

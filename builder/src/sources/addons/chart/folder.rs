@@ -7,18 +7,20 @@ use std::path::{Path, PathBuf};
 
 use sealift_bundle::cli::read_small;
 use sealift_manifests::sources::SourceUrl;
-use sealift_manifests::{Error, IoContext, Result, Version, yaml};
+use sealift_manifests::{Error, IoContext, Result, Version, redact, text, yaml};
 
 use super::super::scratch::Scratch;
 use super::archive::{Dependency, Metadata};
+use super::contents::{self, VERSION_CONTROL};
 use super::{Archive, Context, remote};
 use crate::net::Access;
 
 const MAX_DEPTH: usize = 8;
 const VENDOR: &str = "run `helm dependency update` in the chart's folder, which fills its charts/";
 
-/// The chart in `folder`, with the dependencies that its `charts/` lacks.
-pub fn package(context: &Context, folder: &Path, depth: usize) -> Result<Archive> {
+/// The chart in `folder`, with the dependencies that its `charts/` lacks. `values` is the text
+/// of those that the spec gives it.
+pub fn package(context: &Context, folder: &Path, values: &str, depth: usize) -> Result<Archive> {
     if depth > MAX_DEPTH {
         return Err(Error::usage(format!(
             "its dependencies are nested more than {MAX_DEPTH} deep"
@@ -31,12 +33,7 @@ pub fn package(context: &Context, folder: &Path, depth: usize) -> Result<Archive
     }
     let wanted = dependencies(&folder, ["Chart.yaml", "requirements.yaml"])?;
     let locked = dependencies(&folder, ["Chart.lock", "requirements.lock"])?;
-    if let Some(Dependency { name, .. }) = wanted.iter().chain(&locked).find(|one| has_login(one)) {
-        return Err(Error::usage(format!(
-            "the address of its dependency {name} has a login, which would travel in the bundle"
-        ))
-        .hint(format!("take it out, give it to `helm repo add`, and {VENDOR}")));
-    }
+    check_addresses(wanted.iter().chain(&locked))?;
 
     // Helm follows links, so a folder of them is a copy that can take further subcharts.
     let scratch = Scratch::new()?;
@@ -44,7 +41,10 @@ pub fn package(context: &Context, folder: &Path, depth: usize) -> Result<Archive
         (scratch.path("chart"), scratch.path("chart/charts"), scratch.path("out"));
     fs::create_dir_all(&subcharts).at("create", &subcharts)?;
     let present = entries(&folder.join("charts"))?;
-    let own = entries(&folder)?.into_iter().filter(|path| !path.ends_with("charts"));
+    let own = entries(&folder)?.into_iter();
+    // Helm would fail on the large files of a checkout, before they could be left out.
+    let own = own
+        .filter(|path| !VERSION_CONTROL.iter().chain(&["charts"]).any(|name| path.ends_with(name)));
     for (path, to) in
         own.map(|path| (path, &chart)).chain(present.iter().map(|path| (path.clone(), &subcharts)))
     {
@@ -57,7 +57,7 @@ pub fn package(context: &Context, folder: &Path, depth: usize) -> Result<Archive
             .iter()
             .any(|own| own.name == *name && own.version == dependency.version);
         if !is_repeated && !present.iter().any(|path| holds(path, name)) {
-            let bytes = fetch(context, &folder, dependency, &locked, depth)
+            let bytes = fetch(context, &folder, dependency, &locked, values, depth)
                 .map_err(|error| error.about(format_args!("its dependency {name}")))?;
             scratch.write(&format!("chart/charts/dependency-{index}.tgz"), &bytes)?;
         }
@@ -67,7 +67,16 @@ pub fn package(context: &Context, folder: &Path, depth: usize) -> Result<Archive
         ["package".as_ref(), chart.as_ref(), "--destination".as_ref(), out.as_ref()];
     context.programs.helm()?.run(&arguments)?;
     let packaged = entries(&out)?.pop().ok_or_else(|| Error::failed("helm packaged nothing"))?;
-    Archive::repacked(read_small(&packaged, yaml::MAX_SIZE)?)
+    Archive::repacked(read_small(&packaged, yaml::MAX_SIZE)?, |files| {
+        let left_out = contents::leave_out(files, values);
+        if !left_out.is_empty() {
+            let names = text::list(left_out);
+            context
+                .fetcher
+                .progress
+                .line(format_args!("Leaving out what no template reads: {names}"));
+        }
+    })
 }
 
 fn fetch(
@@ -75,12 +84,13 @@ fn fetch(
     folder: &Path,
     dependency: &Dependency,
     locked: &[Dependency],
+    values: &str,
     depth: usize,
 ) -> Result<Vec<u8>> {
     let Dependency { name, version, repository } = dependency;
     let repository = repository.as_deref().unwrap_or_default().trim_end_matches('/');
     if let Some(path) = repository.strip_prefix("file://") {
-        return Ok(package(context, &folder.join(path), depth + 1)?.bytes);
+        return Ok(package(context, &folder.join(path), values, depth + 1)?.bytes);
     }
     let exact = |version: &&String| {
         Version::from_reported(version).is_some() && !version.contains([' ', ',', '|', '~'])
@@ -109,9 +119,17 @@ fn dependencies(folder: &Path, files: [&str; 2]) -> Result<Vec<Dependency>> {
     Ok(all)
 }
 
-fn has_login(dependency: &Dependency) -> bool {
-    let address = dependency.repository.as_deref().and_then(|own| own.split_once("://"));
-    address.is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')))
+pub fn check_addresses<'a>(mut dependencies: impl Iterator<Item = &'a Dependency>) -> Result<()> {
+    let has_secret = |address: &str| {
+        !address.starts_with("file://") && (redact::has_login(address) || address.contains('?'))
+    };
+    match dependencies.find(|one| one.repository.as_deref().is_some_and(has_secret)) {
+        Some(Dependency { name, .. }) => Err(Error::usage(format!(
+            "the address of its dependency {name} has a login or a query, which would travel in the bundle"
+        ))
+        .hint(format!("take it out, give it to `helm repo add`, and {VENDOR}"))),
+        None => Ok(()),
+    }
 }
 
 /// Whether an entry of `charts/` is the chart `name`, as a folder or as `NAME-VERSION.tgz`.

@@ -1,6 +1,7 @@
 //! Helm charts: where they come from, their values, and what Helm makes of them.
 
 mod archive;
+mod contents;
 mod folder;
 mod remote;
 mod render;
@@ -18,7 +19,7 @@ use super::{Context, placeholders};
 use crate::net::Access;
 
 /// The chart at `origin`, with its dependencies.
-pub fn fetch(context: &Context, origin: &ChartOrigin) -> Result<Archive> {
+pub fn fetch(context: &Context, origin: &ChartOrigin, values: &Value) -> Result<Archive> {
     match origin {
         ChartOrigin::Repository { url, login, name, version } => {
             let access = || Access::new(&context.fetcher.net, login, context.folder);
@@ -28,7 +29,7 @@ pub fn fetch(context: &Context, origin: &ChartOrigin) -> Result<Archive> {
         ChartOrigin::Path { path: name, version } => {
             let path = context.folder.join(name);
             let archive = match path.is_dir() {
-                true => folder::package(context, &path, 0),
+                true => folder::package(context, &path, &values.to_string(), 0),
                 false => read_small(&path, yaml::MAX_SIZE).and_then(Archive::new),
             };
             let archive =

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use sealift_manifests::addon_spec::{AddonSpec, Chart};
-use sealift_manifests::{Error, Result, Version, text};
+use sealift_manifests::{Error, Result, Version, redact, text};
 use serde_json::Value;
 
 use super::super::programs::Program;
@@ -61,10 +61,12 @@ pub fn render(
     let apis = chart.api_versions.iter().map(String::as_str).chain([KINDS]);
     arguments.extend(apis.map(|api| format!("--api-versions={api}").into()));
 
+    let secrets = redact::Values::of(values).with_defaults(&archive.defaults());
     let cases = versions.iter().flat_map(|&version| [(version, false), (version, true)]);
     let outcomes = jobs::run(&Vec::from_iter(cases), |&(version, is_upgrade)| {
         let own = [format!("--kube-version={version}"), format!("--is-upgrade={is_upgrade}")];
-        let output = helm.run(&[&arguments[..], &own.map(OsString::from)].concat());
+        let output =
+            helm.run_hiding(&[&arguments[..], &own.map(OsString::from)].concat(), &secrets);
         let action = if is_upgrade { "an upgrade" } else { "an installation" };
         let about = |error: Error| {
             error.about(format_args!("as {action} on Kubernetes {version}")).or_hint(

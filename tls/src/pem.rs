@@ -31,7 +31,7 @@ pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
         CertificateDer::pem_slice_iter(read(path)?.as_bytes()).map(Result::ok).collect();
     let is_valid = |der: &CertificateDer| x509_parser::parse_x509_certificate(der).is_ok();
     all.filter(|all| !all.is_empty() && all.iter().all(is_valid)).ok_or_else(|| {
-        Error::usage(format!("{} holds no certificate, or a broken one", path.display()))
+        Error::usage(format!("{}: it holds no certificate, or a broken one", path.display()))
             .hint("give a PEM file with -----BEGIN CERTIFICATE-----")
     })
 }

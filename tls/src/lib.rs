@@ -1,0 +1,6 @@
+//! Which servers both programs trust, and the PEM files that users name.
+
+pub mod pem;
+mod verifier;
+
+pub use verifier::{Trust, trust};
