@@ -224,14 +224,16 @@ impl Scratch {
         text.replace(&self.stand_in(), &self.certificates)
     }
 
+    /// kubeadm also reads the directories below `patches`.
     fn copy_of(&self, patches: &Path) -> Result<PathBuf> {
         let copy = self.folder.path().join("patches");
         fs::create_dir_all(&copy).at("create", &copy)?;
-        for entry in fs::read_dir(patches).at("read", patches)?.flatten() {
-            let (from, to) = (entry.path(), copy.join(entry.file_name()));
-            if from.is_file() && from.extension().is_some_and(|it| it == "yaml" || it == "json") {
-                let text = fs::read_to_string(&from).at("read", &from)?;
-                fs::write(&to, self.inward(&text)).at("write", &to)?;
+        for name in files_below(patches)? {
+            let (from, to) = (patches.join(&name), copy.join(&name));
+            if name.extension().is_some_and(|it| it == "yaml" || it == "json") {
+                let text = self.inward(&fs::read_to_string(&from).at("read", &from)?);
+                let parent = to.parent().unwrap_or(&copy);
+                fs::create_dir_all(parent).and_then(|()| fs::write(&to, text)).at("write", &to)?;
             }
         }
         Ok(copy)
@@ -239,18 +241,26 @@ impl Scratch {
 
     /// By release, kubeadm writes into the given directory, or one or two levels below it.
     fn read(&self, name: &str) -> Result<Option<Value>> {
-        let mut folders = vec![self.folder.path().to_owned()];
-        while let Some(folder) = folders.pop() {
-            let path = folder.join(name);
-            if path.is_file() {
-                let text = fs::read_to_string(&path).at("read", &path)?;
-                return text::from_secret_yaml(self.outward(&text).as_bytes()).map(Some);
-            }
-            let below = fs::read_dir(&folder).at("read", &folder)?.flatten().map(|it| it.path());
-            folders.extend(below.filter(|it| it.is_dir() && !it.ends_with("patches")));
-        }
-        Ok(None)
+        let mut files = files_below(self.folder.path())?.into_iter();
+        let found = files.find(|file| file.ends_with(name) && !file.starts_with("patches"));
+        let Some(path) = found.map(|file| self.folder.path().join(file)) else { return Ok(None) };
+        let text = fs::read_to_string(&path).at("read", &path)?;
+        text::from_secret_yaml(self.outward(&text).as_bytes()).map(Some)
     }
+}
+
+/// Every file in and below `folder`, by its path from there. No link to a directory is followed.
+fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).at("read", folder)?.flatten() {
+        let name = PathBuf::from(entry.file_name());
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.extend(files_below(&entry.path())?.iter().map(|below| name.join(below)));
+        } else if entry.path().is_file() {
+            files.push(name);
+        }
+    }
+    Ok(files)
 }
 
 #[cfg(test)]
