@@ -1,5 +1,7 @@
 //! YAML as kubectl and Helm read it, which is YAML 1.1: `0644` is octal, and `no` is false.
 
+mod dialect;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, Options};
@@ -58,12 +60,21 @@ fn make_whole(value: &mut Value) {
 
 /// Like [`documents`], for a known shape.
 pub fn typed<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
+    // Files that were joined have a byte order mark each.
+    let text = text::decode(bytes)?.replace("\n\u{feff}", "\n");
+    parse(&text).or_else(|error| match dialect::json_stream(&text) {
+        Some(documents) => documents,
+        None => dialect::respell(&text).map_or(Err(error), |text| parse(&text)),
+    })
+}
+
+fn parse<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     let mut options = scalars();
     options.duplicate_keys = DuplicateKeyPolicy::LastWins;
     options.with_snippet = false;
     // What aliases may expand to grows with the text, so that a few lines cannot take seconds.
     let replayed = &mut options.alias_limits.max_total_replayed_events;
-    *replayed = (*replayed).min(10_000 + 16 * bytes.len());
+    *replayed = (*replayed).min(10_000 + 16 * text.len());
     // The CRDs of an operator are far over the parser's own limits.
     options.budget = serde_saphyr::budget! {
         max_events: 20_000_000,
@@ -72,7 +83,7 @@ pub fn typed<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>> {
         max_depth: 100,
         enforce_alias_anchor_ratio: false,
     };
-    serde_saphyr::from_str_multiple_with_options(&text::decode(bytes)?, options).map_err(|cause| {
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|cause| {
         let line = cause.location().map_or(1, |location| location.line());
         Error::usage(format!("line {line}: {}", redact::yaml_cause(&cause)))
     })
