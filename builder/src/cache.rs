@@ -2,18 +2,23 @@
 //!
 //! Nothing in it is believed. Each run hashes an entry before using it, so entries need no fsync, and
 //! a damaged one is only a missing one. An entry appears by rename, so builds may share a cache.
+//! Entries can hold secrets, so only their owner may read them.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use sealift_bundle::{cli::read_small, durable};
+use sealift_bundle::{cli::read_small, durable, input};
 use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Digest, IoContext, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+
+const BLOBS: &str = "blobs";
+const PARTIAL: &str = "partial";
 
 /// One cache folder.
 pub struct Cache {
@@ -31,6 +36,8 @@ pub struct Claim {
 impl Cache {
     /// The cache in `root`, which is made when it is first written to.
     pub fn new(root: PathBuf) -> Self {
+        // `root` may be a directory with other uses, so it keeps its mode.
+        [BLOBS, PARTIAL].iter().for_each(|name| restrict(&root.join(name), 0o700));
         Self { root, checked: Mutex::default() }
     }
 
@@ -41,7 +48,7 @@ impl Cache {
 
     /// The folder of all entries.
     pub fn entries(&self) -> PathBuf {
-        self.root.join("blobs/sha256")
+        self.root.join(BLOBS).join("sha256")
     }
 
     /// Where a note about `digest` is kept, among those of one `kind`.
@@ -60,7 +67,7 @@ impl Cache {
     pub fn remember(&self, kind: &str, subject: Digest, fact: &impl Serialize) -> Result<()> {
         let fact = json!(fact);
         let note = json!([seal_of(subject, &fact), fact]);
-        durable::write(&self.note(kind, subject), 0o644, note.to_string())
+        durable::write(&self.note(kind, subject), 0o600, note.to_string())
     }
 
     /// The entry for `digest`, if it is there and intact.
@@ -86,8 +93,10 @@ impl Cache {
 
     /// Claims the work on `digest`. If somebody else is at it, calls `waiting` and waits.
     pub fn claim(&self, digest: Digest, waiting: impl FnOnce()) -> Result<Claim> {
-        let folder = self.root.join("partial");
-        durable::create_dir(&folder)
+        let folder = self.root.join(PARTIAL);
+        [&self.root, &self.root.join(BLOBS), &folder]
+            .into_iter()
+            .try_for_each(|directory| durable::create_private_dir(directory))
             .map_err(|error| error.hint("name a folder that you may write to with --cache"))?;
         // A file of its own, never removed: a lock on one that is renamed would exclude nobody.
         let path = folder.join(format!("{}.lock", digest.hex()));
@@ -111,6 +120,7 @@ impl Cache {
     pub fn commit(&self, claim: &Claim, stored: Stored) -> Result<()> {
         let path = self.path(stored.digest);
         durable::create_dir(&self.entries())?;
+        restrict(&claim.scratch, 0o600);
         fs::rename(&claim.scratch, &path).at("write", &path)?;
         self.checked().insert(stored.digest, stored);
         Ok(())
@@ -121,6 +131,11 @@ impl Cache {
     }
 }
 
+/// Some filesystems have no modes, and a cache that is only read may be another user's.
+fn restrict(path: &Path, mode: u32) {
+    let _ = fs::set_permissions(path, Permissions::from_mode(mode));
+}
+
 /// Tells a damaged note, which nothing else would before the bundle is on a node.
 fn seal_of(subject: Digest, fact: &Value) -> Digest {
     Digest::of(format!("{subject} {fact}"))
@@ -128,5 +143,5 @@ fn seal_of(subject: Digest, fact: &Value) -> Digest {
 
 /// The digest and size of a file.
 pub fn measure(path: &Path) -> io::Result<Stored> {
-    sealift_bundle::measure(File::open(path)?)
+    sealift_bundle::measure(input::open(path)?)
 }

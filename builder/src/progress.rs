@@ -39,7 +39,7 @@ impl Progress {
     ) -> Transfer<'a> {
         let bar = ProgressBar::with_draw_target(total, indicatif::ProgressDrawTarget::hidden())
             .with_style(ProgressStyle::with_template(BAR).expect("the template is valid"))
-            .with_message(label.to_owned())
+            .with_message(text::one_line(label))
             .with_position(position)
             .with_finish(ProgressFinish::AndClear);
         let (bar, verbs) = (self.bars.add(bar), ["Fetching", "Fetched"]);

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use sealift_bundle::{cli::read_small, durable};
+use sealift_bundle::cli::read_small;
+use sealift_bundle::destination::{Destination, Kind, has_line};
+use sealift_manifests::addon_spec::{AddonSpec, ChartOrigin, Location, Patch, Source, Values};
 use sealift_manifests::cluster_config::{self, ClusterConfig, Section};
 use sealift_manifests::file_spec::Origin;
 use sealift_manifests::lock::{self, Lock};
@@ -48,8 +50,8 @@ impl Project {
         self.lock_path.parent().unwrap_or(Path::new(""))
     }
 
-    /// The local files that `packages`, `files`, `provenance` and `cluster` name.
-    pub fn named_inputs(&self) -> Vec<PathBuf> {
+    /// The local files that the spec names.
+    pub fn inputs(&self) -> Vec<PathBuf> {
         let files = self.spec.files.iter().filter_map(|file| match &file.origin {
             Origin::Path(name) => Some(name),
             Origin::Url(_) => None,
@@ -59,7 +61,16 @@ impl Project {
             Section::File(name) => Some(name),
             Section::Inline(_) => None,
         });
-        names.chain(cluster).map(|name| self.folder().join(name)).collect()
+        let addons = &self.spec.addons;
+        let patches = addons.list.iter().flat_map(|addon| &addon.patches);
+        let patches = patches.chain(addons.kubeadm.values().flat_map(|own| &own.patches));
+        let patches = patches.filter_map(|patch| match patch {
+            Patch::File { path, .. } => Some(path),
+            Patch::Inline { .. } => None,
+        });
+        let names = names.chain(cluster).chain(patches).chain(addons.list.iter().flat_map(sources));
+        let names = names.chain(&self.spec.rotations).chain(&self.spec.inventory);
+        names.map(|name| self.folder().join(name)).collect()
     }
 
     /// Reads the lock, if there is one.
@@ -81,9 +92,36 @@ impl Project {
         self.spec.inventory.as_ref().map(|name| InventoryFile::load(&folder.join(name))).transpose()
     }
 
-    /// Replaces the lock.
-    pub fn write_lock(&self, lock: &Lock) -> Result<()> {
-        durable::write(&self.lock_path, 0o644, lock.to_yaml())
+    /// Where to write the lock. It replaces another, also one that a merge has made unreadable.
+    pub fn lock_destination(&self) -> Result<Destination> {
+        let marks = ["# Written by `sealift lock`", "hops:", "\"hops\":", "<<<<<<<"];
+        let is_lock =
+            |start: &[u8]| has_line(start, |line| marks.iter().any(|mark| line.starts_with(mark)));
+        let kind = Kind { name: "the lock", is_private: false, replaces: Some(&is_lock) };
+        let checked = Destination::check(&self.lock_path, kind, &self.inputs());
+        checked.map_err(|error| error.hint("restore the lock from git, or move that file away"))
+    }
+}
+
+/// The local files that an addon is made from.
+fn sources(addon: &AddonSpec) -> Vec<&String> {
+    match &addon.source {
+        Source::Manifests(locations) => {
+            Vec::from_iter(locations.iter().filter_map(|it| match it {
+                Location::Path(name) => Some(name),
+                Location::Url(_) => None,
+            }))
+        }
+        Source::Kustomize(name) => vec![name],
+        Source::Chart(chart) => {
+            let values = chart.values.iter().filter_map(|layer| match layer {
+                Values::File(name) => Some(name),
+                Values::Inline(_) => None,
+            });
+            let own =
+                if let ChartOrigin::Path { path, .. } = &chart.origin { Some(path) } else { None };
+            values.chain(own).collect()
+        }
     }
 }
 

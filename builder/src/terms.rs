@@ -4,6 +4,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use sealift_bundle::cli::read_small;
+use sealift_bundle::destination::{Destination, Kind, has_line};
 use sealift_manifests::spec::Spec;
 use sealift_manifests::terms::Terms;
 use sealift_manifests::{Error, ErrorKind, Result, bundle_version, text};
@@ -13,6 +14,13 @@ use sealift_signing::{PublicKey, Rotations};
 /// Reads a file of rotations whose newest may lack signatures.
 pub fn read_draft(path: &Path) -> Result<Draft> {
     Draft::parse(&read_small(path, rotation::MAX_SIZE)?).map_err(|error| about(error, path))
+}
+
+/// Where to write a file of rotations.
+pub fn draft_destination(path: &Path) -> Result<Destination> {
+    let is_draft = |start: &[u8]| has_line(start, |line| line.contains("\"rotations\""));
+    let kind = Kind { name: "key rotations", is_private: false, replaces: Some(&is_draft) };
+    Destination::check(path, kind, &[])
 }
 
 /// Reads a file of rotations that a bundle can carry.

@@ -5,6 +5,7 @@ use std::{
     collections::BTreeSet,
     fs,
     io::{self, Read},
+    iter,
     path::{Path, PathBuf},
     sync::Mutex,
 };
@@ -112,6 +113,12 @@ pub(crate) fn chain(newest: &Bundle, given: &mut Vec<Bundle>) -> Vec<Earlier> {
         }
     }
     chain
+}
+
+/// The base of a delta that has this manifest, its base and so on, as far as they lie beside `path`.
+pub(crate) fn all_beside(path: &Path, manifest: &Manifest) -> impl Iterator<Item = Bundle> {
+    let base_of = move |manifest: &Manifest| beside(path, manifest.base.as_ref()?.digest);
+    iter::successors(base_of(manifest), move |last| base_of(last.manifest())).take(MAX_BASES)
 }
 
 fn beside(delta: &Path, wanted: Digest) -> Option<Bundle> {

@@ -2,9 +2,9 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File, Permissions},
+    fs::{self, DirBuilder, File, Permissions},
     io::{self, BufWriter, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::Path,
 };
 
@@ -23,14 +23,27 @@ pub fn write_with(
     mode: u32,
     content: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
+    replace(path, Some(mode), content)
+}
+
+/// Like [`write_with`]. Without a mode, the umask decides.
+pub(crate) fn replace(
+    path: &Path,
+    mode: Option<u32>,
+    content: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let folder = folder_of(path);
     create_dir(folder)?;
-    let temporary = temporary_for(path).at("write", path)?;
+    let temporary =
+        temporary_for(path, if mode.is_some() { 0o600 } else { 0o666 }).at("write", path)?;
     let mut buffered = BufWriter::new(temporary.as_file());
     content(&mut buffered)?;
     buffered.flush().at("write", path)?;
     drop(buffered);
-    settle(temporary.as_file(), mode, path)?;
+    match mode {
+        Some(mode) => settle(temporary.as_file(), mode, path)?,
+        None => temporary.as_file().sync_all().at("write", path)?,
+    }
     temporary.persist(path).map_err(|failure| failure.error).at("replace", path)?;
     sync(folder)
 }
@@ -61,11 +74,21 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// Makes a folder and those above it.
 pub fn create_dir(path: &Path) -> Result<()> {
+    create_dir_with(path, 0o777)
+}
+
+/// Like [`create_dir`], for its owner alone. One that is there keeps its mode.
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    create_dir_with(path, 0o700)
+}
+
+fn create_dir_with(path: &Path, mode: u32) -> Result<()> {
     if path.is_dir() {
         return Ok(());
     }
     create_dir(folder_of(path))?;
-    ignoring(fs::create_dir(path), io::ErrorKind::AlreadyExists).at("create", path)?;
+    let created = DirBuilder::new().mode(mode).create(path);
+    ignoring(created, io::ErrorKind::AlreadyExists).at("create", path)?;
     sync(folder_of(path))
 }
 
@@ -86,7 +109,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 /// `.NAME.sealift-N` beside `path`; the dot also hides it from the kubelet, among its static pods.
 /// A live writer holds a lock on its file from before the first byte, so an unlocked one with
 /// content was left by a killed writer, and its space is taken back.
-fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
+fn temporary_for(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
     let mut prefix = OsString::from(".");
     prefix.push(path.file_name().ok_or(io::ErrorKind::IsADirectory)?);
     let abandoned =
@@ -95,10 +118,12 @@ fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
         let mut name = prefix.clone();
         name.push(format!(".sealift-{number}"));
         let candidate = folder_of(path).join(&name);
-        if let Some(_locked) = File::open(&candidate).ok().filter(abandoned) {
+        if let Some(_locked) = crate::input::open(&candidate).ok().filter(abandoned) {
             let _ = fs::remove_file(&candidate);
         }
-        match tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder_of(path)) {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(&name).rand_bytes(0).permissions(Permissions::from_mode(mode));
+        match builder.tempfile_in(folder_of(path)) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
             // Some network filesystems have no locks. There nothing is taken back either.
             created => return created.inspect(|temporary| drop(temporary.as_file().lock())),

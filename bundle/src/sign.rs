@@ -1,14 +1,17 @@
 //! Adding signatures to a bundle that is built, and signing its manifest where the bundle is not.
 
-use std::{os::unix::fs::PermissionsExt, path::Path};
+use std::path::{Path, PathBuf};
 
-use sealift_manifests::{Digest, IoContext, Manifest, Result, text};
+use sealift_manifests::{Digest, Manifest, Result, text};
 use sealift_signing::{PublicKey, Rotations, Signature, Signer, TrustPolicy};
 
-use crate::{Bundle, Summary, layout, media};
+use crate::{
+    Bundle, Summary, layout,
+    media::{self, Shape, Target},
+};
 
 /// An intact bundle that may lack signatures, even all. None of its content can be had from it.
-pub struct Signable(Bundle);
+pub struct Signable(pub(crate) Bundle);
 
 /// A manifest that has come to a key without its bundle.
 pub struct Detached {
@@ -67,15 +70,17 @@ impl Signable {
         self.0.seal.attach(signature, &sums)
     }
 
+    /// Checks that [`Self::write`] may write to `path`, and would replace none of `inputs`.
+    pub fn target(&self, path: &Path, inputs: &[PathBuf]) -> Result<Target> {
+        let volume = &self.0.archive.volume;
+        Target::check(path, volume.is_split(), &volume.files(), inputs)
+    }
+
     /// Writes the bundle anew in the shape that it has, atomically. `path` may be the file that it is read from.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let Self(bundle) = self;
-        let (volume, about) = (&bundle.archive.volume, bundle.path().display());
-        let mode = volume.first().metadata().at("read", volume.first())?.permissions().mode();
-        let shape =
-            media::shape_of(volume, bundle.archive.has_index()).map_err(|it| it.about(about))?;
+        let (Self(bundle), target) = (self, self.target(path, &[])?);
         let written =
-            media::write(path, mode & 0o777, shape, (&bundle.seal, bundle.manifest()), |tar| {
+            media::write(&target, self.shape()?, (&bundle.seal, bundle.manifest()), |tar| {
                 for (name, stored) in layout::payload(bundle.manifest()) {
                     tar.add_with(&name, stored.size, layout::mode(&name), |to| {
                         bundle.copy_member(&name, stored, to, path)
@@ -84,6 +89,12 @@ impl Signable {
                 Ok(())
             });
         written.map(drop)
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        let archive = &self.0.archive;
+        let shape = media::shape_of(&archive.volume, archive.has_index());
+        shape.map_err(|error| error.about(self.0.path().display()))
     }
 
     fn sums(&self) -> String {

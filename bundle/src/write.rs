@@ -7,7 +7,7 @@ use sealift_signing::{Rotations, Signer};
 
 use crate::{
     layout,
-    media::{self, Shape, Written},
+    media::{self, Shape, Target, Written},
     seal::Seal,
     stream::{Fault, copy_checked},
 };
@@ -54,7 +54,8 @@ pub fn write_shaped<R: Read>(
     seal.check_pin(manifest)?;
     key.map(|key| seal.sign(key, &sums)).transpose()?;
 
-    let written = media::write(path, 0o644, shape, (&seal, manifest), |tar| {
+    let target = Target::check(path, shape.split.is_some(), &[], &[])?;
+    media::write(&target, shape, (&seal, manifest), |tar| {
         for (name, stored) in layout::payload(manifest) {
             tar.add_with(&name, stored.size, layout::mode(&name), |to| {
                 match copy_checked(open(stored.digest)?, to, stored) {
@@ -70,9 +71,5 @@ pub fn write_shaped<R: Read>(
             })?;
         }
         Ok(())
-    })?;
-    if shape.split.is_none() {
-        media::remove_parts(path)?;
-    }
-    Ok(written)
+    })
 }

@@ -42,15 +42,32 @@ pub fn from_secret_yaml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     })
 }
 
-/// Replaces control characters, so that text from a bundle or a peer cannot steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+/// Whether a terminal acts on `c`: it moves the cursor, or turns the direction of the text.
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Also replaces what would begin another line, or turn the direction of the text that follows.
+/// Replaces control characters, so that text from a bundle or a peer cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(|c| steers(c) && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// Also replaces tabs, and what would begin another line.
 pub fn one_line(text: &str) -> String {
-    let steers = |c| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|c: char| c.is_control() || steers(c), "\u{fffd}")
+    text.replace(steers, "\u{fffd}")
+}
+
+/// Like [`printable`] for JSON, whose escapes keep the meaning.
+pub fn printable_json(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        match steers(c) && c != '\n' && c != '\t' {
+            true => text += &format!("\\u{:04x}", c as u32),
+            false => text.push(c),
+        }
+    }
+    text
 }
 
 /// A byte count for people: `17 B`, `1.5 MiB`.
@@ -127,5 +144,13 @@ mod tests {
     #[test]
     fn escape_sequences_are_not_printable() {
         assert_eq!(printable("a\x1b[2J\nb"), "a\u{fffd}[2J\nb");
+        assert_eq!(printable("a\u{202e}b\u{9b}\u{2066}"), "a\u{fffd}b\u{fffd}\u{fffd}");
+    }
+
+    #[test]
+    fn printable_json_has_the_same_meaning() {
+        let json = serde_json::to_string_pretty(&["a\u{202e}\u{9b}\x7f\x1b\n"]).unwrap();
+        let shown = printable_json(&json);
+        assert_eq!(shown, "[\n  \"a\\u202e\\u009b\\u007f\\u001b\\n\"\n]");
     }
 }

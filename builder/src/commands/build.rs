@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
-use sealift_bundle::media::{Shape, Written};
+use sealift_bundle::media::{Shape, Target, Written};
 use sealift_bundle::shrink::Shrink;
 use sealift_manifests::delta::Base;
 use sealift_manifests::inventory::Inventory;
@@ -14,7 +14,6 @@ use sealift_manifests::lock::Lock;
 use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
 use serde::Serialize;
 
-use super::destination;
 use super::options::{FetchOptions, SpecOption};
 use crate::assemble::assemble;
 use crate::fetcher::Fetcher;
@@ -92,21 +91,12 @@ impl Args {
         let signer = key.as_ref().map(|key| key.public());
         signer.iter().try_for_each(|signer| terms::check_signer(rotations.as_ref(), signer))?;
         let installers = installers::find(&project.spec.platforms, &self.installer)?;
-        let inputs = [&self.spec.path, &project.lock_path];
-        let named = project.named_inputs();
-        destination::check(
-            &self.out,
-            inputs
-                .into_iter()
-                .chain(&self.key.key)
-                .chain(&rotations_path)
-                .chain(&named)
-                .chain(&self.base)
-                .chain(inventory.iter().map(|file| &file.path))
-                .chain(installers.values().map(|installer| &installer.path)),
-        )?;
-
         let shrink = Shrink::new(self.compact, &self.base)?;
+        let mut inputs = [project.inputs(), shrink.base_files()].concat();
+        inputs.extend([self.spec.path.clone(), project.lock_path.clone()]);
+        inputs.extend(self.key.key.iter().cloned());
+        inputs.extend(installers.values().map(|installer| installer.path.clone()));
+        Target::check(&self.out, self.shape.split.is_some(), &[], &inputs)?;
 
         let fetcher = self.fetch.fetcher()?;
         let (lock, addons) = current_lock(
@@ -204,9 +194,10 @@ fn current_lock(
         return Err(Error::usage(problem)
             .hint("build once without --locked, which keeps the pins that still apply, or run `sealift lock`; then commit the lock"));
     }
+    let destination = project.lock_destination()?;
     fetcher.progress.line(format_args!("Locking, because {problem}"));
     let (lock, addons) = resolve(fetcher, project, Past::kept(previous.as_ref()))?;
-    project.write_lock(&lock)?;
+    destination.write(lock.to_yaml())?;
     Ok((lock, addons))
 }
 

@@ -6,17 +6,20 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_bundle::destination::{Destination, Kind};
 use sealift_manifests::inventory::Inventory;
 use sealift_manifests::packages::NodeSystem;
 use sealift_manifests::{Platform, Result, systems, text};
 use serde::Serialize;
 
-use super::{new_file, options::SpecOption};
+use super::options::SpecOption;
 use crate::inventory::InventoryFile;
 
 const TEMPLATE: &str = include_str!("init.yaml");
 /// The name of an inventory's copy beside the spec.
 const COPY: &str = "inventory.yaml";
+const SPEC: Kind = Kind { name: "a spec", is_private: false, replaces: None };
+const INVENTORY: Kind = Kind { name: "the inventory", ..SPEC };
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -37,8 +40,9 @@ impl Args {
     /// Writes the spec, unless there is one.
     pub fn run(self, output: Output) -> Result<()> {
         let spec = &self.spec.path;
+        let destination = Destination::check(spec, SPEC, &[])?;
         match self.inventory.as_deref().map(InventoryFile::load).transpose()? {
-            None => new_file::create(spec, 0o644, TEMPLATE)?,
+            None => destination.create(TEMPLATE)?,
             Some(file) => {
                 // The spec goes into git, so it names no file outside its own folder.
                 let inside = name_beside(spec, &file.path);
@@ -46,14 +50,12 @@ impl Args {
                     .map_err(|error| {
                         error.about(file.path.display()).or_hint("correct its imageTag")
                     })?;
-                if inside.is_none() && !spec.exists() {
-                    new_file::create(
-                        &spec.with_file_name(COPY),
-                        0o644,
-                        file.inventory.to_string(),
-                    )?;
+                if inside.is_none() {
+                    let (copy, spec) = (spec.with_file_name(COPY), [spec.clone()]);
+                    Destination::check(&copy, INVENTORY, &spec)?
+                        .create(file.inventory.to_string())?;
                 }
-                new_file::create(spec, 0o644, content)?;
+                destination.create(content)?;
             }
         }
         output.print(&Report { spec: spec.display().to_string() })

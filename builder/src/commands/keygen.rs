@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_bundle::destination::{Destination, Kind};
 use sealift_manifests::Result;
 use sealift_signing::SigningKey;
 use serde::Serialize;
 
-use super::new_file;
+const PRIVATE: Kind = Kind { name: "a key", is_private: true, replaces: None };
+const PUBLIC: Kind = Kind { is_private: false, ..PRIVATE };
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -31,9 +33,11 @@ impl Args {
     pub fn run(self, output: Output) -> Result<()> {
         let key = SigningKey::generate("sealift")?;
         let public = self.key.with_added_extension("pub");
-        new_file::create(&self.key, 0o600, key.to_openssh())?;
-        new_file::create(&public, 0o644, key.public().to_openssh()).inspect_err(|_| {
-            let _ = std::fs::remove_file(&self.key);
+        let private_file = Destination::check(&self.key, PRIVATE, &[])?;
+        let public_file = Destination::check(&public, PUBLIC, std::slice::from_ref(&self.key))?;
+        private_file.create(key.to_openssh())?;
+        public_file.create(key.public().to_openssh()).inspect_err(|_| {
+            let _ = std::fs::remove_file(private_file.path());
         })?;
         output.print(&Report {
             private_key: self.key.display().to_string(),

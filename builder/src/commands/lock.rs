@@ -38,6 +38,7 @@ impl Args {
     /// Resolves everything anew. The file is touched only if a pin moved.
     pub fn run(self, output: Output) -> Result<()> {
         let project = Project::load(&self.spec.path)?;
+        let destination = project.lock_destination()?;
         let fetcher = self.fetch.fetcher()?;
         // A lock that cannot be read, as after a merge conflict, is replaced like any other.
         let previous = project.read_lock().unwrap_or_else(|_| {
@@ -54,7 +55,7 @@ impl Args {
         packages::warn(&fetcher, &lock);
         let changed = previous.as_ref() != Some(&lock);
         if changed {
-            project.write_lock(&lock)?;
+            destination.write(lock.to_yaml())?;
         }
         output.print(&Report { file: project.lock_path.display().to_string(), changed, lock })
     }

@@ -2,11 +2,9 @@
 
 mod addons;
 mod build;
-mod destination;
 mod init;
 mod keygen;
 mod lock;
-mod new_file;
 mod options;
 mod results;
 mod rotate;

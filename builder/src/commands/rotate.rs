@@ -4,7 +4,6 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use sealift_bundle::cli::Output;
-use sealift_bundle::durable;
 use sealift_bundle::trust_store::read_public_key;
 use sealift_manifests::{Error, Result};
 use sealift_signing::rotation::{Change, Draft, KeySet, Rotation};
@@ -49,7 +48,9 @@ impl Args {
             quorum: self.quorum.map(usize::from),
         };
         let (path, name) = (&self.file, self.file.display());
-        let draft = match (path.exists(), self.from.is_empty()) {
+        let destination = terms::draft_destination(path)?;
+        let exists = path.metadata().is_ok_and(|file| file.len() > 0);
+        let draft = match (exists, self.from.is_empty()) {
             (true, true) => {
                 let mut draft = terms::read_draft(path)?;
                 draft.rotate(&change).map_err(|error| terms::about(error, path))?;
@@ -65,12 +66,12 @@ impl Args {
                     .hint("leave --from out: it is for the first rotation"));
             }
             (false, true) => {
-                return Err(Error::usage(format!("{name} does not exist")).hint(
+                return Err(Error::usage(format!("{name} does not exist, or is empty")).hint(
                     "check the path; or, for the first rotation, name the nodes' keys with --from",
                 ));
             }
         };
-        durable::write(&path.canonicalize().unwrap_or(path.clone()), 0o644, draft.to_bytes())?;
+        destination.write(draft.to_bytes())?;
         super::sign::show(&draft.newest().rotation);
         output.print(&Report { written: vec![name.to_string()], ..rotation_report(&draft) })
     }

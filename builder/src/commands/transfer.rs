@@ -1,16 +1,14 @@
 //! `sealift push` and `sealift pull`.
 
 use std::fmt;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::{Output, TrustArgs};
 use sealift_bundle::{Bundle, Summary, durable, media};
-use sealift_manifests::{Error, ImageRef, IoContext, Result, text};
+use sealift_manifests::{Error, ImageRef, Result, text};
 use serde::Serialize;
 
-use super::destination;
 use super::options::NetOptions;
 use crate::artifact::{self, Address};
 use crate::cache::Cache;
@@ -80,12 +78,12 @@ impl Pull {
     /// The download lies in a folder beside the file, so that it resumes, and ends in a rename.
     pub fn run(self, output: Output) -> Result<()> {
         let address = Address::parse(&self.address, None)?;
-        destination::check(&self.out, self.trust.trust.iter())?;
+        let target = media::Target::check(&self.out, false, &[], &self.trust.trust)?;
         if !self.trust.trust.is_empty() {
             self.trust.policy(Path::new("/"))?;
         }
-        let name = self.out.file_name().unwrap_or_default().display();
-        let folder = self.out.with_file_name(format!(".{name}.pull"));
+        let name = target.path().file_name().unwrap_or_default().display();
+        let folder = target.path().with_file_name(format!(".{name}.pull"));
         let progress = Progress::default();
         let (net, cache) = (self.net.net(progress.clone())?, Cache::new(folder.clone()));
         let fetcher = Fetcher { net, cache, progress };
@@ -93,10 +91,8 @@ impl Pull {
         let (reference, stored) = artifact::pull(&fetcher, &address)
             .map_err(|error| own_hint(if_wrong_bytes(error, "push the bundle again")))?;
         let fetched = fetcher.cache.path(stored.digest);
-        let placed = examine(&fetched, &self.trust).and_then(|bundle| {
-            File::open(&fetched).and_then(|file| file.sync_all()).at("write", &self.out)?;
-            durable::rename(&fetched, &self.out).map(|()| bundle)
-        });
+        let placed = examine(&fetched, &self.trust)
+            .and_then(|bundle| target.adopt(&fetched).map(|()| bundle));
         durable::remove(&folder)?;
         let bundle = placed.map_err(|error| Error {
             message: error.message.replace(&fetched.display().to_string(), &address.to_string()),

@@ -125,7 +125,7 @@ fn examine(path: &Path) -> Result<(Platform, Linkage)> {
         Error::usage(format!("the installer {} {cause}", path.display()))
             .hint("give --installer a sealift-node for Linux: one in lib/sealift of a release's archive, or the one that `make build` makes there")
     };
-    let file = File::open(path)
+    let file = sealift_bundle::input::open(path)
         .at("read the installer", path)
         .map_err(|error| error.with_kind(ErrorKind::Usage))?;
     let program = ElfStream::<AnyEndian, _>::open_stream(file)

@@ -99,15 +99,6 @@ fn builds_that_share_a_cache_fetch_each_blob_once() {
 }
 
 #[test]
-fn the_bundle_replaces_neither_an_input_nor_a_folder() {
-    let site = Site::new();
-    let key = site.read("key");
-    site.run(&BUILD.replace("out.tar", "./key")).fails(2, &["an input of this build"]);
-    site.run(&BUILD.replace("out.tar", ".")).fails(2, &["not a regular file"]);
-    assert_eq!(site.read("key"), key);
-}
-
-#[test]
 fn a_wrong_key_is_refused_before_any_download() {
     let site = Site::new();
     site.run(&BUILD.replace("--key key", "--key key.pub"))

@@ -89,7 +89,7 @@ fn a_file_that_is_not_what_was_pinned_is_named() {
     site.write("note", "first");
     ask(&site, "{path: note, destination: /etc/note}");
     site.run(BUILD).succeeds();
-    site.run(&BUILD.replace("out.tar", "note")).fails(2, &["is an input of this build"]);
+    site.run(&BUILD.replace("out.tar", "note")).fails(2, &["is an input of this command"]);
     site.write("note", "second");
     site.run(&format!("{BUILD} --locked")).fails(2, &["the file note has changed"]);
     site.run(BUILD).succeeds();

@@ -10,6 +10,7 @@ mod images;
 mod installer;
 mod inventory;
 mod lock;
+mod outputs;
 mod packages;
 #[path = "../../../tests/programs.rs"]
 mod programs;

@@ -126,7 +126,8 @@ fn a_reader_that_has_gone_changes_no_exit_code() {
 #[test]
 fn ctrl_c_ends_a_build_at_once_and_the_next_one_finishes() {
     let site = Site::new();
-    site.write("out.tar", "earlier");
+    site.run(&format!("{BUILD} --cache other")).succeeds();
+    let earlier = site.read("out.tar");
     let (stalled, waiting) = mpsc::channel();
     let once = AtomicBool::new(false);
     site.upstream.fault(move |request, reply| {
@@ -143,7 +144,7 @@ fn ctrl_c_ends_a_build_at_once_and_the_next_one_finishes() {
     waiting.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
     programs::run(Command::new("sh").args(["-c", &format!("kill -INT {}", build.id())]));
     assert_eq!(build.wait().unwrap().signal(), Some(2));
-    assert_eq!(site.text("out.tar"), "earlier");
+    assert!(site.read("out.tar") == earlier);
     site.run(BUILD).succeeds();
     site.extract();
 }

@@ -102,7 +102,7 @@ fn a_bundle_goes_through_a_real_registry_unchanged() {
     }
 
     site.run("keygen other").succeeds();
-    site.write("got/b", "old");
+    site.write("got/b", &bundle[..1000]);
     registry.oras(&site, "push HOST/theirs:2 sealift.yaml");
     for (rest, code, cause) in [
         (format!("{reference} --trust other.pub"), 3, reference.as_str()),
@@ -110,7 +110,7 @@ fn a_bundle_goes_through_a_real_registry_unchanged() {
         (format!("{host}/theirs:3"), 1, "404"),
     ] {
         site.run(&format!("pull -o got/b http://{rest}")).fails(code, &[cause]);
-        assert_eq!(site.text("got/b"), "old");
+        assert!(site.read("got/b") == bundle[..1000]);
     }
 }
 

@@ -44,7 +44,7 @@ pub enum BundleCommand {
     Extract {
         /// The bundle
         file: PathBuf,
-        /// The folder to write into
+        /// The directory to write into; what was extracted there before is replaced
         dir: PathBuf,
         #[command(flatten)]
         trust: TrustArgs,

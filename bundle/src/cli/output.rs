@@ -43,15 +43,15 @@ impl Output {
         let rendered = match self {
             Self::Text | Self::Html => text::printable(&result.to_string()),
             Self::Json => {
-                serde_json::to_string_pretty(result).expect("every key of a result is a string")
-                    + "\n"
+                let json = serde_json::to_string_pretty(result);
+                text::printable_json(&json.expect("every key of a result is a string")) + "\n"
             }
         };
         Self::write(&rendered)
     }
 
     pub(super) fn write(rendered: &str) -> Result<()> {
-        match io::stdout().write_all(rendered.as_bytes()) {
+        match io::stdout().write_all(rendered.as_bytes()).and_then(|()| io::stdout().flush()) {
             // The reader has seen enough, as with `| head`.
             Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written.at("write", "the output"),
@@ -62,7 +62,9 @@ impl Output {
     pub fn finish(self, result: Result<()>) -> ExitCode {
         let Err(error) = result else { return ExitCode::SUCCESS };
         let rendered = match (self, &error.hint) {
-            (Self::Json, _) => serde_json::json!(Failure { error: &error }).to_string(),
+            (Self::Json, _) => {
+                text::printable_json(&serde_json::json!(Failure { error: &error }).to_string())
+            }
             (_, Some(hint)) => format!("error: {error}\n next: {hint}"),
             (_, None) => format!("error: {error}"),
         };

@@ -1,15 +1,16 @@
 //! The `sbom` command.
 
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     path::Path,
 };
 
-use sealift_manifests::{Error, Result};
+use sealift_manifests::{Error, Result, text};
 
+use super::Output;
 use crate::Bundle;
 
-/// Writes the very bytes that were signed.
+/// Writes the very bytes that were signed, unless they would steer a terminal.
 pub fn print(bundle: &Bundle) -> Result<()> {
     let digest = bundle.manifest().sbom.ok_or_else(|| {
         Error::failed(format!(
@@ -18,7 +19,13 @@ pub fn print(bundle: &Bundle) -> Result<()> {
         ))
         .hint("build it again from its lock, or list its content with `inspect`")
     })?;
-    bundle.copy_blob(digest, &mut Stdout, Path::new("the output"))
+    let label = Path::new("the output");
+    if io::stdout().is_terminal() {
+        let mut bytes = Vec::new();
+        bundle.copy_blob(digest, &mut bytes, label)?;
+        return Output::write(&text::printable_json(&String::from_utf8_lossy(&bytes)));
+    }
+    bundle.copy_blob(digest, &mut Stdout, label)
 }
 
 struct Stdout;

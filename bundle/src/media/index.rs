@@ -150,6 +150,11 @@ pub fn label(volume: &Volume) -> Option<Label> {
     at_start(volume).or_else(|| labels(volume, false).first().copied())
 }
 
+/// Whether any page of the index that has `label` is in `volume`.
+pub fn has_label(volume: &Volume, label: &Label) -> bool {
+    labels(volume, true).contains(label)
+}
+
 fn at_start(volume: &Volume) -> Option<Label> {
     let offset = (archive::manifest_end(volume)? + archive::BLOCK).next_multiple_of(BLOCK);
     probe(volume, offset / volume.stride(), offset % volume.stride())

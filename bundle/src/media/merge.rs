@@ -11,7 +11,7 @@ use std::{
 use sealift_manifests::{Digest, Error, Hasher, IoContext, Manifest, Result};
 
 use super::{
-    Volume,
+    Target, Volume,
     geometry::BLOCK,
     staging::Staging,
     survey::is_blank,
@@ -44,14 +44,14 @@ struct Spot {
 }
 
 /// Returns the bundle, and how many bytes did not come from the first copy.
-pub fn merge(copies: &[Volume], out: &Path) -> Result<(Staging, u64)> {
-    let (seal, manifest) = head(copies, out)?;
+pub fn merge(copies: &[Volume], target: &Target) -> Result<(Staging, u64)> {
+    let ((seal, manifest), out) = (head(copies, target)?, target.path());
     let (head, members) = write::head_of(&seal, &manifest, out)?;
     // Anybody can sign a manifest of any size.
     if copies.iter().all(|copy| copy.size().saturating_add(END) < members) {
         return Err(hopeless(copies, "its end"));
     }
-    let staging = Staging::new(out, members + END, None)?;
+    let staging = Staging::new(target, members + END, None)?;
     let mut to = BufWriter::new(Sink { volume: &staging.volume, offset: 0, tally: None });
     to.write_all(&head).at("write", out)?;
     let (mut tar, mut offset) = (TarWriter { to: &mut to, label: out }, head.len() as u64);
@@ -75,7 +75,8 @@ pub fn merge(copies: &[Volume], out: &Path) -> Result<(Staging, u64)> {
 }
 
 /// The members before the payload, which only their signatures can judge.
-fn head(copies: &[Volume], out: &Path) -> Result<(Seal, Manifest)> {
+fn head(copies: &[Volume], target: &Target) -> Result<(Seal, Manifest)> {
+    let out = target.path();
     let (mut members, mut offset) = (Vec::new(), 0);
     while members.len() < MAX_HEAD {
         let header = copies.iter().find_map(|copy| archive::header_at(copy, offset).ok()?);
@@ -89,7 +90,7 @@ fn head(copies: &[Volume], out: &Path) -> Result<(Seal, Manifest)> {
     if members.is_empty() || offset > 2 * layout::MAX_MANIFEST_SIZE {
         return Err(lost());
     }
-    let trial = Staging::new(out, offset + END, None)?;
+    let trial = Staging::new(target, offset + END, None)?;
     let ranges = Vec::from_iter(members.iter().map(|(_, member)| member.range()));
     let mut found = None;
     search(copies, &ranges, |spots| {

@@ -6,15 +6,16 @@
 mod damage;
 mod geometry;
 mod index;
-mod kin;
 mod merge;
 mod names;
 mod parity;
 mod plain;
 mod repair;
+mod same_build;
 mod shape;
 mod staging;
 mod survey;
+mod target;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -27,8 +28,8 @@ pub(crate) use names::{list, stem};
 pub use plain::Plain;
 pub use repair::{Repaired, repair};
 pub use shape::{Parity, PartSize, Shape, Written};
-pub(crate) use staging::remove_parts;
 pub use staging::resume;
+pub use target::Target;
 pub(crate) use volume::Volume;
 pub(crate) use write::{shape_of, write};
 

@@ -11,7 +11,7 @@ use std::{
 use sealift_manifests::{Error, IoContext, Result};
 
 use super::geometry::MAX_PARTS;
-use crate::durable::folder_of;
+use crate::{destination::follow_links, durable::folder_of};
 
 const MARK: &str = ".part";
 
@@ -68,6 +68,13 @@ fn entries(path: &Path) -> Vec<&Path> {
 }
 
 fn search(file: &Path, more: &[&Path]) -> Option<Found> {
+    // A link may lead to the name of parts, which is no file's, or to one of them.
+    let linked = (parse(file).is_none() && file.is_symlink()).then(|| follow_links(file).ok());
+    if let Some(linked) = linked.flatten().filter(|it| !it.exists() || parse(it).is_some())
+        && let found @ Some(_) = search(&linked, more)
+    {
+        return found;
+    }
     if parse(file).is_none() && file.exists() {
         return Some(Found::Whole(file.to_owned()));
     }

@@ -7,15 +7,15 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use sealift_manifests::{Digest, IoContext, Result, text};
+use sealift_manifests::{Digest, Error, IoContext, Result, text};
 use serde::Serialize;
 
 use super::{
-    Volume, Written,
+    Target, Volume, Written,
     damage::Damage,
     geometry::BLOCK,
-    index::Index,
-    kin, merge, parity,
+    index::{self, Index},
+    merge, parity, same_build,
     staging::Staging,
     survey::Survey,
     write::{self, Tally},
@@ -40,7 +40,6 @@ pub struct Repaired {
 
 /// Writes to `out` the bundle that `file` and `copies` were, as parts if `file` is parts.
 pub fn repair(file: &Path, copies: &[PathBuf], out: &Path) -> Result<Repaired> {
-    super::names::check_target(out)?;
     super::resume(out)?;
     let open = |path: &Path| Volume::open(path).map_err(|error| error.about(path.display()));
     let mut volumes = [file]
@@ -48,37 +47,60 @@ pub fn repair(file: &Path, copies: &[PathBuf], out: &Path) -> Result<Repaired> {
         .chain(copies.iter().map(PathBuf::as_path))
         .map(open)
         .collect::<Result<Vec<_>>>()?;
-    mend(&mut volumes, file, out).map_err(|error| error.about(file.display()))
+    mend(&mut volumes, file, out)
 }
 
 pub(super) fn mend(volumes: &mut [Volume], path: &Path, out: &Path) -> Result<Repaired> {
+    let sources = Vec::from_iter(volumes.iter().flat_map(Volume::files));
+    let target = |is_split| Target::check(out, is_split, &sources, &[]);
+    let about = |error: Error| error.about(path.display());
     let (mut index, mut merged) = (Index::find(volumes, false), None);
     // A thorough search reads every block, so it comes last where the headers show no index.
     if index.is_none() && volumes.iter().all(archive::is_plain) {
-        merged = Some(merge::merge(volumes, out));
+        merged = Some(merge::merge(volumes, &target(false)?));
     }
     if index.is_none() && !matches!(merged, Some(Ok(_))) {
         index = Index::find(volumes, true);
     }
-    let (staging, restored_bytes) = match &index {
-        Some(index) => restore(index, volumes, path, out)?,
-        None => merged.unwrap_or_else(|| merge::merge(volumes, out))?,
+    let part_size = index.as_ref().and_then(|index| index.label.geometry.shape.split);
+    let part_size = part_size.filter(|_| volumes[0].is_split()).map(|size| size.0);
+    let target = target(part_size.is_some())?;
+    let restored = match &index {
+        Some(index) => restore(index, volumes, path, &target, part_size),
+        None => merged.unwrap_or_else(|| merge::merge(volumes, &target)),
     };
-    let checked = Signable::open(staging.volume.first(), None)
-        .map_err(|error| damaged(format!("what was restored is not a sound bundle: {error}")))?;
-    let digest = checked.summary().digest;
-    if volumes.len() > 1 && super::index::label(&volumes[0]).is_none() {
-        kin::check(&volumes[0], &staging.volume, digest)?;
+    let (staging, restored_bytes) = restored.map_err(about)?;
+    let Signable(result) = Signable::open(staging.volume.first(), None).map_err(|error| {
+        about(damaged(format!("what was restored is not a sound bundle: {error}")))
+    })?;
+    // A copy of another build may lend the bytes that both have, but it must not be replaced.
+    for (number, volume) in volumes.iter().enumerate().filter(|_| volumes.len() > 1) {
+        let gave_index = || index.as_ref().is_some_and(|it| index::has_label(volume, &it.label));
+        if (number == 0 || target.replaces(volume.first())) && !gave_index() {
+            same_build::check(volume, &result).map_err(|it| it.about(volume.first().display()))?;
+        }
     }
+    target.spare_bases(result.manifest())?;
     let written = match &index {
-        Some(index) => write::commit(staging, 0o644, &index.label.geometry)?,
-        None => staging.commit(0o644)?,
+        Some(index) => write::commit(staging, &index.label.geometry)?,
+        None => staging.commit()?,
     };
-    Ok(Repaired { file: out.display().to_string(), written, digest, restored_bytes })
+    Ok(Repaired {
+        file: out.display().to_string(),
+        written,
+        digest: result.digest(),
+        restored_bytes,
+    })
 }
 
-fn restore(index: &Index, volumes: &[Volume], path: &Path, out: &Path) -> Result<(Staging, u64)> {
-    let geometry = &index.label.geometry;
+fn restore(
+    index: &Index,
+    volumes: &[Volume],
+    path: &Path,
+    target: &Target,
+    part_size: Option<u64>,
+) -> Result<(Staging, u64)> {
+    let (geometry, out) = (&index.label.geometry, target.path());
     let refusal = |survey: &Survey| {
         let cause = "too much is lost, and nothing was written";
         Damage::new(geometry, &volumes[0], survey).into_error(cause, path)
@@ -88,8 +110,7 @@ fn restore(index: &Index, volumes: &[Volume], path: &Path, out: &Path) -> Result
     if present / BLOCK < geometry.data - geometry.pages {
         return Err(refusal(&Survey::take(index, volumes, |_| true, None).at("read", path)?));
     }
-    let part_size = geometry.shape.split.filter(|_| volumes[0].is_split()).map(|size| size.0);
-    let staging = Staging::new(out, geometry.size(), part_size)?;
+    let staging = Staging::new(target, geometry.size(), part_size)?;
     let to = &staging.volume;
     let survey = Survey::take(index, volumes, |_| true, Some(to)).at("write", out)?;
     if survey.worst(geometry) > geometry.rows {

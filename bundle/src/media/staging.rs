@@ -5,17 +5,20 @@
 use std::{
     ffi::OsString,
     fs::{self, File, TryLockError},
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use sealift_manifests::{Error, IoContext, Result};
 
 use super::{
-    Written, names,
+    Target, Written, names,
     volume::{Part, Volume},
 };
-use crate::durable::{self, folder_of};
+use crate::{
+    destination::{PRIVATE, follow_links},
+    durable::{self, folder_of},
+};
 
 const WRITING: &str = "writing";
 /// The new set is whole and on the disk.
@@ -27,19 +30,18 @@ const PLACING: &str = "placing";
 pub struct Staging {
     pub volume: Volume,
     target: PathBuf,
+    removes_parts: bool,
     size: u64,
     _lock: File,
 }
 
 impl Staging {
-    pub fn new(path: &Path, size: u64, part_size: Option<u64>) -> Result<Self> {
-        let target = if part_size.is_some() { names::stem(path) } else { path }.to_owned();
-        let name = target.file_name().filter(|_| target.is_file() || !target.exists());
-        let name = name.ok_or_else(|| {
+    pub fn new(to: &Target, size: u64, part_size: Option<u64>) -> Result<Self> {
+        let (path, target) = (to.path(), to.path().to_owned());
+        let name = path.file_name().ok_or_else(|| {
             Error::usage(format!("cannot write to {}, which is not a regular file", path.display()))
                 .hint("give -o a file name, such as bundle.tar")
         })?;
-        resume(&target)?;
         let folder = hidden(&target, WRITING);
         if folder.symlink_metadata().is_err() {
             durable::create_dir(&folder)?;
@@ -58,22 +60,31 @@ impl Staging {
         };
         let volume =
             Volume::new((0..count).map(|index| (index, part(index))).collect(), part_size, true);
-        let staging = Self { volume, target, size, _lock: lock };
+        let staging = Self { volume, target, removes_parts: to.removes_parts, size, _lock: lock };
         for part in staging.volume.parts.values() {
-            File::create_new(&part.path).at("write", path)?;
+            let mut options = File::options();
+            options
+                .write(true)
+                .create_new(true)
+                .mode(PRIVATE)
+                .open(&part.path)
+                .at("write", path)?;
         }
         Ok(staging)
     }
 
     /// Gives the files their names, in the place of whatever had them.
-    pub fn commit(self, mode: u32) -> Result<Written> {
+    pub fn commit(self) -> Result<Written> {
         let target = &self.target;
         for &index in self.volume.parts.keys() {
-            durable::settle(&*self.volume.file(index).at("write", target)?, mode, target)?;
+            durable::settle(&*self.volume.file(index).at("write", target)?, PRIVATE, target)?;
         }
         durable::sync(&hidden(target, WRITING))?;
         durable::rename(&hidden(target, WRITING), &hidden(target, WHOLE))?;
         place(target)?;
+        if self.removes_parts {
+            remove_parts(target)?;
+        }
         let written = Written { size: self.size, ..Written::default() };
         let count = self.volume.parts.len() as u64;
         let parts = Vec::from_iter((0..count).map(|index| names::part(target, index, count)));
@@ -92,7 +103,8 @@ impl Drop for Staging {
 
 /// Finishes the replacement of the bundle at `path`, if one was cut off after its files were whole.
 pub fn resume(path: &Path) -> Result<()> {
-    let target = names::stem(path);
+    let path = follow_links(names::stem(path)).unwrap_or(path.to_owned());
+    let target = names::stem(&path);
     let begun = [WHOLE, PLACING].map(|state| hidden(target, state));
     let Some(folder) = begun.iter().find(|folder| folder.is_dir()) else { return Ok(()) };
     let _lock = lock(folder, target)?;
@@ -138,6 +150,11 @@ fn place(target: &Path) -> Result<()> {
 
 /// Removes the parts that have this stem, the first one first.
 pub fn remove_parts(target: &Path) -> Result<()> {
+    parts_of(target).iter().try_for_each(|(_, path)| fs::remove_file(path).at("remove", path))
+}
+
+/// All that is named as a part with this stem, by index.
+pub fn parts_of(target: &Path) -> Vec<(u64, PathBuf)> {
     let is_own = |path: &PathBuf| {
         let (stem, index) = names::parse(path)?;
         // Another letter case is the same name only where the filesystem says so.
@@ -148,7 +165,7 @@ pub fn remove_parts(target: &Path) -> Result<()> {
     let mut parts = Vec::from_iter(names::list(folder_of(target)).iter().filter_map(is_own));
     parts.sort();
     parts.dedup();
-    parts.iter().try_for_each(|(_, path)| fs::remove_file(path).at("remove", path))
+    parts
 }
 
 fn hidden(target: &Path, state: &str) -> PathBuf {

@@ -13,8 +13,9 @@ use std::{
 use sealift_manifests::{Error, IoContext, Result};
 
 use super::{
-    geometry::BLOCK,
+    geometry::{BLOCK, MAX_PARTS},
     names::{self, Found},
+    same_build,
 };
 
 /// How many parts are kept open.
@@ -51,7 +52,8 @@ impl Volume {
                 }
                 let whole =
                     Self::new([(0, Part { path, size: metadata.len() })].into(), None, false);
-                return whole.file(0).at("open", "it").map(|_| whole);
+                whole.file(0).at("open", "it")?;
+                return whole.unless_ambiguous();
             }
         };
         let mut parts = BTreeMap::new();
@@ -68,6 +70,18 @@ impl Volume {
         sizes.truncate((sizes.len() - 1).max(1));
         sizes.sort_unstable();
         Ok(Self::new(parts, Some(sizes[sizes.len() / 2].max(1)), false))
+    }
+
+    /// A whole file goes before parts of its name, so it must not be left from another build.
+    fn unless_ambiguous(self) -> Result<Self> {
+        let mut first_parts =
+            [1, MAX_PARTS].map(|count| names::part(self.first(), 0, count)).into_iter();
+        let Some(part) = first_parts.find(|part| part.is_file()) else { return Ok(self) };
+        match Self::open(&part).is_ok_and(|parts| same_build::are_different(&self, &parts)) {
+            true => Err(Error::usage(format!("it and {} are of different builds", part.display()))
+                .hint("`inspect` that part to see which is newer, and move the older bundle away")),
+            false => Ok(self),
+        }
     }
 
     pub(super) fn new(
@@ -99,6 +113,11 @@ impl Volume {
 
     pub fn is_split(&self) -> bool {
         self.part_size.is_some()
+    }
+
+    /// The files that are here.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.parts.values().map(|part| part.path.clone()).collect()
     }
 
     /// The first file that is here.

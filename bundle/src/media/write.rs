@@ -9,42 +9,42 @@ use std::{
 use sealift_manifests::{Hasher, IoContext, Manifest, Result};
 
 use super::{
-    DATA, INDEX, PartSize, Shape, Volume, Written,
+    DATA, INDEX, PartSize, Shape, Target, Volume, Written,
     geometry::{BLOCK, Geometry, PER_PAGE},
     index::{self, Label},
     parity,
-    staging::{self, Staging},
+    staging::Staging,
 };
 use crate::{
     archive::{BLOCK as HEADER, END, damaged, span},
-    durable, layout,
+    layout,
     seal::Seal,
     tar_writer::TarWriter,
 };
 
 /// Writes `seal`, then what `payload` adds, which must be the payload of `manifest`.
 pub fn write(
-    path: &Path,
-    mode: u32,
+    target: &Target,
     shape: Shape,
     (seal, manifest): (&Seal, &Manifest),
     payload: impl FnOnce(&mut TarWriter) -> Result<()>,
 ) -> Result<Written> {
-    super::names::check_target(path)?;
+    let path = target.path();
+    target.spare_bases(manifest)?;
     let (head, members) = head_of(seal, manifest, path)?;
     if shape == Shape::default() {
-        staging::resume(path)?;
-        durable::write_with(path, mode, |to| {
+        target.file.write_with(|to| {
             to.write_all(&head).at("write", path)?;
             let mut tar = TarWriter { to, label: path };
             payload(&mut tar)?;
             tar.finish()
         })?;
+        target.finish()?;
         return Ok(Written { size: members + END, ..Written::default() });
     }
 
     let geometry = Geometry::new(span(seal.manifest.len() as u64), members, shape)?;
-    let staging = Staging::new(path, geometry.size(), shape.split.map(|size| size.0))?;
+    let staging = Staging::new(target, geometry.size(), shape.split.map(|size| size.0))?;
     let mut tally = Tally::default();
     let sink = Sink { volume: &staging.volume, offset: 0, tally: Some(&mut tally) };
     let mut to = BufWriter::with_capacity(1 << 17, sink);
@@ -63,7 +63,7 @@ pub fn write(
     drop(to);
     let (id, sums) = tally.finish();
     protect(&staging.volume, Label { id, geometry }, sums).at("write", path)?;
-    commit(staging, mode, &geometry)
+    commit(staging, &geometry)
 }
 
 /// The members before the payload, and the size of all members.
@@ -76,9 +76,9 @@ pub(super) fn head_of(seal: &Seal, manifest: &Manifest, label: &Path) -> Result<
     Ok((head, size))
 }
 
-pub(super) fn commit(staging: Staging, mode: u32, geometry: &Geometry) -> Result<Written> {
+pub(super) fn commit(staging: Staging, geometry: &Geometry) -> Result<Written> {
     let parity = geometry.shape.parity.map(|_| geometry.parity() * BLOCK);
-    Ok(Written { parity, ..staging.commit(mode)? })
+    Ok(Written { parity, ..staging.commit()? })
 }
 
 /// Adds the parity and the index to data blocks, of which `sums` are the checksums.

@@ -21,7 +21,7 @@ use sealift_manifests::{
 use crate::{
     Bundle,
     base::{self, Bases, Earlier},
-    deflated, parallel,
+    deflated, media, parallel,
     stream::measure,
     supply::{self, Holder, Kept, Supply, Way},
 };
@@ -88,6 +88,11 @@ impl Shrink {
         let chain = base::chain(&first, &mut given);
         let rest = chain.into_iter().chain(given.into_iter().map(Earlier::new));
         Ok(Self { compact, bases: [Earlier::new(first)].into_iter().chain(rest).collect() })
+    }
+
+    /// The files of all its bases, also of those that were found and not named.
+    pub fn base_files(&self) -> Vec<PathBuf> {
+        self.bases.iter().flat_map(|base| media::files(base.bundle.path())).flatten().collect()
     }
 
     /// The same input gives the same manifest, whatever `workshop` has from earlier.

@@ -25,7 +25,7 @@ pub use filesystem::Filesystem;
 use jiff::Timestamp;
 pub use log::LOG;
 pub use real::RealSystem;
-use sealift_bundle::{durable, measure};
+use sealift_bundle::{durable, input, measure};
 use sealift_manifests::{Digest, IoContext, Result};
 pub use wait::Streak;
 
@@ -137,7 +137,7 @@ impl Host {
 
     pub fn read_if_exists(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
-        match File::open(self.path(&path))
+        match input::open(self.path(&path))
             .and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes))
         {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -150,7 +150,7 @@ impl Host {
 
     /// The digest of a file of any size, if it can be read.
     pub fn digest(&self, path: &Path) -> Option<Digest> {
-        Some(File::open(self.path(path)).and_then(measure).ok()?.digest)
+        Some(input::open(self.path(path)).and_then(measure).ok()?.digest)
     }
 
     /// What a folder holds, sorted and without hidden files. A missing folder holds nothing.
@@ -219,7 +219,7 @@ impl Host {
 
     /// Replaces `to` with the content and mode of `from`, durably.
     pub fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        let mut source = File::open(self.path(from)).at("read", from)?;
+        let mut source = input::open(self.path(from)).at("read", from)?;
         let mode = source.metadata().at("read", from)?.permissions().mode();
         self.write_with(to, mode, |sink| io::copy(&mut source, sink).map(drop).at("write", to))
     }

@@ -2,13 +2,12 @@
 //! copy gets its name only once its digest is right and it is on the disk.
 
 use std::{
-    fs::File,
     io::{self, BufReader, Read, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use sealift_bundle::{Bundle, media::Plain};
+use sealift_bundle::{Bundle, input, media::Plain};
 use sealift_manifests::{Error, Hasher, IoContext, Platform, Result, manifest::Stored, text};
 
 use super::{Peer, Ssh, ssh::script};
@@ -91,7 +90,7 @@ impl Content<'_> {
             io::copy(&mut BufReader::with_capacity(1 << 18, from), to).map(drop)
         };
         match self {
-            Self::File(path) => copy(&mut File::open(path).at("read", path)?).at("copy", path),
+            Self::File(path) => copy(&mut input::open(path).at("read", path)?).at("copy", path),
             Self::Bundle(bundle) => copy(&mut bundle.reader(0)).at("copy", "the bundle"),
             Self::Installer(bundle, platform) => {
                 bundle.copy_installer(*platform, to, Path::new("to ssh"))

@@ -15,7 +15,7 @@ use std::{
 
 use redact::Redactor;
 use schemars::JsonSchema;
-use sealift_bundle::durable;
+use sealift_bundle::destination::{Destination, Kind};
 use sealift_manifests::{Error, IoContext, Result, text};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -29,6 +29,11 @@ use crate::{
 };
 
 const FOLDER: &str = "sealift-report";
+const REPORT: Kind = Kind {
+    name: "a report",
+    is_private: true,
+    replaces: Some(&|start| start.starts_with(format!("{FOLDER}/contents.json\0").as_bytes())),
+};
 const LOG_LINES: &str = "--lines=10000";
 const LOG_BYTES: u64 = 4 << 20;
 
@@ -51,10 +56,7 @@ type Items = Vec<(String, Result<Item>)>;
 
 /// A source that fails is listed, and stops nothing: a report is wanted when things are broken.
 pub fn write(host: &Host, file: &Path) -> Result<Contents> {
-    if file.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return Err(Error::usage(format!("{} is not a regular file", file.display()))
-            .hint("name the archive to write, such as report.tar"));
-    }
+    let destination = Destination::check(file, REPORT, &[])?;
     let mut items = of_node(host);
     items.extend(of_cluster(host));
     let redactor = Redactor::knowing(items.iter().filter_map(|(_, item)| match item {
@@ -74,7 +76,7 @@ pub fn write(host: &Host, file: &Path) -> Result<Contents> {
     let contents = Contents { file: file.to_owned(), collected, not_collected };
     members.insert(0, ("contents.json".to_owned(), format!("{:#}\n", json!(contents))));
 
-    durable::write_with(file, 0o600, |to| {
+    destination.write_with(|to| {
         let mut archive = tar::Builder::new(to);
         for (name, content) in &members {
             let mut header = tar::Header::new_gnu();

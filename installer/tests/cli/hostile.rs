@@ -1,9 +1,6 @@
 //! Bundles that were made to do harm, some of them with the trusted key.
 
-use std::{
-    fs,
-    os::unix::fs::{PermissionsExt, symlink},
-};
+use std::{fs, os::unix::fs::symlink};
 
 use sealift_bundle::testing::{Members, Sample, key, tree};
 use sealift_manifests::{
@@ -192,23 +189,12 @@ fn an_escaping_path_in_the_manifest_is_refused() {
 
 #[test]
 fn an_escaping_path_through_a_link_in_the_folder_is_refused_by_extract() {
-    for link in ["out/bin", "out/images", "out/images/blobs/sha256"] {
+    for link in ["out/bin", "out/images", "out/images/blobs/sha256", "out/images/index.json"] {
         let worker = Worker::at("1.32.3");
         fs::create_dir_all(worker.path(link).parent().unwrap()).unwrap();
         symlink(worker.path("root/etc"), worker.path(link)).unwrap();
         worker.assert_refused(&["extract FILE out"], 4, &format!("{link} is a link"));
     }
-
-    // The folder itself is the user's choice, and a link in the place of a file is replaced.
-    let worker = Worker::at("1.32.3");
-    worker.put("precious", "kept");
-    fs::create_dir_all(worker.path("real/images")).unwrap();
-    symlink("real", worker.path("out")).unwrap();
-    symlink(worker.path("precious"), worker.path("real/images/index.json")).unwrap();
-    worker.run(&format!("extract {BUNDLE} out/"));
-    assert_eq!(fs::read_to_string(worker.path("precious")).unwrap(), "kept");
-    let index = worker.path("real/images/index.json").symlink_metadata().unwrap();
-    assert_eq!(index.permissions().mode(), 0o100644);
 }
 
 #[test]

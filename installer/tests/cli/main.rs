@@ -9,6 +9,7 @@ mod keys;
 mod limits;
 mod managed;
 mod media;
+mod outputs;
 mod privileges;
 #[path = "../../../tests/programs.rs"]
 mod programs;

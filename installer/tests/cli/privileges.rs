@@ -56,6 +56,7 @@ fn verify_needs_no_root_whatever_the_umask_of_trust_add_was() {
     let (added, output) = shell(&worker, 0, &prepare);
     assert!(added, "{output}");
     worker.run(&format!("stage {BUNDLE}"));
+    lchown(worker.path(BUNDLE), Some(NOBODY), None).unwrap();
     let (verified, output) = shell(&worker, NOBODY, &format!("./node verify {BUNDLE}"));
     assert!(verified && output.contains("is intact"), "{output}");
 }

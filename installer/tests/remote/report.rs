@@ -112,8 +112,3 @@ fn it_is_written_on_a_node_that_has_lost_its_identity() {
     site.remove("node1/root/etc/kubernetes/kubelet.conf");
     assert!(not_collected(&report(&site))["status.json"].is_string());
 }
-
-#[test]
-fn only_a_regular_file_is_replaced() {
-    Site::at("1.33.4").run(&["status", "--report", "media"]).expect(2, &["not a regular file"]);
-}

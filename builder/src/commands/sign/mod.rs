@@ -1,14 +1,16 @@
 //! `sealift sign`: for a bundle, for a manifest that travels alone, and for a file of rotations.
 
+mod export;
 mod report;
 
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 pub(super) use report::{Report, rotation_report, show};
 use sealift_bundle::cli::{Output, TrustArgs, read_small};
-use sealift_bundle::{Detached, Signable, durable, media};
+use sealift_bundle::destination::{Destination, Kind, has_line};
+use sealift_bundle::{Detached, Signable, input, media};
 use sealift_manifests::{Error, ErrorKind, IoContext, Result, limits, text};
 use sealift_signing::{MAX_SIGNATURE_SIZE, Message, NAMESPACE, Signature, Signer, rotation};
 use serde::Deserialize;
@@ -16,6 +18,12 @@ use serde::de::IgnoredAny;
 
 use crate::signer::KeyOptions;
 use crate::terms;
+
+const SIGNATURE: Kind = Kind {
+    name: "a signature",
+    is_private: false,
+    replaces: Some(&|start| has_line(start, |line| line == "-----BEGIN SSH SIGNATURE-----")),
+};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -55,7 +63,7 @@ impl Args {
         media::resume(file)?;
         let files = media::files(file).map_err(|e| e.with_kind(ErrorKind::Usage))?;
         let opened =
-            File::open(&files[0]).at("read", file).map_err(|e| e.with_kind(ErrorKind::Usage))?;
+            input::open(&files[0]).at("read", file).map_err(|e| e.with_kind(ErrorKind::Usage))?;
         // Of two signers at once, one's signature would be lost.
         if let Err(TryLockError::WouldBlock) = opened.try_lock() {
             return Err(Error::refused(format!("another sealift is signing {name}"))
@@ -101,12 +109,11 @@ impl Args {
             )
             .hint("give -o FILE, and copy the new parts to the media"));
         }
-        super::destination::check(
-            out,
-            self.key.key.iter().chain(&self.attach).chain(&self.trust.trust),
-        )?;
         let trust = (!self.trust.trust.is_empty()).then(|| self.trust.policy(Path::new("/")));
         let mut bundle = Signable::open(&self.file, trust.transpose()?.as_ref())?;
+        if self.export.is_none() {
+            bundle.target(out, &self.inputs())?;
+        }
         let summary = bundle.summary();
         show(&summary);
         bundle.rotations().inspect(|rotations| show(rotations.newest()));
@@ -117,9 +124,7 @@ impl Args {
         }
         let mut written = self.export(&bundle.to_sign())?;
         if changed || self.out.is_some() {
-            // Through a link, the file is replaced and not the link.
-            let real = out.canonicalize().ok().filter(|_| files.len() == 1);
-            bundle.write(real.as_ref().unwrap_or(out))?;
+            bundle.write(out)?;
             written.push(out.display().to_string());
         }
         let lacking = Vec::from_iter(terms::lacking(bundle.rotations(), &bundle.signers()));
@@ -136,13 +141,13 @@ impl Args {
             Error::usage(format!("{} is only a manifest", self.file.display()))
                 .hint("give the bundle itself to --export and --attach")
         })?;
-        let sums_path = self.file.with_file_name("SHA256SUMS");
+        let sums_path = self.file.with_file_name(export::SUMS);
         let sums = sums_path.exists().then_some((&sums_path, sums.as_bytes()));
         let mut written = Vec::new();
         for (path, bytes) in [(&self.file, &manifest[..])].into_iter().chain(sums) {
             let signature = key.sign_message(&Message::new(NAMESPACE, bytes))?;
             let path = path.with_added_extension(format!("{}.sig", key.public().id()));
-            durable::write(&path, 0o644, signature.to_pem())?;
+            Destination::check(&path, SIGNATURE, &self.inputs())?.write(signature.to_pem())?;
             written.push(path.display().to_string());
         }
         Ok(Report::new(summary.digest, &[key.public()], Vec::new(), written))
@@ -158,13 +163,9 @@ impl Args {
             changed |=
                 draft.attach(key.sign_message(&Message::new(rotation::NAMESPACE, &bytes))?)?;
         }
-        let mut written = self.export(&[("rotation.json", bytes)])?;
+        let mut written = self.export(&[(export::ROTATION, bytes)])?;
         if changed {
-            durable::write(
-                &self.file.canonicalize().at("find", &self.file)?,
-                0o644,
-                draft.to_bytes(),
-            )?;
+            terms::draft_destination(&self.file)?.write(draft.to_bytes())?;
             written.push(self.file.display().to_string());
         }
         Ok(Report { written, ..rotation_report(&draft) })
@@ -188,13 +189,13 @@ impl Args {
     }
 
     fn export(&self, files: &[(&str, Vec<u8>)]) -> Result<Vec<String>> {
-        let Some(folder) = &self.export else { return Ok(Vec::new()) };
-        let write = |(name, bytes): &(&str, Vec<u8>)| {
-            let path = folder.join(name);
-            super::destination::check(&path, [&self.file].into_iter())?;
-            durable::write(&path, 0o644, bytes).map(|()| path.display().to_string())
-        };
-        files.iter().map(write).collect()
+        let Some(directory) = &self.export else { return Ok(Vec::new()) };
+        export::write(directory, files, &[self.inputs(), vec![self.file.clone()]].concat())
+    }
+
+    /// The files that it reads, but for the one that it signs.
+    fn inputs(&self) -> Vec<PathBuf> {
+        self.key.key.iter().chain(&self.attach).chain(&self.trust.trust).cloned().collect()
     }
 
     /// The key, if one was named, once a user at a terminal has agreed to what was shown.

@@ -2,8 +2,13 @@
 
 use std::fs;
 
+use sealift_signing::SigningKey;
+
 use super::{Built, refusal, sample};
-use crate::testing::{Members, Rng};
+use crate::{
+    Signable,
+    testing::{Members, Rng},
+};
 
 fn spoil(bytes: &mut [u8], at: usize, length: usize, rng: &mut Rng) {
     let end = bytes.len().min(at + length);
@@ -115,4 +120,14 @@ fn a_copy_of_another_build_never_takes_the_place_of_the_damaged_one() {
         let copy = other.write_shaped(&built.beside("copy"), "", parity);
         refusal(built.repair(&copy), &["of the same build"]);
     }
+}
+
+#[test]
+fn a_copy_from_before_a_signature_does_not_take_that_signature_away() {
+    let built = Built::new(&sample(60_000, 1), "", "");
+    let copy = sample(60_000, 1).write_shaped(&built.beside("copy"), "", "5%");
+    let mut bundle = Signable::open(&built.path, None).unwrap();
+    bundle.sign(&SigningKey::from_seed([2; 32], "second")).unwrap();
+    bundle.write(&built.path).unwrap();
+    refusal(built.repair(&copy), &["which the other copies lack"]);
 }

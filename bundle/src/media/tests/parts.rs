@@ -211,3 +211,25 @@ fn writing_harms_no_other_file() {
     Signable::open(&built.path, None).unwrap().write(&built.path).unwrap();
     assert!(built.files.iter().all(|part| part.exists()));
 }
+
+#[test]
+fn a_whole_file_of_another_build_does_not_hide_the_parts() {
+    let (built, other) =
+        (Built::new(&sample(9000, 1), "16K", ""), Built::new(&sample(9000, 2), "", ""));
+    fs::write(&built.path, &other.bytes).unwrap();
+    assert!(open(&built.path).err().unwrap().message.contains("are of different builds"));
+    verify(&built.files[0]).unwrap();
+}
+
+#[test]
+fn parts_are_written_and_read_through_a_link() {
+    let built = Built::new(&sample(9000, 1), "16K", "");
+    for (link, target) in [("latest", "prod"), ("first", "prod.part001")] {
+        std::os::unix::fs::symlink(target, built.beside(link)).unwrap();
+        assert_eq!(
+            sample(40_000, 2).write_shaped(&built.beside(link), "16K", "")[0],
+            built.files[0]
+        );
+        verify(&built.beside(link)).unwrap();
+    }
+}

@@ -1,11 +1,15 @@
 //! `sealift-node certs sign`.
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use sealift_bundle::{
     cli::{Output, read_small},
-    durable,
+    destination::{Destination, Kind},
 };
 use sealift_manifests::{Error, NodeName, Result, text};
 use serde::Serialize;
@@ -75,6 +79,8 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
             Error::usage(message).hint(format!("copy {} from the worker", requests::FOLDER))
         );
     };
+    let destinations = signed.iter().map(|(file, certificate)| destination(file, certificate));
+    let destinations = destinations.collect::<Result<Vec<_>>>()?;
     let line = |(file, it): &(PathBuf, Certificate)| {
         format!("  {}: {} {}\n", file.display(), it.profile.subject, text::list(&it.profile.names))
     };
@@ -83,10 +89,26 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         args.yes,
     )?;
     // The CA goes along, in case the worker's copy has expired.
-    for (file, certificate) in &signed {
-        durable::write(file, 0o644, Certificate::pem_of([certificate, &signer.certificate]))?;
+    for (destination, (_, certificate)) in destinations.iter().zip(&signed) {
+        destination.write(Certificate::pem_of([certificate, &signer.certificate]))?;
     }
     output.print(&Signed { signed: signed.into_iter().map(|(file, _)| file).collect() })
+}
+
+/// It replaces only an earlier answer to the same request. The directory comes from a worker, so
+/// a link in it is not followed.
+fn destination(file: &Path, certificate: &Certificate) -> Result<Destination> {
+    if file.is_symlink() {
+        let message = format!("cannot write a certificate to {}, which is a link", file.display());
+        return Err(Error::usage(message).hint("remove the link"));
+    }
+    let is_earlier = |pem: &[u8]| {
+        let subject = &certificate.profile.subject;
+        Certificate::all_in(pem).first().is_some_and(|first| first.profile.subject == *subject)
+            && !String::from_utf8_lossy(pem).contains("PRIVATE KEY")
+    };
+    let kind = Kind { name: "a certificate", is_private: false, replaces: Some(&is_earlier) };
+    Destination::check(file, kind, &[])
 }
 
 impl fmt::Display for Signed {
