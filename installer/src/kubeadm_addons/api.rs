@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::objects::{BOOKKEEPING, Objects, READ_ONLY, content, path_of, title, with_marks};
 use crate::{
     host::Host,
-    json::{copy, set},
+    json::{copy, items, set, text},
     kube::{ApiError, Kubectl, Reason, Refusal},
 };
 
@@ -80,7 +80,7 @@ impl Api {
         self.patiently(path, || self.kubectl.delete_if_exists(path))
     }
 
-    /// Makes each of `paths` what it is in `objects`, or removes it if it is not there.
+    /// Makes each of `paths` what it is in `objects`, or removes it if it is not there and not the user's.
     pub fn put_back<'a>(
         &self,
         objects: &Objects,
@@ -90,6 +90,12 @@ impl Api {
         for path in paths {
             match (objects.get(path), self.get(path)?) {
                 (None, Value::Null) => {}
+                (None, live) if is_the_users(&live) => {
+                    self.host.say(format!(
+                        "the {} stays, since somebody else has written it",
+                        title(&live)
+                    ));
+                }
                 (None, _) => self.delete(path)?,
                 (Some(object), live) if marked(object) == marked(&live) => {}
                 (Some(object), _) => drop(self.write(object)?),
@@ -97,4 +103,12 @@ impl Api {
         }
         Ok(())
     }
+}
+
+/// Between a run that was cut off and its rerun, the user may have put an object in that place.
+fn is_the_users(live: &Value) -> bool {
+    let entries = items(live, "/metadata/managedFields").iter();
+    let mut writers =
+        entries.filter(|it| it["subresource"].is_null()).map(|it| text(it, "/manager"));
+    writers.any(|writer| !["kubeadm", "sealift", "kube-controller-manager"].contains(&writer))
 }

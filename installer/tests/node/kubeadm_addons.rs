@@ -165,6 +165,22 @@ fn what_is_absent_or_hands_off_stays_so_even_where_kubeadm_cannot_skip_it() {
 }
 
 #[test]
+fn what_the_user_has_installed_since_a_cut_is_not_taken_for_kubeadms_and_deleted() {
+    let node = FakeNode::new(true, Version::new(1, 30, 3));
+    let mut own = node.machine().state.cluster.objects.remove(PROXY).unwrap();
+    own["metadata"]["managedFields"] = json!([{"manager": "helm"}]);
+    let bundle = bundle("1.31.4", KubeadmAddon::default());
+    let (outcome, mut cuts) = node.record(|| run_with(&node, &bundle, &options()));
+    outcome.unwrap();
+    cuts.retain(|cut| cut.label.contains("update CoreDNS"));
+    after_each("the user's kube-proxy", &cuts[..1], |node| {
+        node.machine().state.cluster.objects.insert(PROXY.into(), own.clone());
+        run_with(node, &bundle, &options()).unwrap();
+        assert_eq!(object(node, PROXY), own);
+    });
+}
+
+#[test]
 fn deviations_return_after_an_old_kubeadm_whenever_the_power_fails() {
     let (node, bundle) =
         (FakeNode::new(true, Version::new(1, 30, 3)), bundle("1.31.4", KubeadmAddon::default()));
