@@ -46,6 +46,11 @@ impl Platform {
     }
 }
 
+/// Whether a Node that reports this platform runs Windows. sealift leaves such workers as they are.
+pub fn is_windows(reported: &str) -> bool {
+    reported.starts_with("windows/")
+}
+
 impl FromStr for Platform {
     type Err = Error;
 

@@ -77,7 +77,7 @@ fn a_build_names_every_way_in_which_it_would_not_serve_the_cluster() {
     for (before, after, cause) in [
         ("kubelet: v1.33.4", "kubelet: v1.34.4", "would be a downgrade"),
         ("v1.32.0", "v1.30.0", "more than 3 minors behind"),
-        ("linux/arm64", "windows/amd64", "cannot upgrade"),
+        ("linux/arm64", "linux/riscv64", "cannot upgrade"),
     ] {
         site.write("i.yaml", INVENTORY.replace(before, after));
         site.run(BUILD).fails(2, &[cause]);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
-use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
+use sealift_manifests::{Error, ErrorKind, NodeName, Result, platform, text};
 use serde::{Deserialize, Serialize};
 
 use super::BundleArgs;
@@ -60,6 +60,13 @@ impl Preview {
     pub fn new(job: &Job, outlook: Outlook) -> Result<Self> {
         let mut findings = Vec::new();
         let mut unchecked = outlook.plan.participants();
+        let windows = outlook.cluster.nodes.iter().filter(|it| platform::is_windows(&it.platform));
+        let windows = text::list(windows.map(|node| &node.name));
+        if !windows.is_empty() {
+            job.node.host.say(format!(
+                "note: sealift does not upgrade Windows nodes. Upgrade these by hand afterwards: {windows}"
+            ));
+        }
         if unchecked.remove(&job.node.name) {
             findings.extend(preflight::of_node(job)?);
         }

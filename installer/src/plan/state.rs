@@ -137,7 +137,8 @@ impl Rollout {
 
     /// Whether the run goes on without this node.
     pub fn skips(&self, node: &NodeState) -> bool {
-        self.skip_not_ready && !node.ready && node.is_worker()
+        let is_windows = sealift_manifests::platform::is_windows(&node.platform);
+        (self.skip_not_ready && !node.ready || is_windows) && node.is_worker()
     }
 }
 

@@ -212,6 +212,15 @@ fn a_worker_that_is_not_ready_is_left_out_only_on_request() {
 }
 
 #[test]
+fn a_windows_worker_is_left_out() {
+    let mut cluster = cluster(32, 1, 2);
+    node(&mut cluster, "w1").platform = "windows/amd64".into();
+    let plan = plan(&[33], &cluster);
+    assert_eq!(plan.participants(), names(&["cp1", "w2"]));
+    assert_eq!(plan.left_out, Vec::from_iter(names(&["w1"])));
+}
+
+#[test]
 fn drain_once_swaps_a_worker_only_at_the_end_and_at_the_skew_limit() {
     let rollout = Rollout { drain_once: true, ..Rollout::default() };
     let plan = try_plan(&[31, 32, 33, 34, 35], &cluster(30, 1, 1), &rollout).unwrap();

@@ -103,7 +103,8 @@ fn needed(ssh: &Ssh, job: &Job, outlook: &Outlook) -> Result<(Vec<Watched>, Vec<
         let untidy = view.report.as_ref().is_some_and(|report| report.bundle == bundle)
             && view.order.as_ref().is_some_and(|o| o.request != Request::End { error: None })
             && !outlook.plan.left_out.contains(&view.name);
-        if away || view.name == job.node.name {
+        let is_windows = sealift_manifests::platform::is_windows(&view.platform);
+        if away || is_windows || view.name == job.node.name {
             continue;
         }
         match participants.contains(&view.name) || view.has_joined(bundle) || untidy {

@@ -21,12 +21,15 @@ impl Inventory {
         let is_served =
             |name: &str| name.parse().is_ok_and(|known| manifest.installers.contains_key(&known));
         let platforms: BTreeSet<_> = self.nodes.iter().map(|group| &group.platform).collect();
-        found.extend(platforms.into_iter().filter(|name| !is_served(name)).map(|name| {
-            match name.parse::<Platform>() {
-                Ok(_) => format!("it has nodes of {name}: add that to `platforms`"),
-                Err(_) => format!("it has nodes of {name}, which sealift cannot upgrade"),
-            }
-        }));
+        found.extend(
+            platforms
+                .into_iter()
+                .filter(|name| !is_served(name) && !crate::platform::is_windows(name))
+                .map(|name| match name.parse::<Platform>() {
+                    Ok(_) => format!("it has nodes of {name}: add that to `platforms`"),
+                    Err(_) => format!("it has nodes of {name}, which sealift cannot upgrade"),
+                }),
+        );
 
         let least = manifest.hops.last().and_then(|hop| hop.gates.containerd);
         let containerd = |group: &NodeGroup| {
