@@ -24,6 +24,25 @@ pub struct Gates {
     pub removed_apis: BTreeSet<String>,
     /// What the name of a file in `--patches` may begin with.
     pub patch_targets: BTreeSet<String>,
+    /// The forms of its own configuration that kubeadm no longer reads.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub removed_kubeadm_apis: BTreeSet<String>,
+    /// For a series of etcd, how the flags that it no longer has begin.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub removed_etcd_flags: BTreeMap<Minor, BTreeSet<String>>,
+}
+
+/// The newest minor whose release notes `gates.yaml` follows. Later entries are announcements.
+const NEWEST_KNOWN: Version = Version::new(1, 37, 0);
+
+/// The warning for a `target` that is newer than the gates.
+pub fn unknown_minor(target: Version) -> Option<String> {
+    let (known, wanted) = (NEWEST_KNOWN.series(), target.series());
+    (wanted > known).then(|| {
+        format!(
+            "this sealift knows what Kubernetes demands up to {known}, and the target is {wanted}: read that release's upgrade notes, or use a newer sealift"
+        )
+    })
 }
 
 fn entries() -> BTreeMap<Minor, Gates> {
@@ -45,6 +64,8 @@ impl Gates {
         self.migrated_kubelet_flags.extend(later.migrated_kubelet_flags);
         self.removed_apis.extend(later.removed_apis);
         self.patch_targets.extend(later.patch_targets);
+        self.removed_kubeadm_apis.extend(later.removed_kubeadm_apis);
+        self.removed_etcd_flags.extend(later.removed_etcd_flags);
         self
     }
 }
@@ -52,6 +73,12 @@ impl Gates {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_minor_past_the_gates_gets_a_warning() {
+        assert_eq!(unknown_minor(Version::new(1, 37, 9)), None);
+        assert!(unknown_minor(Version::new(1, 38, 0)).unwrap().contains("up to 1.37"));
+    }
 
     #[test]
     fn a_gate_holds_from_its_minor_on() {

@@ -44,6 +44,10 @@
 "1.37":
   # etcd.io/docs/v3.7/upgrades/upgrade_3_7
   etcdUpgrades: {"3.7": 3.6.11}
+  removedEtcdFlags: {"3.7": [experimental-]}
+  removedKubeadmApis: [kubeadm.k8s.io/v1beta3]
+  # kubernetes/kubernetes#138090
+  patchTargets: [kubeproxydaemonset]
 "1.38":
   # KEP-4033: the kubelet needs the RuntimeConfig call.
   containerd: 2.0.0

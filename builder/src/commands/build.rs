@@ -115,6 +115,9 @@ impl Args {
         for warning in terms::warnings(&project.spec).chain(lacking) {
             fetcher.progress.warn(warning);
         }
+        if let Some(warning) = sealift_manifests::gates::unknown_minor(manifest.target()) {
+            fetcher.progress.warn(warning);
+        }
         crate::sbom::add(&fetcher, &installers, &lock, &mut manifest)?;
         inventory.as_ref().map_or(Ok(()), |inventory| inventory.check(&project.spec, &manifest))?;
         if let Some(warning) =

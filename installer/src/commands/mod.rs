@@ -110,6 +110,9 @@ impl BundleArgs {
         let bundle = self.trust.open(host, &self.file)?;
         host.say(format!("verified {}", bundle.title()));
         bundle.key_news().inspect(|news| host.say(news));
+        if let Some(warning) = sealift_manifests::gates::unknown_minor(bundle.manifest().target()) {
+            host.say(format!("warning: {warning}"));
+        }
         Ok(bundle)
     }
 }

@@ -30,8 +30,8 @@ pub fn observe(node: &ThisNode, base: &ClusterConfig, patches: Option<&Path>) ->
     let (mut layer, mut taken) = (base.for_node(&me), Layer::default());
     if let Some(path) = patches {
         let found = folder::read(host, path)?;
-        if !found.coredns.is_empty() {
-            host.say("the patches of CoreDNS are left out: they go under `coredns` in the spec");
+        if !found.addons.is_empty() {
+            host.say("the patches of CoreDNS and kube-proxy are left out: they go under `coredns` and `kubeProxy` in the spec");
         }
         taken = found.beyond(&layer);
         taken = if node.is_control_plane { taken } else { taken.split().1 };

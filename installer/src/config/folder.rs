@@ -1,6 +1,9 @@
 //! A folder of kubeadm patches that somebody else wrote, read as kubeadm reads it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use sealift_manifests::{
     Error, Result,
@@ -11,20 +14,20 @@ use sealift_manifests::{
 use super::patches::KUBELET_TARGET;
 use crate::{host::Host, preflight::paths};
 
-pub const COREDNS_TARGET: &str = "corednsdeployment";
+const ADDON_TARGETS: [&str; 2] = ["corednsdeployment", "kubeproxydaemonset"];
 
 #[derive(Debug, Default)]
 pub struct Folder {
     pub layer: Layer,
-    /// They are no part of a configuration.
-    pub coredns: Vec<Patch>,
+    /// By target. They are no part of a configuration.
+    pub addons: BTreeMap<&'static str, Vec<Patch>>,
 }
 
 /// Fails for a file that kubeadm would skip, if its name is anything like a patch's.
 pub fn read(host: &Host, folder: &Path) -> Result<Folder> {
     let pods = SECTIONS.map(|(component, _)| component.name());
     let targets =
-        pods.into_iter().chain([KUBELET_TARGET, COREDNS_TARGET]).map(Into::into).collect();
+        pods.into_iter().chain([KUBELET_TARGET]).chain(ADDON_TARGETS).map(Into::into).collect();
     if let [first, ..] = &paths::patches(host, folder, &targets)?[..] {
         return Err(Error::usage(&first.message).hint(&first.remedy));
     }
@@ -35,8 +38,10 @@ pub fn read(host: &Host, folder: &Path) -> Result<Folder> {
         let list = match pod {
             Some(index) => &mut found.layer.pod_mut(SECTIONS[index].0).patches,
             None if name.starts_with(KUBELET_TARGET) => &mut found.layer.kubelet_patches,
-            None if name.starts_with(COREDNS_TARGET) => &mut found.coredns,
-            None => continue,
+            None => match ADDON_TARGETS.into_iter().find(|target| name.starts_with(target)) {
+                Some(target) => found.addons.entry(target).or_default(),
+                None => continue,
+            },
         };
         let given =
             name.split('.').next().and_then(|stem| stem.split_once('+')).unwrap_or_default();

@@ -86,7 +86,10 @@ impl Patches {
     fn of_proxy(node: &ThisNode) -> Result<Self> {
         let mut patches = Self { folder: node.host.scratch()?, count: 0 };
         for (component, patch) in proxy::patches(node)? {
-            patches.add(component.name(), PatchType::Strategic, &patch)?;
+            // `!` sorts before all that may follow the target in another patch's name.
+            let path = patches.folder.path().join(format!("{component}!proxy+strategic.json"));
+            fs::write(&path, format!("{patch:#}\n")).at("write", &path)?;
+            patches.count += 1;
         }
         Ok(patches)
     }
@@ -96,9 +99,8 @@ impl Patches {
         let patches = Self::of_proxy(node)?;
         let Some(own) = patches.path() else { return Ok(None) };
         for file in folder::files(&node.host, given)? {
-            // kubeadm walks in the order of the names, and this one follows every target's.
-            let copy = own.join("user").join(file.strip_prefix(given).unwrap_or(&file));
-            durable::write(&copy, 0o600, node.host.read(&file)?)?;
+            let Ok(below) = file.strip_prefix(given) else { continue };
+            durable::write(&own.join(below), 0o600, node.host.read(&file)?)?;
         }
         Ok(Some(patches))
     }

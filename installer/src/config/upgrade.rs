@@ -10,12 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    CHECK,
-    dry_run::Kubeadm,
-    findings,
-    folder::{self, COREDNS_TARGET},
-    identities, own_identity,
-    patches::Patches,
+    CHECK, dry_run::Kubeadm, findings, folder, identities, own_identity, patches::Patches,
     settings, state,
 };
 use crate::{
@@ -97,8 +92,8 @@ impl Given {
                 .hint("take the folder over with `sealift-node config adopt --patches DIR`, or leave out --patches"));
             }
             patches.add_raw(&beyond)?;
-            for patch in &found.coredns {
-                patches.add(COREDNS_TARGET, patch.kind, &patch.patch)?;
+            for (target, list) in &found.addons {
+                list.iter().try_for_each(|it| patches.add(target, it.kind, &it.patch))?;
             }
         }
         Ok(Folder { path: patches.path().map(Into::into), _made: Some(patches) })
