@@ -105,6 +105,7 @@ pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
 }
 
 pub fn patient_outlook(job: &Job) -> Result<Outlook> {
+    crate::preflight::refuse_if_unwritable(job)?;
     run::patiently(job, || job.outlook().map_err(|error| crate::preflight::explain(job, error)))
 }
 

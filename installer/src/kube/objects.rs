@@ -29,6 +29,7 @@ pub struct Meta {
     pub resource_version: String,
     pub generation: u64,
     pub deletion_timestamp: Option<String>,
+    pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
 }
@@ -39,6 +40,7 @@ pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
+    pub message: String,
 }
 
 fn is_ready(conditions: &[Condition]) -> bool {
@@ -198,6 +200,14 @@ impl Pod {
         let waiting =
             self.status.container_statuses.iter().find_map(|status| status.state.waiting.as_ref());
         waiting.map_or("not ready", |waiting| &waiting.reason)
+    }
+
+    /// The scheduler's words, if it finds no node for this pod.
+    pub fn why_unscheduled(&self) -> Option<&str> {
+        let mut conditions = self.status.conditions.iter();
+        conditions
+            .find(|it| it.kind == "PodScheduled" && it.status == "False")
+            .map(|it| &*it.message)
     }
 
     /// Whether this is kubeadm's static pod of `component`.

@@ -8,8 +8,7 @@ use std::{fs, sync::LazyLock, time::Duration};
 use regex::Regex;
 use sealift_manifests::{ImageRef, IoContext, Result};
 
-use super::program;
-use crate::{host::Command, job::Job};
+use crate::{host::Command, job::Job, node::image_program};
 
 /// It goes first, so that no open quote or brace can swallow it.
 const STOPPER: &str = "sealift.invalid:53 {\nwhoami stop\n}\n";
@@ -32,7 +31,8 @@ pub struct Objection {
 
 /// What depends on the pod, such as its files and variables, is left to the trial pod.
 pub fn check(job: &Job, image: &ImageRef, corefile: &str) -> Result<Option<Objection>> {
-    let Some(program) = program::of_image(job.bundle, image, job.node.platform)? else {
+    let Some(program) = image_program::of_image(job.bundle, image, job.node.platform, "coredns")?
+    else {
         return Ok(None);
     };
     let (host, scratch) = (&job.node.host, job.node.host.scratch()?);

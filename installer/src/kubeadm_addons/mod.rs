@@ -8,7 +8,6 @@ mod defaults;
 pub mod forecast;
 mod merge;
 mod objects;
-mod program;
 mod record;
 pub mod relief;
 pub mod report;

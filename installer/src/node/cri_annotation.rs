@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{ThisNode, kubelet, runtime};
 
-const ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
+pub const ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
 /// Writes the annotation if the node has no record at all.
 pub fn restore(node: &ThisNode) -> Result<()> {

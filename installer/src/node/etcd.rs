@@ -8,12 +8,17 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component, text};
+use sealift_manifests::{Error, ErrorKind, ImageRef, Result, Version, manifest::Component, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ThisNode, runtime::Runtime, static_pods};
-use crate::kube::{ApiError, Kubectl, Refusal};
+use super::{
+    ThisNode,
+    etcd_trouble::{self, LOOK},
+    runtime::Runtime,
+    static_pods,
+};
+use crate::kube::{ApiError, Kubectl, Reason};
 
 /// etcd's keys, each with the revision of its last change.
 pub type Revisions = BTreeMap<String, u64>;
@@ -76,10 +81,10 @@ impl<'a> Etcd<'a> {
         for endpoint in &self.endpoints {
             match self.client(endpoint).post::<Reply>("/v3/cluster/member/list", &json!({})) {
                 Ok(reply) => return Ok(reply.members),
-                Err(error) => causes.push(complaint(endpoint, error)),
+                Err(error) => causes.push(etcd_trouble::of_request(endpoint, error).message),
             }
         }
-        Err(Error::failed(causes.join("; ")).hint(LOOK_AT_ETCD))
+        Err(Error::failed(causes.join("; ")).hint(LOOK))
     }
 
     /// Every key, with the revision of its last change. No value is read.
@@ -101,7 +106,7 @@ impl<'a> Etcd<'a> {
             let request = json!({"key": BASE64_STANDARD.encode(&from), "range_end": "AA==", "keys_only": true, "limit": 20_000});
             let page: Page = client
                 .post("/v3/kv/range", &request)
-                .map_err(|error| Error::failed(complaint(endpoint, error)))?;
+                .map_err(|error| etcd_trouble::of_request(endpoint, error))?;
             for entry in &page.kvs {
                 from = BASE64_STANDARD.decode(&entry.key).map_err(|cause| {
                     Error::failed(format!("etcd at {endpoint} sent a bad key: {cause}"))
@@ -133,11 +138,41 @@ impl<'a> Etcd<'a> {
         }
         let client = self.client(endpoint);
         let versions = client.get_text("/health").and_then(|_| client.get::<Versions>("/version"));
-        let version = versions
-            .map_err(|error| Error::failed(complaint(endpoint, error)).hint(LOOK_AT_ETCD))?
-            .etcdserver;
+        let version = versions.map_err(|error| self.diagnose(endpoint, error))?.etcdserver;
         Version::from_reported(&version)
             .ok_or_else(|| Error::failed(format!("etcd at {endpoint} has version {version:?}")))
+    }
+
+    /// kubectl drops the body of a failed `/health`, so a member that is up is asked for its status.
+    fn diagnose(&self, endpoint: &str, error: ApiError) -> Error {
+        let status = || self.client(endpoint).post("/v3/maintenance/status", &json!({})).ok();
+        let status = error.refusal(&[Reason::Trouble]).and_then(|_| status());
+        let said =
+            status.and_then(|it| etcd_trouble::of_status(endpoint, &it, &self.etcdctl(endpoint)));
+        said.unwrap_or_else(|| etcd_trouble::of_request(endpoint, error))
+    }
+
+    /// How the operator runs etcdctl: in the member's pod, unless etcd is external.
+    fn etcdctl(&self, endpoint: &str) -> String {
+        let Ok(Some(pod)) = static_pods::read(&self.node.host, Component::Etcd) else {
+            let tls = self.tls_flags(["cacert", "cert", "key"], Path::to_owned);
+            return format!("etcdctl --endpoints={endpoint} {}", tls.join(" "));
+        };
+        let tls =
+            [("cacert", "trusted-ca-file"), ("cert", "peer-cert-file"), ("key", "peer-key-file")]
+                .map(|(ours, theirs)| format!("--{ours}={}", pod.flag(theirs).unwrap_or_default()));
+        format!(
+            "kubectl -n kube-system exec etcd-{} -- etcdctl --endpoints={endpoint} {}",
+            self.node.name,
+            tls.join(" ")
+        )
+    }
+
+    /// The alarm that keeps etcd from accepting writes, if it has one.
+    pub fn alarm(&self) -> Option<Error> {
+        let endpoint = &self.endpoints[0];
+        let error = self.client(endpoint).get_text("/health").err()?;
+        Some(self.diagnose(endpoint, error)).filter(|error| error.kind == ErrorKind::Refused)
     }
 
     /// Every member's address. Where etcd's JSON gateway is off, those that the API server knows.
@@ -157,11 +192,8 @@ impl<'a> Etcd<'a> {
             .iter()
             .filter_map(|endpoint| self.probe(endpoint).err())
             .collect();
-        if sick.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::failed(text::list(sick)).hint(LOOK_AT_ETCD))
-        }
+        let Some(first) = sick.first() else { return Ok(()) };
+        Err(Error { hint: first.hint.clone(), ..Error::failed(text::list(&sick)) })
     }
 
     /// Saves a snapshot to `file` with the `etcdctl` of `image`, which checks and syncs it.
@@ -173,16 +205,5 @@ impl<'a> Etcd<'a> {
         let paths: Vec<&Path> =
             self.tls.iter().flatten().map(PathBuf::as_path).chain(file.parent()).collect();
         runtime.run_once(image, &paths, &argv, Duration::from_secs(1200)).map(drop)
-    }
-}
-
-const LOOK_AT_ETCD: &str = "read that member's log (for stacked etcd, /var/log/pods/kube-system_etcd-*), then run the same command again";
-
-fn complaint(endpoint: &str, error: ApiError) -> String {
-    match error {
-        ApiError::Other(cause) | ApiError::Refused(Refusal { message: cause, .. }) => {
-            format!("etcd at {endpoint} is not healthy: {cause}")
-        }
-        _ => format!("{endpoint} does not answer as etcd does"),
     }
 }

@@ -1,6 +1,10 @@
 //! The control plane's static pods, as their manifests on this node have them.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+};
 
 use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Component, text};
 use serde_json::{Value, json};
@@ -10,6 +14,7 @@ use crate::{
     host::Host,
     journal::Journal,
     kube::objects::{ContainerStatus, Pod},
+    support::redact::Redactor,
 };
 
 pub const FOLDER: &str = "/etc/kubernetes/manifests";
@@ -76,6 +81,34 @@ pub fn versions(host: &Host) -> Result<Option<(Version, Version)>> {
     Ok(versions().min().zip(versions().max()))
 }
 
+/// The error that ends the newest log of a component, if it has ended with one.
+pub fn last_words(node: &ThisNode, component: Component) -> Option<String> {
+    const TAIL: u64 = 4096;
+    let (host, prefix) =
+        (&node.host, format!("/var/log/pods/kube-system_{component}-{}_", node.name));
+    let pods = host
+        .list("/var/log/pods")
+        .ok()?
+        .into_iter()
+        .filter(|it| it.to_string_lossy().starts_with(&prefix));
+    let logs = pods.flat_map(|pod| host.list(pod.join(component.name())).unwrap_or_default());
+    let newest =
+        logs.max_by_key(|log| host.path(log).metadata().and_then(|it| it.modified()).ok())?;
+    let (mut log, mut tail) = (File::open(host.path(newest)).ok()?, Vec::new());
+    log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(TAIL))).ok()?;
+    log.take(TAIL).read_to_end(&mut tail).ok()?;
+    fatal_end(&String::from_utf8_lossy(&tail))
+        .map(|words| Redactor::knowing([].into_iter()).text(words))
+}
+
+fn fatal_end(log: &str) -> Option<&str> {
+    // The runtime puts a time, a stream and a tag before each line.
+    let last = log.lines().last()?.splitn(4, ' ').nth(3)?;
+    let is_fatal = ["Error: ", "F0", "F1"].iter().any(|it| last.starts_with(it))
+        || [r#""command failed""#, r#""level":"fatal""#].iter().any(|it| last.contains(it));
+    is_fatal.then_some(last)
+}
+
 /// Succeeds if each manifest has a ready mirror pod with its image, whose containers run here. A
 /// mirror pod from before a restart, or from a restored etcd, looks ready too.
 pub fn are_ready(node: &ThisNode) -> Result<()> {
@@ -97,9 +130,25 @@ pub fn are_ready(node: &ThisNode) -> Result<()> {
             .find(is_it)
             .map_or(Some("not started"), |pod| (!pod.is_ready()).then(|| pod.trouble()))
         {
-            return Err(Error::failed(format!("{component}: {trouble}"))
+            let words = last_words(node, component).map(|it| format!("; it ended with: {it}"));
+            return Err(Error::failed(format!("{component}: {trouble}{}", words.unwrap_or_default()))
                 .hint(format!("read its log in /var/log/pods/kube-system_{component}-*, then run the same command again")));
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_log_that_ends_with_a_fatal_error_has_last_words() {
+        let fatal = "2026-01-01T00:00:00Z stderr F Error: unknown flag: --gone\n";
+        assert_eq!(fatal_end(fatal), Some("Error: unknown flag: --gone"));
+        assert_eq!(
+            fatal_end(&format!("{fatal}2026-01-01T00:00:01Z stderr F I0101 Serving\n")),
+            None
+        );
+    }
 }

@@ -1,6 +1,6 @@
 //! Every etcd member is healthy, since each will restart, and stacked etcd has one per control plane.
 
-use sealift_manifests::{Result, manifest::Component};
+use sealift_manifests::{ErrorKind, Result, manifest::Component};
 
 use super::{ClusterSubject, Finding, support::subject::EtcdProbe};
 
@@ -13,6 +13,10 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
 
 fn judge(members: &[EtcdProbe], expected: usize) -> Vec<Finding> {
     let sick: Vec<_> = members.iter().filter_map(|(_, probe)| probe.as_ref().err()).collect();
+    // Every member reports an alarm, whichever has raised it.
+    if let Some(&alarm) = sick.iter().find(|error| error.kind == ErrorKind::Refused) {
+        return vec![Finding::of(alarm.clone())];
+    }
     let (all, healthy) = (members.len(), members.len() - sick.len());
     if sick.is_empty() && all < expected {
         let finding = Finding::new(
@@ -29,10 +33,15 @@ fn judge(members: &[EtcdProbe], expected: usize) -> Vec<Finding> {
         std::cmp::Ordering::Equal => "restarting one would lose the quorum",
         std::cmp::Ordering::Greater => "kubeadm needs them all",
     };
+    // Without a quorum etcd can remove nobody.
+    let or_remove = match healthy >= quorum {
+        true => "; if that member is gone for good, remove it with `etcdctl member remove`",
+        false => "",
+    };
     let findings = sick.iter().map(|error| {
         Finding::new(
             format!("{error}; {healthy} of {all} members are healthy, and {state}"),
-            "repair that member (for stacked etcd, see /var/log/pods/kube-system_etcd-*), or remove it with `etcdctl member remove`",
+            format!("{}{or_remove}", error.hint.as_deref().unwrap_or("repair that member")),
         )
         .transient()
     });
@@ -58,5 +67,14 @@ mod tests {
         only(judge(&members(1, 1), 2), "no quorum");
         only(judge(&members(4, 1), 5), "needs them all");
         only(judge(&members(2, 0), 3), "2 of the 3 members");
+    }
+
+    #[test]
+    fn removal_is_advised_only_where_the_others_can_carry_on() {
+        let advises = |healthy| judge(&members(healthy, 1), 0)[0].remedy.contains("member remove");
+        assert_eq!([0, 1, 2].map(advises), [false, false, true]);
+        let alarm = (String::new(), Err(Error::refused("NOSPACE").hint("compact")));
+        let finding = only(judge(&vec![alarm; 3], 3), "NOSPACE");
+        assert!(finding.remedy == "compact" && !finding.transient);
     }
 }

@@ -1,25 +1,19 @@
-//! Each kubelet to come knows this node's kubelet flags, and every feature gate that is set here.
+//! Each kubelet to come knows this node's kubelet flags and feature gates, and accepts its configuration.
 //!
 //! The bundle's own kubelet is asked. It parses its flags and gates before it reads its
-//! configuration, so given a file that does not exist, it stops before it writes anything. All
-//! components share one list of gates, so it answers for the control plane's too.
+//! configuration, so given a file that does not exist, it stops before it writes anything.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fs};
 
-use sealift_manifests::{
-    Error, Result, Version,
-    cluster_config::{Layer, flag_values},
-    manifest::Binary,
-    text,
-};
+use sealift_manifests::{Error, IoContext, Result, Version, manifest::Binary, text};
+use serde_json::Value;
 
 use super::{Finding, NodeSubject};
 use crate::{
-    host::Command,
+    host::{Command, Host},
     node::{
         MemoryProgram,
         kubelet::{self, Unit},
-        static_pods,
     },
     steps::kubelet_trial,
 };
@@ -54,21 +48,6 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     while let Some(list) = take_flag(&mut args, "--feature-gates") {
         sources.extend(gates(&list, UNIT));
     }
-    for component in static_pods::VERSIONED {
-        let pod = static_pods::read(host, component)?.unwrap_or_default();
-        let place =
-            format!("{} and the ConfigMap kubeadm-config", static_pods::path(component).display());
-        // What the configuration says, or no longer says, replaces what the manifest has.
-        let declared = |layer: &Layer| {
-            let pod = layer.pods().find(|pod| pod.0 == component)?.2;
-            pod.flags.get("feature-gates").map(|value| flag_values(value).join(","))
-        };
-        let given = subject.given()?;
-        sources.extend(match (declared(&given.layer), declared(&given.applied)) {
-            (None, None) => gates(pod.flag("feature-gates").unwrap_or_default(), &place),
-            (next, _) => gates(&next.unwrap_or_default(), "the cluster's configuration"),
-        });
-    }
 
     let mut findings = Vec::new();
     for hop in hops {
@@ -81,8 +60,40 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
             Ok(host.system.run(&command, None)?.stderr)
         };
         findings.extend(judge(hop.version, &mut args, &mut sources, ask)?);
+        if findings.is_empty() {
+            let of_unit = Vec::from_iter(sources.iter().filter(|it| it.1 == UNIT).map(|it| &*it.0));
+            let gates = format!("--feature-gates={}", of_unit.join(","));
+            let kubelet = Command::new(program.path()).args(&args).arg(gates);
+            findings.extend(objection_to(host, kubelet, subject.next_kubelet_config()?)?.map(
+                |cause| {
+                    Finding::new(
+                        format!("the kubelet {} rejects its configuration: {cause}", hop.version),
+                        format!("correct it in {place}"),
+                    )
+                },
+            ));
+        }
     }
     Ok(findings)
+}
+
+/// The same trial as before the node's drain, but before anything has changed.
+fn objection_to(host: &Host, kubelet: Command, config: &Value) -> Result<Option<String>> {
+    // A kubelet may do with flags alone.
+    if config.is_null() {
+        return Ok(None);
+    }
+    let scratch = host.scratch()?;
+    let path = scratch.path().join("config.yaml");
+    fs::write(&path, config.to_string()).at("write", &path)?;
+    let (_, objection) =
+        kubelet_trial::ask(host, kubelet.arg(format!("--config={}", path.display())))?;
+    // It goes on to print the whole configuration.
+    Ok(objection.map(|said| cause_in(&said).split(", path: &").next().unwrap_or_default().into()))
+}
+
+fn cause_in(line: &str) -> &str {
+    line.split_once("err=").map_or(line, |(_, cause)| cause).trim_matches('"')
 }
 
 fn gates(list: &str, place: &str) -> Vec<Gate> {
@@ -130,9 +141,7 @@ fn judge(
         let said = ask(args)?;
         match kubelet_trial::last_error(&said) {
             _ if said.contains(NO_CONFIG) => Ok(None),
-            Some(line) => Ok(Some(
-                line.split_once("err=").map_or(line, |(_, cause)| cause).trim_matches('"').into(),
-            )),
+            Some(line) => Ok(Some(cause_in(line).into())),
             None => Err(Error::failed(format!(
                 "the kubelet {version} did not say what it makes of its flags"
             ))),

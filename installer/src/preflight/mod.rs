@@ -7,11 +7,13 @@ mod addon_merge;
 mod addon_objects;
 mod addon_replacements;
 mod addon_values;
+mod admission;
 mod bare_pods;
 mod certificates;
 mod cgroup_v1;
 mod clock_skew;
 mod cluster_api;
+mod component_flags;
 mod configuration;
 mod container_runtime;
 pub(crate) mod containerd_version;
@@ -19,8 +21,10 @@ mod corefile;
 mod crio_version;
 mod disk_space;
 mod disruption_budgets;
+mod etcd_data;
 mod etcd_health;
 mod etcd_version;
+mod explain;
 mod files;
 mod finding;
 mod flags_and_gates;
@@ -29,6 +33,7 @@ mod helm_deletions;
 mod helm_releases;
 mod helm_values;
 mod images_present;
+mod kubeadm;
 mod local_storage;
 mod nodes_ready;
 mod package_edits;
@@ -40,13 +45,17 @@ mod pinned_addons;
 pub(crate) mod pod_images;
 mod removed_addons;
 mod removed_apis;
+mod static_pod_files;
+mod stuck_pods;
 pub mod support;
+mod system_pods;
 mod version_skew;
 
 use clap::builder::PossibleValuesParser;
 pub use disk_space::eviction_reserve;
+pub use explain::{explain, refuse_if_unwritable};
 pub use finding::{Finding, refusal, refuse_if_any};
-use sealift_manifests::{Error, ErrorKind, Result};
+use sealift_manifests::Result;
 use support::subject::{ClusterSubject, NodeSubject};
 
 use crate::{
@@ -59,7 +68,10 @@ pub const NODES_READY: &str = "nodes-ready";
 pub const CONTAINERD_VERSION: &str = "containerd-version";
 pub const POD_IMAGES: &str = "pod-images";
 pub const HAND_EDITS: &str = "hand-edits";
+const ADMISSION: &str = "admission";
 const CERTIFICATES: &str = "certificates";
+const ETCD_HEALTH: &str = "etcd-health";
+const STATIC_PODS: &str = "static-pods";
 
 type Check<Subject> = (&'static str, fn(&Subject) -> Result<Vec<Finding>>);
 
@@ -79,7 +91,12 @@ fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
         ("package-rollback", package_rollback::check),
         ("files", files::check),
         ("images-present", images_present::check),
+        ("kubeadm", kubeadm::check),
         ("flags-and-gates", flags_and_gates::check),
+        ("flags-and-gates", component_flags::check),
+        (STATIC_PODS, static_pod_files::check),
+        ("etcd-data", etcd_data::check),
+        (ADMISSION, admission::check_node),
         (crate::config::CHECK, configuration::check),
         (HAND_EDITS, hand_edits::check),
         ("version-skew", version_skew::check_node),
@@ -91,14 +108,17 @@ fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
         (NODES_READY, nodes_ready::check),
         ("clock-skew", clock_skew::check),
         ("version-skew", version_skew::check),
-        ("etcd-health", etcd_health::check),
+        (ETCD_HEALTH, etcd_health::check),
         ("etcd-version", etcd_version::check),
+        ("system-pods", system_pods::check),
+        (ADMISSION, admission::check),
         ("removed-addons", removed_addons::check),
         ("addon-merge", addon_merge::check),
         ("pinned-addons", pinned_addons::check),
         ("corefile", corefile::check),
         ("removed-apis", removed_apis::check),
         ("disruption-budgets", disruption_budgets::check),
+        ("stuck-pods", stuck_pods::check),
         ("bare-pods", bare_pods::check),
         ("local-storage", local_storage::check),
         (POD_IMAGES, pod_images::check),
@@ -125,20 +145,6 @@ pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
 /// The findings of the checks that look at the whole cluster.
 pub fn of_cluster(job: &Job, outlook: &Outlook, api: &Kubectl) -> Vec<Finding> {
     run(cluster_checks(), &ClusterSubject::new(job, outlook, api), &job.options.skipped)
-}
-
-/// Expired certificates keep the cluster from being observed at all, so no check would name them.
-/// Turns such a failure into their refusal.
-pub fn explain(job: &Job, error: Error) -> Error {
-    if error.kind != ErrorKind::Failed || job.options.skipped.contains(CERTIFICATES) {
-        return error;
-    }
-    let lasting = certificates::of(&job.node.host).into_iter().filter(|f| !f.transient);
-    let named = |finding: Finding| finding.named(CERTIFICATES).on(&job.node.name);
-    match &lasting.map(named).collect::<Vec<_>>()[..] {
-        [] => error,
-        findings => refusal(findings).about(error.message),
-    }
 }
 
 fn run<Subject>(checks: Vec<Check<Subject>>, subject: &Subject, skipped: &Skipped) -> Vec<Finding> {
@@ -183,6 +189,7 @@ impl Skipped {
 #[cfg(test)]
 mod tests {
     use clap::Parser;
+    use sealift_manifests::Error;
 
     use super::*;
     use crate::options::Options;

@@ -15,7 +15,7 @@ use crate::{
     job::Job,
     journal::Journal,
     kubeadm_addons,
-    node::{cri_annotation, etcd::Etcd, kubeconfig, runtime::Runtime, static_pods},
+    node::{cri_annotation, etcd::Etcd, kubeconfig, kubelet_flags, runtime::Runtime, static_pods},
     packages, store,
 };
 
@@ -70,7 +70,9 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     let given = Given::patiently(job)?;
     packages::install_binaries(job, version, &[Binary::Kubeadm])?;
     let patches = given.folder(job, &Kubeadm::installed(node, version))?;
-    let outcome = upgrade(job, &backup, subcommand, patches.path.as_deref());
+    let outcome = kubelet_flags::never_empty(host, host, version, || {
+        upgrade(job, &backup, subcommand, patches.path.as_deref())
+    });
 
     // From 1.33, kubeadm points a control plane's kubelet at its own API server.
     if let Some(server) = &backup.kubelet_server {

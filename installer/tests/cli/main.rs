@@ -10,6 +10,7 @@ mod limits;
 mod managed;
 mod media;
 mod outputs;
+mod preflight;
 mod privileges;
 #[path = "../../../tests/programs.rs"]
 mod programs;

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The findings of one check, each with its remedy.
-fn findings(worker: &Worker, check: &str, flags: &str) -> Vec<String> {
+pub fn findings(worker: &Worker, check: &str, flags: &str) -> Vec<String> {
     let others = Vec::from_iter(preflight::names().into_iter().filter(|name| *name != check));
     let args = format!("plan {BUNDLE} --output json --skip-check {} {flags}", others.join(","));
     let outcome = worker.run_harmless(&args, "");

@@ -7,13 +7,17 @@ use std::{
     sync::Arc,
 };
 
+use sealift_bundle::parallel;
 use sealift_manifests::{
-    ErrorKind, Result, Version,
+    Error, ErrorKind, Result, Version,
     manifest::{Binary, Hop},
 };
 use serde_json::Value;
 
-use super::workloads::Workloads;
+use super::{
+    next_manifests::{self, NextManifests},
+    workloads::Workloads,
+};
 use crate::{
     addons::{self, Forecast},
     config::{
@@ -52,6 +56,8 @@ pub struct NodeSubject<'a> {
     runtime: OnceCell<Result<Runtime>>,
     shared_kubelet_config: OnceCell<Result<Value>>,
     next_kubelet_config: OnceCell<Result<Value>>,
+    kubeadm_config: OnceCell<Result<Value>>,
+    next_manifests: OnceCell<Result<Vec<NextManifests<'a>>>>,
     given: OnceCell<Result<Given>>,
     next_patches: OnceCell<Result<Folder>>,
     packaging: OnceCell<Result<Option<Packaging<'a>>>>,
@@ -66,6 +72,8 @@ impl<'a> NodeSubject<'a> {
             runtime: OnceCell::new(),
             shared_kubelet_config: OnceCell::new(),
             next_kubelet_config: OnceCell::new(),
+            kubeadm_config: OnceCell::new(),
+            next_manifests: OnceCell::new(),
             given: OnceCell::new(),
             next_patches: OnceCell::new(),
             packaging: OnceCell::new(),
@@ -136,6 +144,47 @@ impl<'a> NodeSubject<'a> {
     /// The kubelet-config ConfigMap.
     pub fn shared_kubelet_config(&self) -> Result<&Value> {
         once(&self.shared_kubelet_config, || patches::kubelet_config(&self.job.node))
+    }
+
+    /// kubeadm's `ClusterConfiguration`, whole.
+    pub fn kubeadm_config(&self) -> Result<&Value> {
+        once(&self.kubeadm_config, || patches::kubeadm_config(&self.job.node))
+    }
+
+    /// Those of [`Self::kubeadm_hops`] that can be tried on kubeadm-config as it is stored now.
+    pub fn triable_hops(&self) -> Result<Vec<&'a Hop>> {
+        let mut hops = self.kubeadm_hops();
+        hops.truncate(next_manifests::readable(&hops, self.kubeadm_config()?).0);
+        Ok(hops)
+    }
+
+    pub fn unreadable_kubeadm_config(&self) -> Result<Option<Error>> {
+        Ok(next_manifests::readable(&self.kubeadm_hops(), self.kubeadm_config()?).1)
+    }
+
+    /// For each of [`Self::triable_hops`]. A worker has none.
+    pub fn next_manifests(&self) -> Result<&[NextManifests<'a>]> {
+        let all = once(&self.next_manifests, || {
+            if !self.job.node.is_control_plane || self.kubeadm_hops().is_empty() {
+                return Ok(Vec::new());
+            }
+            let (job, given, cluster) = (self.job, self.given()?, self.kubeadm_config()?);
+            let render = |hop: &&'a Hop| NextManifests::of(job, hop, given, cluster);
+            parallel::map(&self.triable_hops()?, job.node.host.system.threads(), render)
+                .into_iter()
+                .collect()
+        });
+        all.map(Vec::as_slice)
+    }
+
+    /// The same, for a check that leaves it to `flags-and-gates` to report that kubeadm writes none.
+    pub fn known_manifests(&self) -> &[NextManifests<'a>] {
+        self.next_manifests().unwrap_or_default()
+    }
+
+    /// Where the bundle puts its files, before any hop.
+    pub fn arriving_files(&self) -> Vec<&'a str> {
+        self.job.bundle.manifest().files.iter().map(|it| it.destination.as_str()).collect()
     }
 
     /// Whether the plan has this node apply the bundle's configuration.

@@ -63,6 +63,18 @@ pub fn pod(node: &str) -> Value {
     })
 }
 
+/// The manifest of a static pod. `mounts` are directories: in the container, and on the node.
+pub fn static_pod(name: &str, flags: &[&str], mounts: &[(&str, &str)]) -> Value {
+    let mount = |(inside, _): &(&str, &str)| json!({"name": inside, "mountPath": inside});
+    let volume = |(inside, outside): &(&str, &str)| json!({"name": inside, "hostPath": {"path": outside, "type": "Directory"}});
+    let (command, volumes) = ([&[name], flags].concat(), Vec::from_iter(mounts.iter().map(volume)));
+    let container = json!({"name": name, "command": command, "volumeMounts": Vec::from_iter(mounts.iter().map(mount))});
+    json!({
+        "metadata": {"name": name, "namespace": "kube-system"},
+        "spec": {"containers": [container], "volumes": volumes},
+    })
+}
+
 /// A cluster of which the plan drains `w1`.
 pub fn workloads(nodes: &[Node], pods: impl IntoIterator<Item = Value>) -> Workloads<'_> {
     Workloads::new(pods.into_iter().map(from).collect(), nodes, ["w1".to_owned()].into())

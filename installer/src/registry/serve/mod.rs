@@ -3,7 +3,7 @@
 mod api;
 mod catalog;
 mod connection;
-mod http;
+pub(crate) mod http;
 mod window;
 
 use std::{
