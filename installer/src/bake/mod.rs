@@ -131,6 +131,7 @@ pub fn run(
     changed |= carrier::write(host, bundle, platform, version, &needed.supplied)?;
     changed |= first_boot::arrange(&root, &needed.supplied)?;
     changed |= units::install(&root)?;
+    changed |= root.ask_for_labels()?;
     if recipe.copy_trust {
         changed |= copy_trust(host, trust)?;
     }

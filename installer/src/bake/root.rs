@@ -18,6 +18,7 @@ use crate::{
 };
 
 const SYSTEMD: [&str; 2] = ["/usr/lib/systemd/systemd", "/lib/systemd/systemd"];
+const RELABEL: &str = "/.autorelabel";
 
 pub struct Root {
     pub host: Host,
@@ -95,6 +96,21 @@ impl Root {
         let state = self.host.path(STATE);
         durable::create_dir(&state)?;
         fs::set_permissions(&state, Permissions::from_mode(0o700)).at("protect", &state)
+    }
+
+    /// A file written from outside has no SELinux label, and systemd may not run it. This has the first
+    /// boot label all files. Returns whether it had to.
+    pub fn ask_for_labels(&self) -> Result<bool> {
+        let config = self.host.read_if_exists("/etc/selinux/config")?.unwrap_or_default();
+        let is_on = String::from_utf8_lossy(&config).lines().any(|line| {
+            let mode = line.trim().strip_prefix("SELINUX=");
+            mode.is_some_and(|mode| !mode.to_lowercase().contains("disabled"))
+        });
+        let is_running = self.host.root() == Path::new("/");
+        if !is_on || is_running || self.host.exists(RELABEL) {
+            return Ok(false);
+        }
+        self.put(RELABEL.as_ref(), 0o644, b"")
     }
 
     /// Returns whether the file had to be written.

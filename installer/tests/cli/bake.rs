@@ -195,3 +195,13 @@ fn a_packaged_root_that_cannot_be_entered_is_refused() {
     assert_eq!(baker.json(&format!("{BAKE} --no-packages"))["changed"], true);
     assert_eq!(read(&baker, "image/usr/bin/crictl"), "");
 }
+
+#[test]
+fn a_root_with_selinux_is_labelled_at_its_first_boot() {
+    for (mode, is_labelled) in [("enforcing", true), ("permissive", true), ("disabled", false)] {
+        let baker = baker(sample(support::platform()));
+        baker.put("image/etc/selinux/config", format!("# SELINUX=enforcing\nSELINUX={mode}\n"));
+        baker.json(BAKE);
+        assert_eq!(baker.path("image/.autorelabel").exists(), is_labelled, "{mode}");
+    }
+}
