@@ -33,6 +33,7 @@ pub mod protocol;
 pub mod record;
 pub mod registry;
 pub mod remote;
+pub mod replaced;
 pub mod rollback;
 pub mod run;
 pub mod steps;

@@ -75,6 +75,22 @@ impl Manager for Apt {
         Ok(manager::edited_files(&host.system.run(&verify, None)?.stdout))
     }
 
+    fn paths_of(&self, host: &Host, names: &[String]) -> Result<Vec<PathBuf>> {
+        let list = manager::command("dpkg-query").args(["--listfiles", "--"]).args(names);
+        Ok(manager::listed_paths(&host.run(&list)?))
+    }
+
+    fn paths_in(&self, host: &Host, file: &Path) -> Result<Vec<PathBuf>> {
+        // As `tar --verbose` lists: `-rwxr-xr-x root/root 9 2026-01-01 00:00 ./opt/a`.
+        let path = |line: &str| {
+            let name = line.split_once(':')?.1.split_once(' ')?.1.trim_start();
+            let name = name.split(" -> ").next()?.split(" link to ").next()?;
+            Some(Path::new("/").join(name.trim_start_matches("./")))
+        };
+        let list = manager::command("dpkg-deb").arg("--contents").arg(host.path(file));
+        Ok(host.run(&list)?.lines().filter_map(path).collect())
+    }
+
     fn holds(&self, host: &Host) -> Result<Versions> {
         let held = entries(host)?.into_iter().filter(|entry| entry.is_held);
         Ok(held.map(|entry| (entry.package.name, entry.package.version)).collect())

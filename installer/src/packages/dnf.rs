@@ -54,6 +54,17 @@ impl Manager for Dnf {
         Ok(manager::edited_files(&host.system.run(&verify.args(names), None)?.stdout))
     }
 
+    fn paths_of(&self, host: &Host, names: &[String]) -> Result<Vec<PathBuf>> {
+        let list = manager::command("rpm").args(["--query", "--list", "--"]).args(names);
+        Ok(manager::listed_paths(&host.run(&list)?))
+    }
+
+    fn paths_in(&self, host: &Host, file: &Path) -> Result<Vec<PathBuf>> {
+        let list =
+            manager::command("rpm").args(["--query", "--list", "--nosignature", "--package"]);
+        Ok(manager::listed_paths(&host.run(&list.arg(host.path(file)))?))
+    }
+
     fn holds(&self, host: &Host) -> Result<Versions> {
         dnf_locks::holds(host, self.installed(host)?)
     }

@@ -29,7 +29,7 @@ const LOCKED: [&str; 4] = [
 pub type Versions = BTreeMap<String, String>;
 
 /// A packaged file whose content is not the package's.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Edited {
     pub path: PathBuf,
     /// The package means it to be edited.
@@ -44,6 +44,10 @@ pub trait Manager: Sync {
     fn installed(&self, host: &Host) -> Result<Vec<Installed>>;
     /// Among the files of these installed packages.
     fn edited(&self, host: &Host, names: &[String]) -> Result<Vec<Edited>>;
+    /// All paths of these installed packages.
+    fn paths_of(&self, host: &Host, names: &[String]) -> Result<Vec<PathBuf>>;
+    /// All paths that the package in this file would write.
+    fn paths_in(&self, host: &Host, file: &Path) -> Result<Vec<PathBuf>>;
     /// The installed packages that the user holds, excludes or locks.
     fn holds(&self, host: &Host) -> Result<Versions>;
     /// Holds again what [`Self::holds`] gave, at the versions that are installed now.
@@ -123,6 +127,11 @@ pub fn edited_files(verified: &str) -> Vec<Edited> {
         (flags.as_bytes().get(2) == Some(&b'5')).then(|| Edited { path: path.into(), is_config })
     };
     verified.lines().filter_map(edited).collect()
+}
+
+/// Reads a listing with a path on each line, and passes over its remarks.
+pub fn listed_paths(listing: &str) -> Vec<PathBuf> {
+    listing.lines().filter(|line| line.starts_with('/')).map(Into::into).collect()
 }
 
 /// The error for a transaction that the package manager cannot put together.

@@ -6,6 +6,7 @@ pub mod change;
 mod dnf;
 mod dnf_locks;
 pub(crate) mod manager;
+pub mod own_files;
 pub mod saved;
 pub mod store;
 pub mod system;

@@ -10,7 +10,7 @@ use std::{
 use sealift_manifests::{Digest, Result, packages::Format, text};
 use serde::{Deserialize, Serialize};
 
-use super::{Manager, Versions, manager};
+use super::{Manager, Versions, manager, own_files};
 use crate::{
     host::{Command, Host},
     record,
@@ -33,6 +33,9 @@ struct Transaction {
     holds: Versions,
     /// Their configuration files that the user has edited.
     edited: BTreeMap<PathBuf, Digest>,
+    /// The user's own network plugins among their files, each with its copy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    plugins: BTreeMap<PathBuf, PathBuf>,
 }
 
 /// Has `install` install `files`. Holds and edited files are back afterwards, even if it fails.
@@ -49,11 +52,23 @@ pub fn run(
     let present: Vec<_> = present.filter(|name| files.contains_key(name)).collect();
     // With no name, both managers would verify the whole system.
     let edited = if present.is_empty() { Vec::new() } else { manager.edited(host, &present)? };
+    let unfinished = record::read::<Transaction>(host, PATH, FORMAT)?;
+    // What a cut left half written looks edited, and the user's files were kept before it.
+    let (mut fresh, mut overwritten) = (files.clone(), edited.clone());
+    if let Some(cut) = &unfinished {
+        let again =
+            Vec::from_iter(present.iter().filter(|it| cut.files.contains_key(*it)).cloned());
+        let touched = if again.is_empty() { Vec::new() } else { manager.paths_of(host, &again)? };
+        fresh.retain(|name, _| !cut.files.contains_key(name));
+        overwritten.retain(|file| !touched.contains(&file.path));
+    }
+    let plugins = own_files::keep(host, manager, &fresh, &present, &overwritten)?;
     let edited = (edited.into_iter().filter(|file| file.is_config))
         .filter_map(|file| Some((file.path.clone(), host.digest(&file.path)?)))
         .collect();
-    let own = Transaction { format: FORMAT, manager: manager.format(), files, holds, edited };
-    let (transaction, is_whole) = match record::read::<Transaction>(host, PATH, FORMAT)? {
+    let own =
+        Transaction { format: FORMAT, manager: manager.format(), files, holds, edited, plugins };
+    let (transaction, is_whole) = match unfinished {
         Some(unfinished) => (unfinished.followed_by(own), false),
         None => (own, true),
     };
@@ -106,6 +121,7 @@ impl Transaction {
         self.files.extend(next.files);
         self.holds.extend(next.holds);
         self.edited.extend(next.edited);
+        self.plugins.extend(next.plugins);
         self
     }
 
@@ -114,6 +130,7 @@ impl Transaction {
         for (path, digest) in &self.edited {
             keep_edit(host, path, *digest)?;
         }
+        self.plugins.iter().try_for_each(|(path, copy)| host.copy(copy, path))?;
         // rpm syncs nothing, and dpkg can be told not to.
         for folder in WRITTEN.map(Path::new).into_iter().filter(|folder| host.exists(folder)) {
             host.sync_filesystem(folder)?;

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use sealift_manifests::Result;
 
 use super::{Finding, NodeSubject};
-
-/// Network plugins put their own builds of the standard ones here, and either serves.
-const CNI_PLUGINS: &str = "/opt/cni/bin";
+use crate::packages::own_files::CNI_PLUGINS;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let Some(packaging) = subject.packaging()? else { return Ok(Vec::new()) };

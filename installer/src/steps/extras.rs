@@ -5,17 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_manifests::{Digest, Error, Result, packages::File};
+use sealift_manifests::{Error, Result, packages::File};
 
 use crate::{
-    host::Host,
     job::Job,
     journal::Journal,
     packages::{Packaging, system},
+    replaced,
 };
-
-/// Keeps what was at a file's destination, under the same path.
-const REPLACED: &str = "/var/lib/sealift/replaced";
 
 pub fn run(job: &Job) -> Result<()> {
     let (host, manifest) = (&job.node.host, job.bundle.manifest());
@@ -23,22 +20,13 @@ pub fn run(job: &Job) -> Result<()> {
         packaging.install(&packaging.wanted_extras())?;
     }
     for (file, path) in owed_files(job)? {
-        if let Some(present) = host.digest(&path).filter(|present| *present != file.digest) {
-            host.copy(&path, &place_to_keep(host, &path, present))?;
+        if host.digest(&path) != Some(file.digest) {
+            replaced::keep(host, &path)?;
         }
         host.say(format!("installing {}", path.display()));
         host.write_with(&path, file.mode, |to| job.bundle.copy_blob(file.digest, to, &path))?;
     }
     Journal::update(host, |journal| journal.progress.extras = manifest.extras())
-}
-
-/// The first content that a destination had keeps its plain name, and no later one displaces it.
-fn place_to_keep(host: &Host, path: &Path, content: Digest) -> PathBuf {
-    let plain = Path::new(REPLACED).join(path.strip_prefix("/").unwrap_or(path));
-    match host.digest(&plain) {
-        Some(kept) if kept != content => plain.with_added_extension(&content.hex()[..12]),
-        _ => plain,
-    }
 }
 
 /// The files that this node lacks or has otherwise, each with its destination. Root's links are
