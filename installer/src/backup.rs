@@ -6,15 +6,19 @@ use jiff::Timestamp;
 use sealift_manifests::{
     ImageRef, Result, Version,
     manifest::{Binary, Component},
+    text,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     config::state,
     host::Host,
+    journal::{Journal, RunState},
+    json,
     node::{KUBELET_KUBECONFIG, ThisNode, kubeconfig::Kubeconfig, kubelet, static_pods},
     packages::saved::{self, SavedPackage},
-    record,
+    record, replaced,
 };
 
 pub const FOLDER: &str = "/var/lib/sealift/backup";
@@ -42,7 +46,7 @@ pub enum Part {
     /// The kubelet's configuration and binary, and kubectl.
     Kubelet,
     StaticPods,
-    /// Only for files that a power cut destroyed: renewed ones serve the old version as well.
+    /// For files that a power cut destroyed, and for [`crate::rollback::credentials`].
     Credentials,
 }
 
@@ -77,6 +81,9 @@ pub struct Backup {
     pub files: Vec<SavedFile>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<SavedPackage>,
+    /// The images of CoreDNS and kube-proxy that the hop replaced. The end of the run notes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addon_images: Vec<ImageRef>,
 }
 
 /// The folder of the backup before `hop`, which also holds its etcd snapshot.
@@ -93,6 +100,18 @@ pub fn hops(host: &Host) -> Result<Vec<Version>> {
 pub fn remove(host: &Host, hop: Version) -> Result<()> {
     host.remove(folder(hop).join("backup.json"))?;
     host.remove(folder(hop))
+}
+
+/// Whether an upgrade has changed this node, and has neither ended nor been rolled back.
+pub fn upgrade_has_begun(host: &Host) -> Result<bool> {
+    let journal = Journal::load(host)?;
+    Ok(match journal.run.filter(|run| run.state == RunState::UnderWay) {
+        _ if journal.rollback.is_some() => false,
+        _ if journal.has_bridged_for_a_hop_to_come() => true,
+        // A kubeadm that refused has changed nothing, and its backup is gone.
+        Some(run) => Backup::all(host)?.iter().any(|backup| backup.hop >= run.first_hop),
+        None => journal.progress.unfinished.is_some(),
+    })
 }
 
 impl Backup {
@@ -120,6 +139,7 @@ impl Backup {
     /// Takes the backup before `hop`. One that exists is kept: the hop has begun since.
     pub fn take(node: &ThisNode, hop: Version) -> Result<Self> {
         let host = &node.host;
+        Journal::update(host, |journal| journal.begin_hop(hop))?;
         if let Some(backup) = Self::load(host, hop)? {
             return Ok(backup);
         }
@@ -139,12 +159,22 @@ impl Backup {
                 .map(|(part, path)| SavedFile { part, existed: host.exists(&path), path })
                 .collect(),
             packages: SavedPackage::all(node)?,
+            addon_images: Vec::new(),
         };
         for file in backup.files.iter().filter(|file| file.existed) {
             host.copy(&file.path, &backup.copy_of(&file.path))?;
         }
-        record::write(host, folder(hop).join("backup.json"), &backup)?;
+        backup.save(host)?;
         Ok(backup)
+    }
+
+    pub fn save(&self, host: &Host) -> Result<()> {
+        record::write(host, folder(self.hop).join("backup.json"), self)
+    }
+
+    /// The version that the node had.
+    pub fn version(&self) -> Version {
+        self.control_plane.unwrap_or(self.kubelet)
     }
 
     /// Adds a file that is about to change for the first time since the backup was taken.
@@ -154,7 +184,7 @@ impl Backup {
         }
         host.copy(path, &self.copy_of(path))?;
         self.files.push(SavedFile { part, path: path.to_owned(), existed: true });
-        record::write(host, folder(self.hop).join("backup.json"), &self)
+        self.save(host)
     }
 
     /// The image that the static pod of `component` had.
@@ -194,6 +224,17 @@ impl Backup {
         }
     }
 
+    /// Copies the configuration files of `part` that differ from the saved ones: the user may have
+    /// edited them since.
+    pub fn keep_later_edits(&self, host: &Host, part: Part) -> Result<()> {
+        let is_binary = |path: &Path| Binary::ALL.iter().any(|it| path.ends_with(it.name()));
+        let paths = self.files_in(part).map(|file| &file.path);
+        paths
+            .filter(|path| !is_binary(path) && !path.starts_with(crate::host::STATE))
+            .filter(|path| host.digest(path) != host.digest(&self.copy_of(path)))
+            .try_for_each(|path| replaced::keep(host, path).map(drop))
+    }
+
     /// Whether the files of `part` are still as they were saved.
     pub fn is_current(&self, host: &Host, part: Part) -> bool {
         self.files_in(part)
@@ -209,6 +250,23 @@ fn certificates_folder(host: &Host) -> String {
     folder.unwrap_or("/etc/kubernetes/pki").into()
 }
 
+/// The node's file with the keys for Secrets at rest, going by this manifest of an API server.
+pub fn encryption_configuration(host: &Host, manifest: &Path) -> Option<PathBuf> {
+    let server = static_pods::read_file(host, manifest).ok()??;
+    let inside = Path::new(server.flag("encryption-provider-config")?);
+    let pod: Value = text::from_secret_yaml(&host.read(manifest).ok()?).ok()?;
+    let mut containers = json::items(&pod, "/spec/containers").iter();
+    let main = containers.find(|it| it["name"] == Component::KubeApiserver.name())?;
+    let (mount, rest) = (json::items(main, "/volumeMounts").iter())
+        .filter_map(|mount| Some((mount, inside.strip_prefix(mount["mountPath"].as_str()?).ok()?)))
+        .min_by_key(|(_, rest)| rest.components().count())?;
+    let volume =
+        json::items(&pod, "/spec/volumes").iter().find(|it| it["name"] == mount["name"])?;
+    let outside = Path::new(volume["hostPath"]["path"].as_str()?);
+    let whole = outside.join(json::text(mount, "/subPath")).join(rest);
+    Some(host.resolve(&PathBuf::from_iter(whole.components())))
+}
+
 fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
     let kubelet =
         [kubelet::CONFIG, kubelet::INSTANCE_CONFIG, kubelet::FLAGS, state::KUBELET_RECORD]
@@ -220,10 +278,13 @@ fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
     let pairs = (RENEWED.iter())
         .flat_map(move |name| ["crt", "key"].map(|kind| format!("{pki}/{name}.{kind}")));
     let credentials = pairs.chain(KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf")));
-    let credentials = credentials.filter(|path| node.host.exists(path));
+    let server = static_pods::path(Component::KubeApiserver);
+    let credentials = (credentials.map(PathBuf::from))
+        .chain(encryption_configuration(&node.host, &server))
+        .filter(|path| node.host.exists(path));
     (kubelet.map(|path| (Part::Kubelet, path)))
         .chain([(Part::Kubeadm, node.path_of(Binary::Kubeadm))])
         .chain(static_pods::ALL.map(|component| (Part::StaticPods, static_pods::path(component))))
         .chain([(Part::StaticPods, state::PODS_RECORD.into())])
-        .chain(credentials.map(|path| (Part::Credentials, path.into())))
+        .chain(credentials.map(|path| (Part::Credentials, path)))
 }

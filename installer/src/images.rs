@@ -8,7 +8,7 @@ use sealift_manifests::{
     manifest::{Component, Hop},
 };
 
-use crate::node::static_pods;
+use crate::{node::static_pods, rollback::restore_tool};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Needed {
@@ -55,6 +55,11 @@ pub fn needed(
         };
         for component in Component::ALL.into_iter().filter(here) {
             let name = config.image(hop, component)?;
+            // An `imageTag` may name an etcd that cannot restore its own snapshots.
+            let stock = &hop.images[&component];
+            if restore_tool::is_missing_in(&name) && restore_tool::can_stand_in(&name, stock) {
+                supply(stock, stock);
+            }
             match kubeadm::source_of(manifest, hop, component, &name) {
                 Some(source) => supply(&name, source),
                 None => drop(needed.unsupplied.insert(name)),

@@ -28,6 +28,8 @@ pub struct Journal {
     pub applied: Option<Applied>,
     /// Set from a rollback's first change until its end. No upgrade starts meanwhile.
     pub rollback: Option<Rollback>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
     /// Oldest first.
     pub history: Vec<Record>,
 }
@@ -47,6 +49,25 @@ pub struct Rollback {
     pub control_plane: bool,
     /// The old version has been seen healthy, and only tidying up is left.
     pub restored: bool,
+}
+
+/// The hops of this node's latest upgrade, however often it was cut off and started again, and with
+/// whichever bundles. Their backups are the way back to where it began.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub first_hop: Version,
+    pub last_hop: Version,
+    pub state: RunState,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RunState {
+    UnderWay,
+    Finished,
+    /// Another try belongs to the same run.
+    RolledBack,
 }
 
 /// One attempt at a step.
@@ -69,6 +90,7 @@ impl Default for Journal {
             progress: Progress::default(),
             applied: None,
             rollback: None,
+            run: None,
             history: Vec::new(),
         }
     }
@@ -120,9 +142,31 @@ impl Journal {
         self.progress.configured = None;
     }
 
-    /// The version of the last kubeadm that was started here.
+    /// The backup before `hop` is about to be taken.
+    pub fn begin_hop(&mut self, hop: Version) {
+        let same = self.run.filter(|run| run.state != RunState::Finished || hop <= run.last_hop);
+        let first_hop = same.map_or(hop, |run| run.first_hop.min(hop));
+        self.run = Some(Run { first_hop, last_hop: hop, state: RunState::UnderWay });
+    }
+
+    pub fn end_run(&mut self, state: RunState) {
+        self.run = self.run.map(|run| Run { state, ..run });
+    }
+
+    /// Whether etcd was moved within its series for a hop that has not begun here.
+    pub fn has_bridged_for_a_hop_to_come(&self) -> bool {
+        let last =
+            self.history.iter().rev().map(|record| record.step).find(|step| {
+                matches!(step, Step::EtcdBridge(_)) || step.kubeadm_version().is_some()
+            });
+        matches!(last, Some(Step::EtcdBridge(_)))
+            && self.run.is_none_or(|run| run.state != RunState::RolledBack)
+    }
+
+    /// The hop that was last tried here.
     pub fn last_hop(&self) -> Option<Version> {
-        self.history.iter().rev().find_map(|record| record.step.kubeadm_version())
+        let started = || self.history.iter().rev().find_map(|record| record.step.kubeadm_version());
+        self.run.map(|run| run.last_hop).or_else(started)
     }
 
     pub fn restored(&mut self) {

@@ -9,7 +9,6 @@ REPOSITORY=registry.site.example/k8s
 
 kubelet_uses_load_balancer() { on cp1 grep -F "server: https://198.51.100.1:6443" /etc/kubernetes/kubelet.conf; }
 pinned() { on "$1" ctr -n k8s.io images list "name==$2" | grep -q io.cri-containerd.pinned=pinned; }
-not_pinned() { on "$1" ctr -n k8s.io images list "name==$2" | grep -F "$2" | grep -qv io.cri-containerd.pinned=pinned; }
 
 all_pods_run_the_new_images() {
   equal "$(on cp1 kubeadm config images list --kubernetes-version v$TO --image-repository $REPOSITORY |
@@ -45,10 +44,10 @@ check "it was drained once" equal 1 "$(grep -c 'w1: drain: done' "$WORK/cp1.log"
 check "the kubelet of cp1 still talks to the load balancer" kubelet_uses_load_balancer
 check "w1 still has no kubectl" on w1 test ! -e /usr/bin/kubectl
 check "external etcd has a snapshot" on cp1 test -s /var/lib/sealift/backup/v$TO/etcd.db
-check "the earlier hop's backup is pruned" on cp1 test ! -e /var/lib/sealift/backup/v$HOP
+check "so has the earlier hop" on cp1 test -s /var/lib/sealift/backup/v$HOP/etcd.db
 check "the target's images are pinned, under the cluster's names" pinned cp1 $REPOSITORY/kube-apiserver:v$TO
 check "and those that a rollback would run" pinned cp1 $REPOSITORY/kube-apiserver:v$HOP
-check "older ones are not" not_pinned cp1 $REPOSITORY/kube-apiserver:v$FROM
+check "also back to the start" pinned cp1 $REPOSITORY/kube-apiserver:v$FROM
 
 step "The worker returns, and catches up"
 lab boot w2

@@ -20,6 +20,7 @@ use crate::{
         phase::Undo,
         scope::{self, Wish},
         undone::Undone,
+        way_back::WayBack,
     },
     steps::snapshot::Snapshot,
 };
@@ -39,7 +40,7 @@ pub struct Args {
     /// With --cluster: go on without this node; may be repeated
     #[arg(long, value_name = "NODE", value_delimiter = ',', requires = "cluster")]
     skip_node: Vec<NodeName>,
-    /// Undo this hop, which came before the one that was last tried
+    /// Undo this hop and all after it, instead of only the one that was last tried; `status` lists them
     #[arg(long, value_name = "VERSION", conflicts_with = "snapshot")]
     hop: Option<Version>,
     /// On a control plane, put back only the kubelet
@@ -75,9 +76,12 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
 
 pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
     let (node, journal) = (ThisNode::observe(host)?, Journal::load(host)?);
-    let Some((undo, last)) = what_to_undo(&node, args, &journal)? else {
-        return Ok(Undone::nothing(node.name));
+    let ways = WayBack::all(host)?;
+    let Some((undo, last)) = what_to_undo(&node, args, &journal, &ways)? else {
+        return Ok(Undone { further_back: ways, ..Undone::nothing(node.name) });
     };
+    let version = last.as_ref().map(Backup::version);
+    let further_back = ways.iter().filter(|way| Some(way.version) < version).copied().collect();
     let snapshot = Snapshot::load(host, &undo.snapshot)?;
     let restored = journal.rollback.is_some_and(|begun| begun.restored);
     let over_ssh = (args.cluster && !(restored && snapshot.is_none()))
@@ -86,6 +90,8 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
 
     let mut undone = Undone {
         hop: Some(undo.hop),
+        later_hops: ways.iter().map(|way| way.before_hop).filter(|hop| *hop > undo.hop).collect(),
+        further_back,
         scope: Some(undo.scope),
         kubelet: last.as_ref().map(|backup| backup.kubelet),
         control_plane: last
@@ -120,9 +126,10 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
             })
             .ok();
     }
+    let mut skew_is_checked = false;
     if !restored {
         rollback::phase::check(&node, &undo)?;
-        rollback::skew::check(&node, &undone)?;
+        skew_is_checked = rollback::skew::check(&node, &undone)?;
     }
     if !args.dry_run {
         confirm(&undone.to_string(), args.yes)?;
@@ -131,6 +138,9 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
             None => rollback::run(&node, &undo, &Alone)?,
         }
         undone.changed = true;
+        if !skew_is_checked {
+            rollback::skew::check_afterwards(&node, &undone)?;
+        }
     }
     Ok(undone)
 }
@@ -153,6 +163,7 @@ fn what_to_undo(
     node: &ThisNode,
     args: &Args,
     journal: &Journal,
+    ways: &[WayBack],
 ) -> Result<Option<(Undo, Option<Backup>)>> {
     let host = &node.host;
     let of_snapshot = |folder: &PathBuf| {
@@ -162,15 +173,25 @@ fn what_to_undo(
         })
     };
     let named = args.snapshot.as_ref().map(of_snapshot).transpose()?.or(args.hop);
-    let Some(hop) = journal.rollback.map(|begun| begun.hop).or(named).or(journal.last_hop()) else {
-        return Ok(None);
-    };
+    let begun = journal.rollback.map(|begun| begun.hop);
+    if let Some((begun, named)) = begun.zip(named).filter(|(begun, named)| begun != named) {
+        return Err(Error::refused(format!(
+            "the rollback from {begun} has not ended on this node"
+        ))
+        .hint(format!("finish it with --hop {begun} first, then undo {named}")));
+    }
+    let newest = ways.last().map(|way| way.before_hop);
+    let last_tried = journal.last_hop().map(|hop| newest.map_or(hop, |newest| newest.max(hop)));
+    let Some(hop) = begun.or(named).or(last_tried) else { return Ok(None) };
     let backup = Backup::load(host, hop)?;
     let etcd = static_pods::read(host, Component::Etcd).ok().flatten().and_then(|pod| pod.image());
     let whole = match (&backup, journal.rollback) {
         _ if args.snapshot.is_some() => Scope::Etcd,
-        (Some(backup), _) => scope::of(backup, etcd.as_ref()),
+        (Some(backup), _) => scope::of(backup, newest.unwrap_or(hop), etcd.as_ref()),
         (None, Some(begun)) => begun.scope,
+        (None, None) if named.is_some() => {
+            return rollback::phase::check_is_before(node, hop).map(|()| None);
+        }
         (None, None) => return Ok(None),
     };
     let wish = match (args.kubelet_only, args.etcd_restored) {

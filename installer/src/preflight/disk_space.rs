@@ -164,8 +164,15 @@ fn etcd_copies(subject: &NodeSubject) -> Result<Vec<Need>> {
         None => (0, 0),
     };
     let runs = subject.kubeadm_hops().len() as u64;
+    // Each snapshot of a stacked etcd is restored on trial, and that copy is then removed.
+    let is_tried = snapshots > 0 && stacked.is_some();
+    let trial = if is_tried { database + crate::rollback::restore_tool::LOG_SPACE } else { 0 };
     Ok(vec![
-        Need { what: "etcd snapshots", folder: backup::FOLDER.into(), bytes: snapshots * database },
+        Need {
+            what: "etcd snapshots",
+            folder: backup::FOLDER.into(),
+            bytes: snapshots * database + trial,
+        },
         Need {
             what: "kubeadm's copies of etcd",
             folder: KUBEADM_BACKUPS.into(),

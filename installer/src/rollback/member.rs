@@ -4,26 +4,21 @@
 //! All happens inside the data folder, which may be a mount point. `sealift-restore-ID/member`
 //! exists from the restore until the swap; the empty folder then says that the swap is done.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use sealift_manifests::{Error, ImageRef, IoContext, Result, manifest::Component, text};
 
+use super::restore_tool;
 use crate::{
-    backup::Backup,
+    backup::{self, Backup},
     host::Host,
     kube::objects::Pod,
     node::{runtime::Runtime, static_pods},
     steps::snapshot::{self, Snapshot},
 };
 
-/// Revisions jump this far and count as compacted, so that every cache in the cluster lists anew.
-const REVISION_BUMP: u64 = 1_000_000_000;
-pub const RESTORE_TIMEOUT: Duration = Duration::from_secs(1800);
-/// etcd sets aside two log files of 64 MiB, and the live member needs room too.
-const ROOM_FOR_LOGS: u64 = 256 << 20;
+/// The restored member's logs, and as much for the live member.
+const ROOM_FOR_LOGS: u64 = 2 * restore_tool::LOG_SPACE;
 const BY_HAND: &str =
     "restore etcd by hand with etcdutl, then run `sealift-node rollback --etcd-restored`";
 const RESTORED: &str = "sealift-restore-";
@@ -37,17 +32,38 @@ pub struct Member<'a> {
     data: PathBuf,
 }
 
+/// The arguments that make restored data that of the member in `pod`, if the snapshot has it.
+pub fn identity_arguments(pod: &Pod, snapshot: &Snapshot) -> Option<Vec<String>> {
+    let own = snapshot.members.iter().find(|it| Some(it.name.as_str()) == pod.flag("name"))?;
+    let peers = (snapshot.members.iter())
+        .flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.name)));
+    Some(vec![
+        format!("--name={}", own.name),
+        format!("--initial-advertise-peer-urls={}", own.peer_urls.join(",")),
+        format!("--initial-cluster={}", peers.collect::<Vec<_>>().join(",")),
+        // A new token makes a new cluster id, so members that are not restored yet are turned away.
+        format!("--initial-cluster-token=sealift-{}", snapshot.digest.hex()),
+    ])
+}
+
+pub fn bump_arguments(snapshot: &Snapshot) -> [String; 2] {
+    [format!("--bump-revision={}", snapshot.revision_bump()), "--mark-compacted".to_owned()]
+}
+
 impl<'a> Member<'a> {
     pub fn of(host: &'a Host, backup: &Backup) -> Result<Self> {
         let manifest = backup.copy_of(&static_pods::path(Component::Etcd));
         let pod = static_pods::read_file(host, &manifest)?.unwrap_or_default();
-        let data = pod.flag("data-dir").map(PathBuf::from).ok_or_else(|| {
-            Error::refused("etcd is external to this cluster, and sealift restores only stacked etcd").hint(format!(
-                "stop the API servers, restore {} on every member with `etcdutl snapshot restore --bump-revision {REVISION_BUMP} \
-                 --mark-compacted`, then run `sealift-node rollback --etcd-restored` on each control plane",
-                crate::backup::folder(backup.hop).join(snapshot::DATA).display()
-            ))
-        })?;
+        let Some(data) = pod.flag("data-dir").map(PathBuf::from) else {
+            let (hop, folder) = (backup.hop, backup::folder(backup.hop));
+            let bump = Snapshot::load(host, &folder)?.map(|it| bump_arguments(&it).join(" "));
+            return Err(Error::refused("etcd is external to this cluster, and sealift restores only stacked etcd").hint(format!(
+                "stop the API servers, restore {} on every member with `etcdutl snapshot restore {}`, \
+                 then run `sealift-node rollback --hop {hop} --etcd-restored` on each control plane",
+                folder.join(snapshot::DATA).display(),
+                bump.as_deref().unwrap_or("--bump-revision=1000000000 --mark-compacted"),
+            )));
+        };
         Ok(Self { host, pod, data })
     }
 
@@ -57,30 +73,16 @@ impl<'a> Member<'a> {
 
     /// The old etcd's image, and the arguments that restore this member with it.
     fn restore_arguments(&self, snapshot: &Snapshot) -> Result<(ImageRef, Vec<String>)> {
-        let own = snapshot
-            .members
-            .iter()
-            .find(|member| Some(member.name.as_str()) == self.pod.flag("name"));
-        let (Some(own), Some(image)) = (own, self.pod.image()) else {
+        let (Some(mut arguments), Some(image)) =
+            (identity_arguments(&self.pod, snapshot), self.pod.image())
+        else {
             let names = text::list(snapshot.members.iter().map(|member| &member.name));
             return Err(Error::refused(format!(
                 "this node's etcd is not among the snapshot's members ({names})"
             ))
             .hint(BY_HAND));
         };
-        let peers = snapshot
-            .members
-            .iter()
-            .flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.name)));
-        let arguments = vec![
-            format!("--name={}", own.name),
-            format!("--initial-advertise-peer-urls={}", own.peer_urls.join(",")),
-            format!("--initial-cluster={}", peers.collect::<Vec<_>>().join(",")),
-            // A new token makes a new cluster id, so members that are not restored yet are turned away.
-            format!("--initial-cluster-token=sealift-{}", snapshot.digest.hex()),
-            format!("--bump-revision={REVISION_BUMP}"),
-            "--mark-compacted".to_owned(),
-        ];
+        arguments.extend(bump_arguments(snapshot));
         Ok((image, arguments))
     }
 
@@ -111,20 +113,8 @@ impl<'a> Member<'a> {
         if self.host.exists(&restored) {
             return Ok(());
         }
-        let unfinished = restored.with_extension("part");
-        let restore = |program: &str| {
-            self.host.remove(&unfinished)?;
-            let mut argv = [program, "snapshot", "restore"].map(String::from).to_vec();
-            argv.extend([
-                folder.join(snapshot::DATA).display().to_string(),
-                format!("--data-dir={}", unfinished.display()),
-            ]);
-            argv.extend(arguments.iter().cloned());
-            runtime.run_once(&image, &[folder, &self.data], &argv, RESTORE_TIMEOUT)
-        };
-        // Older images have no etcdutl, and newer etcdctl cannot restore.
-        let outcome = restore("etcdutl").or_else(|error| restore("etcdctl").map_err(|_| error));
-        outcome.inspect_err(|_| drop(self.host.remove(&unfinished)))?;
+        let (file, unfinished) = (folder.join(snapshot::DATA), restored.with_extension("part"));
+        restore_tool::restore(self.host, runtime, &image, (&file, &unfinished), &arguments)?;
         self.host.sync_filesystem(&self.data)?;
         self.host.rename(&unfinished, &restored)
     }

@@ -1,16 +1,19 @@
-//! Undoing a node's last hop. See `docs/runbook.md`.
+//! Undoing a hop on a node, with all hops after it. See `docs/runbook.md`.
 //!
 //! It cannot go through the conductor: the API server may be the very thing that is broken, and a
 //! restored etcd forgets every order. So a rollback is a short list of phases, each of which can be
 //! run again, and with `--cluster` each ends on all nodes before the next begins.
 
+pub mod credentials;
 pub mod losses;
-mod member;
+pub mod member;
 pub mod over_ssh;
 pub mod phase;
+pub mod restore_tool;
 pub mod scope;
 pub mod skew;
 pub mod undone;
+pub mod way_back;
 
 use sealift_manifests::Result;
 

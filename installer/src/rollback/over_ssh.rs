@@ -92,7 +92,7 @@ impl Others for OverSsh<'_> {
                 let command = workspace.installer(peer, None)?.arg("rollback-phase").args(&args);
                 ssh.ask::<serde_json::Value>(
                     peer,
-                    command.timeout(undo.patience * 2 + super::member::RESTORE_TIMEOUT),
+                    command.timeout(undo.patience * 2 + super::restore_tool::TIMEOUT),
                 )?;
                 if phase == Phase::Finish { workspace.remove(peer) } else { Ok(()) }
             };

@@ -6,14 +6,15 @@ use std::{
     time::Duration,
 };
 
-use sealift_manifests::{Error, Result, Version, text};
+use sealift_manifests::{Error, Result, Version, text, yaml};
+use serde_json::Value;
 
-use super::{Scope, member::Member};
+use super::{Scope, credentials, member::Member, way_back::WayBack};
 use crate::{
     backup::{self, Backup, Part},
     certs::rotation,
-    cluster::lease,
-    journal::{Journal, Rollback},
+    cluster::{lease, workloads},
+    journal::{Journal, Rollback, RunState},
     node::{ThisNode, etcd::Etcd, kubelet, runtime::Runtime, static_pods},
     protocol::{Lease, NodeView},
     steps::{
@@ -63,6 +64,7 @@ impl fmt::Display for Phase {
 /// What a rollback undoes.
 #[derive(Debug, Clone)]
 pub struct Undo {
+    /// The earliest hop. Every later one is undone with it.
     pub hop: Version,
     /// As it applies to a control plane. A worker has only its kubelet to put back.
     pub scope: Scope,
@@ -89,12 +91,16 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
         return finish(node, undo, scope);
     }
     // A control plane that never began the hop must restore etcd all the same, and keeps its files.
-    let backup = match scope {
-        Scope::Etcd => Some(Backup::take(node, undo.hop)?),
-        _ => Backup::load(host, undo.hop)?,
+    let backup = match Backup::load(host, undo.hop)? {
+        None if scope == Scope::Etcd => Some(Backup::take(node, undo.hop)?),
+        found => found,
     };
     match (phase, scope, &backup) {
         (Phase::Prepare, _, Some(backup)) => {
+            backup.keep_later_edits(host, Part::Kubelet)?;
+            if scope != Scope::Kubelet {
+                backup.keep_later_edits(host, Part::StaticPods)?;
+            }
             if scope == Scope::Etcd {
                 Member::of(host, backup)?.prepare(
                     &Runtime::find(host)?,
@@ -104,7 +110,7 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
             }
             Ok(())
         }
-        (Phase::Kubelet, _, Some(_)) => {
+        (Phase::Kubelet, _, Some(backup)) => {
             let begun = Rollback {
                 hop: undo.hop,
                 scope: undo.scope,
@@ -112,16 +118,22 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
                 restored: false,
             };
             Journal::update(host, |journal| journal.rollback = Some(begun))?;
+            if scope >= Scope::EtcdRestored {
+                credentials::restore_subjects(host, backup)?;
+            }
             if scope == Scope::EtcdRestored {
                 // The data is the old version's already, and the kubelet is about to start.
                 stop(node)?;
             }
-            steps::kubelet::put_back(host, node.is_control_plane).map(drop)
+            steps::kubelet::put_back_to(host, node.is_control_plane, backup.kubelet)
         }
         (Phase::Stop, Scope::Etcd, _) => stop(node),
         (Phase::Start, _, Some(backup)) if scope != Scope::Kubelet => {
             if scope == Scope::Etcd {
                 Member::of(host, backup)?.swap(&snapshot_in(node, undo)?)?;
+            }
+            if scope >= Scope::EtcdRestored {
+                credentials::restore_encryption(host, backup)?;
             }
             backup.restore(host, Part::Kubeadm)?;
             backup.restore(host, Part::StaticPods)?;
@@ -166,6 +178,24 @@ fn snapshot_in(node: &ThisNode, undo: &Undo) -> Result<Snapshot> {
     }
 }
 
+/// For a node with no backup from before `hop`: refuses unless it has nothing of that hop to undo.
+pub fn check_is_before(node: &ThisNode, hop: Version) -> Result<()> {
+    let (host, ways) = (&node.host, WayBack::all(&node.host)?);
+    let kubelet = node.installed_kubelet()?;
+    let newest = static_pods::versions(host)?.map_or(kubelet, |(_, newest)| newest.max(kubelet));
+    if newest < hop && ways.iter().all(|way| way.before_hop < hop) {
+        return Ok(());
+    }
+    let remedy = match ways.is_empty() {
+        true => {
+            "put its old binaries and manifests back by hand, or remove it from the cluster".into()
+        }
+        false => Vec::from_iter(ways.iter().map(WayBack::to_string)).join("; "),
+    };
+    Err(Error::refused(format!("this node is at {newest}, and has no backup from before {hop}"))
+        .hint(remedy))
+}
+
 /// Refuses a rollback that this node could not finish. It changes nothing.
 pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
     let (host, scope) = (&node.host, undo.scope_on(node));
@@ -173,24 +203,8 @@ pub fn check(node: &ThisNode, undo: &Undo) -> Result<()> {
     if let Some(rotating) = rotation::finding(host)?.filter(|_| scope != Scope::Kubelet) {
         return Err(Error::refused(rotating.message).hint(rotating.remedy));
     }
-    if let Some(later) = Backup::all(host)?.pop().filter(|last| last.hop > undo.hop) {
-        return Err(Error::refused(format!("this node has begun a later hop, {}", later.hop))
-            .hint(format!("run `sealift-node rollback --hop {}` here first", later.hop)));
-    }
     let Some(backup) = Backup::load(host, undo.hop)? else {
-        let newest = static_pods::versions(host)?
-            .map(|(_, newest)| newest)
-            .max(Some(node.installed_kubelet()?));
-        return match newest.filter(|newest| *newest >= undo.hop) {
-            Some(newest) => Err(Error::refused(format!(
-                "this node is at {newest}, and has no backup from before {}",
-                undo.hop
-            ))
-            .hint(
-                "put its old binaries and manifests back by hand, or remove it from the cluster",
-            )),
-            None => Ok(()),
-        };
+        return check_is_before(node, undo.hop);
     };
     if scope == Scope::Kubelet {
         return Ok(());
@@ -255,18 +269,44 @@ fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
             forget_the_run(node).and_then(|()| rotation::after_restore(node))
         })?;
     }
+    if let Some(backup) = backup.as_ref().filter(|_| scope == Scope::ControlPlane) {
+        host.wait_until("the API server", undo.patience, || lower_version(node, backup.version()))?;
+    }
     if scope != Scope::Kubelet {
         let restore = || crate::config::upgrade::restore_stored(node, undo.hop);
         host.wait_until("the API server", undo.patience, restore)?;
     }
     // A control plane whose kubelet went back alone still has the rest of the hop to undo.
     if !(node.is_control_plane && scope == Scope::Kubelet) {
-        backup::remove(host, undo.hop)?;
+        let undone = backup::hops(host)?.into_iter().filter(|hop| *hop >= undo.hop);
+        undone.rev().try_for_each(|hop| backup::remove(host, hop))?;
     }
-    Journal::update(host, |journal| journal.rollback = None)
+    Journal::update(host, |journal| {
+        if journal.rollback.take().is_some() {
+            journal.end_run(RunState::RolledBack);
+        }
+    })
 }
 
-/// The snapshot was taken in the middle of an upgrade, and brought back its Lease and its orders.
+/// With no data restored, kubeadm-config still names the new version. A control-plane node that joins
+/// would get it, and the next upgrade would take the hop for begun, and so take no snapshot.
+fn lower_version(node: &ThisNode, old: Version) -> Result<()> {
+    const PATH: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
+    let api = node.admin_api()?;
+    if api.cluster_configuration()?.version()? <= old {
+        return Ok(());
+    }
+    let mut config_map: Value = api.get(PATH)?;
+    let setting = &mut config_map["data"]["ClusterConfiguration"];
+    let mut config: Value =
+        text::from_secret_yaml(setting.as_str().unwrap_or_default().as_bytes())?;
+    config["kubernetesVersion"] = old.to_string().into();
+    *setting = yaml::to_text(&config).into();
+    Ok(api.put::<Value>(PATH, &config_map).map(drop)?)
+}
+
+/// The snapshot was taken in the middle of an upgrade, and brought back its Lease, its orders, and
+/// its list of the workloads to wait for.
 fn forget_the_run(node: &ThisNode) -> Result<()> {
     let api = node.admin_api()?;
     if let Some(held) = lease::get(&api)?.filter(|lease| lease.holder.is_some()) {
@@ -278,5 +318,5 @@ fn forget_the_run(node: &ThisNode) -> Result<()> {
             api.patch_node(&view.name, &NodeView::forgetting_patch())?;
         }
     }
-    Ok(())
+    workloads::forget(&api)
 }

@@ -50,17 +50,13 @@ pub fn choose(whole: Scope, begun: Option<Scope>, wish: Wish) -> Scope {
     }
 }
 
-/// What going back to `backup` takes. `etcd` is the image that the node's etcd has now.
-pub fn of(backup: &Backup, etcd: Option<&ImageRef>) -> Scope {
+/// What going back to `backup` takes, from the hop `last`. `etcd` is the image that etcd has now.
+pub fn of(backup: &Backup, last: Version, etcd: Option<&ImageRef>) -> Scope {
     let Some(before) = backup.control_plane else { return Scope::Kubelet };
     // Neither an API server nor etcd can read what its next minor has written.
     let series = |image: Option<&ImageRef>| Some(Version::from_reported(image?.tag()?)?.series());
     let etcd_moved = etcd.is_some() && series(etcd) != series(backup.image_of(Component::Etcd));
-    if before.series() != backup.hop.series() || etcd_moved {
-        Scope::Etcd
-    } else {
-        Scope::ControlPlane
-    }
+    if before.series() != last.series() || etcd_moved { Scope::Etcd } else { Scope::ControlPlane }
 }
 
 #[cfg(test)]
@@ -76,6 +72,7 @@ mod tests {
         });
         of(
             &serde_json::from_value(backup).unwrap(),
+            Version::new(1, 34, 3),
             Some(&format!("registry.k8s.io/etcd:{etcd_now}").parse().unwrap()),
         )
     }

@@ -5,15 +5,15 @@ use sealift_manifests::{Error, ErrorKind, Result, text};
 use super::undone::Undone;
 use crate::{kube::objects::Node, node::ThisNode};
 
-/// Refuses what would leave a kubelet newer than an API server, or too far behind one. With the
-/// API server away, as is common when a rollback is wanted, the operator is told and decides.
-pub fn check(node: &ThisNode, undone: &Undone) -> Result<()> {
+/// Refuses what would leave a kubelet newer than an API server, or too far behind one. Returns
+/// `false` if the API server is away, as is common when a rollback is wanted.
+pub fn check(node: &ThisNode, undone: &Undone) -> Result<bool> {
     let judge = || {
         let Some(server) = undone.control_plane else {
             let server = node.kubelet_api().server_version()?;
             return match undone.kubelet.filter(|kubelet| !kubelet.kubelet_fits(server)) {
                 Some(kubelet) => Err(Error::refused(format!("a kubelet at {kubelet} cannot work with the API server at {server}"))
-                    .hint("roll the control plane back together with it: `sealift-node rollback --cluster`")),
+                    .hint("roll the control plane back together with it: `sealift-node rollback --cluster`; without ssh, go back at most three minors at a time")),
                 None => Ok(()),
             };
         };
@@ -28,14 +28,23 @@ pub fn check(node: &ThisNode, undone: &Undone) -> Result<()> {
         match newer.map(|other| &other.metadata.name).collect::<Vec<_>>()[..] {
             [] => Ok(()),
             ref names => Err(Error::refused(format!("the kubelets on {} would be newer than the API server at {server}", text::list(names)))
-                .hint("add --cluster, or first run `sealift-node rollback --kubelet-only` on each of them")),
+                .hint("use --cluster, or run `sealift-node rollback --kubelet-only` on each of them; remove a node that joined at the new version")),
         }
     };
-    judge().or_else(|error| match error.kind {
-        ErrorKind::Failed => {
-            node.host.say(format!("version skew was not checked, so see to it that no kubelet stays newer than the API server: {error}"));
-            Ok(())
+    match judge() {
+        Err(error) if error.kind == ErrorKind::Failed => {
+            node.host.say(format!("version skew cannot be checked now: {error}"));
+            Ok(false)
         }
-        _ => Err(error),
+        outcome => outcome.map(|()| true),
+    }
+}
+
+/// For a rollback that could not be checked beforehand.
+pub fn check_afterwards(node: &ThisNode, undone: &Undone) -> Result<()> {
+    check(node, undone).map(drop).map_err(|error| {
+        error
+            .about("this node is rolled back, but the cluster is not whole")
+            .with_kind(ErrorKind::Failed)
     })
 }

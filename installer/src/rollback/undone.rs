@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use sealift_manifests::{NodeName, Version, text};
 use serde::Serialize;
 
-use super::{Scope, losses::Losses};
+use super::{Scope, losses::Losses, way_back::WayBack};
 
 /// What a rollback undoes, or has undone.
 #[derive(Serialize, JsonSchema)]
@@ -17,6 +17,12 @@ pub struct Undone {
     pub changed: bool,
     /// The hop. `None` if there is nothing to undo.
     pub hop: Option<Version>,
+    /// The hops after it, which are undone with it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub later_hops: Vec<Version>,
+    /// The earlier states that this node still has backups of, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub further_back: Vec<WayBack>,
     pub scope: Option<Scope>,
     pub kubelet: Option<Version>,
     pub control_plane: Option<Version>,
@@ -36,6 +42,8 @@ impl Undone {
             node,
             changed: false,
             hop: None,
+            later_hops: Vec::new(),
+            further_back: Vec::new(),
             scope: None,
             kubelet: None,
             control_plane: None,
@@ -49,6 +57,13 @@ impl Undone {
 
 impl fmt::Display for Undone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f)?;
+        self.further_back.iter().rev().try_for_each(|way| writeln!(f, "Further back: {way}."))
+    }
+}
+
+impl Undone {
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nodes = text::list([&self.node].into_iter().chain(&self.other_nodes));
         let Some(hop) = self.hop else {
             return writeln!(
@@ -56,10 +71,12 @@ impl fmt::Display for Undone {
                 "Nothing to do: {nodes} is as it was before the hop that it last tried."
             );
         };
+        let hops = text::list([&hop].into_iter().chain(&self.later_hops));
         if self.changed {
-            return writeln!(f, "Done: {nodes} rolled back from {hop}.");
+            return writeln!(f, "Done: {nodes} rolled back from {hops}.");
         }
-        writeln!(f, "Undo the hop to {hop} on {nodes}:")?;
+        let noun = if self.later_hops.is_empty() { "hop" } else { "hops" };
+        writeln!(f, "Undo the {noun} to {hops} on {nodes}:")?;
         if let Some(kubelet) = self.kubelet {
             writeln!(
                 f,

@@ -1,18 +1,21 @@
 //! Tidying up once a node has reached the bundle's target and the cluster is healthy.
 //!
-//! What stays: the target's binaries, packages, blobs and pins, the backup and snapshot of the last hop, and
-//! the packages and pins of what that backup would run, and the pins of addons that may come back. All else is removed or unpinned.
+//! What stays: the target's binaries, packages, blobs and pins; the backup and snapshot of every hop
+//! of this run, with the packages and images that going back to them needs; and the pins of addons
+//! that may come back. All else is removed or unpinned.
 
-use sealift_manifests::Result;
+use sealift_manifests::{Result, manifest::Component};
 
 use crate::{
     addons,
     backup::{self, Backup},
+    host::Host,
     images,
     job::Job,
-    journal::{Applied, Journal},
+    journal::{Applied, Journal, RunState},
     node::runtime::Runtime,
     packages::{self, Packaging, saved::SavedPackage},
+    rollback::restore_tool,
     store,
 };
 
@@ -27,12 +30,7 @@ pub fn run(job: &Job) -> Result<()> {
     if kubelet != target {
         return Ok(());
     }
-    let backups = Backup::all(host)?;
-    // All that were taken since the last kubelet ran are one step back.
-    let kept: Vec<_> = backups
-        .iter()
-        .filter(|backup| backups.last().is_some_and(|last| last.kubelet == backup.kubelet))
-        .collect();
+    let mut kept = way_back(host)?;
 
     let config = host.wait_until("the API server", job.options.health_timeout, || {
         node.kubelet_api().cluster_configuration()
@@ -43,13 +41,19 @@ pub fn run(job: &Job) -> Result<()> {
     let mut needed = addons::pins::keep(host, manifest, &supplied)?;
     needed.extend(supplied.into_keys());
     needed.extend(runtime.sandbox_image());
-    if let Some(last) = kept.last() {
-        needed.extend(last.images.iter().cloned());
-        needed.extend(images::replaced_addons(
-            &config,
-            store::hop(job.bundle, target)?,
-            present.keys(),
-        )?);
+    for backup in &mut kept {
+        // A later bundle, such as one for an addon, need not have this hop.
+        if let Some(hop) = manifest.hop(backup.hop).filter(|_| backup.addon_images.is_empty()) {
+            backup.addon_images = images::replaced_addons(&config, hop, present.keys())?;
+            if !backup.addon_images.is_empty() {
+                backup.save(host)?;
+            }
+        }
+        needed.extend(backup.images.iter().chain(&backup.addon_images).cloned());
+        if let Some(etcd) = backup.image_of(Component::Etcd) {
+            needed
+                .extend(present.keys().filter(|it| restore_tool::can_stand_in(etcd, it)).cloned());
+        }
     }
     let spent = (present.into_iter())
         .filter(|(name, record)| record.owner.as_ref() == Some(&owner) && !needed.contains(name));
@@ -72,5 +76,19 @@ pub fn run(job: &Job) -> Result<()> {
         version: manifest.version.clone(),
         digest: job.bundle.digest(),
     };
-    Journal::update(host, |journal| journal.applied = Some(applied))
+    Journal::update(host, |journal| {
+        journal.applied = Some(applied);
+        journal.end_run(RunState::Finished);
+    })
+}
+
+/// The backups that lead back to where the latest run began, oldest first.
+fn way_back(host: &Host) -> Result<Vec<Backup>> {
+    let (mut backups, run) = (Backup::all(host)?, Journal::load(host)?.run);
+    let first_hop = run.map(|run| run.first_hop);
+    let first = backups.iter().find(|backup| first_hop.is_some_and(|hop| backup.hop >= hop));
+    // The kubelet that ran then has its configuration in the oldest backup that names it.
+    let kubelet = first.or(backups.last()).map(|backup| backup.kubelet);
+    let start = backups.iter().position(|backup| Some(backup.kubelet) == kubelet);
+    Ok(backups.split_off(start.unwrap_or(0)))
 }

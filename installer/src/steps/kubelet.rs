@@ -117,16 +117,18 @@ pub fn await_steady(
     })?
 }
 
-/// Restores the kubelet that ran before, with the configuration that it ran with, and restarts it.
-/// Returns its version.
+/// Restores the kubelet that ran before the latest hop, with the configuration that it ran with,
+/// and restarts it. Returns its version.
 pub fn put_back(host: &Host, is_control_plane: bool) -> Result<Version> {
-    let backups = Backup::all(host)?;
-    let old = backups
-        .last()
-        .map(|last| last.kubelet)
-        .ok_or_else(|| Error::failed(format!("{} holds no backup", backup::FOLDER)))?;
+    let last = Backup::all(host)?.pop();
+    let last = last.ok_or_else(|| Error::failed(format!("{} holds no backup", backup::FOLDER)))?;
+    put_back_to(host, is_control_plane, last.kubelet).map(|()| last.kubelet)
+}
+
+/// The same for the kubelet `old`, which one of the backups holds.
+pub fn put_back_to(host: &Host, is_control_plane: bool, old: Version) -> Result<()> {
     // With one drain for several hops, kubeadm has run more than once since that kubelet started.
-    let since: Vec<&Backup> = backups.iter().filter(|backup| backup.kubelet == old).collect();
+    let since = Vec::from_iter(Backup::all(host)?.into_iter().skip_while(|it| it.kubelet != old));
 
     Journal::update(host, Journal::begin_undo)?;
     since[0].restore(host, Part::Kubelet)?;
@@ -141,6 +143,5 @@ pub fn put_back(host: &Host, is_control_plane: bool) -> Result<Version> {
         .iter()
         .rev()
         .filter(|_| !is_control_plane)
-        .try_for_each(|backup| backup::remove(host, backup.hop))?;
-    Ok(old)
+        .try_for_each(|backup| backup::remove(host, backup.hop))
 }

@@ -3,6 +3,7 @@
 mod cuts;
 mod import;
 mod renewal;
+mod rollback;
 mod rotation;
 mod site;
 #[allow(dead_code)]

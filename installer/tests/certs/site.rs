@@ -197,7 +197,7 @@ impl Site {
         site
     }
 
-    fn kubeconfig(&self, name: &str, user: &str) {
+    pub fn kubeconfig(&self, name: &str, user: &str) {
         let trusted = BASE64_STANDARD.encode(self.cluster_ca.pem());
         let cluster =
             format!("server: {}\n    certificate-authority-data: {trusted}", support::SERVER);

@@ -35,6 +35,12 @@ fn fails_then_finishes(
     node.machine().state.fault = None;
     upgrade::run(&node, &options).unwrap();
     upgrade::run(&undisturbed, &options).unwrap();
+    if fault == Fault::KubeadmRefuses {
+        // The second try's snapshot also holds the records that the first made of the addons.
+        for node in [&node, &undisturbed] {
+            backup::remove(&node.host, MIDDLE).unwrap();
+        }
+    }
     assert_in_state(&node, &undisturbed.end_state());
 }
 
@@ -44,7 +50,7 @@ fn still_serves_with_the_old_kubelet(node: &FakeNode) {
 }
 
 #[test]
-fn an_upgrade_keeps_the_kubelets_server_and_one_way_back_and_a_rerun_changes_nothing() {
+fn an_upgrade_keeps_the_kubelets_server_and_the_way_back_and_a_rerun_changes_nothing() {
     for is_control_plane in [true, false] {
         let node = FakeNode::new(is_control_plane, START);
         upgrade::run(&node, &options()).unwrap();
@@ -53,7 +59,7 @@ fn an_upgrade_keeps_the_kubelets_server_and_one_way_back_and_a_rerun_changes_not
         }
         let kubeconfig = node.machine().read("/etc/kubernetes/kubelet.conf").unwrap();
         assert!(kubeconfig.contains(support::SERVER));
-        assert_eq!(backup::hops(&node.host).unwrap(), [TARGET]);
+        assert_eq!(backup::hops(&node.host).unwrap(), [MIDDLE, TARGET]);
         assert_eq!(store::versions_in(&node.host, store::FOLDER).unwrap(), [TARGET]);
         let saved = backup::folder(TARGET).join("files/usr/bin/kubelet");
         assert_eq!(node.host.digest(&saved), Some(Digest::of(binary(Binary::Kubelet, MIDDLE))));

@@ -23,14 +23,14 @@ pub fn roll_back(node: &FakeNode, flags: &[&str]) -> Result<bool> {
         .map(|undone| undone.changed)
 }
 
-fn upgraded(is_control_plane: bool) -> FakeNode {
+pub fn upgraded(is_control_plane: bool) -> FakeNode {
     let node = FakeNode::new(is_control_plane, START);
     upgrade::run(&node, &options()).unwrap();
     node
 }
 
 /// The binaries, the kubelet's files and the manifests.
-fn stock_files(node: &FakeNode) -> BTreeMap<String, String> {
+pub fn stock_files(node: &FakeNode) -> BTreeMap<String, String> {
     let mut state = node.end_state();
     state.retain(|path, _| {
         ["usr/bin/", "var/lib/kubelet/", "etc/kubernetes/manifests/"]
@@ -173,6 +173,7 @@ fn within_a_minor_no_data_is_restored_wherever_the_power_fails() {
     assert_eq!(outcome, Ok(true));
     assert_eq!(stock_files(&node), stock_files(&FakeNode::new(true, earlier)));
     assert_eq!(node.machine().state.restores, 0);
+    assert_eq!(node.machine().state.cluster.configured, earlier);
 
     let expected = node.end_state();
     after_each("rollback within a minor", &cuts, |node| {

@@ -60,9 +60,12 @@ pub fn end(job: &Job) -> Result<()> {
     if !job.node.is_control_plane {
         return Ok(());
     }
-    let (api, path) = (job.node.admin_api()?, format!("{CONFIG_MAPS}/{NAME}"));
-    let delete = || Ok(api.delete_if_exists(&path)?);
-    job.node.host.wait_until("the API server", job.options.health_timeout, delete)
+    let api = job.node.admin_api()?;
+    job.node.host.wait_until("the API server", job.options.health_timeout, || forget(&api))
+}
+
+pub fn forget(api: &Kubectl) -> Result<()> {
+    Ok(api.delete_if_exists(&format!("{CONFIG_MAPS}/{NAME}"))?)
 }
 
 fn judge(shortfalls: Vec<String>) -> Result<()> {

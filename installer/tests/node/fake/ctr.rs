@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sealift_bundle::testing::Members;
-use sealift_manifests::{Digest, ImageRef};
+use sealift_bundle::testing::{self, Members};
+use sealift_manifests::{Digest, ImageRef, manifest::Component};
 use serde_json::Value;
 
-use super::machine::{Machine, Reply};
+use super::machine::{Fault, Machine, Reply};
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Runtime {
@@ -93,7 +93,17 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
             machine.put(file, &format!("{:?}\n{data}", machine.api_server()));
             std::fs::remove_file(machine.path(format!("{file}.part"))).unwrap();
         }
-        ["run", image, _, "etcdutl", "snapshot", "restore", file] if runtime.can_run(image) => {
+        ["run", image, _, program, "snapshot", "restore", file] if runtime.can_run(image) => {
+            let is_lacking = match machine.state.fault {
+                Some(Fault::NoEtcdutl) => program == "etcdutl",
+                Some(Fault::EtcdCannotRestore { before }) => {
+                    image < testing::image(Component::Etcd, before).to_string().as_str()
+                }
+                _ => false,
+            };
+            if is_lacking {
+                return Err(format!("exec: {program:?}: executable file not found in $PATH"));
+            }
             let folder = args.iter().find_map(|arg| arg.strip_prefix("--data-dir=")).unwrap();
             assert!(!machine.path(folder).exists(), "etcdutl refuses a folder that exists");
             machine.put(format!("{folder}/member/db"), "half");

@@ -1,6 +1,6 @@
 //! kubectl, as a client of the API server and of etcd.
 
-use sealift_manifests::manifest::Component;
+use sealift_manifests::{kubeadm::ClusterConfiguration, manifest::Component};
 use serde_json::{Value, json};
 
 use super::{
@@ -36,6 +36,14 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
     let is_for_etcd = args.iter().any(|arg| arg.starts_with("--server="));
     if verb != "get" && !is_for_etcd {
         machine.api_server().ok_or(REFUSED)?;
+        if path.ends_with("/kubeadm-config") {
+            let written: Value = serde_json::from_slice(input).unwrap();
+            let config = written["data"]["ClusterConfiguration"].as_str().unwrap();
+            let version = ClusterConfiguration::parse(config).unwrap().version().unwrap();
+            machine.state.cluster.configured = version;
+            machine.point("kubeadm-config's change");
+            return Ok(written.to_string());
+        }
         return addons::write(machine, verb, url, input);
     }
     if is_for_etcd { etcd(machine, path) } else { api(machine, path, url) }.map(|it| it.to_string())

@@ -34,6 +34,12 @@ pub enum Fault {
     KubeadmRefuses,
     /// After it has replaced the API server's manifest.
     KubeadmGivesUp,
+    /// As in the etcd images that Kubernetes built itself.
+    NoEtcdutl,
+    /// Nothing in the etcd images of earlier versions can restore a snapshot.
+    EtcdCannotRestore {
+        before: Version,
+    },
     HookFails,
     CorefileIsRefused,
 }
