@@ -168,6 +168,10 @@ impl Operation for Job<'_> {
         workloads::check_drain(self, node)
     }
 
+    fn has_begun(&self) -> Result<bool> {
+        crate::backup::upgrade_has_begun(&self.node.host)
+    }
+
     fn run(&self, step: Step) -> Result<()> {
         steps::run(self, step)
     }

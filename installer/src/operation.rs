@@ -52,6 +52,12 @@ pub trait Operation: Sync {
         Ok(())
     }
 
+    /// Whether an earlier run has changed this node and not ended, so that no refusal may claim that
+    /// nothing has changed.
+    fn has_begun(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Does one step on this node. It must refuse a step that is not this operation's.
     fn run(&self, step: Step) -> Result<()>;
 

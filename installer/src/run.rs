@@ -53,6 +53,7 @@ fn conduct(
         timeout: options.timeout,
         health_timeout: options.health_timeout,
         skipped: options.skipped.clone(),
+        resumes: operation.has_begun()?,
     };
     let mut conductor =
         Conductor::new(operation.node().name.clone(), session.clone(), operation.id(), settings);
@@ -88,6 +89,7 @@ fn follow(operation: &dyn Operation, session: &Session, stop: &AtomicBool) -> Re
             Ok(Some(order)) => {
                 let outcome = match order.request {
                     Request::End { error } => return error.map_or(Ok(()), Err),
+                    Request::Wait => continue,
                     Request::Check => operation.node_findings(),
                     Request::Do(step) => {
                         say(step.to_string());

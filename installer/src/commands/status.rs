@@ -1,22 +1,26 @@
 //! `sealift-node status`. It changes nothing, and says what it can even when the API server is away.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::PathBuf,
+};
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
-use sealift_manifests::{NodeName, Result, Version, text};
+use sealift_manifests::{NodeName, Result, Version, manifest::Component, text};
 use serde::Serialize;
 
 use crate::{
     addons::record::{self, Summary},
-    backup::Backup,
     cluster::lease,
     host::Host,
     journal::{Applied, Journal, Record},
+    kube::objects::Pod,
     node::{ThisNode, static_pods},
     plan::Step,
     protocol::{NodeView, Request},
+    rollback::way_back::WayBack,
     store, support,
 };
 
@@ -32,25 +36,28 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     node: NodeName,
+    /// The oldest of this node's API server, controller manager and scheduler.
     control_plane: Option<Version>,
+    /// The version in each static pod's manifest, etcd's too.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    components: BTreeMap<String, Version>,
+    /// The installed binary. The cluster lists the one that runs.
     kubelet: Version,
     staged: Vec<Version>,
     applied: Option<Applied>,
     unfinished: Option<Step>,
     last_step: Option<Record>,
     /// What `rollback` would go back to.
-    backup: Option<BackupStatus>,
+    backup: Option<WayBack>,
+    /// What `rollback --hop` can go back to, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    ways_back: Vec<WayBack>,
+    /// The hop whose rollback has begun and not ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unfinished_rollback: Option<Version>,
     /// On a control plane whose API server answers.
     cluster: Option<ClusterStatus>,
     cluster_error: Option<String>,
-}
-
-#[derive(Debug, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct BackupStatus {
-    before_hop: Version,
-    #[schemars(with = "String")]
-    taken: Timestamp,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -70,6 +77,9 @@ struct ClusterStatus {
 struct NodeStatus {
     name: NodeName,
     is_control_plane: bool,
+    /// The versions among its API server, controller manager and scheduler, oldest first.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    control_plane: BTreeSet<Version>,
     kubelet: Option<Version>,
     ready: bool,
     cordoned: bool,
@@ -88,20 +98,38 @@ impl Status {
     pub fn observe(host: &Host) -> Result<Self> {
         let (node, mut journal) = (ThisNode::observe(host)?, Journal::load(host)?);
         let cluster = node.is_control_plane.then(|| cluster_status(&node)).transpose();
+        let version =
+            |it: Component| Some((it.to_string(), static_pods::read(host, it).ok()??.version()?));
+        let ways_back = WayBack::all(host)?;
         Ok(Self {
+            components: static_pods::ALL.into_iter().filter_map(version).collect(),
             control_plane: static_pods::versions(host).ok().flatten().map(|(oldest, _)| oldest),
             kubelet: node.installed_kubelet()?,
             staged: store::versions_in(host, store::FOLDER)?,
             applied: journal.applied,
             unfinished: journal.progress.unfinished,
             last_step: journal.history.pop(),
-            backup: Backup::all(host)?
-                .pop()
-                .map(|backup| BackupStatus { before_hop: backup.hop, taken: backup.taken }),
+            backup: ways_back.last().copied(),
+            ways_back,
+            unfinished_rollback: journal.rollback.map(|rollback| rollback.hop),
             cluster_error: cluster.as_ref().err().map(|error| error.message.clone()),
             cluster: cluster.unwrap_or_default(),
             node: node.name,
         })
+    }
+
+    /// One version only if every component has it.
+    fn control_plane_text(&self) -> Option<String> {
+        let oldest = self.control_plane?;
+        let all = static_pods::VERSIONED.map(|it| (it, self.components.get(it.name())));
+        if all.iter().all(|(_, version)| *version == Some(&oldest)) {
+            return Some(oldest.to_string());
+        }
+        let each = all.map(|(component, version)| match version {
+            Some(version) => format!("{component} {version}"),
+            None => format!("{component} has no manifest"),
+        });
+        Some(format!("between versions: {}", text::list(each)))
     }
 }
 
@@ -109,7 +137,14 @@ fn cluster_status(node: &ThisNode) -> Result<ClusterStatus> {
     let api = node.admin_api()?;
     let lease = lease::get(&api)?.unwrap_or_default();
     let views = NodeView::all(&api.nodes()?)?;
+    let pods = api.control_plane_pods()?;
     let nodes = views.into_iter().map(|view| NodeStatus {
+        control_plane: (pods.iter())
+            .filter(|pod| {
+                pod.spec.node_name == view.name.as_str() && static_pods::is_versioned(pod)
+            })
+            .filter_map(Pod::version)
+            .collect(),
         activity: activity(&view),
         name: view.name,
         is_control_plane: view.is_control_plane,
@@ -142,8 +177,8 @@ fn activity(view: &NodeView) -> String {
         Some(Request::Do(step)) => step.to_string(),
         Some(Request::End { error: None }) => "done".to_owned(),
         Some(Request::End { error: Some(_) }) => "stopped".to_owned(),
-        None if view.cordon.is_some() => "draining".to_owned(),
-        None => "waiting for its turn".to_owned(),
+        None | Some(Request::Wait) if view.cordon.is_some() => "draining".to_owned(),
+        None | Some(Request::Wait) => "waiting for its turn".to_owned(),
     }
 }
 
@@ -153,7 +188,8 @@ impl fmt::Display for Status {
             value.map_or(Ok(()), |value| writeln!(f, "{label:14} {value}"))
         };
         row("Node", Some(self.node.to_string()))?;
-        row("Control plane", self.control_plane.map(|version| version.to_string()))?;
+        row("Control plane", self.control_plane_text())?;
+        row("etcd", self.components.get(Component::Etcd.name()).map(Version::to_string))?;
         row("Kubelet", Some(self.kubelet.to_string()))?;
         row("Staged", (!self.staged.is_empty()).then(|| text::list(&self.staged)))?;
         row(
@@ -180,11 +216,14 @@ impl fmt::Display for Status {
             }),
         )?;
         row(
-            "Backup",
-            self.backup.as_ref().map(|backup| {
-                format!("from before {}, taken {:.0}", backup.before_hop, backup.taken)
+            "Unfinished",
+            self.unfinished_rollback.map(|hop| {
+                format!("the rollback from {hop}; unless it is running, run `sealift-node rollback` again")
             }),
         )?;
+        for way in self.ways_back.iter().rev() {
+            row("Backup", Some(way.to_string()))?;
+        }
         row("Cluster", self.cluster_error.clone())?;
         let Some(cluster) = &self.cluster else { return Ok(()) };
         let paused = if cluster.paused { " (paused)" } else { "" };
@@ -197,8 +236,8 @@ impl fmt::Display for Status {
         let width = cluster.nodes.iter().map(|node| node.name.as_str().len()).fold(4, usize::max);
         writeln!(
             f,
-            "\n{:width$}  {:13}  {:9}  {:17}  UPGRADE",
-            "NODE", "ROLE", "KUBELET", "STATE"
+            "\n{:width$}  {:13}  {:17}  {:9}  {:17}  UPGRADE",
+            "NODE", "ROLE", "CONTROL PLANE", "KUBELET", "STATE"
         )?;
         for node in &cluster.nodes {
             let role = if node.is_control_plane { "control plane" } else { "worker" };
@@ -210,8 +249,10 @@ impl fmt::Display for Status {
             let kubelet = node.kubelet.map(|version| version.to_string()).unwrap_or_default();
             writeln!(
                 f,
-                "{:width$}  {role:13}  {kubelet:9}  {state:17}  {}",
-                node.name, node.activity
+                "{:width$}  {role:13}  {:17}  {kubelet:9}  {state:17}  {}",
+                node.name,
+                text::list(&node.control_plane),
+                node.activity
             )?;
         }
         Ok(())

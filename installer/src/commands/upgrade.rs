@@ -4,16 +4,17 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
-use sealift_manifests::{NodeName, Result, Version};
+use sealift_manifests::{Error, ErrorKind, NodeName, Result, Version};
 use serde::{Deserialize, Serialize};
 
 use super::{confirm, plan::Preview};
 use crate::{
     addons::{self, Diff},
+    backup,
     cluster::workloads,
     host::Host,
     job::{Job, Outlook},
-    node::kubespray,
+    node::{kubespray, static_pods},
     operation::Operation,
     plan::Plan,
     protocol::NodeView,
@@ -57,7 +58,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         return output.print(&remote::upgrade::run(host, &bundle, args)?);
     }
     steps::recover::run(host, options.health_timeout)?;
-    let job = Job::new(host, &bundle, options)?;
+    let job = Job::new(host, &bundle, options).map_err(|error| in_mid_upgrade(host, error))?;
     let outlook = patient_outlook(&job)?;
 
     let addons = addons::diffs(&job, &outlook.plan);
@@ -69,7 +70,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
             if args.yes { shown(&outlook.plan, &addons) } else { checked_preview(&job, outlook)? };
         confirm(&shown, args.yes)?;
         host.system.take_over(host.root())?;
-        run::take_part(&job)?;
+        run::take_part(&job).map_err(|error| in_mid_upgrade(host, error))?;
         workloads::end(&job)?;
         true
     };
@@ -107,6 +108,28 @@ pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
 pub fn patient_outlook(job: &Job) -> Result<Outlook> {
     crate::preflight::refuse_if_unwritable(job)?;
     run::patiently(job, || job.outlook().map_err(|error| crate::preflight::explain(job, error)))
+        .map_err(|error| in_mid_upgrade(&job.node.host, error))
+}
+
+/// A refusal promises that nothing has changed. On a node that an unfinished upgrade has changed, it
+/// becomes a failure that says so.
+pub fn in_mid_upgrade(host: &Host, mut error: Error) -> Error {
+    if error.kind != ErrorKind::Refused || backup::upgrade_has_begun(host) != Ok(true) {
+        return error;
+    }
+    let control_plane = match static_pods::versions(host).ok().flatten() {
+        Some((oldest, newest)) if oldest == newest => {
+            format!(", whose control plane is at {newest}")
+        }
+        Some((oldest, newest)) => {
+            format!(", whose control plane is part-way from {oldest} to {newest}")
+        }
+        None => String::new(),
+    };
+    error.message += &format!(
+        "\nAn upgrade has begun and is unfinished on this node{control_plane}; see `sealift-node status`."
+    );
+    error.with_kind(ErrorKind::Failed)
 }
 
 /// Whether no step is left, and no installer waits for a conductor to tell it so.
@@ -119,6 +142,9 @@ fn checked_preview(job: &Job, outlook: Outlook) -> Result<String> {
     let preview = Preview::new(job, outlook)?;
     match preview.findings.iter().all(|finding| finding.transient) {
         true => Ok(preview.to_string()),
+        false if job.has_begun()? => Ok(format!(
+            "{preview}The upgrade has begun already. What it left half done is finished as far as these findings allow, and then it stops.\n"
+        )),
         false => Err(crate::preflight::refusal(&preview.findings)),
     }
 }

@@ -11,7 +11,8 @@ use super::{
     election::{Election, Role},
     execution::Execution,
     message::shortened,
-    survey::Survey,
+    survey::{Survey, Verdict},
+    under_way,
 };
 use crate::preflight::Skipped;
 
@@ -27,6 +28,8 @@ pub struct Settings {
     pub timeout: Duration,
     pub health_timeout: Duration,
     pub skipped: Skipped,
+    /// An earlier run has changed this node, and has not ended.
+    pub resumes: bool,
 }
 
 pub struct Conductor {
@@ -114,31 +117,54 @@ impl Conductor {
         }
         let fresh = || Term {
             dispatch: Dispatch::new(number, self.operation),
-            stage: Stage::Survey(Survey::new(self.name.clone(), now)),
+            stage: Stage::Survey(Survey::new(self.name.clone(), false, now)),
         };
         let Term { dispatch, stage } = self.term.insert(current.unwrap_or_else(fresh));
         dispatch.begin_tick();
+        if !matches!(stage, Stage::Dismissal { .. }) {
+            dispatch.greet_newcomers(cluster);
+        }
         let leave = cluster.leave();
         let outcome = match stage {
             Stage::Survey(_) if leave == Leave::Stop => Err(super::leave::stopped()),
             Stage::Survey(survey) => match survey.tick(cluster, dispatch, &self.settings, now)? {
-                Ok(plan) => {
+                Ok(Verdict::Whole(plan)) => {
                     cluster.say("preflight has passed on every node");
-                    *stage = Stage::Execution(Execution::new(plan, now));
+                    *stage = Stage::Execution(Execution::new(plan, false, now));
                     return None;
                 }
-                // "Refused" promises that nothing has changed, which a successor cannot know.
-                Err(refusal) if self.is_successor && refusal.kind == ErrorKind::Refused => {
-                    Err(refusal.with_kind(ErrorKind::Failed))
+                Ok(Verdict::UnderWay(part)) => {
+                    cluster.say("preflight has not passed; finishing what the last run left half done, then checking again");
+                    *stage = Stage::Execution(Execution::new(part, true, now));
+                    return None;
                 }
-                Err(refusal) => Err(refusal),
+                // "Refused" promises that nothing has changed.
+                Err(refusal) if refusal.kind == ErrorKind::Refused => {
+                    let (plan, nodes) = (survey.plan(), cluster.nodes().view());
+                    let has_begun = self.settings.resumes
+                        || survey.is_second
+                        || plan.is_some_and(|plan| under_way::is_seen_in(plan, nodes));
+                    Err(match (has_begun, self.is_successor) {
+                        (true, _) => under_way::with_state(refusal, plan, nodes),
+                        // It cannot know what the conductor before it did.
+                        (false, true) => refusal.with_kind(ErrorKind::Failed),
+                        (false, false) => refusal,
+                    })
+                }
+                Err(error) => Err(error),
             },
             Stage::Execution(execution) if leave == Leave::Stop && execution.can_stop() => {
                 Err(super::leave::stopped())
             }
             Stage::Execution(execution) => {
                 let paused = paused || !matches!(leave, Leave::Until(_));
-                execution.tick(cluster, dispatch, &self.settings, paused, now)?
+                match execution.tick(cluster, dispatch, &self.settings, paused, now)? {
+                    Ok(()) if execution.is_partial => {
+                        *stage = Stage::Survey(Survey::new(self.name.clone(), true, now));
+                        return None;
+                    }
+                    outcome => outcome,
+                }
             }
             Stage::Dismissal { outcome, id, since } => {
                 // This node goes last: its own dismissal ends the conducting.

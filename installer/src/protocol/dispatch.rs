@@ -72,6 +72,19 @@ impl Dispatch {
         None
     }
 
+    /// Tells each installer that was started anew, and has no order, that the run goes on.
+    pub fn greet_newcomers(&mut self, cluster: &mut dyn Cluster) {
+        let is_new = |node: &&NodeView| {
+            let session = node.order.as_ref().map(|order| &order.session);
+            node.has_joined(self.operation) && session != node.report.as_ref().map(|it| &it.session)
+        };
+        let newcomers = cluster.nodes().view().values().filter(is_new).map(|it| it.name.clone());
+        for name in Vec::from_iter(newcomers.take(self.writes_left)) {
+            let id = self.next_id();
+            self.ask(cluster, &name, id, &Request::Wait);
+        }
+    }
+
     /// The nodes whose installers have joined this operation.
     pub fn joined(&self, cluster: &mut dyn Cluster) -> Vec<NodeName> {
         cluster

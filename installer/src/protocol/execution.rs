@@ -18,6 +18,8 @@ const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Execution {
     pub plan: Plan,
+    /// The plan only finishes what was under way, so the cluster is not yet at any one version.
+    pub is_partial: bool,
     phase: usize,
     /// How many of the phase's tasks have started.
     started: usize,
@@ -41,10 +43,11 @@ struct Active {
 }
 
 impl Execution {
-    pub fn new(plan: Plan, now: Duration) -> Self {
+    pub fn new(plan: Plan, is_partial: bool, now: Duration) -> Self {
         let reminder = Every::after(now, Duration::ZERO, Duration::from_secs(30));
         Self {
             plan,
+            is_partial,
             phase: 0,
             started: 0,
             active: Vec::new(),
@@ -77,7 +80,7 @@ impl Execution {
             // Even a plan with nothing left in it succeeds only if the cluster is healthy.
             let checked =
                 self.plan.phases.last().is_some_and(|last| last.then_healthy_at.is_some());
-            return if checked {
+            return if checked || self.is_partial {
                 Some(Ok(()))
             } else {
                 self.await_health(cluster, self.plan.to, settings, now)

@@ -33,12 +33,11 @@ impl Follower {
         if view.report.as_ref() != Some(&self.report) {
             nodes.change(&view, NodeChange::Report(self.report.clone().into()))?;
         }
-        self.in_a_run =
-            view.order.as_ref().is_some_and(|order| !matches!(order.request, Request::End { .. }));
+        // An order for an earlier installer says nothing of whether a conductor is at work now.
+        let order = view.order.filter(|order| order.session == self.report.session);
+        self.in_a_run = order.as_ref().is_some_and(|it| !matches!(it.request, Request::End { .. }));
         let answered = self.report.answer.as_ref().map(|answer| answer.id);
-        let order = view
-            .order
-            .filter(|order| order.session == self.report.session && Some(order.id) > answered);
+        let order = order.filter(|it| it.request != Request::Wait && Some(it.id) > answered);
         if let Some(Order { request: Request::Do(step), .. }) = order {
             self.doing = Some(step);
         }
@@ -53,7 +52,7 @@ impl Follower {
         (self.report.answer, self.report.progress) = (Some(answer), progress);
     }
 
-    /// Whether a conductor has counted this node in and not yet ended its run.
+    /// Whether a conductor has counted this installer in and not yet ended its run.
     pub fn is_in_a_run(&self) -> bool {
         self.in_a_run
     }

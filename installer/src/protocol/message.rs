@@ -45,6 +45,8 @@ pub enum Request {
     /// Run the node's preflight. The answer also shows that the installer is alive and idle.
     Check,
     Do(Step),
+    /// The conductor knows of this installer, and has nothing for it yet. It gets no answer.
+    Wait,
     /// The run is over. It gets no answer.
     End {
         error: Option<Error>,

@@ -13,6 +13,7 @@ mod leave;
 mod message;
 mod node_view;
 mod survey;
+mod under_way;
 
 use std::collections::BTreeMap;
 

@@ -9,6 +9,7 @@ use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 
 use super::{
     Cluster, OrderId, Request, Settings, dispatch::Dispatch, every::Every, execution::explained,
+    under_way,
 };
 use crate::{
     plan::Plan,
@@ -20,7 +21,16 @@ const GRACE: Duration = Duration::from_secs(120);
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const FIRST_REMINDER: Duration = Duration::from_secs(5);
 
+/// What to run.
+pub enum Verdict {
+    Whole(Plan),
+    /// Something stands in the plan's way, but not in that of this part, which an earlier run began.
+    UnderWay(Plan),
+}
+
 pub struct Survey {
+    /// What was under way has been finished in this term.
+    pub is_second: bool,
     conductor: NodeName,
     began: Duration,
     draft: Option<Draft>,
@@ -54,8 +64,9 @@ impl Draft {
 }
 
 impl Survey {
-    pub fn new(conductor: NodeName, now: Duration) -> Self {
+    pub fn new(conductor: NodeName, is_second: bool, now: Duration) -> Self {
         Self {
+            is_second,
             conductor,
             began: now,
             draft: None,
@@ -67,6 +78,11 @@ impl Survey {
         }
     }
 
+    /// The plan that was made last.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.draft.as_ref().map(|draft| &draft.plan)
+    }
+
     /// Returns the plan to run, or the refusal, once either is certain.
     pub fn tick(
         &mut self,
@@ -74,7 +90,7 @@ impl Survey {
         dispatch: &mut Dispatch,
         settings: &Settings,
         now: Duration,
-    ) -> Option<Result<Plan>> {
+    ) -> Option<Result<Verdict>> {
         let fenced = self.ask_all(cluster, dispatch);
         if let Some(failure) = self.earlier_failure(cluster, settings) {
             return Some(Err(failure));
@@ -114,6 +130,23 @@ impl Survey {
         let all = draft.findings.iter().flatten().chain(of_nodes);
         let mut findings = settings.skipped.remove_from(all.cloned().collect());
 
+        let nodes = cluster.nodes().view();
+        let is_bystander = |name: &&NodeName| {
+            nodes.get(*name).is_some_and(|node| !node.is_control_plane && node.cordon.is_none())
+        };
+        let is_held_up = match silent.is_empty() {
+            true => all_idle && !findings.is_empty(),
+            false => {
+                fresh && fenced && now - self.began >= GRACE && silent.iter().all(is_bystander)
+            }
+        };
+        if is_held_up
+            && !self.is_second
+            && let Some(part) = under_way::part_to_finish(&draft.plan, nodes, &findings, &silent)
+        {
+            return Some(Ok(Verdict::UnderWay(part)));
+        }
+
         if !all_idle || !silent.is_empty() {
             let nobody_is_busy = silent.iter().all(|name| !self.checks.contains_key(name));
             let hopeless =
@@ -150,7 +183,7 @@ impl Survey {
             return None;
         }
         if findings.is_empty() {
-            return Some(Ok(draft.plan.clone()));
+            return Some(Ok(Verdict::Whole(draft.plan.clone())));
         }
         let troubled_for = now - *self.troubled_since.get_or_insert(now);
         if troubled_for >= GRACE || !findings.iter().all(|finding| finding.transient) {

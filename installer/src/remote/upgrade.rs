@@ -17,7 +17,7 @@ use crate::{
     addons::{self, Diff},
     commands::{
         confirm,
-        upgrade::{Args, is_over, patient_outlook, settle, shown},
+        upgrade::{Args, in_mid_upgrade, is_over, patient_outlook, settle, shown},
     },
     host::Host,
     job::{Job, Outlook},
@@ -90,6 +90,7 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     Launch { operation: &job, workspace, deliver: &deliver, reattaching, conducts }
         .run(nodes)
         .map(outcome)
+        .map_err(|error| in_mid_upgrade(host, error))
 }
 
 /// The nodes that need an installer, and the idle rest. This one comes first, and is needed to conduct.

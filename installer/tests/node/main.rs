@@ -14,3 +14,4 @@ mod staging;
 #[path = "../support/mod.rs"]
 mod support;
 mod upgrade;
+mod way_back;

@@ -6,7 +6,7 @@ use sealift_manifests::{Error, NodeName, Result, Version};
 use sealift_node::{
     kube::ApiError,
     plan::Plan,
-    preflight::Finding,
+    preflight::{Finding, NODES_READY},
     protocol::{Cluster, Lease, Leave, NodeChange, NodeView, Nodes},
 };
 
@@ -126,7 +126,8 @@ impl Cluster for Connection<'_> {
         let world = &mut *self.world;
         world.api.requests += 2 + world.pages();
         let unready = world.api.nodes().filter(|node| !node.ready && !world.rollout.skip_not_ready);
-        unready.map(|node| Finding::new("not Ready", "wait").on(&node.name).transient()).collect()
+        let not_ready = Finding::new("not Ready", "wait").named(NODES_READY).transient();
+        unready.map(|node| not_ready.clone().on(&node.name)).chain(world.findings.clone()).collect()
     }
 
     fn drain(&mut self, name: &NodeName) -> Option<Result<()>> {

@@ -75,6 +75,7 @@ impl Installer {
             timeout: Duration::from_secs(TIMEOUT),
             health_timeout: Duration::from_secs(TIMEOUT),
             skipped: Skipped::default(),
+            resumes: world.machines[node].journal.progress.configured.is_some(),
         };
         self.conductor = is_control_plane.then(|| {
             (
@@ -110,6 +111,7 @@ impl Installer {
         match follower.poll(&mut client.connect(world)) {
             Ok(Some(order)) => match order.request {
                 Request::End { error } => return Some(error.map_or(Ok(()), Err)),
+                Request::Wait => panic!("it asks for nothing"),
                 Request::Check => {
                     let progress = world.machines[node].journal.progress;
                     follower.answer(Answer::new(order.id, Ok(Vec::new())), progress);

@@ -99,7 +99,10 @@ impl World {
         assert!(latest <= Some(&term), "term {term} acts after term {latest:?}: {change:?}");
         if !matches!(
             change,
-            NodeChange::Order(Order { request: Request::Check | Request::End { .. }, .. })
+            NodeChange::Order(Order {
+                request: Request::Check | Request::Wait | Request::End { .. },
+                ..
+            })
         ) {
             self.witness.acting_terms.insert(term);
         }

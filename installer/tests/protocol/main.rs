@@ -6,6 +6,7 @@ mod client;
 mod installer;
 mod invariants;
 mod machine;
+mod reruns;
 mod scenario;
 mod simulation;
 mod world;

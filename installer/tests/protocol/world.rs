@@ -6,6 +6,7 @@ use sealift_node::{
     cluster::observe,
     kube::{ApiError, objects::Node},
     plan::{self, ClusterState, Plan, Rollout},
+    preflight::Finding,
     protocol::{Lease, Leave, NodeChange},
 };
 use serde_json::{Value, json};
@@ -48,6 +49,8 @@ pub struct World {
     /// After a step, pods take a while to be ready again.
     pub unsettled_until: u64,
     pub failures: usize,
+    /// What preflight finds in the cluster, apart from nodes that are not Ready.
+    pub findings: Vec<Finding>,
     /// Every event of note, for the report of a failed test.
     pub trace: Vec<String>,
     manifest: Manifest,
@@ -73,6 +76,7 @@ impl World {
             leave: Leave::UNLIMITED,
             unsettled_until: 0,
             failures: 0,
+            findings: Vec::new(),
             trace: Vec::new(),
             manifest,
             in_flight: Vec::new(),

@@ -26,6 +26,7 @@ part_listed() {
   elsewhere 'machine-images.md: journalctl' tests/cluster/baked.sh 'machine-images.md: journalctl' "as written"
   elsewhere 'certificates.md: certs sign' tests/cluster/certs.sh 'sign /root/stick' "with --yes"
   elsewhere 'certificates.md: certs import' tests/cluster/certs.sh 'import /root/stick' "with --yes"
+  elsewhere 'runbook.md: rollback --cluster --hop' tests/cluster/way-back.sh 'roll_back cp1 0 --cluster --hop' "with --yes"
   not_run 'README.md: make demo' "it needs the lab for itself"
   elsewhere 'registries.md: systemctl reload crio' installer/tests/runtimes/stand-in 'systemctl reload crio' "only against a stand-in"
   not_run 'media.md: sealift index 1' "it is a file's first line, and no command"

@@ -82,7 +82,7 @@ pub fn step_under_way(view: &NodeView) -> Option<String> {
         _ if is_answered || order.session != report.session => None,
         Request::Do(step) => Some(step.to_string()),
         Request::Check => Some("preflight".into()),
-        Request::End { .. } => None,
+        Request::Wait | Request::End { .. } => None,
     }
 }
 
