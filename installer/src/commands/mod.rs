@@ -70,7 +70,7 @@ enum Subcommand {
     Upgrade(upgrade::Args),
     /// Show where this node, and on a control plane the cluster, stands
     Status(status::Args),
-    /// Undo this node's last hop
+    /// Undo this node's last hop, or several
     Rollback(rollback::Args),
     #[command(hide = true)]
     RollbackPhase(rollback::PhaseArgs),

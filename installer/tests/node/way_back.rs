@@ -82,6 +82,18 @@ fn it_can_be_undone_hop_by_hop_and_revisions_still_rise() {
 }
 
 #[test]
+fn five_minors_lead_back_to_1_29_whose_etcd_has_no_etcdutl() {
+    let oldest = Version::new(1, 29, 4);
+    let [node, fresh] = [(); 2].map(|()| FakeNode::new(true, oldest));
+    node.machine().state.fault = Some(Fault::NoEtcdutl);
+    run_bundle(&node, "1", &["1.30.3", "1.31.4", "1.32.3", "1.33.4", "1.34.3"]);
+    collect_garbage(&node);
+    assert_eq!(roll_back(&node, &["--hop=1.30.3"]), Ok(true));
+    assert_eq!(stock_files(&node), stock_files(&fresh));
+    assert_eq!(node.machine().state.cluster, fresh.machine().state.cluster);
+}
+
+#[test]
 fn a_run_that_another_bundle_finished_still_leads_back_to_its_start() {
     let node = FakeNode::new(true, START);
     node.machine().state.fault = Some(Fault::KubeletRejectsFlags(TARGET));
