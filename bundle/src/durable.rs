@@ -23,14 +23,16 @@ pub fn write_with(
     mode: u32,
     content: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
-    replace(path, Some(mode), content)
+    replace(path, Some(mode), content, |_| Ok(()))
 }
 
 /// Like [`write_with`]. Without a mode, the umask decides.
-pub(crate) fn replace(
+/// `written` gets the whole new file, before that has its mode and name.
+pub fn replace(
     path: &Path,
     mode: Option<u32>,
     content: impl FnOnce(&mut dyn Write) -> Result<()>,
+    written: impl FnOnce(&File) -> Result<()>,
 ) -> Result<()> {
     let folder = folder_of(path);
     create_dir(folder)?;
@@ -40,6 +42,7 @@ pub(crate) fn replace(
     content(&mut buffered)?;
     buffered.flush().at("write", path)?;
     drop(buffered);
+    written(temporary.as_file())?;
     match mode {
         Some(mode) => settle(temporary.as_file(), mode, path)?,
         None => temporary.as_file().sync_all().at("write", path)?,

@@ -91,7 +91,7 @@ impl Destination {
 
     /// Like [`Self::write`], with what `content` writes.
     pub fn write_with(&self, content: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        durable::replace(&self.path, self.mode, content)
+        durable::replace(&self.path, self.mode, content, |_| Ok(()))
     }
 
     /// For a kind that replaces nothing: it also fails if another command has made the file since.

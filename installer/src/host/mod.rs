@@ -1,9 +1,11 @@
 //! The machine that the installer runs on. All files, commands and time go through [`Host`], so
 //! that tests can put a simulated machine in its place.
 
+mod attributes;
 mod command;
 mod confined;
 mod environment;
+pub mod fapolicyd;
 mod filesystem;
 mod links;
 mod log;
@@ -205,16 +207,26 @@ impl Host {
 
     /// Replaces a file, durably.
     pub fn write(&self, path: impl AsRef<Path>, mode: u32, bytes: impl AsRef<[u8]>) -> Result<()> {
-        self.change(path.as_ref(), |path| durable::write(path, mode, bytes))
+        let path = path.as_ref();
+        self.write_with(path, mode, |to| to.write_all(bytes.as_ref()).at("write", self.place(path)))
     }
 
+    /// A file that is replaced keeps its owner and SELinux label, and a program its place in fapolicyd's trust.
     pub fn write_with(
         &self,
         path: &Path,
         mode: u32,
         content: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<()> {
-        self.change(path, |path| durable::write_with(path, mode, content))
+        let mut is_trusted = false;
+        self.change(path, |real| {
+            durable::replace(real, Some(mode), content, |new| {
+                attributes::inherit(real, new).at("keep the owner and label of", path)?;
+                is_trusted = mode & 0o111 != 0 && fapolicyd::announce(self, path, new)?;
+                Ok(())
+            })
+        })?;
+        if is_trusted { fapolicyd::finish(self) } else { Ok(()) }
     }
 
     /// Replaces `to` with the content and mode of `from`, durably.

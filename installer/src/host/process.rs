@@ -8,9 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::io::Errno;
 use sealift_manifests::{Error, Result};
 
-use super::{Command, Finished, Running, environment};
+use super::{Command, Finished, Running, environment, fapolicyd};
 
 /// Far above a page of any list that the installer asks the API server for.
 const MAX_OUTPUT: usize = 256 << 20;
@@ -41,8 +42,13 @@ impl Process {
             .stderr(Stdio::piped())
             .spawn()
             .map_err(|cause| {
-                Error::failed(format!("cannot run {}: {cause}", command.program.display()))
-                    .hint("check that it is installed, in PATH, and built for this machine")
+                let program = command.program.display().to_string();
+                // fapolicyd denies with EPERM; a mode or a noexec mount does with EACCES.
+                let hint = match Errno::from_io_error(&cause) {
+                    Some(Errno::PERM) => fapolicyd::remedy(&program),
+                    _ => "check that it is installed, in PATH, and built for this machine".into(),
+                };
+                Error::failed(format!("cannot run {program}: {cause}")).hint(hint)
             })?;
         let (sender, output) = channel();
         forward(child.stdout.take().expect("stdout is piped"), sender.clone(), Line::Out);

@@ -138,6 +138,8 @@ impl System for RealSystem {
         if self.lock().is_some() {
             return Ok(());
         }
+        // As in a systemd unit. A hardened login's 077 would hide a bundle's files from their users.
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
         let state = root.join(STATE.trim_start_matches('/'));
         durable::create_dir(&state)?;
         fs::set_permissions(&state, Permissions::from_mode(0o700)).at("protect", &state)?;

@@ -6,11 +6,13 @@ use sealift_bundle::Bundle;
 use sealift_manifests::{Error, Platform, Result};
 
 use super::{Peer, Source, Ssh, ssh::script};
-use crate::host::{Command, STATE};
+use crate::host::{Command, STATE, fapolicyd};
 
 /// Tried in this order, since any of them may be read-only or mounted noexec. Only root can
 /// write to them, so nobody else can put a program in the installer's place.
 const PROGRAM_FOLDERS: [&str; 4] = ["/usr/local", "/opt", "/var/lib", "/run"];
+/// Where no copy may run, the same program may lie here, and the site trust it.
+const INSTALLED: [&str; 2] = ["/usr/local/bin/sealift-node", "/usr/bin/sealift-node"];
 /// STATE FOLDER...: the first goes only if the copies were all that it held.
 const REMOVE: &str = r#"
     state=$1; shift;
@@ -92,10 +94,19 @@ impl<'a> Workspace<'a> {
             // This also ends the search if it is the connection that has failed.
             self.ssh.run(peer, &Command::new("rm").arg("-rf").arg(folder), None)?;
         }
+        for path in INSTALLED.map(|path| self.ssh.path(peer, path)) {
+            let trial = Command::new(&path).arg("--version");
+            if self.ssh.holds(peer, source, &path)? && self.ssh.run(peer, &trial, None)?.succeeded()
+            {
+                return Ok(path);
+            }
+        }
+        let hint = match objections.contains("Operation not permitted") {
+            true => format!("install this sealift-node as {}; {}", INSTALLED[0], fapolicyd::remedy(INSTALLED[0])),
+            false => "make one of those directories writable and not noexec, and use a static sealift-node".into(),
+        };
         Err(Error::refused(format!("the installer runs from none of its places:{objections}"))
-            .hint(
-                "make one of those folders writable and not noexec, and use a static sealift-node",
-            ))
+            .hint(hint))
     }
 
     /// The command that removes every copy from `peer`.

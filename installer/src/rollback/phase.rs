@@ -82,6 +82,7 @@ impl Undo {
 pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
     let host = &node.host;
     host.system.take_over(host.root())?;
+    crate::host::fapolicyd::recover(host)?;
     let scope = undo.scope_on(node);
     if phase == Phase::Check {
         return check(node, undo);

@@ -24,7 +24,9 @@ pub fn run(job: &Job) -> Result<()> {
             replaced::keep(host, &path)?;
         }
         host.say(format!("installing {}", path.display()));
+        let new = Vec::from_iter(path.ancestors().take_while(|path| !host.exists(path)));
         host.write_with(&path, file.mode, |to| job.bundle.copy_blob(file.digest, to, &path))?;
+        host.label_by_policy(&new)?;
     }
     Journal::update(host, |journal| journal.progress.extras = manifest.extras())
 }

@@ -8,7 +8,7 @@ use sealift_manifests::{Error, Result, Version};
 use super::kubelet::{await_return, await_steady, put_back};
 use crate::{
     backup::{Backup, Part, SavedFile},
-    host::Host,
+    host::{Host, fapolicyd},
     journal::Journal,
     node::{ThisNode, kubelet},
     packages,
@@ -17,6 +17,7 @@ use crate::{
 
 /// Works without an API server, and does nothing unless a step or a package transaction is unfinished.
 pub fn run(host: &Host, patience: Duration) -> Result<()> {
+    fapolicyd::recover(host)?;
     let journal = Journal::load(host)?;
     if let Some(rollback) = journal.rollback {
         return Err(Error::refused(format!(

@@ -2,11 +2,16 @@
 
 pub mod blobs;
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use sealift_bundle::Bundle;
 use sealift_manifests::{
-    Error, Result, Version,
+    Error, IoContext, Result, Version,
     manifest::{Binary, Hop},
 };
 
@@ -55,12 +60,17 @@ pub fn stage(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary)
     Ok(true)
 }
 
-/// Replaces the node's `binary` in one rename. The store's copy is checked against the manifest first.
+/// Replaces the node's `binary` in one rename, and keeps its mode. The store's copy is checked against the manifest first.
 pub fn install(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary) -> Result<()> {
     let (host, destination) = (&node.host, node.path_of(binary));
     if host.digest(&destination) != Some(hop(bundle, version)?.binaries[&node.platform][&binary]) {
         stage(node, bundle, version, binary)?;
-        host.copy(&path(version, binary), &destination)?;
+        let stored = path(version, binary);
+        let mut source = File::open(host.path(&stored)).at("read", &stored)?;
+        let mode = host.path(&destination).metadata().map_or(0o755, |old| old.mode() | 0o100);
+        host.write_with(&destination, mode, |to| {
+            io::copy(&mut source, to).map(drop).at("write", &destination)
+        })?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ mod deltas;
 mod etcd_bridge;
 mod failures;
 mod fake;
+mod hardened;
 mod kubeadm_addons;
 mod kubespray;
 mod rollback;

@@ -139,6 +139,20 @@ fn a_folder_that_runs_no_program_is_passed_over() {
 }
 
 #[test]
+fn where_no_copy_runs_only_the_same_installer_stands_in_for_it() {
+    const INSTALLED: &str = "w1/root/usr/local/bin/sealift-node";
+    let site = Site::at(OLD);
+    site.put("w1/runs-no-copy", "");
+    support::put(&site.path(""), &format!("/{INSTALLED}"), 0o755, "#!/bin/sh\n");
+    site.upgrade(&[]).expect(4, &["w1: the installer runs from none of its places"]);
+
+    std::fs::copy(env!("CARGO_BIN_EXE_sealift-node"), site.path(INSTALLED)).unwrap();
+    site.upgrade(&[]).expect(0, &[]);
+    assert!(site.lines("w1/ran-from")[0].ends_with("/usr/local/bin"));
+    assert!(site.path(INSTALLED).exists());
+}
+
+#[test]
 fn another_architecture_gets_the_bundles_installer() {
     let site = Site::at(OLD);
     let other = Platform::ALL.into_iter().find(|other| *other != support::platform()).unwrap();
