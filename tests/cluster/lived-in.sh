@@ -54,14 +54,14 @@ encrypted() {
 }
 
 max_pods() { equal "110 42" "$(kubectl get nodes cp1 w1 -o 'jsonpath={.items[*].status.capacity.pods}')"; }
-resolves() { on w1 busybox nslookup -type=a db.site.example 10.96.0.10 | grep -F 198.51.100.77; }
+resolves() { on w1 busybox nslookup -type=a "$1" 10.96.0.10 | grep -wF "$2"; }
 
 has_every_edit() {
   check "the API server writes its audit log" eventually 20 audits
   check "the Secret is encrypted, and readable" encrypted site
   check "w1 alone has its maxPods" eventually 60 max_pods
-  check "the stub zone answers" eventually 120 resolves
-  check "the Corefile's hosts block is intact" corefile_intact
+  check "the stub zone answers" eventually 120 resolves db.site.example 198.51.100.77
+  check "and so does the hosts block of the main zone" eventually 30 resolves hub.lab 198.51.100.1
   check "the Deployment runs" eventually 60 deployment_ready workload 2
 }
 
