@@ -3,16 +3,15 @@
 use std::fmt;
 use std::path::Path;
 
-use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use sealift_bundle::Summary;
 use sealift_manifests::manifest::Stored;
 use sealift_manifests::sources::SourceUrl;
 use sealift_manifests::{Digest, Error, ImageRef, IoContext, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cache;
 use crate::fetcher::{Fetcher, Wanted};
-use crate::net::{MAX_DOCUMENT, Net, Registry};
+use crate::net::{MAX_DOCUMENT, Net, OCI_MANIFEST, Registry};
 
 const ARTIFACT_TYPE: &str = "application/vnd.sealift.bundle.v1";
 const LAYER_TYPE: &str = "application/vnd.sealift.bundle.v1.tar";
@@ -113,7 +112,7 @@ pub fn push(
     }
     let manifest = json!({
         "schemaVersion": 2,
-        "mediaType": OCI_IMAGE_MEDIA_TYPE,
+        "mediaType": OCI_MANIFEST,
         "artifactType": ARTIFACT_TYPE,
         "config": {
             "mediaType": "application/vnd.oci.empty.v1+json",
@@ -158,8 +157,9 @@ pub fn pull(fetcher: &Fetcher, from: &Address) -> Result<(ImageRef, Stored)> {
 }
 
 fn layer_of(manifest: &[u8]) -> Option<(Digest, u64)> {
-    let mut layers = serde_json::from_slice::<OciImageManifest>(manifest).ok()?.layers;
-    layers.retain(|layer| layer.media_type == LAYER_TYPE);
-    let [layer] = &layers[..] else { return None };
-    Some((layer.digest.parse().ok()?, layer.size.try_into().ok()?))
+    let manifest: Value = serde_json::from_slice(manifest).ok()?;
+    let layers =
+        manifest["layers"].as_array()?.iter().filter(|layer| layer["mediaType"] == LAYER_TYPE);
+    let [layer] = Vec::from_iter(layers)[..] else { return None };
+    Some((layer["digest"].as_str()?.parse().ok()?, layer["size"].as_u64()?))
 }

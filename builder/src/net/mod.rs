@@ -24,7 +24,10 @@ use tokio::runtime::Runtime;
 pub use self::access::{Access, withhold_passwords};
 pub use self::body::{Body, is_fast_enough};
 pub use self::failure::{Again, Attempt, Failure};
-pub use self::registry::{DOCUMENT_TYPES, MAX_DOCUMENT, Page, Registry};
+pub use self::registry::{
+    DOCKER_LIST, DOCKER_MANIFEST, DOCUMENT_TYPES, MAX_DOCUMENT, OCI_INDEX, OCI_MANIFEST, Page,
+    Registry,
+};
 use crate::progress::Progress;
 
 const USER_AGENT: &str = concat!("sealift/", env!("CARGO_PKG_VERSION"));

@@ -10,10 +10,6 @@ pub use attached::Page;
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
-use oci_client::manifest::{
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
-    OCI_IMAGE_MEDIA_TYPE,
-};
 use reqwest::header::ACCEPT;
 use reqwest::{Response, Url};
 use sealift_manifests::{Digest, sources::SourceUrl};
@@ -22,13 +18,12 @@ use self::login::{Grant, with_grant};
 use super::http::from_offset;
 use super::{Again, Attempt, Body, Failure, Net};
 
+pub const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
+pub const DOCKER_LIST: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
+pub const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+pub const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
 /// The media types of an index and of a manifest, OCI's and Docker's.
-pub const DOCUMENT_TYPES: [&str; 4] = [
-    OCI_IMAGE_INDEX_MEDIA_TYPE,
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE,
-    OCI_IMAGE_MEDIA_TYPE,
-    IMAGE_MANIFEST_MEDIA_TYPE,
-];
+pub const DOCUMENT_TYPES: [&str; 4] = [OCI_INDEX, DOCKER_LIST, OCI_MANIFEST, DOCKER_MANIFEST];
 /// What the distribution specification asks registries and clients to accept.
 pub const MAX_DOCUMENT: u64 = 4 << 20;
 /// Some registries hide a private repository behind 403 or 404.

@@ -12,7 +12,7 @@ use reqwest::{Method, Response};
 use sealift_manifests::IoContext;
 use sealift_manifests::manifest::Stored;
 
-use super::{Grant, OCI_IMAGE_MEDIA_TYPE, Registry, TURNED_AWAY, with_grant};
+use super::{Grant, OCI_MANIFEST, Registry, TURNED_AWAY, with_grant};
 use crate::net::http::accept;
 use crate::net::{Attempt, Failure};
 
@@ -75,7 +75,7 @@ impl Registry<'_> {
                 request = request.header(CONTENT_LENGTH, body.len()).body(body.to_vec());
             }
             if method == Method::PUT {
-                request = request.header(CONTENT_TYPE, OCI_IMAGE_MEDIA_TYPE);
+                request = request.header(CONTENT_TYPE, OCI_MANIFEST);
             }
             accept(self.net.answer(with_grant(request, grant))?, |status| status.is_success())
         })

@@ -4,15 +4,11 @@
 
 use std::fmt;
 
-use oci_client::manifest::{
-    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
-    OCI_IMAGE_MEDIA_TYPE,
-};
 use sealift_manifests::manifest::Stored;
 use sealift_manifests::{Error, Platform, Result};
 use serde::Deserialize;
 
-use crate::net::DOCUMENT_TYPES;
+use crate::net::{DOCKER_LIST, DOCKER_MANIFEST, DOCUMENT_TYPES, OCI_INDEX, OCI_MANIFEST};
 
 const REPUBLISH: &str =
     "check that this is a container image; if so, push it again with a current tool";
@@ -78,13 +74,10 @@ impl Document {
             )));
         }
         let (content, types) = match (fields.manifests, fields.config) {
-            (Some(entries), None) => (
-                Content::Index(entries),
-                [OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE],
-            ),
+            (Some(entries), None) => (Content::Index(entries), [OCI_INDEX, DOCKER_LIST]),
             (None, Some(config)) => (
                 Content::Manifest { config, layers: fields.layers.unwrap_or_default() },
-                [OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE],
+                [OCI_MANIFEST, DOCKER_MANIFEST],
             ),
             _ => return Err(unusable(&"it must have either `manifests` or `config`")),
         };
