@@ -110,3 +110,8 @@ check "no node has drifted from the configuration" on cp1 sealift-node config di
 stop_sampler
 check "no kubelet was ever newer than an API server" no_skew
 check "the sampler saw the API server at every version" sampled cp1 kube-apiserver $FROM "${HOPS[@]}"
+
+step "Rolling back to the start"
+roll_back cp1 0 --cluster --hop "${HOPS[0]}"
+check "both nodes are Ready and schedulable at v$FROM" nodes_ready $FROM
+has_every_edit
