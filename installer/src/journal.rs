@@ -163,10 +163,15 @@ impl Journal {
             && self.run.is_none_or(|run| run.state != RunState::RolledBack)
     }
 
-    /// The hop that was last tried here.
+    /// The hop that was last tried here. One that got no further than its snapshot or the etcd
+    /// bridge counts too, or a rollback of it would undo the hop before, which may be months old.
     pub fn last_hop(&self) -> Option<Version> {
         let started = || self.history.iter().rev().find_map(|record| record.step.kubeadm_version());
-        self.run.map(|run| run.last_hop).or_else(started)
+        let last = self.history.iter().rev().find_map(|record| match record.step {
+            Step::Snapshot(hop) | Step::EtcdBridge(hop) => Some(Some(hop)),
+            step => step.kubeadm_version().map(|_| None),
+        });
+        self.run.map(|run| run.last_hop).or_else(started).max(last.flatten())
     }
 
     pub fn restored(&mut self) {
@@ -183,4 +188,21 @@ impl Journal {
 /// Whether cutting `step` off leaves something that observation alone could mistake for done.
 fn leaves_the_node_between_versions(step: Step) -> bool {
     matches!(step, Step::UpgradeApply(_) | Step::UpgradeNode(_) | Step::Kubelet(_))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hop_that_stopped_before_kubeadm_is_not_taken_for_the_one_before() {
+        let (earlier, today) = (Version::new(1, 33, 4), Version::new(1, 34, 3));
+        for step in [Step::Snapshot(today), Step::EtcdBridge(today)] {
+            let mut journal = Journal::default();
+            journal.begin(Step::UpgradeApply(earlier), true, Timestamp::UNIX_EPOCH);
+            assert_eq!(journal.last_hop(), Some(earlier));
+            journal.begin(step, true, Timestamp::UNIX_EPOCH);
+            assert_eq!(journal.last_hop(), Some(today));
+        }
+    }
 }
