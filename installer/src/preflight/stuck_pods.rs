@@ -45,13 +45,15 @@ fn judge(pods: &[Pod], nodes: &BTreeSet<&str>, now: Timestamp) -> Vec<Finding> {
             ),
         };
         (nodes.contains(node.as_str()) && now.duration_since(due) > OVERDUE).then(|| {
-            Finding::new(
+            let finding = Finding::new(
                 format!(
                     "the pod {}/{} on {node} has been terminating since {due}: {cause}",
                     meta.namespace, meta.name
                 ),
                 format!("{remedy}; with --skip-check stuck-pods the drain leaves it there"),
-            )
+            );
+            // A kubelet that has just started has yet to end what was deleted while it was away.
+            Finding { transient: meta.finalizers.is_empty(), ..finding }
         })
     };
     pods.iter().filter_map(stuck).take(PODS_NAMED).collect()

@@ -14,7 +14,8 @@ use crate::{
 type Views = BTreeMap<NodeName, NodeView>;
 
 /// Checks whose findings stand only in the way of evicting pods.
-const ABOUT_DRAINS: [&str; 4] = ["disruption-budgets", "bare-pods", "local-storage", "pod-images"];
+const ABOUT_DRAINS: [&str; 5] =
+    ["disruption-budgets", "bare-pods", "local-storage", "pod-images", "stuck-pods"];
 /// Checks whose findings stand only in the way of the bundle's addons, or of beginning a hop.
 const ABOUT_LATER_STEPS: [&str; 8] = [
     "removed-apis",
