@@ -53,7 +53,12 @@ impl Baseline {
     pub fn note_drain(&mut self, node: &str, census: &Census, closed: &ClosedNodes) {
         self.raise(census);
         self.drained.retain(|node, _| closed.contains_key(node));
-        self.drained.insert(node.to_owned(), census.ready_on(node));
+        // A node that has stayed closed still owes what an earlier hop evicted from it.
+        let evicted = self.drained.entry(node.to_owned()).or_default();
+        for (name, count) in census.ready_on(node) {
+            let known = evicted.entry(name).or_default();
+            *known = count.max(*known);
+        }
     }
 
     /// A line for each workload that has fewer pods ready than it had.
@@ -132,6 +137,16 @@ mod tests {
         let mut baseline = Baseline::new(Digest::of("one"));
         baseline.note_drain(node, before, &ClosedNodes::new());
         baseline
+    }
+
+    #[test]
+    fn a_pod_of_a_cordoned_node_stays_excused_through_its_next_drain() {
+        let (mut baseline, homeless) =
+            (drained("w1", &census(1, "w1:ready")), census(1, ":Pending"));
+        let closed = [("w1".to_owned(), Closed::ByTheUser)].into();
+        assert!(baseline.shortfalls(&homeless, &closed).is_empty());
+        baseline.note_drain("w1", &homeless, &closed);
+        assert!(baseline.shortfalls(&homeless, &closed).is_empty());
     }
 
     #[test]
