@@ -44,11 +44,11 @@ PARTS=$LAB_MEDIA/parts
 rm -rf "$PARTS"
 
 step "Building a compact bundle, and a delta on it in parts"
-must "the spec of v$BASE locks" write_spec $BASE $BASE
+must "the spec of v$BASE locks" write_spec $FROM $BASE
 must "the compact bundle builds" build compact --compact
 must "it builds again" build again --compact
 check "with the same bytes" cmp "$WORK/compact.sealift" "$WORK/again.sealift"
-must "the spec of v$TO locks" write_spec $TO $TO
+must "the spec of v$TO locks" write_spec $BASE $TO
 must "the delta builds" build delta --base "$WORK/compact.sealift" --split 32M --parity 5%
 mkdir -p "$WORK/sent" "$PARTS"/{a,b}
 mv "$WORK"/delta.sealift.part* "$WORK/sent/"

@@ -271,6 +271,7 @@ check "one member alone is refused" exited cp1 4
 start_installer cp1 rollback --yes --cluster
 finish_installers
 check "all nodes are Ready at v$FROM" node_versions $FROM
-check "every kube-system pod is Ready on its old image" eventually 120 system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $FROM
+check "every kube-system pod is Ready on its old image, and etcd on the bridge" \
+  eventually 120 system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $FROM "$(locked_etcd_bridge)"
 check "writes from before the snapshot are there, and later ones are gone" kept_only_early_writes
 check "the cluster takes writes again" kubectl -n writes create configmap after

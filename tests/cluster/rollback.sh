@@ -59,7 +59,8 @@ check "and the dry run changed nothing" server_is $TO
 roll_back cp1 0 --cluster
 check "the API server is at v$FROM" server_is $FROM
 check "both nodes are Ready and schedulable at v$FROM" nodes_ready $FROM
-check "every kube-system pod is Ready on its old image" eventually 120 system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $FROM
+check "every kube-system pod is Ready on its old image, and etcd on the bridge" \
+  eventually 120 system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $FROM "$(locked_etcd_bridge)"
 check "earlier objects are as they were, and later ones gone" equal "before before ." "$(value_of edited) $(value_of deleted) .$(value_of later)"
 check "the Deployment still runs" eventually 120 deployment_ready workload 2
 for node in cp1 w1; do

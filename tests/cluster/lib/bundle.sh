@@ -38,6 +38,8 @@ E
   XDG_CACHE_HOME=$WORK/cache-lock "$SEALIFT" lock -f "$WORK/sealift.yaml"
 }
 
+locked_etcd_bridge() { sed -n '/^etcdBridges:/{n;s/.* //p}' "$WORK/sealift.lock"; }
+
 # build_bundle NAME: builds WORK/NAME.sealift from an empty cache, and leaves its peak memory in WORK/NAME.rss.
 build_bundle() {
   /usr/bin/time -f %M -o "$WORK/$1.rss" \

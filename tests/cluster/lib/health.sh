@@ -16,10 +16,10 @@ node_is() {
     "$(kubectl get node "$1" -o 'jsonpath={.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}')"
 }
 
-# system_pods_ready KUBEADM VERSION: kube-system runs the images which that kubeadm names, and all of it is Ready.
+# system_pods_ready KUBEADM VERSION [ETCD]: kube-system runs the images which that kubeadm names, or that etcd, and all of it is Ready.
 # This holds for a cluster with stacked etcd and the default imageRepository.
 system_pods_ready() {
-  equal "$("$1" config images list --kubernetes-version "v$2" | sed -e '\|/pause:|d' -e 's/$/ Ready=True/' | sort)" \
+  equal "$("$1" config images list --kubernetes-version "v$2" | sed -e '\|/pause:|d' -e "s|.*/etcd:.*|${3:-&}|" -e 's/$/ Ready=True/' | sort)" \
     "$(kubectl -n kube-system get pods -o json | jq -r '.items[]
       | "\(.spec.containers[].image) Ready=\([.status.conditions[]? | select(.type == "Ready").status][0])"' | sort -u)"
 }
