@@ -171,16 +171,19 @@ fn a_server_that_ignores_ranges_is_read_from_the_start() {
 
 #[test]
 fn wrong_bytes_fail_the_build_and_spoil_neither_the_old_bundle_nor_the_cache() {
+    let earlier = Site::new();
+    earlier.run(BUILD).succeeds();
+    let last = earlier.read("out.tar");
     for (path, object) in [
         (&*pause_layer(), "pause:3.10"),
         (MANIFEST, "pause:3.10"),
         (KUBELET, "kubelet v1.34.3 for linux/amd64"),
     ] {
         let site = Site::new();
-        site.write("out.tar", "the last bundle");
+        site.write("out.tar", &last);
         spoil(&site, path, 2, flip);
         site.run(BUILD).fails(1, &[object, "wrong checksum", &sha256(&site.upstream.get(path))]);
-        assert_eq!(site.text("out.tar"), "the last bundle");
+        assert!(site.read("out.tar") == last);
         site.run(BUILD).succeeds();
         site.extract();
     }
