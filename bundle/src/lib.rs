@@ -18,6 +18,7 @@ pub mod parallel;
 mod read;
 pub mod review;
 pub mod rpm;
+pub mod scratch;
 mod seal;
 pub mod shrink;
 mod sign;

@@ -84,7 +84,7 @@ impl Patches {
     }
 
     fn of_proxy(node: &ThisNode) -> Result<Self> {
-        let mut patches = Self { folder: node.host.scratch()?, count: 0 };
+        let mut patches = Self { folder: node.host.lasting_scratch()?, count: 0 };
         for (component, patch) in proxy::patches(node)? {
             // `!` sorts before all that may follow the target in another patch's name.
             let path = patches.folder.path().join(format!("{component}!proxy+strategic.json"));

@@ -27,8 +27,9 @@ pub use filesystem::Filesystem;
 use jiff::Timestamp;
 pub use log::LOG;
 pub use real::RealSystem;
-use sealift_bundle::{durable, input, measure};
+use sealift_bundle::{durable, input, measure, scratch};
 use sealift_manifests::{Digest, IoContext, Result};
+use tempfile::TempDir;
 pub use wait::Streak;
 
 /// Everything that sealift keeps on a node. Only root can enter it.
@@ -40,6 +41,11 @@ const MAX_FILE_SIZE: u64 = 16 << 20;
 
 /// Writes a command's standard input.
 pub type Feed<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + Send + 'a>;
+
+fn in_memory(make: fn(&Path) -> io::Result<TempDir>) -> Result<TempDir> {
+    let made = make(Path::new("/dev/shm")).or_else(|_| make(Path::new("/run")));
+    made.at("make a directory in", "/run")
+}
 
 /// A text as a command's input. An error names the `reader`.
 pub fn feed(text: String, reader: &'static str) -> Feed<'static> {
@@ -280,12 +286,16 @@ impl Host {
         .map(drop)
     }
 
-    /// A private folder in memory, at a real path. It is removed when dropped, and by a power cut.
-    pub fn scratch(&self) -> Result<tempfile::TempDir> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("sealift-").permissions(fs::Permissions::from_mode(0o700));
-        let made = builder.tempdir_in("/dev/shm").or_else(|_| builder.tempdir_in("/run"));
-        made.at("make a folder in", "/run")
+    /// A private directory in memory, at a real path. It goes when it is dropped, or when a signal
+    /// ends the installer.
+    pub fn scratch(&self) -> Result<TempDir> {
+        in_memory(scratch::directory_in)
+    }
+
+    /// Like [`Self::scratch`], for a program that changes the node, and so outlives a killed
+    /// installer. After a kill it stays until the next boot.
+    pub fn lasting_scratch(&self) -> Result<TempDir> {
+        in_memory(scratch::lasting_directory_in)
     }
 
     /// Runs a command that must succeed, and returns its output.

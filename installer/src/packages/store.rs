@@ -54,7 +54,7 @@ impl Repository {
         set: &PackageSet,
         copy: impl Fn(Digest, &mut dyn Write, &Path) -> Result<()>,
     ) -> Result<Self> {
-        let repository = Self(host.scratch()?);
+        let repository = Self(host.lasting_scratch()?);
         let place = |name: &str| {
             let path = repository.folder().join(name);
             fs::create_dir_all(path.parent().unwrap_or(&path)).at("create the folder of", &path)?;

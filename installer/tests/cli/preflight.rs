@@ -1,6 +1,11 @@
 //! What the programs that preflight starts are given, and what becomes of their answers.
 
-use std::fs;
+use std::{
+    fs,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
 use sealift_bundle::testing::Sample;
 use sealift_manifests::manifest::Binary;
@@ -39,6 +44,21 @@ fn kubeadm_judges_a_copy_of_the_nodes_files_and_an_empty_flags_file_is_mended_fi
     assert!(
         found("OTHER=1\n").contains("v1.34.3 fails on a copy of this node's files: cannot parse")
     );
+}
+
+#[test]
+fn an_installer_that_is_killed_leaves_no_copy_of_the_nodes_files() {
+    let worker = with(
+        Binary::Kubeadm,
+        r#"case $1 in --rootfs=*) [ -d "${1#*=}/var/lib/kubelet" ] || exit ;; *) exit 0 ;; esac
+        printf %s "${1#*=}" >"$SEALIFT_TEST_STAND_IN/copy"; kill -KILL $PPID"#,
+    );
+    assert_eq!(worker.run_with_input(&format!("plan {BUNDLE}"), "").code, -1);
+    let (copy, begun) = (fs::read_to_string(worker.path("copy")).unwrap(), Instant::now());
+    while Path::new(&copy).exists() {
+        assert!(begun.elapsed() < Duration::from_secs(30), "{copy} is still there");
+        thread::sleep(Duration::from_millis(20));
+    }
 }
 
 #[test]

@@ -15,6 +15,7 @@ pub struct Worker(TempDir);
 
 #[derive(Debug)]
 pub struct Outcome {
+    /// -1 if a signal ended it.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -80,7 +81,7 @@ impl Worker {
             .unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|b| String::from_utf8(b).unwrap());
-        Outcome { code: output.status.code().unwrap(), stdout, stderr }
+        Outcome { code: output.status.code().unwrap_or(-1), stdout, stderr }
     }
 
     /// Runs a command that must succeed, and returns its result.

@@ -1,35 +1,25 @@
 //! Where Helm and kustomize get their input. Guards against values and objects, which can hold
 //! secrets, being readable by other users or outlasting the run.
 
-use std::env;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::{env, fs};
 
+use sealift_bundle::scratch;
 use sealift_manifests::{Error, IoContext, Result};
 use tempfile::TempDir;
 
 /// A private directory. It goes when it is dropped, or when a signal ends this process.
-pub struct Scratch {
-    directory: TempDir,
-    _cleaner: Option<Cleaner>,
-}
-
-/// A shell that removes a directory at the end of its input, which comes however this process ends.
-struct Cleaner(Child);
+pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let private = Permissions::from_mode(0o700);
-        let made = tempfile::Builder::new().prefix("sealift-").permissions(private).tempdir();
-        let directory = made.at("create a directory in", env::temp_dir()).map_err(other_tmpdir)?;
-        Ok(Self { _cleaner: Cleaner::start(directory.path()), directory })
+        let parent = env::temp_dir();
+        let made = scratch::directory_in(&parent).at("create a directory in", &parent);
+        made.map(Self).map_err(other_tmpdir)
     }
 
     pub fn root(&self) -> &Path {
-        self.directory.path()
+        self.0.path()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -49,20 +39,4 @@ impl Scratch {
 
 fn other_tmpdir(error: Error) -> Error {
     error.hint("free space there, or set TMPDIR to another directory that you may write to")
-}
-
-impl Cleaner {
-    /// In a process group of its own, so that Ctrl-C does not reach it.
-    fn start(directory: &Path) -> Option<Self> {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", r#"read -r _; command -p rm -rf -- "$0""#]).arg(directory).env_clear();
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        shell.process_group(0).spawn().ok().map(Self)
-    }
-}
-
-impl Drop for Cleaner {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }

@@ -26,7 +26,7 @@ pub struct Tool<'a> {
 
 impl<'a> Tool<'a> {
     pub fn new(host: &'a Host, config: &Config, program: &'static str) -> Result<Self> {
-        let tool = Self { host, program, settings: host.scratch()? };
+        let tool = Self { host, program, settings: host.lasting_scratch()? };
         tool.put("storage.conf", &storage_conf(config))?;
         tool.put("policy.json", POLICY)?;
         tool.put("auth.json", "{}")?;
