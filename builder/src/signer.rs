@@ -1,20 +1,23 @@
 //! The key to sign with: a file, a variable or ssh-agent. Guards against a key or a passphrase in
 //! an argument list, a message, or the environment of a program that the builder runs.
 
+mod carried;
+
 use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use sealift_bundle::cli::{child, read_small};
 use sealift_bundle::trust_store::read_public_key;
-use sealift_manifests::{Error, Manifest, Result, redact, text};
+use sealift_manifests::{Error, Result, redact, text};
 use sealift_signing::agent::AgentKey;
-use sealift_signing::{MAX_KEY_SIZE, PublicKey, Signer, SigningKey};
+use sealift_signing::{MAX_KEY_SIZE, Signer, SigningKey};
 
-use crate::cache::Cache;
-
+/// Of each key that `keygen` makes.
+pub const KEY_COMMENT: &str = "sealift";
 const PASSPHRASE: &str = "SEALIFT_PASSPHRASE";
 
 /// The command that flattens these declares the group `signer`, and so requires one of it.
@@ -33,6 +36,9 @@ pub struct KeyOptions {
     /// The key's passphrase is this file's first line [default: $SEALIFT_PASSPHRASE, or a prompt]
     #[arg(long, value_name = "FILE")]
     passphrase_file: Option<PathBuf>,
+    /// The passphrase, once the key has asked for it.
+    #[arg(skip)]
+    given: OnceLock<String>,
 }
 
 impl KeyOptions {
@@ -47,15 +53,21 @@ impl KeyOptions {
             (.., Some(path)) => return Ok(Some(Box::new(in_agent(path)?))),
             _ => return Ok(None),
         };
-        let key = SigningKey::parse(&bytes, || self.passphrase(&name));
+        let ask = || self.passphrase(&name).map(|it| self.given.get_or_init(|| it).clone());
+        let key = SigningKey::parse(&bytes, ask);
         Ok(Some(Box::new(key.map_err(|error| error.about(name))?)))
+    }
+
+    /// The files that were named.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.key.iter().chain(&self.key_agent).chain(&self.passphrase_file)
     }
 
     fn passphrase(&self, key: &str) -> Result<String> {
         if let Some(path) = &self.passphrase_file {
             let text = text::decode(&read_small(path, MAX_KEY_SIZE)?);
             let text = text.map_err(|error| error.about(path.display()))?;
-            return Ok(text.lines().find(|line| !line.is_empty()).unwrap_or_default().to_owned());
+            return Ok(first_line(&text).to_owned());
         }
         if let Some(given) = env::var(PASSPHRASE).ok().filter(|given| !given.is_empty()) {
             return Ok(given.trim_end_matches(['\r', '\n']).to_owned());
@@ -70,18 +82,8 @@ impl KeyOptions {
     }
 }
 
-/// Fails if one of the spec's `files` is the private half of `key`, as after a slip for its `.pub`.
-pub fn check_not_carried(key: &PublicKey, manifest: &Manifest, cache: &Cache) -> Result<()> {
-    let is_key =
-        |digest| read_small(&cache.path(digest), MAX_KEY_SIZE).is_ok_and(|it| key.is_half_of(&it));
-    match manifest.files.iter().find(|file| is_key(file.digest)) {
-        Some(file) => Err(Error::usage(format!(
-            "the file for {} is the signing key, which would travel in the bundle",
-            file.destination
-        ))
-        .hint("take it out of `files`; nodes need only its public half, KEY.pub")),
-        None => Ok(()),
-    }
+fn first_line(text: &str) -> &str {
+    text.lines().find(|line| !line.is_empty()).unwrap_or_default()
 }
 
 fn variable(name: &str) -> Result<Vec<u8>> {

@@ -20,7 +20,7 @@ use crate::fetcher::Fetcher;
 use crate::installers;
 use crate::project::Project;
 use crate::resolve::resolve;
-use crate::signer::{KeyOptions, check_not_carried};
+use crate::signer::KeyOptions;
 use crate::sources::addons::{self, Addons};
 use crate::sources::files;
 use crate::sources::provenance::{self, Past};
@@ -92,9 +92,9 @@ impl Args {
         signer.iter().try_for_each(|signer| terms::check_signer(rotations.as_ref(), signer))?;
         let installers = installers::find(&project.spec.platforms, &self.installer)?;
         let shrink = Shrink::new(self.compact, &self.base)?;
-        let mut inputs = [project.inputs(), shrink.base_files()].concat();
+        let mut inputs = [project.inputs(), shrink.base_files(&self.out)].concat();
         inputs.extend([self.spec.path.clone(), project.lock_path.clone()]);
-        inputs.extend(self.key.key.iter().cloned());
+        inputs.extend(self.key.files().cloned());
         inputs.extend(installers.values().map(|installer| installer.path.clone()));
         Target::check(&self.out, self.shape.split.is_some(), &[], &inputs)?;
 
@@ -108,7 +108,7 @@ impl Args {
         addons.warn(&fetcher);
         let carried = installers.iter().map(|(&platform, installer)| (platform, installer.stored));
         let mut manifest = assemble(&fetcher, &project, &lock, addons, carried.collect())?;
-        (signer.iter()).try_for_each(|key| check_not_carried(key, &manifest, &fetcher.cache))?;
+        self.key.check_not_carried(signer.as_ref(), &manifest, &fetcher.cache)?;
         manifest.terms = terms::of(&project.spec, rotations.as_ref());
         let lacking = terms::lacking(rotations.as_ref(), signer.as_slice());
         let lacking = lacking.map(|keys| format!("the bundle must still be signed by {keys}"));

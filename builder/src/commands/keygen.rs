@@ -10,6 +10,8 @@ use sealift_manifests::Result;
 use sealift_signing::SigningKey;
 use serde::Serialize;
 
+use crate::signer::KEY_COMMENT;
+
 const PRIVATE: Kind = Kind { name: "a key", is_private: true, replaces: None };
 const PUBLIC: Kind = Kind { is_private: false, ..PRIVATE };
 
@@ -31,7 +33,7 @@ pub(crate) struct Report {
 impl Args {
     /// Writes both files, or neither.
     pub fn run(self, output: Output) -> Result<()> {
-        let key = SigningKey::generate("sealift")?;
+        let key = SigningKey::generate(KEY_COMMENT)?;
         let public = self.key.with_added_extension("pub");
         let private_file = Destination::check(&self.key, PRIVATE, &[])?;
         let public_file = Destination::check(&public, PUBLIC, std::slice::from_ref(&self.key))?;

@@ -123,6 +123,9 @@ fn a_delta_never_takes_the_place_of_a_base_that_it_needs() {
             site.run(&format!("{command} -o {base}")).fails(2, &["a base that it needs"]);
         }
     }
+    fs::create_dir(site.path("elsewhere")).unwrap();
+    fs::copy(site.path("december"), site.path("elsewhere/december")).unwrap();
+    build(&site, "november --base elsewhere/december").fails(2, &["is an input"]);
     site.run("extract january x --trust key.pub").succeeds();
 }
 
@@ -133,6 +136,10 @@ fn an_input_is_not_replaced_although_it_is_empty_or_yet_to_be_written() {
     site.write("values.yaml", "");
     site.spec("kubernetes: {to: 1.34.3}\naddons: [{name: a, version: '1', chart: {path: a, values: [values.yaml]}}]");
     build(&site, "values.yaml").fails(2, &["is an input"]);
+    site.write("a/templates/NOTES.txt", "");
+    build(&site, "a/templates/NOTES.txt").fails(2, &["lies in a directory that is an input"]);
+    site.write("passphrase", "");
+    build(&site, "passphrase --passphrase-file passphrase").fails(2, &["is an input"]);
     assert!(site.upstream.server.take_requests().is_empty());
 }
 

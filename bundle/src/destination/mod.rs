@@ -49,7 +49,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Changes nothing. `inputs` are the files that the command or its result needs.
+    /// Changes nothing. `inputs` are the files and directories that the command or its result needs.
     pub fn check(named: &Path, kind: Kind, inputs: &[PathBuf]) -> Result<Self> {
         let refusal = |cause: &str| {
             let (name, named) = (kind.name, named.display());
@@ -59,6 +59,9 @@ impl Destination {
         let path = follow_links(named)?;
         if inputs.iter().any(|input| is_same_file(input, &path)) {
             return refusal("is an input of this command");
+        }
+        if is_empty(&path) && inputs.iter().any(|input| is_within(&path, input)) {
+            return refusal("lies in a directory that is an input of this command");
         }
         let is_file_name = !path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let earlier = fs::metadata(named).ok();
@@ -97,7 +100,7 @@ impl Destination {
     /// For a kind that replaces nothing: it also fails if another command has made the file since.
     pub fn create(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
         let path = &self.path;
-        if path.metadata().is_ok_and(|it| it.len() == 0) {
+        if is_empty(path) {
             durable::remove(path)?;
         }
         durable::create_dir(folder_of(path))?;
@@ -130,6 +133,15 @@ pub(crate) fn follow_links(named: &Path) -> Result<PathBuf> {
         path.push(target);
     }
     Ok(path)
+}
+
+fn is_empty(file: &Path) -> bool {
+    file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0)
+}
+
+fn is_within(file: &Path, directory: &Path) -> bool {
+    let real = file.canonicalize().ok().zip(directory.canonicalize().ok());
+    real.is_some_and(|(file, directory)| file.starts_with(directory))
 }
 
 /// Whether two paths name one file, or would once it is written.

@@ -6,7 +6,7 @@ mod pairing;
 use std::{
     collections::BTreeSet,
     io::{self, Read, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use sealift_codec::{deflate, patch, segments, sketch::sketch};
@@ -90,9 +90,13 @@ impl Shrink {
         Ok(Self { compact, bases: [Earlier::new(first)].into_iter().chain(rest).collect() })
     }
 
-    /// The files of all its bases, also of those that were found and not named.
-    pub fn base_files(&self) -> Vec<PathBuf> {
-        self.bases.iter().flat_map(|base| media::files(base.bundle.path())).flatten().collect()
+    /// The files of all its bases: those that were named or found, and those that only these need,
+    /// as far as they lie beside `out`.
+    pub fn base_files(&self, out: &Path) -> Vec<PathBuf> {
+        let files = |bundle: &Bundle| media::files(bundle.path()).unwrap_or_default();
+        let known = self.bases.iter().map(|base| &base.bundle);
+        let further = known.clone().flat_map(|bundle| base::all_beside(out, bundle.manifest()));
+        known.flat_map(files).chain(further.flat_map(|bundle| files(&bundle))).collect()
     }
 
     /// The same input gives the same manifest, whatever `workshop` has from earlier.

@@ -195,7 +195,7 @@ impl Args {
 
     /// The files that it reads, but for the one that it signs.
     fn inputs(&self) -> Vec<PathBuf> {
-        self.key.key.iter().chain(&self.attach).chain(&self.trust.trust).cloned().collect()
+        self.key.files().chain(&self.attach).chain(&self.trust.trust).cloned().collect()
     }
 
     /// The key, if one was named, once a user at a terminal has agreed to what was shown.

@@ -102,7 +102,10 @@ fn the_signing_key_does_not_travel_as_a_file() {
     build("copy").fails(2, &["/etc/a is the signing key"]);
     assert!(!site.path("out.tar").exists());
     build("key.pub").succeeds();
-    build("other").succeeds();
+    build("other").fails(2, &["/etc/a is a signing key"]);
+    site.run(&format!("{BUILD} --unsigned")).fails(2, &["/etc/a is a signing key"]);
+    site.write("deploy", sealift_signing::SigningKey::from_seed([7; 32], "deploy").to_openssh());
+    build("deploy").succeeds();
 }
 
 #[test]
