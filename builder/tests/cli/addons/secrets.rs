@@ -160,3 +160,76 @@ fn what_only_lies_in_a_charts_directory_does_not_travel() {
     addon(&site, "chart: {path: web.tgz}");
     refused_quietly(&site, "web/charts/db/.git/config");
 }
+
+/// The names in the chart of a bundle that is built now.
+fn packed(site: &Site) -> String {
+    site.run(BUILD).succeeds();
+    site.extract();
+    let mut tar = Command::new("tar");
+    Outcome::of(tar.arg("-tzf").arg(site.path("x/addons/web/1.0.0/chart.tgz"))).succeeds().stdout
+}
+
+fn page(data: &str) -> String {
+    format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  b: c\n{data}")
+}
+
+#[test]
+fn a_key_travels_however_a_template_arrives_at_its_name() {
+    let site = site();
+    site.write("web/certs/prod.key", "-----BEGIN EC PRIVATE KEY-----");
+    site.write("web/.env", PASSWORD);
+    addon(&site, "chart: {path: web, values: {stage: prod, directory: certs, regex: '.*'}}");
+    let get = |name: &str| format!("  a: {{{{ .Files.Get ({name}) | quote }}}}");
+    let glob = |pattern: &str| format!("{{{{ (.Files.Glob {pattern}).AsConfig | indent 2 }}}}");
+    for (data, reads_env) in [
+        (get(r#"printf "certs/%s.key" .Values.stage"#), false),
+        (get(r#"print "certs/" .Values.stage ".key""#), false),
+        (glob(r#""certs/*.{crt,key}""#), false),
+        (glob(r#"(printf "%s/*" .Values.directory)"#), false),
+        (r#"{{ $all := .Files }}{{ ($all.Glob "*/*").AsConfig | indent 2 }}"#.into(), false),
+        ("{{ .Files.AsConfig | indent 2 }}".into(), true),
+        ("{{ range $_, $it := .Files }}# {{ len $it }}{{ end }}".into(), true),
+    ] {
+        chart(&site, "web", "", &[&page(&data)]);
+        let names = packed(&site);
+        assert!(names.contains("certs/prod.key"), "{data}");
+        assert_eq!(names.contains(".env"), reads_env, "{data}");
+    }
+}
+
+#[test]
+fn neither_a_regular_expression_nor_a_preamble_keeps_a_secret_in_a_chart() {
+    let site = site();
+    let data = r#"{{ (.Files.Glob "certs/*.crt").AsConfig | indent 2 }}
+  name: {{ printf "%s.%s" "a" "b" }}"#;
+    chart(&site, "web", "", &[&page(data)]);
+    site.write("web/values.yaml", "# See values.yaml.\nregex: .*");
+    site.write("web/certs/ca.crt", "-----BEGIN CERTIFICATE-----");
+    site.write("web/certs/ca.key", "Bag Attributes\n-----BEGIN PRIVATE KEY-----");
+    site.write("web/sign.asc", "-----BEGIN PGP PRIVATE KEY BLOCK-----");
+    for name in [".env", ".github/templates/a", "CVS/Root", "#values.yaml#", "values.yaml.old"] {
+        site.write(&format!("web/{name}"), PASSWORD);
+    }
+    addon(&site, "chart: {path: web}");
+    let kept = "web/Chart.yaml\nweb/certs/ca.crt\nweb/templates/0.yaml\nweb/values.yaml\n";
+    assert_eq!(packed(&site), kept);
+}
+
+#[test]
+fn the_passphrase_travels_neither_in_a_chart_nor_as_a_file() {
+    if !crate::programs::has("ssh-keygen") {
+        return;
+    }
+    let site = site();
+    let mut protect = Command::new("ssh-keygen");
+    Outcome::of(protect.args(["-qpa1", "-N", PASSWORD, "-f"]).arg(site.path("key"))).succeeds();
+    chart(&site, "web", "", &[&deployment("web", WEB)]);
+    site.write("web/pass", format!("{PASSWORD}\r\n"));
+    let build = || site.run(&format!("{BUILD} --passphrase-file web/pass"));
+    addon(&site, "chart: {path: web}");
+    build().fails(2, &["web/pass is the signing key's passphrase"]);
+    site.write("web/.helmignore", "pass");
+    build().succeeds();
+    spec(&site, "files: [{path: web/pass, destination: /etc/a}]");
+    build().fails(2, &["/etc/a is the signing key's passphrase"]);
+}

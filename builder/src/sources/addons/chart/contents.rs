@@ -1,24 +1,27 @@
 //! Which files of a local chart travel. Guards against what only lies in its directory: a
 //! checkout's login, a `.env`, a key, an editor's backup.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use sealift_manifests::{Error, Result, redact, text};
+use sealift_manifests::{Error, Result, text};
 
 use super::archive::Metadata;
 use super::folder::check_addresses;
+use super::mentions::Mentions;
 
 /// By their paths in the archive, which begin with the chart's name.
 pub type Files = BTreeMap<String, Vec<u8>>;
 
-pub const VERSION_CONTROL: [&str; 5] = [".git", ".hg", ".svn", ".bzr", ".jj"];
-const BACKUP_ENDINGS: [&str; 4] = ["~", ".bak", ".orig", ".swp"];
+pub const VERSION_CONTROL: [&str; 7] = [".git", ".hg", ".svn", ".bzr", ".jj", "CVS", "_darcs"];
+const BACKUP_ENDINGS: [&str; 8] = ["~", "#", ".bak", ".old", ".orig", ".rej", ".save", ".swp"];
+/// A key in one of these is a value or an example.
+const DOCUMENT_ENDINGS: [&str; 4] = [".yaml", ".yml", ".json", ".md"];
 const METADATA: [&str; 4] = ["Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock"];
 
 /// Takes out what is not the chart's, and gives its names. A file stays if a template may read it,
 /// as far as the templates, the chart's values and the spec's `values` tell.
 pub fn leave_out(files: &mut Files, values: &str) -> Vec<String> {
-    let mentions = Mentions::of(files, values);
+    let mentions = mentions(files, values);
     let mut left_out = Vec::new();
     files.retain(|path, content| {
         let Some(start) = foreign_part(path, content) else { return true };
@@ -32,56 +35,37 @@ pub fn leave_out(files: &mut Files, values: &str) -> Vec<String> {
 
 /// The start of `path` that marks it as no part of a chart, if any does.
 fn foreign_part<'a>(path: &'a str, content: &[u8]) -> Option<&'a str> {
+    let start = |end: usize| path[end..].find('/').map_or(path, |length| &path[..end + length]);
+    let hidden = path.find("/.").map(|at| start(at + 1));
+    if is_in_checkout(path) {
+        return hidden.or(Some(path));
+    }
     // Helm renders all that is in `templates`, and it has left out the hidden files there.
-    if !is_in_checkout(path) && (path.contains("/templates/") || path.ends_with("/.helmignore")) {
+    if is_template(path) || hidden.is_some_and(|it| it.ends_with("/.helmignore")) {
         return None;
     }
-    if let Some(hidden) = path.find("/.") {
-        return Some(path[hidden + 1..].find('/').map_or(path, |end| &path[..hidden + 1 + end]));
-    }
-    let is_backup = BACKUP_ENDINGS.iter().any(|ending| path.ends_with(ending));
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
     let content = String::from_utf8_lossy(content);
-    let is_key = content.starts_with("-----BEGIN") && redact::has_key(&content);
+    // OpenSSL may write attributes or a description before a key.
+    let is_key = (content.trim_start_matches('\u{feff}').lines())
+        .any(|line| line.starts_with("-----BEGIN") && line.contains("PRIVATE KEY"));
     // The user must hear of a signing key, so `refuse_strays` gets to see it.
-    (is_backup || is_key && !is_signing_key(&content)).then_some(path)
+    let is_key = is_key && !ends_with(&DOCUMENT_ENDINGS) && !is_signing_key(&content);
+    hidden.or((is_key || ends_with(&BACKUP_ENDINGS)).then_some(path))
 }
 
-/// The text that a chart could pass to `.Files`.
-struct Mentions {
-    words: BTreeSet<String>,
-    has_glob: bool,
+fn mentions(files: &Files, values: &str) -> Mentions {
+    let text_of = |is_wanted: fn(&str) -> bool| {
+        let wanted = files.iter().filter(|(path, _)| is_wanted(path) && !is_in_checkout(path));
+        String::from_iter(wanted.map(|(_, content)| String::from_utf8_lossy(content) + "\n"))
+    };
+    let values = text_of(|path| path.ends_with("/values.yaml")) + values;
+    Mentions::of(&text_of(is_template), &values)
 }
 
-impl Mentions {
-    fn of(files: &Files, values: &str) -> Self {
-        let text_of = |is_wanted: fn(&str) -> bool| {
-            let wanted = files.iter().filter(|(path, _)| is_wanted(path) && !is_in_checkout(path));
-            String::from_iter(wanted.map(|(_, content)| String::from_utf8_lossy(content) + "\n"))
-        };
-        let templates = text_of(|path| path.contains("/templates/"));
-        let values = text_of(|path| path.ends_with("/values.yaml")) + values;
-        let has = |code: &str| templates.contains(code) || values.contains(code);
-        // In a template, `.env` without quotes is a field.
-        let strings = templates.split(['"', '`']).filter(|it| !it.contains(char::is_whitespace));
-        let words = values.split(|c: char| c.is_whitespace() || "\"'`,[]{}\\".contains(c));
-        let all = strings.chain(words).map(str::to_owned);
-        Self {
-            words: if has(".Files") { all.collect() } else { BTreeSet::new() },
-            has_glob: has("Files.Glob"),
-        }
-    }
-
-    /// Whether one has the last name in `start`, or is a pattern for `path`.
-    fn may_read(&self, path: &str, start: &str) -> bool {
-        let in_chart = path.rsplit_once("/charts/").map_or(path, |(_, subchart)| subchart);
-        let in_chart = in_chart.split_once('/').map_or(in_chart, |(_, rest)| rest);
-        let name = start.rsplit('/').next().unwrap_or(start);
-        self.words.iter().any(|word| {
-            // A lone star is far more often an RBAC rule's.
-            let is_pattern = self.has_glob && word.contains('*') && word != "*";
-            word.split('/').any(|part| part == name) || is_pattern && text::fits(word, in_chart)
-        })
-    }
+/// Not so `.github/templates/issue.md`.
+fn is_template(path: &str) -> bool {
+    path.split_once("/templates/").is_some_and(|(chart, _)| !chart.contains("/."))
 }
 
 fn is_in_checkout(path: &str) -> bool {

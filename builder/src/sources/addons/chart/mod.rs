@@ -3,6 +3,7 @@
 mod archive;
 mod contents;
 mod folder;
+mod mentions;
 mod remote;
 mod render;
 
