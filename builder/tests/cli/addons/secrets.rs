@@ -217,7 +217,7 @@ fn neither_a_regular_expression_nor_a_preamble_keeps_a_secret_in_a_chart() {
 
 #[test]
 fn the_passphrase_travels_neither_in_a_chart_nor_as_a_file() {
-    if !crate::programs::has("ssh-keygen") {
+    if !crate::programs::has("ssh -V") {
         return;
     }
     let site = site();
