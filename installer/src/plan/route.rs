@@ -12,7 +12,10 @@ pub fn wrong_platform(manifest: &Manifest, node: &str, platform: &str) -> Error 
         "{node} is {platform}, and the bundle is for {}",
         text::list(manifest.platforms())
     ))
-    .hint(format!("add {platform} to `platforms` in sealift.yaml, and build the bundle again"))
+    .hint(match platform.parse::<Platform>() {
+        Ok(_) => format!("add {platform} to `platforms` in sealift.yaml, and build the bundle again"),
+        Err(_) => format!("no bundle can be built for {platform}: take that node out of the cluster, or upgrade this cluster by hand"),
+    })
 }
 
 /// Refuses a bundle that has nothing for this platform, which is as a Node reports it.

@@ -10,6 +10,7 @@ mod fake;
 mod hardened;
 mod kubeadm_addons;
 mod kubespray;
+mod preflight;
 mod rollback;
 mod staging;
 #[path = "../support/mod.rs"]
