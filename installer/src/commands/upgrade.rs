@@ -106,9 +106,11 @@ pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
 }
 
 pub fn patient_outlook(job: &Job) -> Result<Outlook> {
-    crate::preflight::refuse_if_unwritable(job)?;
-    run::patiently(job, || job.outlook().map_err(|error| crate::preflight::explain(job, error)))
-        .map_err(|error| in_mid_upgrade(&job.node.host, error))
+    let observe = || {
+        crate::preflight::refuse_if_unwritable(job)?;
+        job.outlook().map_err(|error| crate::preflight::explain(job, error))
+    };
+    run::patiently(job, observe).map_err(|error| in_mid_upgrade(&job.node.host, error))
 }
 
 /// A refusal promises that nothing has changed. On a node that an unfinished upgrade has changed, it

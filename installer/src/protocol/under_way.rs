@@ -17,7 +17,8 @@ type Views = BTreeMap<NodeName, NodeView>;
 const ABOUT_DRAINS: [&str; 5] =
     ["disruption-budgets", "bare-pods", "local-storage", "pod-images", "stuck-pods"];
 /// Checks whose findings stand only in the way of the bundle's addons, or of beginning a hop.
-const ABOUT_LATER_STEPS: [&str; 8] = [
+const ABOUT_LATER_STEPS: [&str; 9] = [
+    "system-pods",
     "removed-apis",
     "addon-values",
     "addon-objects",
