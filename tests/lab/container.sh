@@ -56,6 +56,8 @@ container_on() { lab_runc exec "$@"; }
 container_create() {
   create_disks "$1"
   furnish "$1"
+  # kubeadm reads the kernel's configuration, and the kernel is the host's.
+  [[ ! -f /boot/config-$(uname -r) ]] || cp "/boot/config-$(uname -r)" "$CLUSTER/$1/rootfs/boot/"
   write_runc_spec "$1"
 }
 

@@ -37,7 +37,7 @@ make_filesystem() {
 # needed, since the host keeps its power.
 mount_filesystem() {
   mkdir -p "$2"
-  mount -o loop,noauto_da_alloc,commit=600,nobarrier,noinit_itable "$1" "$2"
+  mount -o loop,noauto_da_alloc,commit=600,nobarrier,noinit_itable,discard "$1" "$2"
 }
 
 # mount_point FILE

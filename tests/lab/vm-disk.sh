@@ -4,7 +4,7 @@
 VM=$LAB/vm
 
 # The kernel is only unpacked, which spares the initramfs tools. The other packages let the lab itself run in the machine.
-# Debian's policy does not let containerd and the kubelet run pods, so it only logs what those two do.
+# Debian's policy does not let containerd and the kubelet run pods, so it only logs what they and mount(8) do.
 vm_layer() {
   # shellcheck disable=SC2016  # The layer's shell expands these.
   disk_layer vm "$1" "selinux-policy-default fapolicyd jq mmdebstrap skopeo haproxy gpg e2fsprogs xfsprogs" '
@@ -12,7 +12,7 @@ vm_layer() {
     apt-get download $(apt-cache depends linux-image-cloud-amd64 | sed -n "s/.*Depends: //p")
     dpkg-deb --fsys-tarfile linux-image-*.deb | tar -x -C / --keep-directory-symlink
     depmod $(ls /usr/lib/modules)
-    echo "(typepermissive dockerd_t) (typepermissive kubelet_t)
+    echo "(typepermissive dockerd_t) (typepermissive kubelet_t) (typepermissive mount_t)
       (filecon \"/usr/lib/cni/.*\" file (system_u object_r bin_t ((s0) (s0))))" >lab.cil
     semodule --noreload --install lab.cil
     ln -sf /dev/null /etc/systemd/system/haproxy.service
