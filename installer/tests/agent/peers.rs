@@ -88,6 +88,7 @@ fn roomy(root: &TempDir) -> Host {
 fn parts_with_parity_arrive_as_the_plain_bundle() {
     let (site, sample) = (Site::new(1), Sample::new(crate::support::platform(), &["1.34.3"]));
     let (path, w2) = (site.w1.path().join("bundle"), node(&site.ca, "w2"));
+    fs::remove_file(&path).unwrap();
     let plain = fs::read(sample.write(&path).path()).unwrap();
     sample.write_shaped(&path, "8K", "10%");
     let bundle = BundleId { size: Plain::open(&path).unwrap().size(), ..site.bundle };
