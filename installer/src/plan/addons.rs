@@ -23,11 +23,13 @@ pub fn fingerprint(addon: &Addon) -> Digest {
     Digest::of(serde_json::to_vec(&parts).expect("it has no map"))
 }
 
-/// Stands for the images that every node needs, those of addons included, if there are any.
+/// Stands for the images that addons need on every node, if they need any.
 pub fn images_mark(manifest: &Manifest) -> Option<Digest> {
     let pinned = manifest.kubeadm_addons.values().filter_map(|addon| addon.image.as_ref());
     let names = manifest.addons.iter().flat_map(|addon| &addon.images).chain(pinned);
-    let names = names.chain(&manifest.extra_images);
+    // A patch may add a container, whose image is among the extra ones.
+    let patched = manifest.kubeadm_addons.values().any(|addon| !addon.patches.is_empty());
+    let names = names.chain(manifest.extra_images.iter().filter(|_| patched));
     let mut images: Vec<_> =
         names.map(|name| format!("{name} {}", manifest.images[name].digest)).collect();
     images.sort();

@@ -101,16 +101,6 @@ fn a_cluster_older_than_from_is_refused_although_it_could_make_the_hop() {
 }
 
 #[test]
-fn a_new_image_goes_to_every_node_although_only_some_have_a_turn() {
-    let manifest =
-        Sample::new(Platform::Amd64, &["1.34.0"]).with_image("example.org/web:1").manifest;
-    let mut cluster = cluster(34, 1, 2);
-    node(&mut cluster, "w2").kubelet = v(33);
-    let plan = make(&manifest, &cluster, &Rollout::default()).unwrap();
-    assert_eq!(steps_of(&plan, "w1"), [Step::Stage]);
-}
-
-#[test]
 fn the_printed_form_gives_order_pace_and_what_is_left() {
     let rollout = Rollout {
         max_unavailable: MaxUnavailable::Count(2),

@@ -57,7 +57,8 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
         left_out: outlook.plan.left_out.clone(),
         addons: addons.clone(),
     };
-    if only_staging && bundle.manifest().extra_images.is_empty() && bundle.rotations().is_none() {
+    let is_for_all = !bundle.manifest().extra_images.is_empty() || bundle.rotations().is_some();
+    if only_staging && !is_for_all {
         let changed = settle(&job, &outlook)?;
         steps::finish::run(&job)?;
         let (node, kubelet) = (job.node.name.clone(), Some(job.node.installed_kubelet()?));
@@ -72,8 +73,8 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     }
 
     let (mut nodes, mut idle) = needed(&ssh, &job, &outlook)?;
-    // A key must be revoked on every node, also on one that has no step.
-    idle.retain(|_| only_staging || bundle.rotations().is_some());
+    // Also a node that has no step must revoke a key, and may get an evicted pod.
+    idle.retain(|_| is_for_all);
     nodes.extend(idle.iter().map(|peer| Watched::new(peer.clone(), false)));
     let kit = Kit::new(&ssh, "upgrade", bundle, &args.plan.bundle)?;
     let skip =

@@ -196,6 +196,18 @@ fn a_rotation_also_reaches_a_node_that_has_no_step() {
 }
 
 #[test]
+fn a_node_that_has_no_step_gets_the_images_for_the_pods_that_others_lose() {
+    let site = Site::at("1.34.3");
+    site.serve_nodes("1.34.3".parse().unwrap(), |nodes| {
+        nodes[1]["status"]["nodeInfo"]["kubeletVersion"] = OLD.into();
+    });
+    sample().with_image("example.org/app:1").write(&site.path(BUNDLE));
+    site.upgrade(&[]).expect(0, &[]);
+    let commands = ["w1", "w2"].map(|w| site.lines(&format!("{w}/arguments"))[0].clone());
+    assert_eq!(commands, ["upgrade", "stage"]);
+}
+
+#[test]
 fn a_worker_that_is_left_out_is_not_contacted() {
     let site = Site::at(OLD);
     site.serve_nodes(OLD.parse().unwrap(), |nodes| nodes[2]["status"]["conditions"] = json!([]));
