@@ -134,7 +134,9 @@ impl<'a> Node<'a> {
         let copies = self.site.run("find", &format!("{folder} -type f -name busybox"));
         assert!(!copies.is_empty());
         copies.lines().for_each(|copy| self.site.put(copy, ""));
-        self.site.put("proc/stat", format!("btime {}\n", Timestamp::now().as_second() + 1));
+        // The runtime makes its socket anew at boot.
+        let (boot, socket) = (Timestamp::now().as_second() + 1, self.host.path(&self.socket));
+        self.site.run("touch", &format!("-c -d @{boot} {}", socket.display()));
     }
 }
 

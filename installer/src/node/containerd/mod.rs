@@ -181,19 +181,18 @@ impl Driver for Containerd {
     }
 
     /// The lease of a `ctr` that died keeps its layers for a day. Such leases expire, unlike those of
-    /// pods, and one from before this boot has no live holder.
+    /// pods, and one from before containerd made its socket has no live holder.
     fn gather_leftovers(&self, _: &Bundle, _: Platform, _: &[NamedImage]) -> Result<()> {
-        let stat = self.host.read_if_exists("/proc/stat")?.unwrap_or_default();
-        let boot = (String::from_utf8_lossy(&stat).lines()).find_map(|line| {
-            Timestamp::from_second(line.strip_prefix("btime ")?.parse().ok()?).ok()
-        });
-        let Some(boot) = boot else { return Ok(()) };
+        let started = self.host.path(&self.socket).metadata().and_then(|socket| socket.modified());
+        let Some(started) = started.ok().and_then(|time| Timestamp::try_from(time).ok()) else {
+            return Ok(());
+        };
         let leases = self.host.run(&self.ctr().args(["leases", "list"]))?;
         let expiring = leases.lines().filter(|row| row.contains("containerd.io/gc.expire="));
         let mut dead = expiring.filter_map(|row| {
             let mut columns = row.split_whitespace();
             let (id, made) = (columns.next()?, columns.next()?.parse::<Timestamp>().ok()?);
-            (made < boot).then_some(id)
+            (made < started).then_some(id)
         });
         dead.try_for_each(|id| {
             self.host.run(&self.ctr().args(["leases", "delete", "--sync", id])).map(drop)
