@@ -39,7 +39,8 @@ impl Digest {
 
     /// The 64 lower-case hex digits.
     pub fn hex(&self) -> String {
-        self.0.iter().map(|byte| format!("{byte:02x}")).collect()
+        let half = |start: usize| u128::from_be_bytes(std::array::from_fn(|i| self.0[start + i]));
+        format!("{:032x}{:032x}", half(0), half(16))
     }
 }
 
@@ -111,6 +112,8 @@ mod tests {
         let text = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
         assert_eq!(Digest::of("abc").to_string(), text);
         assert_eq!(text.parse::<Digest>().unwrap(), Digest::of("abc"));
+        let padded = format!("{:032x}{:032x}", 0xa, 0xb0);
+        assert_eq!(Digest::from_hex(&padded).unwrap().hex(), padded);
         for bad in [&text[7..], &text[..70], "sha256:../x"] {
             assert!(bad.parse::<Digest>().is_err(), "{bad}");
         }
