@@ -53,10 +53,14 @@ pub fn replace(
 
 /// Gives a new file its mode, and puts it on the disk. Errors call it `path`.
 pub(crate) fn settle(file: &File, mode: u32, path: &Path) -> Result<()> {
+    set_mode(file, mode, path)?;
+    file.sync_all().at("write", path)
+}
+
+pub(crate) fn set_mode(file: &File, mode: u32, path: &Path) -> Result<()> {
     // FAT and exFAT have no modes, and say so with EPERM.
     let chmod = file.set_permissions(Permissions::from_mode(mode));
-    ignoring(chmod, io::ErrorKind::PermissionDenied).at("set the mode of", path)?;
-    file.sync_all().at("write", path)
+    ignoring(chmod, io::ErrorKind::PermissionDenied).at("set the mode of", path)
 }
 
 /// Moves a file or folder within one filesystem.

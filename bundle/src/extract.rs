@@ -5,9 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_manifests::{Digest, Result, addon::Content};
+use sealift_manifests::{Digest, IoContext, Result, addon::Content};
 
-use crate::{Bundle, destination::Directory, durable, layout, media, oci, parallel};
+use crate::{Bundle, destination::Directory, layout, media, oci, parallel};
 
 /// All that any bundle puts at the top of the directory.
 const NAMES: [&str; 6] = ["addons", "bin", "files", "images", "packages", "sbom.cdx.json"];
@@ -29,13 +29,16 @@ pub fn extract(bundle: &Bundle, dir: &Path) -> Result<()> {
     let blobs = Vec::from_iter(blobs(bundle));
     let record = (blobs.iter().map(|(name, (digest, _))| (name.clone(), *digest)))
         .chain(texts.iter().map(|(name, text)| (name.clone(), Digest::of(text))));
-    directory.replace(&record.collect(), |staging| {
+    directory.replace(&record.collect(), |tree| {
         let written = parallel::map(&blobs, parallel::cores(), |(name, (digest, mode))| {
-            let (path, label) = (staging.join(name), dir.join(name));
-            durable::write_with(&path, *mode, |to| bundle.copy_blob(*digest, to, &label))
+            tree.write_with(name, *mode, |to| bundle.copy_blob(*digest, to, &dir.join(name)))
         });
         written.into_iter().collect::<Result<()>>()?;
-        texts.iter().try_for_each(|(name, text)| durable::write(&staging.join(name), 0o644, text))
+        texts.iter().try_for_each(|(name, text)| {
+            tree.write_with(name, 0o644, |to| {
+                to.write_all(text.as_bytes()).at("write", dir.join(name))
+            })
+        })
     })
 }
 

@@ -1,14 +1,20 @@
 //! zstd blobs. Guards against one that holds more than the manifest says, or that makes its
 //! decoder keep much.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use crate::compression::Window;
 
 const MAX_HEADER: u64 = 18;
+const MAX_BUFFER: u64 = 128 << 10;
 
-pub fn decoder(stored: impl Read) -> io::Result<impl Read> {
-    let mut decoder = zstd::Decoder::new(stored)?;
+/// Reads `stored`, which has about `size` bytes. A small blob gets no large buffer to clear.
+pub fn decoder(stored: impl Read, size: u64) -> io::Result<impl Read> {
+    buffered(BufReader::with_capacity(size.clamp(MAX_HEADER, MAX_BUFFER) as usize, stored))
+}
+
+fn buffered(stored: impl BufRead) -> io::Result<impl Read> {
+    let mut decoder = zstd::Decoder::with_buffer(stored)?;
     decoder.window_log_max(Window::Small as u32)?;
     Ok(decoder)
 }
@@ -20,7 +26,7 @@ pub fn check<R: Read>(open: impl Fn() -> R, size: u64) -> io::Result<()> {
     open().take(MAX_HEADER).read_to_end(&mut header)?;
     let found = match zstd::zstd_safe::get_frame_content_size(&header) {
         Ok(Some(declared)) => declared,
-        _ => io::copy(&mut decoder(open())?.take(size + 1), &mut io::sink())?,
+        _ => io::copy(&mut decoder(open(), MAX_BUFFER)?.take(size + 1), &mut io::sink())?,
     };
     if found != size {
         let way = if found > size { "more" } else { "less" };
@@ -28,7 +34,7 @@ pub fn check<R: Read>(open: impl Fn() -> R, size: u64) -> io::Result<()> {
         return Err(io::Error::other(cause));
     }
     // The decoder judges the window as soon as it has the header.
-    match decoder(&header[..])?.read(&mut [0]) {
+    match buffered(&header[..])?.read(&mut [0]) {
         Err(cause) if cause.kind() != io::ErrorKind::UnexpectedEof => Err(cause),
         _ => Ok(()),
     }

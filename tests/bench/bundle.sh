@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# The rows of docs/performance.md that need no cluster: building, verifying and sizes.
-# usage: bundle.sh [speed] [size]     Needs root, and `make build` or SEALIFT_BIN.
+# The rows of docs/performance.md that need no cluster: building, verifying, extracting and sizes.
+# usage: bundle.sh [speed] [extract] [size]     Needs root, and `make build` or SEALIFT_BIN.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
-choose_parts "speed size" "$@"
+choose_parts "speed extract size" "$@"
 "$REPO/tools/need" curl openssl zstd
 CRANE=$("$REPO/tools/program" crane)
 
@@ -35,7 +35,7 @@ serve_upstream
 WORK=$LAB_STATE/work/bench-bundle
 rm -rf "$WORK"
 mkdir -p "$WORK"
-trap 'rm -rf "$WORK"/{cache,peer,peer.tar.zst,plain.sealift}; stop_upstream' EXIT
+trap 'rm -rf "$WORK"/{cache,many,peer,peer.tar.zst,plain.sealift}; stop_upstream' EXIT
 lock_bundles
 fetch_binaries "$WORK/peer"
 IMAGES=$(images_of "$WORK/peer/kubeadm" | sed "s|^|${LAB_REGISTRY#*://}/|")
@@ -65,6 +65,25 @@ if runs speed; then
   limit "memory of verify" "$(memory verify)" 100
   limit "temporary disk of a cold build" "$(temporary cold "$(megabytes "$WORK"/{cache,plain.sealift})")" 1
   limit "temporary disk of verify" "$(temporary verify 0)" 1
+fi
+
+if runs extract; then
+  step "Building a bundle with 5,000 small files"
+  MANY=$WORK/many
+  mkdir -p "$MANY/files"
+  openssl rand -hex 4999999 | split -a 3 -b 2000 - "$MANY/files/"
+  tar -cf "$MANY/files.tar" -C "$MANY/files" .
+  { cat "$BUNDLES/$TO/sealift.yaml"; echo 'files: [{path: files.tar, destination: /opt/many, unpack: true}]'; } >"$MANY/sealift.yaml"
+  quietly "$SEALIFT" build -f "$MANY/sealift.yaml" --key "$BUNDLES/release" --cache "$WORK/cache" -o "$MANY/many.sealift"
+  step "Extracting it, five times in turn with the peer"
+  for _ in {1..5}; do
+    rm -rf "$MANY"/{ours,theirs}
+    sample extract "$SEALIFT" extract "$MANY/many.sealift" "$MANY/ours" --trust "$BUNDLES/release.pub"
+    [[ -f $MANY/peer.tar.zst ]] || tar --zstd -cf "$MANY/peer.tar.zst" -C "$MANY/ours" .
+    mkdir "$MANY/theirs"
+    sample tar tar --zstd -xf "$MANY/peer.tar.zst" -C "$MANY/theirs"
+  done
+  ratio "CPU of extract, 5,000 small files" s "$(median extract 2)" "$(median tar 2)" 2.0
 fi
 
 size_of() { calculate "$(megabytes "$BUNDLES/$1.sealift") - $INSTALLER"; }

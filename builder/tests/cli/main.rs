@@ -4,6 +4,8 @@ mod access;
 mod addons;
 mod build;
 mod etcd_bridge;
+#[cfg(target_os = "linux")]
+mod extract;
 mod faults;
 mod files;
 mod images;

@@ -2,14 +2,15 @@
 //! result, and so may go. Anything else under the same names is the user's, and stops that run.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File, TryLockError},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use sealift_manifests::{Digest, Error, IoContext, Result, limits};
 
-use super::{PRIVATE, follow_links};
+use super::{PRIVATE, follow_links, tree::Tree};
 use crate::{cli::read_small, durable, measure};
 
 const RECORD: &str = ".sealift-files.json";
@@ -45,6 +46,8 @@ impl<'a> Directory<'a> {
         let record = read_small(&path.join(RECORD), limits::MAX_MANIFEST_SIZE).ok();
         let record: Record =
             record.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+        let inode = |metadata: &fs::Metadata| (metadata.dev(), metadata.ino());
+        let inputs = BTreeSet::from_iter(inputs.iter().flat_map(fs::metadata).map(|it| inode(&it)));
         let mut left = Vec::from_iter(names.iter().map(PathBuf::from));
         while let Some(name) = left.pop() {
             let file = named.join(&name);
@@ -58,9 +61,7 @@ impl<'a> Directory<'a> {
             let content = || File::open(&file).and_then(measure).at("read", &file);
             let cause = match record.get(&name) {
                 _ if metadata.is_symlink() => "is a link",
-                _ if inputs.iter().any(|input| super::is_same_file(input, &file)) => {
-                    "is an input of this command"
-                }
+                _ if inputs.contains(&inode(&metadata)) => "is an input of this command",
                 Some(digest) if metadata.is_file() && content()?.digest == *digest => continue,
                 Some(_) => "has been changed since sealift wrote it",
                 None => "is not on record as written by sealift",
@@ -75,12 +76,16 @@ impl<'a> Directory<'a> {
     }
 
     /// Puts `files` in the place of the earlier result, once `write` has made all of them in the
-    /// directory that it is given. Only the owner may open any of `names`.
-    pub fn replace(self, files: &Record, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    /// tree that it is given. Only the owner may open any of `names`.
+    pub fn replace(self, files: &Record, write: impl FnOnce(&Tree) -> Result<()>) -> Result<()> {
         let staging = self.path.join(STAGING);
         durable::remove(&staging)?;
         durable::create_private_dir(&staging)?;
-        let placed = write(&staging).and_then(|()| self.place(&staging, files));
+        let placed = Tree::create(&staging, files.keys()).and_then(|tree| {
+            write(&tree)?;
+            tree.sync()?;
+            self.place(&staging, files)
+        });
         placed.and(durable::remove(&staging))
     }
 

@@ -5,6 +5,7 @@
 //! [`Destination`] is one file, [`crate::media::Target`] a bundle with its parts, and `Directory` a tree.
 
 mod directory;
+mod tree;
 
 use std::{
     fs::{self, File},

@@ -109,7 +109,7 @@ impl<'a> Way<'a> {
         let stored = || holder.member(blob.stored.digest);
         match &blob.encoding {
             Encoding::Raw => stored(),
-            Encoding::Zstd => Ok(Box::new(frame::decoder(stored()?)?)),
+            Encoding::Zstd => Ok(Box::new(frame::decoder(stored()?, blob.stored.size)?)),
             Encoding::Compact(compact) => rebuild(stored()?, compact, self.plain()?),
             Encoding::Deb(_) | Encoding::Rpm(_) | Encoding::Base => {
                 // Only as a reference, whose segments are held in memory anyway.
@@ -134,7 +134,7 @@ impl<'a> Way<'a> {
         Some(package.and_then(|package| packed::read_member(format, package, path, read)))
     }
 
-    fn is_patched(&self) -> bool {
+    pub fn is_patched(&self) -> bool {
         let Self::Held(_, blob, source) = self else { return false };
         matches!(blob.encoding, Encoding::Compact(_))
             || source.as_ref().is_some_and(|way| way.is_patched())
