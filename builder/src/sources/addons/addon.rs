@@ -9,9 +9,9 @@ use super::discover::{self, Finding};
 use super::overrides::Overrides;
 use super::report::Report;
 use super::{
-    Addons, Context, chart, decide, helm, kustomize, lifetime, objects, placeholders, warnings,
+    Addons, Context, chart, decide, helm, kustomize, lifetime, objects, placeholders, target,
+    warnings,
 };
-use crate::jobs;
 
 /// An addon that is ready, but for the user's word on its images.
 struct Made {
@@ -72,7 +72,7 @@ impl Work<'_, '_> {
         let mut objects = objects::distinct(objects, &self.entry.namespace)?;
         if !self.patches.is_empty() {
             let kustomize = self.context.programs.kustomize()?;
-            self.report.warnings.extend(kustomize::idle(kustomize, &objects, &self.patches)?);
+            self.report.warnings.extend(target::warnings(&self.patches, &objects));
             objects = kustomize::apply(kustomize, &objects, &self.kustomization(Vec::new()))?;
         }
         for object in &objects {
@@ -122,9 +122,9 @@ impl Work<'_, '_> {
             let filled = placeholders::with_samples(&kustomization);
             let release = helm::version(self.context.spec);
             let given = Vec::from_iter(renderings.iter().flat_map(|one| one.split(release).0));
-            self.report.warnings.extend(kustomize::idle(kustomize, &given, &self.patches)?);
-            renderings = jobs::run(&renderings, |rendering| {
-                rendering.patched(release, |own| kustomize::apply(kustomize, own, &filled))
+            self.report.warnings.extend(target::warnings(&self.patches, &given));
+            renderings = chart::Rendering::patched(&renderings, release, |own| {
+                kustomize::apply(kustomize, own, &filled)
             })?;
             findings = find(&renderings);
         }

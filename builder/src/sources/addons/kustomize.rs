@@ -1,6 +1,5 @@
 //! What kustomize does: it builds the user's folders, and applies the spec's patches.
 
-use std::collections::HashSet;
 use std::path::{self, Path};
 
 use sealift_bundle::cli::read_small;
@@ -86,31 +85,4 @@ pub fn apply(kustomize: &Program, objects: &[Value], kustomization: &Value) -> R
         error.hint("check `patches`: one without a `target` must give its object's apiVersion, kind, name and namespace")
     })?;
     objects::parse(&output)
-}
-
-/// A warning for each patch whose `target` selects nothing, of which kustomize says no word.
-pub fn idle(kustomize: &Program, objects: &[Value], patches: &[Value]) -> Result<Vec<String>> {
-    let targets = Vec::from_iter(patches.iter().filter_map(|patch| patch.get("target")));
-    if targets.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mark = |index: usize| format!("sealift-target-{index}");
-    let probes = targets.iter().enumerate().map(|(index, target)| {
-        let patch = json!([{"op": "add", "path": format!("/{}", mark(index)), "value": true}]);
-        json!({"target": target, "patch": patch.to_string()})
-    });
-    // A target goes by these alone. Hooks may share a name, which kustomize refuses.
-    let mut seen = HashSet::new();
-    let distinct = (objects.iter()).filter(|one| {
-        seen.insert((objects::title(one), objects::field(one, "/metadata/namespace")))
-    });
-    let heads = Vec::from_iter(distinct.map(|one| {
-        json!({"apiVersion": one["apiVersion"], "kind": one["kind"], "metadata": one["metadata"]})
-    }));
-    let marked = apply(kustomize, &heads, &json!({"patches": Vec::from_iter(probes)}))?;
-    let idle = (targets.iter().enumerate())
-        .filter(|(index, _)| marked.iter().all(|object| object.get(mark(*index)).is_none()));
-    Ok(idle
-        .map(|(_, target)| format!("the target {target} of a patch selects no object"))
-        .collect())
 }

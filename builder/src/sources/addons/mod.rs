@@ -15,6 +15,7 @@ mod placeholders;
 mod programs;
 mod report;
 mod scratch;
+mod target;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};

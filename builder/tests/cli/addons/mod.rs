@@ -6,6 +6,7 @@ mod kubeadm;
 mod manifests;
 mod remote;
 mod secrets;
+mod targets;
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -112,14 +112,24 @@ impl Rendering {
         (given, [crds, &hooks].concat())
     }
 
-    /// What is left after a post-renderer.
+    /// What is left of each after a post-renderer. Most charts render alike on every version, so
+    /// `patch` runs once for each distinct input.
     pub fn patched(
-        &self,
+        renderings: &[Self],
         helm: Version,
-        patch: impl Fn(&[Value]) -> Result<Vec<Value>>,
-    ) -> Result<Self> {
-        let (given, mut objects) = self.split(helm);
-        objects.extend(patch(&given)?);
-        Ok(Self { objects, ..*self })
+        patch: impl Fn(&[Value]) -> Result<Vec<Value>> + Sync,
+    ) -> Result<Vec<Self>> {
+        let (mut inputs, mut rests) = (Vec::new(), Vec::new());
+        for (given, others) in renderings.iter().map(|rendering| rendering.split(helm)) {
+            let known = inputs.iter().position(|input| *input == given);
+            rests.push((others, known.unwrap_or(inputs.len())));
+            inputs.extend(known.is_none().then_some(given));
+        }
+        let outputs = jobs::run(&inputs, |given| patch(given))?;
+        let patched = renderings.iter().zip(rests).map(|(rendering, (mut objects, input))| {
+            objects.extend_from_slice(&outputs[input]);
+            Self { objects, ..*rendering }
+        });
+        Ok(patched.collect())
     }
 }
