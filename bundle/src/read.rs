@@ -211,6 +211,12 @@ impl Bundle {
             .map_err(|cause| damaged(format!("{} cannot be read: {cause}", self.describe(&name))))?
     }
 
+    /// Whether [`Self::copy_blob`] decodes a patch for this blob. Only two such copies run at a
+    /// time, so one that waits for a slow reader holds up others.
+    pub fn is_patched(&self, digest: Digest) -> bool {
+        self.bases.behind(self).way(digest).is_some_and(|way| way.is_patched())
+    }
+
     /// Streams the installer for `platform`, checked as [`Self::copy_blob`] checks a blob.
     pub fn copy_installer(
         &self,

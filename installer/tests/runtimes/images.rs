@@ -38,8 +38,12 @@ pub fn platform() -> Platform {
 
 /// Upstream has each index for three platforms. Unless `is_whole`, the bundle lacks some.
 pub fn sample(is_whole: bool) -> Sample {
+    sample_on(layer("bin/busybox", &fs::read("/bin/busybox").unwrap()), is_whole)
+}
+
+/// `base` is the layer that every image has, with the digest of its unpacked form.
+pub fn sample_on(base: (Vec<u8>, Digest), is_whole: bool) -> Sample {
     let mut sample = Sample::new(platform(), &["1.34.3"]);
-    let base = layer("bin/busybox", &fs::read("/bin/busybox").unwrap());
     let other = if platform() == Platform::Amd64 { "arm64" } else { "amd64" };
     let all = [platform().arch(), other, "s390x"];
     let build = |sample: &mut Sample, name: &str, family, listed: usize, held: usize| {

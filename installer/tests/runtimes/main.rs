@@ -13,3 +13,4 @@ mod push;
 mod registry;
 mod serve;
 mod site;
+mod spool;

@@ -18,8 +18,10 @@ use crate::{
 };
 
 /// The head and the body of the answer to one request.
-fn ask(address: &str, request: &str, headers: &str) -> (String, Vec<u8>) {
+pub fn ask(address: &str, request: &str, headers: &str) -> (String, Vec<u8>) {
     let mut stream = TcpStream::connect(address).unwrap();
+    // A server that never answers fails the test, instead of hanging it.
+    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     write!(stream, "{request} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n").unwrap();
     let mut answer = Vec::new();
     stream.read_to_end(&mut answer).unwrap();

@@ -3,23 +3,27 @@
 use std::{
     io::{self, Read, Write},
     net::{Shutdown, TcpStream},
+    ops::Range,
     path::Path,
     time::{Duration, Instant},
 };
 
 use rustls::{ServerConnection, StreamOwned};
-use sealift_manifests::ErrorKind;
+use sealift_manifests::{Digest, ErrorKind};
 
 use super::{
     Server,
     api::{self, Body, Response},
     http::{self, NoRequest, Request},
+    spool::Lease,
     window::Window,
 };
 use crate::net::Timed;
 
 /// Closing with unread input resets the connection, and the client may then lose the answer.
 const LINGER: Duration = Duration::from_secs(1);
+/// Up to this size, a blob is read again for each range.
+const SMALL: u64 = 256 << 10;
 
 trait Stream: Read + Write {
     fn timed(&mut self) -> &mut Timed;
@@ -100,10 +104,13 @@ fn respond(
         Body::Json(text) => return to.write_all(&[head, text.into_bytes()].concat()),
         Body::Blob(digest, range) => (digest, range),
     };
-    let mut window = Window::new(to, head, range);
-    let Err(error) = server.bundle.copy_blob(digest, &mut window, Path::new("the client")) else {
-        return window.finish();
+    let lease = spooled(server, digest, &range);
+    let mut window = Window::new(to, head, if lease.is_some() { 0..length } else { range.clone() });
+    let copied = match lease {
+        Some(lease) => lease.copy(server.bundle, range, &mut window),
+        None => server.bundle.copy_blob(digest, &mut window, Path::new("the client")),
     };
+    let Err(error) = copied else { return window.finish() };
     if error.kind == ErrorKind::Untrusted {
         (server.say)(&format!("{}: {error}", server.bundle.path().display()));
         server.damage.get_or_init(|| error.clone());
@@ -113,4 +120,23 @@ fn respond(
         true => Err(io::Error::other(error)),
         false => respond(server, to, request, Response::error(500, "UNKNOWN", error.message)),
     }
+}
+
+/// The blob's place in the spool, unless the answer is as cheap straight from the bundle.
+fn spooled<'a>(server: &'a Server, digest: Digest, range: &Range<u64>) -> Option<Lease<'a>> {
+    let size = server.bundle.manifest().blobs[&digest].size;
+    let is_part = size > SMALL && *range != (0..size);
+    if size == 0 || !(is_part || server.bundle.is_patched(digest)) {
+        return None;
+    }
+    let warn = |cause: &io::Error| {
+        server.unspooled.call_once(|| {
+            (server.say)(&format!(
+                "cannot keep a decoded layer in {}: {cause}. It is decoded for each request, and \
+                 slow clients can hold up others: set TMPDIR to a directory with room",
+                server.spool.directory.display()
+            ))
+        })
+    };
+    server.spool.lease(digest, size, server.limits.spool).inspect_err(warn).ok()
 }

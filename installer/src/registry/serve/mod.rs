@@ -4,13 +4,14 @@ mod api;
 mod catalog;
 mod connection;
 pub(crate) mod http;
+mod spool;
 mod window;
 
 use std::{
     net::{SocketAddr, TcpListener, TcpStream},
     path::Path,
     sync::{
-        Arc, OnceLock,
+        Arc, Once, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread,
@@ -22,6 +23,7 @@ use rustls::ServerConfig;
 use sealift_bundle::Bundle;
 use sealift_manifests::{Error, Result};
 
+use self::spool::Spool;
 use crate::net::pem;
 
 /// How long to wait before looking again for a free place, or after the system refused a client.
@@ -35,11 +37,18 @@ pub struct Limits {
     pub idle: Duration,
     /// For a client that has stopped reading.
     pub stall: Duration,
+    /// Of the bytes in temporary files. The free space on their filesystem limits them too.
+    pub spool: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { connections: 256, idle: Duration::from_secs(15), stall: Duration::from_secs(300) }
+        Self {
+            connections: 256,
+            idle: Duration::from_secs(15),
+            stall: Duration::from_secs(300),
+            spool: u64::MAX,
+        }
     }
 }
 
@@ -55,6 +64,9 @@ pub struct Server<'a> {
     stopping: AtomicBool,
     /// The first blob that was found changed.
     damage: OnceLock<Error>,
+    spool: Spool,
+    /// For the warning that the spool cannot be used.
+    unspooled: Once,
 }
 
 impl<'a> Server<'a> {
@@ -79,6 +91,8 @@ impl<'a> Server<'a> {
             clients: AtomicUsize::new(0),
             stopping: AtomicBool::new(false),
             damage: OnceLock::new(),
+            spool: Spool::default(),
+            unspooled: Once::new(),
         })
     }
 

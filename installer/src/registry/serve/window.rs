@@ -21,7 +21,7 @@ pub fn asked(header: &str, size: u64) -> Option<Range<u64>> {
     })
 }
 
-/// Takes a whole blob, and passes on `head` and then a range of the blob.
+/// Passes on `head`, and then a range of the bytes that it takes.
 pub struct Window<'a, W> {
     to: &'a mut W,
     /// Sent with the first byte, so that an early fault can still be answered with an error.
