@@ -87,7 +87,7 @@ debian-closures: closures-example
 
 bench: build closures-example
 	@failed=; for bench in refusals resolve; do tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
-	for bench in bundle cluster scale; do tools/as-root tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
+	for bench in bundle cluster upgrade scale; do tools/as-root tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
 	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
 
 fuzz:

@@ -1,22 +1,17 @@
 #!/usr/bin/env bash
-# The rows of docs/performance.md that need a cluster. Staging is measured on the cluster that is then upgraded by hand.
-# usage: cluster.sh [stage] [encoded] [by-hand] [upgrade]     Needs root, and `make build` or SEALIFT_BIN.
+# Staging, on a live control-plane node.
+# usage: cluster.sh [stage] [encoded]     Needs root, and `make build` or SEALIFT_BIN.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
-choose_parts "stage encoded by-hand upgrade" "$@"
-FROM=1.33.4 NODES=(cp1 w1 w2)
+choose_parts "stage encoded" "$@"
+FROM=1.33.4 NODES=(cp1)
 MEDIA=/media/bench # as the nodes see it
-BUNDLE=$MEDIA/plain.sealift
 
 fill_media() {
-  local folder=$LAB_MEDIA/bench image name
+  local folder=$LAB_MEDIA/bench name
   rm -rf "$folder"
-  fetch_binaries "$folder"
-  for image in $(images_of "$folder/kubeadm"); do
-    skopeo copy -q --src-tls-verify="$([[ $LAB_REGISTRY == https:* ]] && echo true || echo false)" \
-      "docker://${LAB_REGISTRY#*://}/$image" "oci-archive:$folder/${image//[\/:]/_}.tar:registry.k8s.io/$image"
-  done
+  fill_by_hand $TO "$folder"
   for name; do
     need_bundle "$name"
     ln "$BUNDLES/$name.sealift" "$folder/"
@@ -76,8 +71,8 @@ measure_staging() {
     for _ in {1..3}; do sample_stage again plain false; done
     unstage
   done
-  ratio stage s "$(seconds plain)" "$(seconds import)" 1.0
-  ratio "stage again" s "$(seconds again)" "$(seconds import)" 0.1
+  ratio stage s "$(seconds plain)" "$(seconds import)" 0.7
+  ratio "stage again" s "$(seconds again)" "$(seconds import)" 0.05
   limit "memory of stage" "$(memory plain)" 100
   limit "temporary disk of stage" "$(temporary plain "$kept")" 1
   runs encoded || return 0
@@ -96,41 +91,13 @@ measure_staging() {
   done
 }
 
-# timed NAME COMMAND...: an upgrade.
-timed() {
-  local began
-  sync -f "$WORK"
-  began=$EPOCHREALTIME
-  "${@:2}"
-  calculate "$EPOCHREALTIME - $began" >"$WORK/$1.samples"
-  must "after $(seconds "$1") s, every node is Ready at v$TO" eventually 180 nodes_ready $TO
-}
-
-upgrade() {
-  local node
-  for node in "${NODES[@]}"; do start_upgrade "$node"; done
-  finish_installers
-}
-
 [[ -z $(lab nodes) ]] || die "the lab has a cluster already: run 'tests/lab/lab down'"
 begin $FROM $BASE $TO
 lock_bundles
 if runs encoded; then fill_media plain compact base delta; else fill_media plain; fi
 
-if runs stage || runs encoded || runs by-hand; then new_cluster; fi
-if runs stage || runs encoded; then measure_staging; fi
-if runs by-hand; then
-  step "Upgrading by hand"
-  timed by-hand "$BENCH/by-hand" $TO $MEDIA
-fi
-if runs upgrade; then
-  new_cluster
-  step "Upgrading with sealift; the logs are in $WORK"
-  timed upgrade upgrade
-  grep -E 'preflight has passed|: done in|is healthy' "$WORK/cp1.log"
-  cp "$(disk_of cp1)/var/log/sealift/sealift.log" "$WORK/cp1.commands"
-  if runs by-hand; then ratio upgrade s "$(seconds upgrade)" "$(seconds by-hand)" 0.9; fi
-fi
+new_cluster
+measure_staging
 rm -rf "$LAB_MEDIA/bench"
 report
 check "every target is met" test $MISSED = 0

@@ -118,13 +118,24 @@ need_bundle() {
     --key "$BUNDLES/release" --cache "$BUNDLES/cache" -o "$BUNDLES/$1.sealift" "${flags[@]}"
 }
 
-# fetch_binaries DIR: those of TO, side by side.
+# fetch_binaries DIR [VERSION]: by default those of TO, side by side.
 fetch_binaries() {
-  curl -fL --no-progress-meter --parallel --parallel-immediate --create-dirs -o "$1/#1" "$LAB_BINARIES/v$TO/bin/linux/amd64/{kubeadm,kubelet,kubectl}"
+  curl -fL --no-progress-meter --parallel --parallel-immediate --create-dirs -o "$1/#1" "$LAB_BINARIES/v${2:-$TO}/bin/linux/amd64/{kubeadm,kubelet,kubectl}"
 }
 
-# images_of KUBEADM: their names at TO, without the registry's.
+# images_of KUBEADM [VERSION]: their names, without the registry's.
 images_of() {
   chmod +x "$1"
-  "$1" config images list --kubernetes-version "v$TO" | cut -d/ -f2-
+  "$1" config images list --kubernetes-version "v${2:-$TO}" | cut -d/ -f2-
+}
+
+# fill_by_hand VERSION DIR: the binaries, and an archive of each image.
+fill_by_hand() {
+  local image
+  rm -rf "$2"
+  fetch_binaries "$2" "$1"
+  for image in $(images_of "$2/kubeadm" "$1"); do
+    skopeo copy -q --src-tls-verify="$([[ $LAB_REGISTRY == https:* ]] && echo true || echo false)" \
+      "docker://${LAB_REGISTRY#*://}/$image" "oci-archive:$2/${image//[\/:]/_}.tar:registry.k8s.io/$image"
+  done
 }

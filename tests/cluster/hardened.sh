@@ -101,6 +101,7 @@ kubectl taint node w1 emulated:PreferNoSchedule --overwrite
 tighten
 attributes >"$WORK/attributes.before"
 carry bundle
+chmod a+r "$LAB_MEDIA/prod.sealift" # as a copy that admin has made
 must "admin makes first contact on cp1" first_contact cp1 admin
 
 step "The upgrade"

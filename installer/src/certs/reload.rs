@@ -16,15 +16,12 @@ use crate::{
     node::{
         ThisNode,
         etcd::Etcd,
-        kubelet,
+        kubelet, restart,
         runtime::{ContainerName, Runtime},
         static_pods,
     },
     steps::kubelet::await_return,
 };
-
-/// For requests under way. Watches never end by themselves, and their clients reconnect.
-const GRACE: Duration = Duration::from_secs(5);
 
 /// Writes and restarts, and waits for nothing.
 pub fn commit(host: &Host, change: &Change) -> Result<()> {
@@ -49,18 +46,16 @@ fn finish(host: &Host, change: &Change) -> Result<()> {
     change.write(host)?;
     let mut pods = static_pods::ALL.to_vec();
     pods.retain(|component| change.restarts.contains(&Reader::Pod(*component)));
-    // etcd goes last, so that the API server can answer what it has accepted.
-    let (etcd, others): (Vec<_>, Vec<_>) = pods.iter().partition(|it| **it == Component::Etcd);
     let neighbours = neighbours::reading(host, &change.paths())?;
-    let batches = [neighbours, ContainerName::of(&others), ContainerName::of(&etcd)];
-    let all = batches.concat();
+    let all = [neighbours.clone(), ContainerName::of(&pods)].concat();
     if !all.is_empty() {
         host.say(format!("restarting {}", text::list(all.iter().map(|it| &it.name))));
-        let runtime = Runtime::find(host)?;
-        batches.iter().try_for_each(|batch| runtime.stop_containers(batch, GRACE))?;
+        Runtime::find(host)?.stop_containers(&neighbours, restart::GRACE)?;
     }
-    // A restart also makes the kubelet forget its back-off, which can be five minutes.
-    if !all.is_empty() || change.restarts.contains(&Reader::Kubelet) {
+    if !pods.is_empty() {
+        restart::run(&ThisNode::observe(host)?, |restart| restart.stop(&pods))?;
+    } else if !all.is_empty() || change.restarts.contains(&Reader::Kubelet) {
+        // A restart also makes the kubelet forget its back-off, which can be five minutes.
         kubelet::restart(host)?;
     }
     Change::forget(host)

@@ -26,7 +26,7 @@ use crate::{
     },
 };
 
-/// Differs with each manifest that `apply` writes, so that its mirror pod can be told from the last.
+/// An annotation that manifests on nodes may have from `config apply`. It is no edit of the user's.
 pub const STAMP: &str = "sealift.dev/configuration";
 
 /// A static pod's manifest, or with no component the kubelet's configuration.

@@ -121,6 +121,12 @@ impl<'a> Kubeadm<'a> {
 
     /// The manifests for the `ClusterConfiguration` in `cluster`. External etcd has none.
     pub fn manifests(&self, cluster: &Value) -> Result<BTreeMap<Component, Value>> {
+        let files = self.manifest_files(cluster)?.into_iter();
+        files.map(|(it, file)| Ok((it, text::from_secret_yaml(file.as_bytes())?))).collect()
+    }
+
+    /// The same, as kubeadm writes them.
+    pub fn manifest_files(&self, cluster: &Value) -> Result<BTreeMap<Component, String>> {
         let endpoint = static_pods::local_endpoint(&self.node.host)?;
         let scratch = Scratch::new(&self.node.host, cluster["certificatesDir"].as_str())?;
         let mut cluster = cluster.clone();
@@ -150,8 +156,9 @@ impl<'a> Kubeadm<'a> {
         // An address reserved for documentation. It is validated, and used for nothing.
         let endpoint = json!({"advertiseAddress": "192.0.2.1"});
         self.run(&scratch, &["kubelet-start"], &endpoint, cluster, Some(shared))?;
-        let written = scratch.read("config.yaml")?;
-        written.ok_or_else(|| Error::failed("a dry run of kubeadm wrote no kubelet configuration"))
+        let written = (scratch.read("config.yaml")?)
+            .ok_or_else(|| Error::failed("a dry run of kubeadm wrote no kubelet configuration"))?;
+        text::from_secret_yaml(written.as_bytes())
     }
 
     fn run(
@@ -240,12 +247,11 @@ impl Scratch {
     }
 
     /// By release, kubeadm writes into the given directory, or one or two levels below it.
-    fn read(&self, name: &str) -> Result<Option<Value>> {
+    fn read(&self, name: &str) -> Result<Option<String>> {
         let mut files = files_below(self.folder.path())?.into_iter();
         let found = files.find(|file| file.ends_with(name) && !file.starts_with("patches"));
         let Some(path) = found.map(|file| self.folder.path().join(file)) else { return Ok(None) };
-        let text = fs::read_to_string(&path).at("read", &path)?;
-        text::from_secret_yaml(self.outward(&text).as_bytes()).map(Some)
+        Ok(Some(self.outward(&fs::read_to_string(&path).at("read", &path)?)))
     }
 }
 
@@ -277,7 +283,7 @@ mod tests {
             assert!(!given.contains("/ssl"));
             fs::create_dir_all(&folder).unwrap();
             fs::write(folder.join("etcd.yaml"), given).unwrap();
-            assert_eq!(scratch.read("etcd.yaml"), Ok(Some(json!({"ca": "/ssl/ca.crt"}))));
+            assert_eq!(scratch.read("etcd.yaml"), Ok(Some("ca: /ssl/ca.crt".into())));
             assert_eq!(scratch.read("config.yaml"), Ok(None));
         }
     }

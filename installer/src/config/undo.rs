@@ -57,7 +57,7 @@ impl Undo {
         record::write(host, RECORD, &undo).map(|()| undo)
     }
 
-    /// Puts back each file that differs. The kubelet is restarted if one of its own was among them.
+    /// Puts back each file that differs.
     pub fn put_back(&self, host: &Host) -> Result<()> {
         for (index, (path, existed)) in self.files.iter().enumerate() {
             match existed {
@@ -66,14 +66,7 @@ impl Undo {
                 false => host.remove(path)?,
             }
         }
-        let is_kubelets = |path: &PathBuf| {
-            !path.starts_with(crate::node::static_pods::FOLDER)
-                && !path.starts_with(crate::host::STATE)
-        };
-        match self.files.iter().any(|(path, _)| is_kubelets(path)) {
-            true => kubelet::restart(host),
-            false => Ok(()),
-        }
+        Ok(())
     }
 }
 
@@ -91,6 +84,7 @@ pub fn recover(host: &Host) -> Result<()> {
     host.say("a change to this node's manifests or kubelet settings was cut off; unless it had ended, it is undone");
     if let Some(undo) = record::read::<Undo>(host, RECORD, FORMAT)? {
         undo.put_back(host)?;
+        kubelet::restart(host)?;
     }
     end(host)
 }

@@ -217,6 +217,12 @@ impl Host {
         self.write_with(path, mode, |to| to.write_all(bytes.as_ref()).at("write", self.place(path)))
     }
 
+    /// The same, and the file keeps its mode. A new one is root's alone.
+    pub fn rewrite(&self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let old = self.path(&path).metadata();
+        self.write(path, old.map_or(0o600, |file| file.permissions().mode() & 0o777), bytes)
+    }
+
     /// A file that is replaced keeps its owner and SELinux label, and a program its place in fapolicyd's trust.
     pub fn write_with(
         &self,

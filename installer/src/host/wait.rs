@@ -7,7 +7,8 @@ use sealift_manifests::{Error, ErrorKind, Result};
 use super::Host;
 
 impl Host {
-    /// Asks once a second until `probe` succeeds. The error at the end quotes its last objection.
+    /// Asks until `probe` succeeds: five times a second at first, and in the end once. The error
+    /// quotes its last objection.
     pub fn wait_until<T>(
         &self,
         what: &str,
@@ -30,7 +31,7 @@ impl Host {
                 self.say(format!("waiting for {what}: {objection}"));
                 next_word = waited + Duration::from_secs(30);
             }
-            self.system.sleep(Duration::from_secs(1));
+            self.system.sleep(Duration::from_secs(1).min(Duration::from_millis(200) + waited / 30));
         }
     }
 
@@ -61,22 +62,24 @@ impl Host {
 
 /// Good looks in a row. A program that is about to crash looks well for a moment.
 pub struct Streak {
-    needed: u32,
-    seen: u32,
-    /// The objection while there are too few.
+    needed: Duration,
+    since: Option<Duration>,
+    /// The objection while it is too short.
     too_soon: &'static str,
 }
 
 impl Streak {
-    pub fn of(needed: u32, too_soon: &'static str) -> Self {
-        Self { needed, seen: 0, too_soon }
+    pub fn of(needed: Duration, too_soon: &'static str) -> Self {
+        Self { needed, since: None, too_soon }
     }
 
-    /// Succeeds if `look` is good, and completes the streak.
-    pub fn count(&mut self, look: Result<()>) -> Result<()> {
-        self.seen = if look.is_ok() { self.seen + 1 } else { 0 };
-        look?;
-        if self.seen < self.needed { Err(Error::failed(self.too_soon)) } else { Ok(()) }
+    /// Succeeds if `look` is good, and all have been for long enough.
+    pub fn count(&mut self, look: Result<()>, now: Duration) -> Result<()> {
+        look.inspect_err(|_| self.since = None)?;
+        match now - *self.since.get_or_insert(now) < self.needed {
+            true => Err(Error::failed(self.too_soon)),
+            false => Ok(()),
+        }
     }
 }
 
@@ -86,9 +89,11 @@ mod tests {
 
     #[test]
     fn a_bad_look_begins_the_streak_anew() {
-        let (mut streak, down) = (Streak::of(2, "new"), || Err(Error::failed("down")));
-        let looks = [Ok(()), down(), Ok(()), Ok(())];
-        let objections = looks.map(|look| streak.count(look).err().map(|error| error.message));
+        let mut streak = Streak::of(Duration::from_secs(1), "new");
+        let looks = [(0, Ok(())), (1, Err(Error::failed("down"))), (2, Ok(())), (3, Ok(()))];
+        let objections = looks.map(|(second, look)| {
+            streak.count(look, Duration::from_secs(second)).err().map(|error| error.message)
+        });
         assert_eq!(
             objections.each_ref().map(Option::as_deref),
             [Some("new"), Some("down"), Some("new"), None]

@@ -43,6 +43,12 @@ impl Kubectl {
         }
     }
 
+    /// The same credentials, with flags that override the kubeconfig.
+    pub fn with(mut self, flags: impl IntoIterator<Item = String>) -> Self {
+        self.connection.extend(flags);
+        self
+    }
+
     /// kubectl with its credentials and no subcommand yet.
     pub fn command(&self) -> Command {
         let cache = format!("--cache-dir={}", self.host.path(DISCOVERY_CACHE).display());

@@ -15,6 +15,7 @@ mod rollout;
 mod situation;
 mod trial;
 
+use sealift_bundle::parallel;
 use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration, manifest::Component};
 
 pub use self::situation::Treatment;
@@ -67,13 +68,10 @@ impl Addon {
     }
 }
 
-/// The flags that keep a control plane's `kubeadm upgrade` away from the addons.
-pub fn kubeadm_flags(version: Version, ignored: &[String]) -> Vec<&'static str> {
-    let skip = (version >= SKIPPABLE_FROM).then_some("--skip-phases=addon");
-    // They judge the Corefile by a table, where sealift asks the new CoreDNS. `all` must stand alone.
-    let checks = (!ignored.iter().any(|name| name.eq_ignore_ascii_case("all")))
-        .then_some("--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration");
-    skip.into_iter().chain(checks).collect()
+/// kubeadm judges the Corefile by a table, where sealift asks the new CoreDNS. `all` must stand alone.
+pub fn ignored_checks(by_the_user: &[String]) -> Option<&'static str> {
+    (!by_the_user.iter().any(|name| name.eq_ignore_ascii_case("all")))
+        .then_some("--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration")
 }
 
 /// Before a control plane's kubeadm is replaced for `hop`: puts into the cluster what any control
@@ -129,17 +127,17 @@ pub fn unfinished(
     Ok(situations.iter().filter(|it| it.is_unfinished(version)).map(|it| it.addon).collect())
 }
 
-/// The step: takes both addons to `version`.
+/// The step: takes both addons to `version`, side by side.
 pub fn update(job: &Job, version: Version) -> Result<()> {
     let context = Context::observe(job)?;
-    for addon in ALL {
+    let updated = parallel::map(&ALL, job.node.host.system.threads(), |addon| {
         let situation = context.situation(addon)?;
         match situation.treatment.is_ours() {
-            true => rollout::run(&context, &situation, &context.change(&situation, version)?)?,
-            false => undo_kubeadm(&context, &situation)?,
+            true => rollout::run(&context, &situation, &context.change(&situation, version)?),
+            false => undo_kubeadm(&context, &situation),
         }
-    }
-    Ok(())
+    });
+    updated.into_iter().collect()
 }
 
 /// A kubeadm that cannot skip an addon has reset or installed one that is not sealift's to update.

@@ -1,5 +1,7 @@
 //! Writing a change into the cluster, waiting for its pods, and going back if they do not come up.
 
+use std::time::Duration;
+
 use sealift_manifests::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
@@ -14,7 +16,7 @@ use super::{
 use crate::{host::Streak, json, kube::objects::Workload};
 
 /// kube-proxy has no readiness probe, so a pod that will crash is Ready for a moment.
-const STEADY_LOOKS: u32 = 5;
+const STEADY_FOR: Duration = Duration::from_secs(4);
 /// A DaemonSet rolls one node at a time. After this many, the hop's health check sees to the rest.
 const ENOUGH_NODES: usize = 5;
 
@@ -95,9 +97,9 @@ fn roll(context: &Context, addon: &Addon, workload: &Value) -> Result<()> {
     }
     api.write(&gentle)?;
     let what = format!("the pods of {}", addon.title);
-    let mut streak = Streak::of(STEADY_LOOKS, "they have only just started");
+    let mut streak = Streak::of(STEADY_FOR, "they have only just started");
     api.host.wait_until(&what, context.job.options.health_timeout, || {
-        streak.count(has_rolled_out(context, addon))
+        streak.count(has_rolled_out(context, addon), api.host.system.elapsed())
     })?;
     if gentle == *workload { Ok(()) } else { api.write(workload).map(drop) }
 }

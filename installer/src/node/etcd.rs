@@ -143,6 +143,17 @@ impl<'a> Etcd<'a> {
             .ok_or_else(|| Error::failed(format!("etcd at {endpoint} has version {version:?}")))
     }
 
+    /// The same for the member that runs on this node.
+    pub fn probe_own(&self) -> Result<Version> {
+        let pod = static_pods::read(&self.node.host, Component::Etcd)?.unwrap_or_default();
+        let url = pod.flag("advertise-client-urls").and_then(|urls| urls.split(',').next());
+        self.probe(url.ok_or_else(|| {
+            let path = static_pods::path(Component::Etcd);
+            Error::refused(format!("{} has no --advertise-client-urls", path.display()))
+                .hint("put back what kubeadm wrote there")
+        })?)
+    }
+
     /// kubectl drops the body of a failed `/health`, so a member that is up is asked for its status.
     fn diagnose(&self, endpoint: &str, error: ApiError) -> Error {
         let status = || self.client(endpoint).post("/v3/maintenance/status", &json!({})).ok();

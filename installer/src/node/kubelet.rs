@@ -29,6 +29,13 @@ pub struct Activity {
     pub restarts: u32,
 }
 
+impl Activity {
+    /// A kubelet that systemd has had to restart this often will not become healthy.
+    pub fn is_crashing(&self) -> bool {
+        self.restarts >= 5
+    }
+}
+
 fn show(host: &Host, properties: &str) -> Result<String> {
     host.run(&Command::new("systemctl").args(["show", "kubelet", "--property", properties]))
 }

@@ -11,8 +11,11 @@ pub mod kubeconfig;
 pub mod kubelet;
 pub mod kubelet_flags;
 pub mod kubespray;
+mod leader_leases;
 mod memory_program;
+pub mod restart;
 pub mod runtime;
+pub mod startup;
 pub mod static_pods;
 
 use std::{

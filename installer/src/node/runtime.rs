@@ -105,8 +105,16 @@ pub trait Driver: Sync {
     fn unpin(&self, images: &[ImageRef]) -> Result<()>;
     /// The ids of the containers that have not ended.
     fn running_containers(&self) -> Result<BTreeSet<String>>;
+    /// The ids of those of `names` that run.
+    fn containers(&self, names: &[ContainerName]) -> Result<BTreeSet<String>>;
+    /// A runtime that cannot ask without waiting kills those that have not ended after `grace`.
+    fn ask_to_end(&self, ids: &BTreeSet<String>, grace: Duration) -> Result<()>;
+    fn kill(&self, ids: &BTreeSet<String>) -> Result<()>;
     /// Kills the containers of these static pods. Returns how many were running.
-    fn kill_system_containers(&self, components: &[Component]) -> Result<usize>;
+    fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
+        let running = self.containers(&ContainerName::of(components))?;
+        self.kill(&running).map(|()| running.len())
+    }
     /// Asks them to end, and kills those that have not after `grace`. The kubelet starts them anew.
     fn stop_containers(&self, names: &[ContainerName], grace: Duration) -> Result<()>;
     /// Runs a program of an image on the node's network, with `paths` of the node mounted in place.
@@ -136,6 +144,17 @@ impl Runtime {
             "crio" => Crio::at(host, socket).map(Self::Crio),
             _ => Containerd::at(host, socket).map(Self::Containerd),
         }
+    }
+
+    /// Pins those of `images` that are there and not pinned. Another's pin keeps its owner.
+    pub fn pin_if_loose<'a>(
+        &self,
+        images: impl IntoIterator<Item = &'a ImageRef>,
+        owner: &str,
+    ) -> Result<()> {
+        let present = self.images()?;
+        let loose = images.into_iter().filter(|it| present.get(it).is_some_and(|it| !it.pinned));
+        self.pin(&Vec::from_iter(loose.cloned()), owner)
     }
 }
 

@@ -1,20 +1,18 @@
 //! The control plane's static pods, as their manifests on this node have them.
 
 use std::{
-    fs::File,
-    io::{Read, Seek, SeekFrom},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use sealift_manifests::{Error, ErrorKind, Result, Version, manifest::Component, text};
 use serde_json::{Value, json};
 
-use super::{ThisNode, runtime::Runtime};
+use super::{ThisNode, etcd::Etcd, runtime::Runtime, startup::last_words};
 use crate::{
     host::Host,
     journal::Journal,
     kube::objects::{ContainerStatus, Pod},
-    support::redact::Redactor,
 };
 
 pub const FOLDER: &str = "/etc/kubernetes/manifests";
@@ -59,6 +57,10 @@ pub fn read(host: &Host, component: Component) -> Result<Option<Pod>> {
     read_file(host, &path(component))
 }
 
+pub fn write(host: &Host, component: Component, manifest: &str) -> Result<()> {
+    host.rewrite(path(component), manifest)
+}
+
 /// This control plane's `localAPIEndpoint`, for a configuration of kubeadm.
 pub fn local_endpoint(host: &Host) -> Result<Value> {
     let server = read(host, Component::KubeApiserver)?;
@@ -81,32 +83,17 @@ pub fn versions(host: &Host) -> Result<Option<(Version, Version)>> {
     Ok(versions().min().zip(versions().max()))
 }
 
-/// The error that ends the newest log of a component, if it has ended with one.
-pub fn last_words(node: &ThisNode, component: Component) -> Option<String> {
-    const TAIL: u64 = 4096;
-    let (host, prefix) =
-        (&node.host, format!("/var/log/pods/kube-system_{component}-{}_", node.name));
-    let pods = host
-        .list("/var/log/pods")
-        .ok()?
-        .into_iter()
-        .filter(|it| it.to_string_lossy().starts_with(&prefix));
-    let logs = pods.flat_map(|pod| host.list(pod.join(component.name())).unwrap_or_default());
-    let newest =
-        logs.max_by_key(|log| host.path(log).metadata().and_then(|it| it.modified()).ok())?;
-    let (mut log, mut tail) = (File::open(host.path(newest)).ok()?, Vec::new());
-    log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(TAIL))).ok()?;
-    log.take(TAIL).read_to_end(&mut tail).ok()?;
-    fatal_end(&String::from_utf8_lossy(&tail))
-        .map(|words| Redactor::knowing([].into_iter()).text(words))
-}
-
-fn fatal_end(log: &str) -> Option<&str> {
-    // The runtime puts a time, a stream and a tag before each line.
-    let last = log.lines().last()?.splitn(4, ' ').nth(3)?;
-    let is_fatal = ["Error: ", "F0", "F1"].iter().any(|it| last.starts_with(it))
-        || [r#""command failed""#, r#""level":"fatal""#].iter().any(|it| last.contains(it));
-    is_fatal.then_some(last)
+/// After a restart, waits until the next control-plane node may have its own: until the kubelet
+/// calls these pods ready, by when a load balancer has had time to see that too. A lone node holds
+/// nobody up.
+pub fn await_back_in_service(node: &ThisNode, patience: Duration) -> Result<()> {
+    node.host.wait_until("this control plane's pods", patience, || {
+        let pods = node.admin_api()?.control_plane_pods()?;
+        if pods.iter().any(|pod| is_versioned(pod) && pod.spec.node_name != node.name.as_str()) {
+            are_ready(node)?;
+        }
+        Etcd::of(node)?.all_healthy()
+    })
 }
 
 /// Succeeds if each manifest has a ready mirror pod with its image, whose containers run here. A
@@ -136,19 +123,4 @@ pub fn are_ready(node: &ThisNode) -> Result<()> {
         }
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_log_that_ends_with_a_fatal_error_has_last_words() {
-        let fatal = "2026-01-01T00:00:00Z stderr F Error: unknown flag: --gone\n";
-        assert_eq!(fatal_end(fatal), Some("Error: unknown flag: --gone"));
-        assert_eq!(
-            fatal_end(&format!("{fatal}2026-01-01T00:00:01Z stderr F I0101 Serving\n")),
-            None
-        );
-    }
 }

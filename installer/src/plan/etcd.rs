@@ -14,6 +14,11 @@ pub struct StackedEtcd {
 }
 
 impl StackedEtcd {
+    /// A lone member passes through the bridge within the hop's restart, and has no step for it.
+    pub fn is_alone(&self) -> bool {
+        self.members.len() == 1
+    }
+
     /// Takes the members through `hop`, and returns those that need the bridge for it.
     pub(super) fn advance(&mut self, manifest: &Manifest, hop: Version) -> Vec<NodeName> {
         let own = manifest.hop(hop).and_then(|hop| etcd::version_of(&hop.images[&Component::Etcd]));

@@ -150,9 +150,9 @@ impl Planner<'_> {
         let fresh = !nodes.iter().any(|node| has_begun(node));
         let mut applied = self.model.configured >= hop;
         let first = nodes.first().map(|node| node.name.clone());
-        let mut tasks = Vec::new();
+        let (mut tasks, is_alone) = (Vec::new(), nodes.len() == 1);
         for node in nodes {
-            let steps = if !applied && fresh {
+            let mut steps = if !applied && fresh {
                 vec![Step::Snapshot(hop), Step::UpgradeApply(hop)]
             } else if !applied || was_applying(node) {
                 vec![Step::UpgradeApply(hop)]
@@ -164,19 +164,33 @@ impl Planner<'_> {
                 continue;
             };
             applied = true;
+            // A kubelet of a new minor restarts the static pods again, unless it comes with them.
+            let saves_a_restart =
+                fresh && self.model.can_drain_early && node.kubelet.series() < hop.series();
+            if is_alone && (saves_a_restart || node.draining) {
+                let kubeadm = steps.pop();
+                steps.extend(
+                    [Step::Prepare(hop), Step::Drain].iter().filter(|_| node.kubelet < hop),
+                );
+                steps.extend(kubeadm.into_iter().chain([Step::Kubelet(hop), Step::Uncordon]));
+                (node.kubelet, node.draining) = (hop, false);
+            }
             node.control_plane = Some((hop, hop));
             node.progress.configured = Some(hop);
             node.progress.unfinished.take_if(|step| *step == Step::UpgradeNode(hop));
             tasks.push(Task { node: node.name.clone(), steps });
         }
+        let mut what = "control planes";
         if let Some(first) = first.filter(|_| !tasks.is_empty()) {
             let members = self.model.etcd.advance(self.manifest, hop);
-            if fresh && self.model.configured < hop {
+            if self.model.etcd.is_alone() && !members.is_empty() {
+                what = "control planes, through the etcd bridge";
+            } else if fresh && self.model.configured < hop {
                 self.etcd_bridge(hop, first, members);
             }
         }
         self.model.configured = self.model.configured.max(hop);
-        self.add(hop, "control planes", 1, tasks);
+        self.add(hop, what, 1, tasks);
     }
 
     /// The snapshot guards the bridge. The hop takes its own, which is the one to roll back to.
@@ -273,7 +287,10 @@ impl Planner<'_> {
 fn kubelet_steps(manifest: &Manifest, node: &mut NodeState, hop: Version, swap: bool) -> Vec<Step> {
     let was_swapping = node.progress.unfinished == Some(Step::Kubelet(hop));
     if node.kubelet >= hop && !was_swapping {
-        return Vec::from_iter(std::mem::take(&mut node.draining).then_some(Step::Uncordon));
+        // A kubelet that came with the static pods has yet to read what kubeadm wrote after that.
+        let may_be_early = !node.is_worker() && node.progress.configured == Some(hop);
+        let rest = may_be_early.then_some(Step::Kubelet(hop)).into_iter().chain([Step::Uncordon]);
+        return if std::mem::take(&mut node.draining) { rest.collect() } else { Vec::new() };
     }
     // Each minor's kubeadm migrates the node's files, so a worker that missed hops runs them all.
     let done =

@@ -25,6 +25,8 @@ pub struct ClusterState {
     pub configuration: Owed,
     /// It has no members if etcd is external, or in a plan for one node.
     pub etcd: StackedEtcd,
+    /// Workers can take the control-plane nodes' pods as they are, before CoreDNS is updated.
+    pub can_drain_early: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -152,6 +154,7 @@ impl ClusterState {
             addons: BTreeMap::new(),
             configuration: Owed::default(),
             etcd: StackedEtcd::default(),
+            can_drain_early: false,
         }
     }
 

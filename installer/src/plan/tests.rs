@@ -82,6 +82,27 @@ fn each_hop_takes_control_planes_then_their_kubelets_then_workers() {
 }
 
 #[test]
+fn a_lone_control_plane_node_is_drained_first_so_that_its_kubelet_joins_the_restart() {
+    use Step::*;
+    let early =
+        |control_planes| ClusterState { can_drain_early: true, ..cluster(33, control_planes, 1) };
+    let (mut lone, hop) = (early(1), v(34));
+    let rest = [UpgradeApply(hop), Kubelet(hop), Uncordon, KubeadmAddons(hop)];
+    let steps = |cluster: &ClusterState| steps_of(&plan(&[34], cluster), "cp1");
+    assert_eq!(steps(&lone), [&[Stage, Snapshot(hop), Prepare(hop), Drain], &rest[..]].concat());
+    assert_eq!(steps(&early(2)), steps(&cluster(33, 2, 1)));
+
+    // Cut off after the restart, and then after kubeadm.
+    let cut = node(&mut lone, "cp1");
+    (cut.draining, cut.kubelet, cut.control_plane) = (true, hop, Some((hop, hop)));
+    cut.progress.unfinished = Some(UpgradeApply(hop));
+    assert_eq!(steps(&lone), [&[Stage], &rest[..]].concat());
+    lone.configured = hop;
+    node(&mut lone, "cp1").progress = Progress { configured: Some(hop), ..Progress::default() };
+    assert_eq!(steps(&lone), [Stage, Kubelet(hop), Uncordon]);
+}
+
+#[test]
 fn a_cluster_older_than_from_is_refused_although_it_could_make_the_hop() {
     let mut manifest = Sample::new(Platform::Amd64, &["1.34.3"]).manifest;
     for (from, minor, is_served) in [

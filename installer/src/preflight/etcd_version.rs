@@ -17,7 +17,8 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     }
     let members = subject.etcd_members()?.iter().map(|(_, probe)| probe.clone());
     let bridge = |hop, next| {
-        subject.outlook.plan.steps().find(|(_, step)| *step == Step::EtcdBridge(hop))?;
+        let has_step = subject.outlook.plan.steps().any(|(_, step)| step == Step::EtcdBridge(hop));
+        (has_step || subject.outlook.cluster.etcd.is_alone()).then_some(())?;
         Some(subject.job.bundle.manifest().etcd_bridge_to(next)?.1)
     };
     let members = members.collect::<Result<Vec<_>>>()?;

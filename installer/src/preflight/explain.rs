@@ -12,7 +12,7 @@ use crate::{
     config::dry_run,
     job::Job,
     kube::{ApiError, Kubectl, Reason},
-    node::{ThisNode, etcd::Etcd, static_pods},
+    node::{ThisNode, etcd::Etcd, startup, static_pods},
 };
 
 /// A load balancer may pick a server that is starting, which denies everything for a moment.
@@ -75,7 +75,7 @@ fn denial(node: &ThisNode, api: &Kubectl) -> Option<ApiError> {
 
 fn with_last_words(node: &ThisNode, mut error: Error) -> Error {
     for component in static_pods::ALL.into_iter().take(2) {
-        if let Some(words) = static_pods::last_words(node, component) {
+        if let Some(words) = startup::last_words(node, component) {
             error.message += &format!("\n{component} on this node ended with: {words}");
         }
     }

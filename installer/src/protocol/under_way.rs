@@ -95,6 +95,7 @@ fn begun_in(phase: &Phase, nodes: &Views) -> Vec<Task> {
         let node = nodes.get(&task.node)?;
         let length = match task.steps[..] {
             [Step::KubeadmAddons(hop)] => has_begun(hop, nodes).then_some(1)?,
+            [Step::Snapshot(_), ..] | [Step::Extras, Step::Snapshot(_), ..] => return None,
             [.., Step::Uncordon] if node.cordon.is_some() => task.steps.len(),
             _ => 1 + task.steps.iter().position(|it| Some(*it) == progress(node).unfinished)?,
         };

@@ -15,8 +15,8 @@ use crate::{
     certs::rotation,
     cluster::{lease, workloads},
     journal::{Journal, Rollback, RunState},
-    node::{ThisNode, etcd::Etcd, kubelet, runtime::Runtime, static_pods},
-    protocol::{Lease, NodeView},
+    node::{ThisNode, etcd::Etcd, kubelet, restart, runtime::Runtime, static_pods},
+    protocol::{Lease, NodeChange, NodeView},
     steps::{
         self,
         snapshot::{self, Snapshot},
@@ -137,8 +137,10 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
                 credentials::restore_encryption(host, backup)?;
             }
             backup.restore(host, Part::Kubeadm)?;
-            backup.restore(host, Part::StaticPods)?;
-            kubelet::restart(host)?;
+            restart::run(node, |restart| {
+                backup.restore(host, Part::StaticPods)?;
+                restart.stop(&static_pods::ALL)
+            })?;
             if scope == Scope::ControlPlane {
                 // The others go on serving meanwhile. One that is broken must not hold up the rest.
                 let up = host.wait_until("this control plane", undo.patience, || {
@@ -306,8 +308,8 @@ fn lower_version(node: &ThisNode, old: Version) -> Result<()> {
     Ok(api.put::<Value>(PATH, &config_map).map(drop)?)
 }
 
-/// The snapshot was taken in the middle of an upgrade, and brought back its Lease, its orders, and
-/// its list of the workloads to wait for.
+/// The snapshot was taken in the middle of an upgrade, and brought back its Lease, its orders, its
+/// cordon, and its list of the workloads to wait for.
 fn forget_the_run(node: &ThisNode) -> Result<()> {
     let api = node.admin_api()?;
     if let Some(held) = lease::get(&api)?.filter(|lease| lease.holder.is_some()) {
@@ -315,6 +317,9 @@ fn forget_the_run(node: &ThisNode) -> Result<()> {
     }
     for view in api.nodes()?.iter().map(NodeView::of) {
         let view = view?;
+        if view.cordon.is_some() {
+            api.patch_node(&view.name, &NodeChange::Uncordon.merge_patch(&view))?;
+        }
         if view.order.is_some() || view.report.is_some() {
             api.patch_node(&view.name, &NodeView::forgetting_patch())?;
         }

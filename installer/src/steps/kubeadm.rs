@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use sealift_manifests::{Error, Result, Version, manifest::Binary};
 
+use super::control_plane::{self, NewManifests};
 use crate::{
     backup::{self, Backup, Part},
     config::{
@@ -14,8 +15,11 @@ use crate::{
     images,
     job::Job,
     journal::Journal,
-    kubeadm_addons,
-    node::{cri_annotation, etcd::Etcd, kubeconfig, kubelet_flags, runtime::Runtime, static_pods},
+    kubeadm_addons::{self, SKIPPABLE_FROM},
+    node::{
+        cri_annotation, etcd::Etcd, kubeconfig, kubelet_flags, runtime::Runtime, startup::Startup,
+        static_pods,
+    },
     packages, store,
 };
 
@@ -24,6 +28,35 @@ use crate::{
 const ATTEMPTS: u32 = 3;
 const QUICK_FAILURE: Duration = Duration::from_secs(90);
 const PAUSE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subcommand {
+    Apply,
+    Node,
+}
+
+impl Subcommand {
+    fn words(self, version: Version) -> Vec<String> {
+        match self {
+            Self::Apply => vec!["apply".into(), version.to_string(), "--yes".into()],
+            Self::Node => vec!["node".into()],
+        }
+    }
+
+    fn has_phases(self, version: Version) -> bool {
+        self == Self::Node || version >= SKIPPABLE_FROM
+    }
+
+    /// What makes the same checks, and changes nothing.
+    fn only_checks(self, version: Version) -> Vec<String> {
+        if !self.has_phases(version) {
+            return vec!["plan".into(), version.to_string()];
+        }
+        let mut words = self.words(version);
+        words.splice(1..1, ["phase".into(), "preflight".into()]);
+        words
+    }
+}
 
 /// Waits until it is safe to restart this node's components, and takes the backup.
 pub fn get_ready(job: &Job, version: Version) -> Result<()> {
@@ -48,17 +81,11 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
 
     // Once replaced, the old images are unused, and the kubelet may collect what a rollback needs.
     let runtime = Runtime::find(host)?;
-    let present = runtime.images()?;
-    let addons = images::replaced_addons(&config, hop, present.keys())?;
-    let loose = backup
-        .images
-        .iter()
-        .chain(&addons)
-        .filter(|image| present.get(image).is_some_and(|record| !record.pinned));
-    runtime.pin(&Vec::from_iter(loose.cloned()), &images::owner(job.bundle.manifest()))
+    let addons = images::replaced_addons(&config, hop, runtime.images()?.keys())?;
+    runtime.pin_if_loose(backup.images.iter().chain(&addons), &images::owner(job.bundle.manifest()))
 }
 
-pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
+pub fn run(job: &Job, version: Version, subcommand: Subcommand) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
     let backup = Backup::take(node, version)?;
     if node.is_control_plane {
@@ -70,8 +97,22 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
     let given = Given::patiently(job)?;
     packages::install_binaries(job, version, &[Binary::Kubeadm])?;
     let patches = given.folder(job, &Kubeadm::installed(node, version))?;
+    let patches = patches.path.as_deref();
+    let sync = || rewritten(&backup).iter().try_for_each(|path| host.sync(path));
+
+    let mut flags = Vec::from_iter(patches.map(|it| format!("--patches={}", it.display())));
+    if node.is_control_plane {
+        let ready = ready_to_restart(job, &backup, subcommand, patches);
+        sync()?;
+        if let Some(manifests) = ready.map_err(|error| after_failure(job, &backup, error))? {
+            manifests.roll_out(job, &backup)?;
+            flags.push("--certificate-renewal=false".into());
+            flags.extend(subcommand.has_phases(version).then(|| "--skip-phases=preflight".into()));
+        }
+        flags.extend((version >= SKIPPABLE_FROM).then(|| "--skip-phases=addon".into()));
+    }
     let outcome = kubelet_flags::never_empty(host, host, version, || {
-        upgrade(job, &backup, subcommand, patches.path.as_deref())
+        upgrade(job, &backup, &[subcommand.words(version), flags].concat())
     });
 
     // From 1.33, kubeadm points a control plane's kubelet at its own API server.
@@ -79,15 +120,32 @@ pub fn run(job: &Job, version: Version, subcommand: &[&str]) -> Result<()> {
         kubeconfig::restore_kubelet_server(host, server)?;
     }
     // The journal must not call done what a power cut could undo.
-    rewritten(&backup).iter().try_for_each(|path| host.sync(path))?;
+    sync()?;
     outcome.map_err(|error| after_failure(job, &backup, error))?;
     state::remember(host, &given.me, &given.layer)?;
-    if node.is_control_plane {
-        host.wait_until("this control plane's pods", job.options.health_timeout, || {
-            pods_are_ready(job, version)
-        })?;
+    if !node.is_control_plane {
+        return Ok(());
     }
-    Ok(())
+    if static_pods::versions(host)? != Some((version, version)) {
+        let folder = static_pods::FOLDER;
+        return Err(Error::failed(format!("kubeadm did not bring {folder} to {version}")));
+    }
+    // kubeadm replaces a manifest that it would have written otherwise.
+    Startup::watch(node).await_all(job.options.health_timeout)?;
+    static_pods::await_back_in_service(node, job.options.health_timeout)
+}
+
+/// The manifests to restart with, once kubeadm has had its chance to refuse, and the certificates
+/// are renewed.
+fn ready_to_restart(
+    job: &Job,
+    backup: &Backup,
+    subcommand: Subcommand,
+    patches: Option<&Path>,
+) -> Result<Option<NewManifests>> {
+    let Some(manifests) = NewManifests::render(job, backup.hop, patches)? else { return Ok(None) };
+    upgrade(job, backup, &subcommand.only_checks(backup.hop))?;
+    control_plane::renew_certificates(job).map(|()| Some(manifests))
 }
 
 /// The files that kubeadm writes and never syncs, and their folders.
@@ -95,20 +153,17 @@ fn rewritten(backup: &Backup) -> BTreeSet<&Path> {
     backup.files.iter().flat_map(|file| file.path.ancestors().take(2)).collect()
 }
 
-fn upgrade(job: &Job, backup: &Backup, subcommand: &[&str], patches: Option<&Path>) -> Result<()> {
+fn upgrade(job: &Job, backup: &Backup, words: &[String]) -> Result<()> {
     let (host, options) = (&job.node.host, job.options);
-    let mut addon_flags =
-        kubeadm_addons::kubeadm_flags(backup.hop, &options.ignore_preflight_errors);
-    addon_flags.retain(|_| job.node.is_control_plane);
-    let command = (job.node.command(Binary::Kubeadm).arg("upgrade").args(subcommand))
-        .args(addon_flags)
+    let for_addons = kubeadm_addons::ignored_checks(&options.ignore_preflight_errors);
+    let command = (job.node.command(Binary::Kubeadm).arg("upgrade").args(words))
+        .args(for_addons.filter(|_| job.node.is_control_plane))
         .args(
             options
                 .ignore_preflight_errors
                 .iter()
                 .map(|name| format!("--ignore-preflight-errors={name}")),
         )
-        .args(patches.map(|folder| format!("--patches={}", folder.display())))
         // kubeadm says when it has moved a manifest, so that is on disk before its pod starts. Were
         // it lost later, the old one from the backup would meet data that it cannot read.
         .syncing(rewritten(backup).into_iter().map(|path| host.path(path)))
@@ -158,16 +213,4 @@ fn after_failure(job: &Job, backup: &Backup, mut error: Error) -> Error {
         backup::folder(backup.hop).display()
     );
     error.hint("remove the cause that kubeadm names and run the same command again, or go back with `sealift-node rollback`")
-}
-
-fn pods_are_ready(job: &Job, version: Version) -> Result<()> {
-    let node = &job.node;
-    if static_pods::versions(&node.host)? != Some((version, version)) {
-        return Err(Error::failed(format!(
-            "kubeadm did not bring {} to {version}",
-            static_pods::FOLDER
-        )));
-    }
-    static_pods::are_ready(node)?;
-    Etcd::of(node)?.all_healthy()
 }

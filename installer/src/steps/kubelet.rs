@@ -6,19 +6,47 @@ use std::time::Duration;
 use sealift_manifests::{Error, Result, Version, manifest::Binary};
 use serde_json::Value;
 
+use super::kubelet_trial;
 use crate::{
     backup::{self, Backup, Part},
     host::{Host, Streak},
     job::Job,
     journal::Journal,
-    node::{ThisNode, cri_annotation, kubelet},
-    packages, store,
+    node::{ThisNode, cri_annotation, etcd::Etcd, kubelet, restart, static_pods},
+    packages,
+    protocol::NodeView,
+    store,
 };
 
-/// A kubelet that systemd has had to restart this often will not become healthy.
-const CRASH_LOOP: u32 = 5;
-/// A kubelet counts as healthy when it has been so at this many looks in a row, a second apart.
-const STEADY_LOOKS: u32 = 3;
+/// A kubelet counts as healthy when it has been so for this long.
+const STEADY_FOR: Duration = Duration::from_secs(2);
+
+/// A node that is drained before its kubeadm runs has no configuration to try the kubelet on yet.
+pub fn prepare(job: &Job, version: Version) -> Result<()> {
+    match Journal::load(&job.node.host)?.progress.configured < Some(version) {
+        true if job.node.is_control_plane => Ok(()),
+        _ => kubelet_trial::run(job, version),
+    }
+}
+
+/// Whether the new kubelet may start with the new static pods, which spares them a second restart.
+/// The node must be drained, have the only API server, and have files that this kubelet accepts.
+pub fn can_join_the_restart(job: &Job, version: Version) -> Result<bool> {
+    let (node, api) = (&job.node, job.node.admin_api()?);
+    let nodes = node.host.wait_until("the API server", job.options.health_timeout, || {
+        NodeView::all(&api.nodes()?)
+    })?;
+    let mut control_planes = nodes.iter().filter(|it| it.is_control_plane || it.name == node.name);
+    Ok(control_planes.all(|it| it.name == node.name && it.cordon.is_some() && it.unschedulable)
+        && node.installed_kubelet()? < version
+        && kubelet_trial::run(job, version).is_ok())
+}
+
+pub fn install(job: &Job, version: Version) -> Result<()> {
+    let mut binaries = vec![Binary::Kubectl, Binary::Kubelet];
+    binaries.retain(|binary| job.node.binaries.contains_key(binary));
+    packages::install_binaries(job, version, &binaries)
+}
 
 /// Whatever an order says, the kubelet is swapped only after kubeadm, the control plane and a cordon.
 pub fn get_ready(job: &Job, version: Version) -> Result<()> {
@@ -42,13 +70,22 @@ pub fn get_ready(job: &Job, version: Version) -> Result<()> {
 }
 
 pub fn swap(job: &Job, version: Version) -> Result<()> {
-    let (node, host) = (&job.node, &job.node.host);
-    let mut binaries = vec![Binary::Kubectl, Binary::Kubelet];
-    binaries.retain(|binary| node.binaries.contains_key(binary));
-    packages::install_binaries(job, version, &binaries)?;
-    let healthy = kubelet::restart(host).and_then(|()| {
-        await_steady(host, job.options.health_timeout, || is_ready_at(node, version))
-    });
+    let (node, host, patience) = (&job.node, &job.node.host, job.options.health_timeout);
+    // A kubelet of another minor takes the static pods for new ones, and starts them anew.
+    let restarts_pods =
+        node.is_control_plane && node.installed_kubelet()?.series() != version.series();
+    if restarts_pods {
+        host.wait_until("every etcd member", patience, || Etcd::of(node)?.all_healthy())?;
+    }
+    install(job, version)?;
+    let started = match restarts_pods {
+        true => restart::run(node, |restart| restart.stop(&static_pods::ALL))
+            .and_then(|startup| startup.await_all(patience))
+            .and_then(|()| static_pods::await_back_in_service(node, patience)),
+        false => kubelet::restart(host),
+    };
+    let healthy =
+        started.and_then(|()| await_steady(host, patience, || is_ready_at(node, version)));
     let Err(mut error) = healthy else { return Ok(()) };
 
     error.message = format!(
@@ -105,15 +142,16 @@ pub fn await_steady(
     patience: Duration,
     mut also: impl FnMut() -> Result<()>,
 ) -> Result<()> {
-    let (mut streak, mut restarts) = (Streak::of(STEADY_LOOKS, "it has only just come up"), 0);
+    let (mut streak, mut restarts) = (Streak::of(STEADY_FOR, "it has only just come up"), 0);
     host.wait_until("the kubelet", patience, || {
         let activity = kubelet::activity(host)?;
-        if activity.restarts >= CRASH_LOOP {
+        if activity.is_crashing() {
             return Ok(Err(Error::failed(format!("it has crashed {} times", activity.restarts))));
         }
         let is_up = activity.running
             && std::mem::replace(&mut restarts, activity.restarts) == activity.restarts;
-        streak.count(if is_up { also() } else { Err(Error::failed("it is not running")) }).map(Ok)
+        let look = if is_up { also() } else { Err(Error::failed("it is not running")) };
+        streak.count(look, host.system.elapsed()).map(Ok)
     })?
 }
 

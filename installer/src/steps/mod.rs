@@ -1,5 +1,6 @@
 //! What each step means on this node. Any of them may be cut off at any point and run again.
 
+mod control_plane;
 mod etcd_bridge;
 pub mod extras;
 pub mod finish;
@@ -47,11 +48,9 @@ pub fn run(job: &Job, step: Step) -> Result<()> {
         Step::Extras => extras::run(job),
         Step::Snapshot(version) => snapshot::run(job, version),
         Step::EtcdBridge(version) => etcd_bridge::run(job, version),
-        Step::UpgradeApply(version) => {
-            kubeadm::run(job, version, &["apply", &version.to_string(), "--yes"])
-        }
-        Step::UpgradeNode(version) => kubeadm::run(job, version, &["node"]),
-        Step::Prepare(version) => kubelet_trial::run(job, version)
+        Step::UpgradeApply(version) => kubeadm::run(job, version, kubeadm::Subcommand::Apply),
+        Step::UpgradeNode(version) => kubeadm::run(job, version, kubeadm::Subcommand::Node),
+        Step::Prepare(version) => kubelet::prepare(job, version)
             .and_then(|()| hook::run(job, &job.options.pre_hook, version)),
         Step::Kubelet(version) => kubelet::swap(job, version)
             .and_then(|()| hook::run(job, &job.options.post_hook, version)),

@@ -34,7 +34,8 @@ pub fn run(host: &Host, patience: Duration) -> Result<()> {
     host.say(format!("the last run did not finish this step: {step}"));
     match step {
         Step::UpgradeApply(version) | Step::UpgradeNode(version) => {
-            restore_destroyed_files(host, version)
+            restore_destroyed_files(host, version)?;
+            super::control_plane::recover(host, version, patience)
         }
         Step::Kubelet(version) => {
             let was_going_back = journal.progress.configured < Some(version);

@@ -153,10 +153,7 @@ fn try_restoring(
     let tool = restore_tool::restore(host, runtime, image, (&file, &trial), &arguments)?;
     host.remove(trial)?;
     host.say(format!("the snapshot was restored on trial, with {tool}"));
-    match runtime.images()?.get(&tool).is_some_and(|record| !record.pinned) {
-        true => runtime.pin(&[tool], &images::owner(job.bundle.manifest())),
-        false => Ok(()),
-    }
+    runtime.pin_if_loose([&tool], &images::owner(job.bundle.manifest()))
 }
 
 /// The members as their pods describe them, for an etcd whose JSON gateway is off.

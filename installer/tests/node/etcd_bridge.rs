@@ -1,6 +1,9 @@
 //! etcd runs the bridge or its old release, wherever the power fails.
 
-use sealift_bundle::{Bundle, testing::Sample};
+use sealift_bundle::{
+    Bundle,
+    testing::{Sample, image},
+};
 use sealift_manifests::{ImageRef, Result, manifest::Component};
 use sealift_node::{config::undo, job::Job, plan::Step, steps};
 
@@ -55,6 +58,17 @@ fn a_rerun_ends_on_the_bridge_and_a_second_run_restarts_nothing() {
         run(node, &bundle, Step::EtcdBridge(TARGET)).unwrap();
         assert!(etcd(node).contains(BRIDGE));
     });
+}
+
+#[test]
+fn a_lone_member_passes_through_the_bridge_while_its_api_server_restarts() {
+    let bundle = bundle();
+    let node = staged(&bundle);
+    node.machine().starts.clear();
+    run(&node, &bundle, Step::UpgradeApply(TARGET)).unwrap();
+    let mut starts = node.machine().starts.clone();
+    starts.retain(|image| image.contains("/etcd:"));
+    assert_eq!(starts, [BRIDGE.to_owned(), image(Component::Etcd, TARGET).to_string()]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod hardened;
 mod kubeadm_addons;
 mod kubespray;
 mod preflight;
+mod restart;
 mod rollback;
 mod staging;
 #[path = "../support/mod.rs"]

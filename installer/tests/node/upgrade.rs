@@ -63,7 +63,7 @@ pub fn repeat_the_order(node: &FakeNode, options: &Options) -> Result<()> {
     order(node, &Job::new(&node.host, &BUNDLE, options)?, step)
 }
 
-fn order(node: &FakeNode, job: &Job, step: Step) -> Result<()> {
+pub fn order(node: &FakeNode, job: &Job, step: Step) -> Result<()> {
     {
         let mut machine = node.machine();
         machine.state.ordered = Some(step);

@@ -188,7 +188,10 @@ impl World {
             }
             nodes.push(state);
         }
-        plan::make(&self.manifest, &ClusterState::new(self.api.configured, nodes), &rollout)
+        let can_drain_early = self.scenario.seed.is_multiple_of(2) && self.scenario.workers > 0;
+        let cluster =
+            ClusterState { can_drain_early, ..ClusterState::new(self.api.configured, nodes) };
+        plan::make(&self.manifest, &cluster, &rollout)
     }
 }
 

@@ -47,3 +47,20 @@ no_write_lost() {
   lost=$(cut -d' ' -f2 "$WORK/writes.log" | sort | comm -23 - "$WORK/writes.found")
   [[ -z $lost ]] || die "lost: $lost"
 }
+
+# Asks for one object twice a second. Prints "TIME 1" for each answer within a second, and "TIME 0" otherwise.
+probe_forever() {
+  local began
+  while true; do
+    began=$EPOCHREALTIME
+    if api /api/v1/namespaces/default -o /dev/null --max-time 1; then echo "$began 1"; else echo "$began 0"; fi
+    sleep 0.5
+  done
+}
+
+# absence FILE: from those lines, the seconds between each first failure and the next answer, and how many such outages there were.
+absence() {
+  awk '$2 == 0 && !since { since = $1; outages++ }
+    $2 == 1 && since { away += $1 - since; since = 0 }
+    END { printf "%.1f %d\n", away + (since ? $1 - since : 0), outages }' "$1"
+}

@@ -16,9 +16,7 @@ use sealift_bundle::{
     oci::{self, NamedImage},
     parallel,
 };
-use sealift_manifests::{
-    Digest, Error, ErrorKind, ImageRef, Platform, Result, Version, manifest::Component,
-};
+use sealift_manifests::{Digest, Error, ErrorKind, ImageRef, Platform, Result, Version};
 pub use settings::Settings;
 
 use super::{
@@ -102,23 +100,6 @@ impl Containerd {
             self.host.run(&self.ctr().args(["images", "label", &image.to_string()]).args(&labels))
         });
         labelled.into_iter().try_for_each(|outcome| outcome.map(drop))
-    }
-
-    /// The ids of those that run.
-    fn containers(&self, names: &[ContainerName]) -> Result<BTreeSet<String>> {
-        let filters = names.iter().map(|name| {
-            Vec::from_iter(name.labels().map(|(key, value)| format!("labels.{key:?}=={value:?}")))
-                .join(",")
-        });
-        // With no filter, ctr would list them all.
-        if names.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        let containers =
-            self.host.run(&self.ctr().args(["containers", "list", "--quiet"]).args(filters))?;
-        let mut running = self.running_containers()?;
-        running.retain(|id| containers.lines().any(|container| container.trim() == id));
-        Ok(running)
     }
 
     fn signal(&self, ids: &BTreeSet<String>, flags: &[&str]) -> Result<()> {
@@ -237,20 +218,39 @@ impl Driver for Containerd {
         Ok(alive.filter_map(|task| task.split_whitespace().next()).map(Into::into).collect())
     }
 
-    fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
-        let running = self.containers(&ContainerName::of(components))?;
-        self.signal(&running, &["--all", "--signal=SIGKILL"]).map(|()| running.len())
+    fn containers(&self, names: &[ContainerName]) -> Result<BTreeSet<String>> {
+        let filters = names.iter().map(|name| {
+            Vec::from_iter(name.labels().map(|(key, value)| format!("labels.{key:?}=={value:?}")))
+                .join(",")
+        });
+        // With no filter, ctr would list them all.
+        if names.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let containers =
+            self.host.run(&self.ctr().args(["containers", "list", "--quiet"]).args(filters))?;
+        let mut running = self.running_containers()?;
+        running.retain(|id| containers.lines().any(|container| container.trim() == id));
+        Ok(running)
+    }
+
+    fn ask_to_end(&self, ids: &BTreeSet<String>, _: Duration) -> Result<()> {
+        self.signal(ids, &["--signal=SIGTERM"])
+    }
+
+    fn kill(&self, ids: &BTreeSet<String>) -> Result<()> {
+        self.signal(ids, &["--all", "--signal=SIGKILL"])
     }
 
     fn stop_containers(&self, names: &[ContainerName], grace: Duration) -> Result<()> {
         let (system, mut left) = (&self.host.system, self.containers(names)?);
-        self.signal(&left, &["--signal=SIGTERM"])?;
+        self.ask_to_end(&left, grace)?;
         let deadline = system.elapsed() + grace;
         while !left.is_empty() && system.elapsed() < deadline {
-            system.sleep(Duration::from_millis(500));
+            system.sleep(Duration::from_millis(100));
             left = &left & &self.running_containers()?;
         }
-        self.signal(&left, &["--all", "--signal=SIGKILL"])
+        self.kill(&left)
     }
 
     fn run_once(

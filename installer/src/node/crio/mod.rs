@@ -16,7 +16,7 @@ use std::{
 
 pub use config::Config;
 use sealift_bundle::{Bundle, durable, oci::NamedImage};
-use sealift_manifests::{Digest, Error, ImageRef, Platform, Result, manifest::Component};
+use sealift_manifests::{Digest, Error, ImageRef, Platform, Result};
 use tool::{PODMAN, SKOPEO, Tool};
 
 use super::{
@@ -72,21 +72,6 @@ impl Crio {
         let labels = labels.iter().map(|label| format!("--label={label}"));
         let command = self.crictl().args(["ps", "--quiet", "--state=running"]).args(labels);
         Ok(self.host.run(&command)?.split_whitespace().map(Into::into).collect())
-    }
-
-    /// Returns how many were running.
-    fn stop(&self, names: &[ContainerName], grace: Duration) -> Result<usize> {
-        let mut running = BTreeSet::new();
-        for name in names {
-            let labels = Vec::from_iter(name.labels().map(|(key, value)| format!("{key}={value}")));
-            running.append(&mut self.running(&labels)?);
-        }
-        let timeout = format!("--timeout={}", grace.as_secs());
-        for id in &running {
-            // It fails for a container that has just been removed.
-            self.host.system.run(&self.crictl().args(["stop", &timeout, id]), None)?;
-        }
-        Ok(running.len())
     }
 }
 
@@ -198,12 +183,28 @@ impl Driver for Crio {
         self.running(&[])
     }
 
-    fn kill_system_containers(&self, components: &[Component]) -> Result<usize> {
-        self.stop(&ContainerName::of(components), Duration::ZERO)
+    fn containers(&self, names: &[ContainerName]) -> Result<BTreeSet<String>> {
+        let mut running = BTreeSet::new();
+        for name in names {
+            let labels = Vec::from_iter(name.labels().map(|(key, value)| format!("{key}={value}")));
+            running.append(&mut self.running(&labels)?);
+        }
+        Ok(running)
+    }
+
+    fn ask_to_end(&self, ids: &BTreeSet<String>, grace: Duration) -> Result<()> {
+        let timeout = format!("--timeout={}", grace.as_secs());
+        // It fails for a container that has just been removed.
+        let stop = |id: &String| self.crictl().args(["stop", &timeout, id]);
+        ids.iter().try_for_each(|id| self.host.system.run(&stop(id), None).map(drop))
+    }
+
+    fn kill(&self, ids: &BTreeSet<String>) -> Result<()> {
+        self.ask_to_end(ids, Duration::ZERO)
     }
 
     fn stop_containers(&self, names: &[ContainerName], grace: Duration) -> Result<()> {
-        self.stop(names, grace).map(drop)
+        self.ask_to_end(&self.containers(names)?, grace)
     }
 
     fn run_once(

@@ -37,6 +37,12 @@ fn a_member_that_is_there_already_is_left_alone_and_one_that_cannot_be_seen_is_n
 }
 
 #[test]
+fn a_lone_member_has_no_step_for_it() {
+    let lone = into_34(33, ["3.5.21"; 2], |it| drop(it.etcd.members.pop_last()));
+    assert_eq!(lone, "cp1 snapshot 34, cp1 apply 34");
+}
+
+#[test]
 fn it_is_not_run_once_the_hop_has_begun_or_where_etcd_stays_in_its_series() {
     let cut = |it: &mut ClusterState| {
         node(it, "cp1").progress.unfinished = Some(Step::UpgradeApply(v(34)));

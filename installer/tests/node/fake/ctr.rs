@@ -110,10 +110,14 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
             machine.point("half a restore");
             machine.put(format!("{folder}/member/db"), &machine.read(file).unwrap());
         }
-        ["containers" | "tasks", "list", ..] => {
-            return Ok(lines(machine.pods.keys().map(ToString::to_string)));
+        ["containers" | "tasks", "list", ref filters @ ..] => {
+            let is_meant = |id: &String| {
+                filters.is_empty() || filters.iter().any(|it| it.contains(&format!("{id:?}")))
+            };
+            return Ok(lines(machine.pods.keys().map(ToString::to_string).filter(is_meant)));
         }
         ["tasks", "kill", id] => {
+            assert!(machine.kubelet.is_none(), "the kubelet would start {id} again");
             machine.pods.retain(|component, _| component.name() != id);
             machine.state.runtime.kills += 1;
         }

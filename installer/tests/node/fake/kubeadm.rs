@@ -1,7 +1,10 @@
 //! `kubeadm upgrade`, as careless as the real one: it writes in place, syncs nothing, and moves a
 //! manifest away before it moves the new one in.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use sealift_bundle::testing::image;
 use sealift_manifests::{Version, manifest::Component};
@@ -66,7 +69,27 @@ pub fn run(machine: &mut Machine, version: Version, args: &[&str], syncing: &[Pa
     match args {
         ["version", "--output=short"] => return Ok(version.to_string()),
         ["init", "phase", "addon", name, flag, ..] => return addons::print(version, name, flag),
-        ["upgrade", "apply", to, "--yes", ..] => {
+        ["init", "phase", phase, _, "--dry-run", config] => {
+            let folder = Path::new(config.strip_prefix("--config=").unwrap()).parent().unwrap();
+            for it in
+                static_pods::ALL.iter().filter(|it| (**it == Component::Etcd) == (*phase == "etcd"))
+            {
+                fs::write(folder.join(format!("{it}.yaml")), manifest(*it, version)).unwrap();
+            }
+            return Ok(String::new());
+        }
+        ["certs", "renew", "all"] => {
+            let mut kubeadm = Kubeadm { machine, written: Vec::new(), syncing };
+            let files = static_pods::ALL.into_iter().flat_map(|it| credentials(it, version));
+            files.for_each(|(path, content)| kubeadm.write(path, &content));
+            kubeadm
+                .machine
+                .point_losing("kubeadm's renewal, with its writes lost", &kubeadm.written);
+            return Ok(String::new());
+        }
+        ["upgrade", "apply", "phase", "preflight", to, "--yes", ..]
+        | ["upgrade", "apply", to, "--yes", ..]
+        | ["upgrade", "plan", to, ..] => {
             assert!(
                 to.parse() == Ok(version) && configured.can_hop_to(version),
                 "{version} {args:?}"
@@ -87,6 +110,10 @@ pub fn run(machine: &mut Machine, version: Version, args: &[&str], syncing: &[Pa
     }
     if fault == Some(Fault::KubeadmRefuses) {
         return Err("[ERROR CoreDNSUnsupportedPlugins]".into());
+    }
+
+    if args.contains(&"preflight") || args.contains(&"plan") {
+        return Ok(String::new());
     }
 
     let mut kubeadm = Kubeadm { machine, written: Vec::new(), syncing };
@@ -134,12 +161,13 @@ impl Kubeadm<'_> {
     }
 
     fn replace_pod(&mut self, component: Component, version: Version) -> Result<(), String> {
-        let (path, new) = (static_pods::path(component), manifest(component, version));
+        let (path, mut new) = (static_pods::path(component), manifest(component, version));
+        if self.machine.state.fault == Some(Fault::KubeadmWritesOtherManifests) {
+            new = new.replace("\"labels\":{", "\"labels\":{\"by\":\"upgrade\",");
+        }
         let old = self.machine.read(&path).ok_or(format!("cannot read {}", path.display()))?;
         if old != new {
-            for (path, content) in credentials(component, version) {
-                self.write(path, &content);
-            }
+            self.machine.state.replaced_by_kubeadm += 1;
             self.machine.put(format!("/etc/kubernetes/tmp/{component}.yaml"), &old);
             fs::remove_file(self.machine.path(&path)).unwrap();
             self.machine.point(format_args!("kubeadm's removal of {component}"));

@@ -33,7 +33,7 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
     let raw = raw.unwrap_or_else(|| unimplemented!("kubectl {args:?}"));
     let (verb, url) = (args[raw - 1], args[raw + 1]);
     let path = url.split('?').next().unwrap();
-    let is_for_etcd = args.iter().any(|arg| arg.starts_with("--server="));
+    let is_for_etcd = args.contains(&format!("--server={ETCD}").as_str());
     if verb != "get" && !is_for_etcd {
         machine.api_server().ok_or(REFUSED)?;
         if path.ends_with("/kubeadm-config") {

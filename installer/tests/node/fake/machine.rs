@@ -34,6 +34,8 @@ pub enum Fault {
     KubeadmRefuses,
     /// After it has replaced the API server's manifest.
     KubeadmGivesUp,
+    /// Its upgrade writes others than its dry run.
+    KubeadmWritesOtherManifests,
     /// As in the etcd images that Kubernetes built itself.
     NoEtcdutl,
     /// Nothing in the etcd images of earlier versions can restore a snapshot.
@@ -55,6 +57,8 @@ pub struct State {
     pub ordered: Option<Step>,
     /// How often etcd has started from restored data.
     pub restores: u32,
+    /// How many manifests `kubeadm upgrade` has had to replace.
+    pub replaced_by_kubeadm: u32,
 }
 
 /// What etcd holds.
@@ -79,6 +83,8 @@ pub struct Machine {
     pub kubelet_is_stopped: bool,
     /// The manifests of the static pods that run.
     pub pods: BTreeMap<Component, String>,
+    /// The image of each start of a static pod, in order.
+    pub starts: Vec<String>,
     /// `Some` while recording.
     pub cuts: Option<Vec<Cut>>,
 }
@@ -101,6 +107,7 @@ impl State {
             },
             ordered: None,
             restores: 0,
+            replaced_by_kubeadm: 0,
         }
     }
 }
@@ -115,6 +122,7 @@ impl Machine {
             kubelet_crashes: 0,
             kubelet_is_stopped: false,
             pods: BTreeMap::new(),
+            starts: Vec::new(),
             cuts: None,
         }
     }
@@ -176,7 +184,10 @@ impl Machine {
             return;
         };
         let pods = static_pods::ALL.into_iter().filter_map(|it| Some((it, self.start_pod(it)?)));
-        self.pods = pods.collect();
+        let pods = BTreeMap::from_iter(pods);
+        let new = pods.iter().filter(|(it, manifest)| self.pods.get(it) != Some(manifest));
+        self.starts.extend(new.map(|(_, manifest)| kubeadm::image_in(manifest)));
+        self.pods = pods;
         if self.pods.contains_key(&Component::Etcd) {
             self.open_etcd_data();
         }

@@ -72,7 +72,9 @@ impl FakeNode {
     pub fn end_state(&self) -> BTreeMap<String, String> {
         let mut state = tree(self.host.root());
         state.retain(|path, content| {
-            !content.ends_with("folder") && !path.contains("kubernetes/tmp")
+            !content.ends_with("folder")
+                && !path.contains("kubernetes/tmp")
+                && !path.starts_with("run/")
         });
         let mut journal = Journal::load(&self.host).unwrap();
         journal.history.clear();
@@ -116,6 +118,7 @@ impl System for FakeSystem {
             "journalctl" => Ok("panic: the kubelet's last words".into()),
             "ctr" => ctr::run(machine, &args, &input),
             "containerd" => Ok(String::new()),
+            "systemd-run" => Ok(String::new()),
             "sync" => ctr::sync(machine),
             "hook" if machine.state.fault == Some(Fault::HookFails) => Err("not today".into()),
             "hook" => Ok(String::new()),

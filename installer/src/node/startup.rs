@@ -1,0 +1,180 @@
+//! Whether this node's static pods have come up, asked of the components themselves. The kubelet
+//! first probes them after ten seconds, and reports only through a working API server.
+
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
+
+use sealift_manifests::{Error, Result, manifest::Component, text};
+use serde_json::Value;
+
+use super::{
+    ThisNode,
+    etcd::Etcd,
+    kubelet,
+    runtime::{ContainerName, Runtime},
+    static_pods,
+};
+use crate::{json, kube::Kubectl, support::redact::Redactor};
+
+const LOGS: &str = "/var/log/pods";
+/// A container that has been started this often will not become healthy.
+const CRASH_LOOP: usize = 3;
+
+/// A start that is being watched.
+pub struct Startup<'a> {
+    node: &'a ThisNode,
+    /// The kubelet makes a log for each start of a container. These are of earlier starts.
+    old_logs: BTreeSet<PathBuf>,
+}
+
+/// The API server of this very node, whichever one `admin.conf` names.
+pub fn own_api_server(node: &ThisNode) -> Result<Kubectl> {
+    let endpoint = static_pods::local_endpoint(&node.host)?;
+    let address = json::text(&endpoint, "/advertiseAddress");
+    Ok(node.admin_api()?.with([server("https", address, &endpoint["bindPort"])]))
+}
+
+fn server(scheme: &str, host: &str, port: &Value) -> String {
+    let place = host.parse().map_or(format!("{host}:{port}"), |ip| {
+        SocketAddr::new(ip, port.as_u64().unwrap_or_default() as u16).to_string()
+    });
+    format!("--server={}://{place}", scheme.to_lowercase())
+}
+
+/// The `--server` and the path of the liveness probe, if that is a request.
+fn liveness_request(component: Component, manifest: &Value) -> Option<(String, String)> {
+    let containers = json::items(manifest, "/spec/containers");
+    let main = containers.iter().find(|it| it["name"] == component.name())?;
+    let probe = &main["livenessProbe"]["httpGet"];
+    let named = json::items(main, "/ports").iter().find(|it| it["name"] == probe["port"]);
+    let port = named.map_or(&probe["port"], |it| &it["containerPort"]);
+    let host = probe["host"].as_str().unwrap_or("127.0.0.1");
+    let scheme = probe["scheme"].as_str().unwrap_or("http");
+    Some((server(scheme, host, port), probe["path"].as_str()?.to_owned()))
+}
+
+/// Succeeds if `component` works, or has no manifest here.
+pub fn is_up(node: &ThisNode, component: Component) -> Result<()> {
+    let Some(bytes) = node.host.read_if_exists(static_pods::path(component))? else {
+        return Ok(());
+    };
+    match (component, liveness_request(component, &text::from_secret_yaml(&bytes)?)) {
+        (Component::Etcd, _) => Etcd::of(node)?.probe_own().map(drop),
+        (Component::KubeApiserver, _) => Ok(own_api_server(node)?.get_text("/readyz").map(drop)?),
+        // They make up a certificate as they start.
+        (_, Some((server, path))) => {
+            let api = node.admin_api()?.with([server, "--insecure-skip-tls-verify".into()]);
+            Ok(api.get_text(&path).map(drop)?)
+        }
+        (_, None) => {
+            let running =
+                Runtime::find(&node.host)?.containers(&ContainerName::of(&[component]))?;
+            if running.is_empty() { Err(Error::failed("it is not running")) } else { Ok(()) }
+        }
+    }
+}
+
+impl<'a> Startup<'a> {
+    /// Before anything is started.
+    pub fn watch(node: &'a ThisNode) -> Self {
+        let old_logs = static_pods::ALL.into_iter().flat_map(|it| logs(node, it)).collect();
+        Self { node, old_logs }
+    }
+
+    /// Each component needs those before it, so its crashes count only once they are up.
+    pub fn await_all(&self, patience: Duration) -> Result<()> {
+        static_pods::ALL.into_iter().try_for_each(|it| self.await_one(it, patience))
+    }
+
+    /// Gives up early if it crashes again and again, or if the kubelet does.
+    pub fn await_one(&self, component: Component, patience: Duration) -> Result<()> {
+        let (node, mut starts) = (self.node, Vec::new());
+        let outcome = node.host.wait_until(component.name(), patience, || {
+            let Err(objection) = is_up(node, component) else { return Ok(Ok(())) };
+            let new = logs(node, component).into_iter().filter(|it| !self.old_logs.contains(it));
+            let newest = new.max_by_key(|log| number(log));
+            starts.extend(newest.filter(|log| !starts.contains(log)));
+            if starts.len() >= CRASH_LOOP {
+                return Ok(Err(Error::failed("it crashes again and again")));
+            }
+            match kubelet::activity(&node.host)?.is_crashing() {
+                true => Ok(Err(Error::failed(format!(
+                    "the kubelet crashes again and again:\n{}",
+                    kubelet::last_log_lines(&node.host)
+                )))),
+                false => Err(objection),
+            }
+        });
+        outcome.flatten().map_err(|error| {
+            // The newest start may not have said anything yet.
+            let said = starts.iter().rev().nth(1).or(starts.last()).map(|log| end_of(node, log));
+            let said = said.unwrap_or_default();
+            Error::failed(format!("{component} did not become healthy: {error}{said}"))
+        })
+    }
+}
+
+/// The kubelet keeps a directory for each manifest that a pod has had.
+fn logs(node: &ThisNode, component: Component) -> Vec<PathBuf> {
+    let (host, prefix) = (&node.host, format!("{LOGS}/kube-system_{component}-{}_", node.name));
+    let pods = host.list(LOGS).unwrap_or_default().into_iter();
+    (pods.filter(|pod| pod.to_string_lossy().starts_with(&prefix)))
+        .flat_map(|pod| host.list(pod.join(component.name())).unwrap_or_default())
+        .collect()
+}
+
+fn number(log: &std::path::Path) -> Option<u32> {
+    log.file_stem()?.to_str()?.parse().ok()
+}
+
+/// The last lines that a container wrote, each after a line break.
+fn end_of(node: &ThisNode, log: &std::path::Path) -> String {
+    let bytes = node.host.read(log).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    // The runtime puts a time, a stream and a tag before each line.
+    let lines = Vec::from_iter(text.lines().filter_map(|line| line.splitn(4, ' ').nth(3)));
+    let redactor = Redactor::knowing([].into_iter());
+    let shown = |line: &&str| String::from_iter(redactor.text(line).chars().take(400));
+    lines[lines.len().saturating_sub(3)..].iter().map(|line| format!("\n{}", shown(line))).collect()
+}
+
+/// The error that ends the newest log of a component, if it has ended with one.
+pub fn last_words(node: &ThisNode, component: Component) -> Option<String> {
+    let modified = |log: &PathBuf| node.host.path(log).metadata().and_then(|it| it.modified()).ok();
+    let end = end_of(node, &logs(node, component).into_iter().max_by_key(modified)?);
+    end.lines().last().filter(|line| is_fatal(line)).map(Into::into)
+}
+
+fn is_fatal(line: &str) -> bool {
+    ["Error: ", "F0", "F1"].iter().any(|it| line.starts_with(it))
+        || [r#""command failed""#, r#""level":"fatal""#].iter().any(|it| line.contains(it))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_fatal_error_counts_as_last_words() {
+        assert!(is_fatal("Error: unknown flag: --gone") && !is_fatal("I0101 Serving"));
+    }
+
+    #[test]
+    fn a_probe_names_its_port_by_number_or_by_name() {
+        let request = |probe: Value| {
+            let ports = json!([{"name": "probe-port", "containerPort": 10259}]);
+            let main = json!({"name": "kube-scheduler", "ports": ports, "livenessProbe": probe});
+            let manifest = json!({"spec": {"containers": [{"name": "sidecar"}, main]}});
+            liveness_request(Component::KubeScheduler, &manifest).map(|(at, path)| at + &path)
+        };
+        let get = |host, port: Value| {
+            request(
+                json!({"httpGet": {"host": host, "port": port, "path": "/livez", "scheme": "HTTPS"}}),
+            )
+        };
+        assert_eq!(get("::1", "probe-port".into()).unwrap(), "--server=https://[::1]:10259/livez");
+        assert_eq!(get("127.0.0.1", 1.into()).unwrap(), "--server=https://127.0.0.1:1/livez");
+        assert_eq!(request(json!({"tcpSocket": {"port": 10259}})), None);
+    }
+}
