@@ -65,6 +65,12 @@ pub trait System: Send + Sync {
     fn sleep(&self, duration: Duration);
     /// Shows a line of progress.
     fn say(&self, line: &str);
+    /// Writes a line into the log alone.
+    fn note(&self, _line: &str) {}
+    /// Whether this process may open connections itself. A simulation answers commands instead.
+    fn has_network(&self) -> bool {
+        false
+    }
     /// Makes this process the only one that may change the node, until it ends.
     fn take_over(&self, root: &Path) -> Result<()>;
     /// Undoes [`Self::take_over`], so that another process can work on the node.

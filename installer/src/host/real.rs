@@ -57,17 +57,11 @@ impl RealSystem {
     fn lock(&self) -> MutexGuard<'_, Option<File>> {
         self.lock.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    fn log(&self, line: &str) {
-        if let Some(log) = self.log.get() {
-            log.add(line);
-        }
-    }
 }
 
 impl System for RealSystem {
     fn run(&self, command: &Command, input: Option<Feed>) -> Result<Finished> {
-        self.log(&format!("$ {command}"));
+        self.note(&format!("$ {command}"));
         // A long command gets the empty lock file as its input, and with it the lock: should the
         // installer be killed, a rerun cannot start a second kubeadm beside the first.
         let lock = self
@@ -98,9 +92,9 @@ impl System for RealSystem {
                 }),
             )
         });
-        let finished = finished.inspect_err(|error| self.log(&error.message))?;
+        let finished = finished.inspect_err(|error| self.note(&error.message))?;
         if !finished.succeeded() {
-            self.log(&format!("exit {}: {}", finished.code.unwrap_or(-1), finished.complaint()));
+            self.note(&format!("exit {}: {}", finished.code.unwrap_or(-1), finished.complaint()));
         }
         match fed {
             // A command that gave up breaks the pipe; its own complaint is then the cause.
@@ -110,7 +104,7 @@ impl System for RealSystem {
     }
 
     fn start(&self, command: &Command) -> Result<Box<dyn Running>> {
-        self.log(&format!("$ {command} &"));
+        self.note(&format!("$ {command} &"));
         Ok(Box::new(self.spawn(command, Stdio::null())?))
     }
 
@@ -128,10 +122,20 @@ impl System for RealSystem {
 
     fn say(&self, line: &str) {
         let (line, seconds) = (text::printable(line), self.elapsed().as_secs());
-        self.log(&line);
+        self.note(&line);
         let stamped = |line| format!("{:3}:{:02} {line}\n", seconds / 60, seconds % 60);
         // A terminal that went away must not stop a step.
         let _ = io::stderr().write_all(String::from_iter(line.lines().map(stamped)).as_bytes());
+    }
+
+    fn note(&self, line: &str) {
+        if let Some(log) = self.log.get() {
+            log.add(line);
+        }
+    }
+
+    fn has_network(&self) -> bool {
+        true
     }
 
     fn take_over(&self, root: &Path) -> Result<()> {

@@ -11,12 +11,12 @@ use serde_json::Value;
 
 use super::{
     ApiError, Reason,
+    direct::{self, Direct},
     objects::{ConfigMap, List, Node, Pod},
 };
 use crate::host::{Command, Host, feed};
 
 const DISCOVERY_CACHE: &str = "/run/sealift/kubectl";
-const REQUEST_TIMEOUT: &str = "--request-timeout=20s";
 
 /// kubectl with one set of credentials.
 #[derive(Clone)]
@@ -55,36 +55,46 @@ impl Kubectl {
         Command::new(&self.program).env("KUBERC", "off").args(&self.connection).arg(cache)
     }
 
-    fn request(&self, what: &str, args: &[&str], body: Option<&Value>) -> Result<String, ApiError> {
-        let command = self.command().arg(REQUEST_TIMEOUT).args(args);
-        let input = body.map(|body| feed(body.to_string(), "kubectl"));
-        let finished = self
-            .host
-            .system
-            .run(&command, input)
-            .map_err(|error| ApiError::Other(error.message))?;
-        match finished.succeeded() {
-            true => Ok(finished.stdout),
-            false => Err(ApiError::of_kubectl(&finished.stderr, what, &self.credentials)),
-        }
-    }
-
-    fn json<T: DeserializeOwned>(
+    /// `what` names the object in an error. `args` make kubectl send the same.
+    fn request(
         &self,
+        (method, path): (&str, &str),
         what: &str,
         args: &[&str],
         body: Option<&Value>,
-    ) -> Result<T, ApiError> {
-        serde_json::from_str(&self.request(what, args, body)?)
-            .map_err(|cause| ApiError::Other(format!("cannot read its reply for {what}: {cause}")))
+    ) -> Result<String, ApiError> {
+        let direct = Direct::of(&self.host, &self.connection);
+        let reply = match direct.and_then(|direct| direct.send(method, path, body)) {
+            Some(reply) => reply,
+            None => {
+                let timeout = format!("--request-timeout={}s", direct::TIMEOUT.as_secs());
+                let input = body.map(|body| feed(body.to_string(), "kubectl"));
+                let finished = self.host.system.run(&self.command().arg(timeout).args(args), input);
+                let finished = finished.map_err(|error| ApiError::Other(error.message))?;
+                if finished.succeeded() { Ok(finished.stdout) } else { Err(finished.stderr) }
+            }
+        };
+        reply.map_err(|complaint| ApiError::of_kubectl(&complaint, what, &self.credentials))
+    }
+
+    fn raw(
+        &self,
+        method: &str,
+        verb: &str,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<String, ApiError> {
+        let args =
+            Vec::from_iter([verb, "--raw", path].into_iter().chain(body.map(|_| "--filename=-")));
+        self.request((method, path), path, &args, body)
     }
 
     pub fn get_text(&self, path: &str) -> Result<String, ApiError> {
-        self.request(path, &["get", "--raw", path], None)
+        self.raw("GET", "get", path, None)
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        self.json(path, &["get", "--raw", path], None)
+        parse(path, &self.get_text(path)?)
     }
 
     pub fn get_if_exists<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
@@ -111,15 +121,15 @@ impl Kubectl {
     }
 
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, ApiError> {
-        self.json(path, &["create", "--raw", path, "--filename=-"], Some(body))
+        parse(path, &self.raw("POST", "create", path, Some(body))?)
     }
 
     pub fn put<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, ApiError> {
-        self.json(path, &["replace", "--raw", path, "--filename=-"], Some(body))
+        parse(path, &self.raw("PUT", "replace", path, Some(body))?)
     }
 
     pub fn delete_if_exists(&self, path: &str) -> Result<(), ApiError> {
-        match self.request(path, &["delete", "--raw", path], None) {
+        match self.raw("DELETE", "delete", path, None) {
             Err(ApiError::NotFound(_)) => Ok(()),
             deleted => deleted.map(drop),
         }
@@ -149,7 +159,8 @@ impl Kubectl {
             "--patch-file=/dev/stdin",
             "--output=json",
         ];
-        self.json(&format!("Node {name}"), &args, Some(patch))
+        let (path, what) = (format!("/api/v1/nodes/{name}"), format!("Node {name}"));
+        parse(&what, &self.request(("PATCH", &path), &what, &args, Some(patch))?)
     }
 
     pub fn nodes(&self) -> Result<Vec<Node>, ApiError> {
@@ -212,6 +223,11 @@ impl Kubectl {
                     .hint("correct it with `kubectl -n kube-system edit configmap kubeadm-config`")
             })
     }
+}
+
+fn parse<T: DeserializeOwned>(what: &str, reply: &str) -> Result<T, ApiError> {
+    serde_json::from_str(reply)
+        .map_err(|cause| ApiError::Other(format!("cannot read its reply for {what}: {cause}")))
 }
 
 /// A path with a query whose values stay values.

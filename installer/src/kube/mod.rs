@@ -1,6 +1,6 @@
-//! The Kubernetes API, reached through kubectl: it reads kubeconfigs and resolves names exactly as
-//! the node's own programs do, which a static binary cannot.
+//! The Kubernetes API, asked directly where the kubeconfig allows, and otherwise through kubectl.
 
+mod direct;
 mod error;
 pub mod for_kubelets;
 mod kubectl;

@@ -11,13 +11,17 @@ const POD: &str = "/api/v1/namespaces/kube-system/pods/sealift-coredns-trial";
 const CONFIG_MAP: &str = "/api/v1/namespaces/kube-system/configmaps/sealift-coredns-trial";
 
 /// Also removes what a run that was cut off has left.
-pub fn clean_up(Context { api, job, .. }: &Context) -> Result<()> {
-    api.delete(POD)?;
-    api.delete(CONFIG_MAP)?;
+pub fn clean_up(context: &Context) -> Result<()> {
+    let Context { api, job, .. } = context;
+    delete(context)?;
     api.host.wait_until("the end of the trial pod", job.options.health_timeout, || {
         let is_gone = api.get(POD)?.is_null();
         if is_gone { Ok(()) } else { Err(Error::failed(format!("{NAME} is still there"))) }
     })
+}
+
+fn delete(context: &Context) -> Result<()> {
+    context.api.delete(POD).and_then(|()| context.api.delete(CONFIG_MAP))
 }
 
 pub fn run(context: &Context, deployment: &Value, config_map: &Value) -> Result<()> {
@@ -42,7 +46,7 @@ pub fn run(context: &Context, deployment: &Value, config_map: &Value) -> Result<
     let outcome = outcome.and_then(|_| {
         api.host.wait_until("the trial pod", patience, || verdict(&api.get(POD)?))?
     });
-    outcome.and(clean_up(context))
+    outcome.and(delete(context))
 }
 
 /// With these, a pod that is left over is no bare pod to a drain, and goes when `deployment` goes.

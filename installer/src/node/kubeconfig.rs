@@ -1,10 +1,10 @@
 //! The kubeconfig files that kubeadm wrote. They hold keys, so no error quotes them.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::KUBELET_KUBECONFIG;
 use crate::{certs::Certificate, host::Host};
@@ -42,6 +42,8 @@ pub struct Cluster {
     server: String,
     pub certificate_authority: Option<String>,
     pub certificate_authority_data: Option<String>,
+    #[serde(flatten)]
+    other: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -57,6 +59,8 @@ pub struct User {
     pub client_certificate_data: Option<String>,
     pub client_key: Option<String>,
     pub client_key_data: Option<String>,
+    #[serde(flatten)]
+    other: BTreeMap<String, IgnoredAny>,
 }
 
 impl Kubeconfig {
@@ -86,6 +90,12 @@ impl Kubeconfig {
         let current = self.context().and_then(|context| context.user.as_ref());
         let named = self.users.iter().find(|named| named.name.as_ref() == current);
         named.or(self.users.first()).map(|named| &named.user)
+    }
+
+    /// Whether it has nothing but a server, its CA and a client certificate.
+    pub fn is_plain(&self) -> bool {
+        (self.cluster().zip(self.user()))
+            .is_some_and(|(it, user)| it.other.is_empty() && user.other.is_empty())
     }
 
     /// The API server's URL.

@@ -13,6 +13,8 @@ use crate::host::{Command, STATE, fapolicyd};
 const PROGRAM_FOLDERS: [&str; 4] = ["/usr/local", "/opt", "/var/lib", "/run"];
 /// Where no copy may run, the same program may lie here, and the site trust it.
 const INSTALLED: [&str; 2] = ["/usr/local/bin/sealift-node", "/usr/bin/sealift-node"];
+/// What fapolicyd's refusal looks like.
+const FORBIDDEN: &str = "Operation not permitted";
 /// STATE FOLDER...: the first goes only if the copies were all that it held.
 const REMOVE: &str = r#"
     state=$1; shift;
@@ -93,6 +95,10 @@ impl<'a> Workspace<'a> {
             }
             // This also ends the search if it is the connection that has failed.
             self.ssh.run(peer, &Command::new("rm").arg("-rf").arg(folder), None)?;
+            // The site's policy forbids the copy, even in a place that fapolicyd does not watch.
+            if objections.contains(FORBIDDEN) {
+                break;
+            }
         }
         for path in INSTALLED.map(|path| self.ssh.path(peer, path)) {
             let trial = Command::new(&path).arg("--version");
@@ -101,7 +107,7 @@ impl<'a> Workspace<'a> {
                 return Ok(path);
             }
         }
-        let hint = match objections.contains("Operation not permitted") {
+        let hint = match objections.contains(FORBIDDEN) {
             true => format!("install this sealift-node as {}; {}", INSTALLED[0], fapolicyd::remedy(INSTALLED[0])),
             false => "make one of those directories writable and not noexec, and use a static sealift-node".into(),
         };

@@ -4,6 +4,7 @@ mod bad_bundles;
 mod bake;
 #[path = "../support/bakeable.rs"]
 mod bakeable;
+mod direct;
 mod hostile;
 mod keys;
 mod limits;
