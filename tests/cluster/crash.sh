@@ -14,8 +14,6 @@ at_once() {
   done
 }
 
-replaced() { [[ $(stat -c %i:%s "$1") != "$2" ]]; }
-
 # cut_off NODE STEP: the node's last step began and never ended, so the cut did hit it.
 cut_off() {
   equal "$2 null" "$(on "$1" cat /var/lib/sealift/journal.json | jq -r '.history[-1] | "\(.step.name) \(.ended)"')"
@@ -60,16 +58,15 @@ power_cut w1
 check "it hit staging" cut_off w1 stage
 start_upgrade w1
 
-step "A power cut during kubeadm upgrade apply"
-must "kubeadm replaces the API server" at_once 600 logged cp1 'Moving new manifest.*kube-apiserver|Moved new manifest.*kube-apiserver'
+step "A power cut during the control plane's restart"
+must "the API server's manifest is replaced" at_once 600 grep -q $TO "$(disk_of cp1)/etc/kubernetes/manifests/kube-apiserver.yaml"
 power_cut cp1
 check "it hit kubeadm" cut_off cp1 upgradeApply
-kubelet=$(disk_of cp1)/usr/bin/kubelet
-old_kubelet=$(stat -c %i:%s "$kubelet")
 start_upgrade cp1
 
 step "A power cut during the kubelet's swap"
-must "the new kubelet is put in place" at_once 900 replaced "$kubelet" "$old_kubelet"
+must "the swap begins" at_once 900 logged cp1 'cp1: swap the kubelet'
+sleep 1
 power_cut cp1
 check "it hit the swap" cut_off cp1 kubelet
 start_upgrade cp1

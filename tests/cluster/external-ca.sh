@@ -73,6 +73,7 @@ wait $WRITER $WATCHER || true
 check "every member really ran the bridge before any entered 3.6" bridged_first
 check "$(wc -l <"$WORK/writes.log") writes were acknowledged, throughout" sampled_throughout "$WORK/writes.log"
 check "none of them is lost" no_write_lost
+check "and no other was tried and failed" no_write_failed
 certificates >"$WORK/certificates.after"
 check "the site's certificates are untouched" diff "$WORK/certificates.before" "$WORK/certificates.after"
 check "no manifest counts as edited" on cp2 sealift-node config diff --cluster

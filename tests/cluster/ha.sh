@@ -253,6 +253,7 @@ check "the pod sampler ran to the end" kill $COUNTER
 wait $WRITER $COUNTER || true
 check "$(wc -l <"$WORK/writes.log") writes were acknowledged, throughout" sampled_throughout "$WORK/writes.log"
 check "none of them is lost" no_write_lost
+check "and no other was tried and failed" no_write_failed
 check "ready pods were counted $(wc -l <"$WORK/ready.log") times, throughout" sampled_throughout "$WORK/ready.log"
 check "evictions left one ready pod, and never none" fewest_ready_pods 1
 

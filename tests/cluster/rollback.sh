@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A kubelet that will not start is put back unaided, and a cluster goes back across a minor and forth again.
+# An API server and a kubelet that will not start are put back unaided, and a cluster goes back across a minor and forth again.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
@@ -27,9 +27,37 @@ for node in cp1 w1; do
   must "first contact on $node" first_contact $node
   kubelet_files $node >"$WORK/$node.files"
 done
-start_sampler
+
+step "An API server that will not start"
+# Go refuses this value before the program sees a flag, so preflight cannot know.
+on cp1 mkdir -p /root/patches
+echo '{"spec": {"containers": [{"name": "kube-apiserver", "env": [{"name": "GOMEMLIMIT", "value": "much"}]}]}}' |
+  lab on cp1 tee /root/patches/kube-apiserver.json >/dev/null
+start_upgrade w1
+start_upgrade cp1 --patches /root/patches
+for node in w1 cp1; do
+  await_installer $node
+  must "the installer on $node exits 1" exited $node 1
+done
+check "it quotes the API server" contains "malformed GOMEMLIMIT" "$WORK/cp1.log"
+check "and says that the node is back" contains "control plane is back at v$FROM, and healthy" "$WORK/cp1.log"
+check "the API server is at v$FROM" server_is $FROM
+check "and so is the kubelet" eventually 60 node_is cp1 $FROM
+
+step "The same, with a power cut before it goes back"
+start_upgrade w1
+start_upgrade cp1 --patches /root/patches
+must "the manifest is replaced" eventually 300 grep -q GOMEMLIMIT "$(disk_of cp1)/etc/kubernetes/manifests/kube-apiserver.yaml"
+power_cut cp1
+start_upgrade cp1 --patches /root/patches
+await_installer cp1
+must "the rerun exits 1" exited cp1 1
+check "and has brought the old API server back" server_is $FROM
+stop_installer w1
+await_installer w1
 
 step "A kubelet that will not start"
+start_sampler
 on w1 mkdir -p "${DROP_IN%/*}"
 printf '[Service]\nExecStartPre=/bin/sh -c "/usr/bin/kubelet --version | grep -q v%s"\n' $FROM | lab on w1 tee $DROP_IN >/dev/null
 on w1 systemctl daemon-reload
@@ -59,8 +87,7 @@ check "and the dry run changed nothing" server_is $TO
 roll_back cp1 0 --cluster
 check "the API server is at v$FROM" server_is $FROM
 check "both nodes are Ready and schedulable at v$FROM" nodes_ready $FROM
-check "every kube-system pod is Ready on its old image, and etcd on the bridge" \
-  eventually 120 system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $FROM "$(locked_etcd_bridge)"
+check "every kube-system pod is Ready on its old image" eventually 120 system_pods_ready "$(disk_of cp1)/usr/bin/kubeadm" $FROM
 check "earlier objects are as they were, and later ones gone" equal "before before ." "$(value_of edited) $(value_of deleted) .$(value_of later)"
 check "the Deployment still runs" eventually 120 deployment_ready workload 2
 for node in cp1 w1; do

@@ -43,7 +43,7 @@ check_memory() {
 
 judge_catches_skew() {
   local verdict
-  verdict=$("$REPO/tests/cluster/skew" judge <<<$'0 cp1 kube-apiserver 1.32.3\n1 w1 kubelet 1.33.4') && return 1
+  verdict=$("$REPO/tests/cluster/skew" judge <<<$'0 cp1 kube-apiserver 1.32.3\n0 w1 kubelet 1.33.4') && return 1
   [[ $verdict == *"is newer"* ]]
 }
 
@@ -95,6 +95,8 @@ finish_installers
 step "Checking the cluster"
 check "both nodes are Ready and schedulable at v$TO" nodes_ready $TO
 check "every kube-system pod is Ready on its new image" system_pods_ready "$(extracted $TO kubeadm)" $TO
+check "kubeadm found every manifest as it would have written it" equal "8 0" \
+  "$(grep -c 'are equal, skipping' "$WORK/cp1.log") $(grep -c 'Mov.* new manifest' "$WORK/cp1.log" || true)"
 check "the worker's debs are held at v$TO, and dpkg --verify is clean" debs_are w1 $TO
 check "the Corefile's hosts block is intact" corefile_intact
 check "the Deployment still runs" eventually 60 deployment_ready workload 2

@@ -206,6 +206,7 @@ impl Planner<'_> {
 
     fn kubelets(&mut self, hop: Version, next_hop: Option<Version>) {
         let rollout = self.rollout;
+        let is_alone = self.model.nodes.len() == self.model.workers() + 1;
         let [mut control_planes, mut undrained, mut interrupted, mut canaries, mut workers] =
             [const { Vec::new() }; 5];
         for node in &mut self.model.nodes {
@@ -225,7 +226,12 @@ impl Planner<'_> {
                 () => &mut workers,
             };
             let (first, swap) = (node.draining, node.draining || !can_wait);
-            let steps = kubelet_steps(self.manifest, node, hop, swap);
+            let mut steps = kubelet_steps(self.manifest, node, hop, swap);
+            // A kubelet that came with the static pods may have yet to read what kubeadm wrote then.
+            let may_be_early = is_alone && !is_worker && node.progress.configured == Some(hop);
+            if may_be_early && steps == [Step::Uncordon] {
+                steps.splice(..0, [Step::Drain, Step::Kubelet(hop)]);
+            }
             if !steps.is_empty() {
                 group.insert(
                     if first && !is_worker { 0 } else { group.len() },
@@ -287,10 +293,7 @@ impl Planner<'_> {
 fn kubelet_steps(manifest: &Manifest, node: &mut NodeState, hop: Version, swap: bool) -> Vec<Step> {
     let was_swapping = node.progress.unfinished == Some(Step::Kubelet(hop));
     if node.kubelet >= hop && !was_swapping {
-        // A kubelet that came with the static pods has yet to read what kubeadm wrote after that.
-        let may_be_early = !node.is_worker() && node.progress.configured == Some(hop);
-        let rest = may_be_early.then_some(Step::Kubelet(hop)).into_iter().chain([Step::Uncordon]);
-        return if std::mem::take(&mut node.draining) { rest.collect() } else { Vec::new() };
+        return Vec::from_iter(std::mem::take(&mut node.draining).then_some(Step::Uncordon));
     }
     // Each minor's kubeadm migrates the node's files, so a worker that missed hops runs them all.
     let done =

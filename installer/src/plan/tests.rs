@@ -99,7 +99,7 @@ fn a_lone_control_plane_node_is_drained_first_so_that_its_kubelet_joins_the_rest
     assert_eq!(steps(&lone), [&[Stage], &rest[..]].concat());
     lone.configured = hop;
     node(&mut lone, "cp1").progress = Progress { configured: Some(hop), ..Progress::default() };
-    assert_eq!(steps(&lone), [Stage, Kubelet(hop), Uncordon]);
+    assert_eq!(steps(&lone), [Stage, Drain, Kubelet(hop), Uncordon]);
 }
 
 #[test]

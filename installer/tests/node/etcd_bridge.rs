@@ -1,9 +1,6 @@
 //! etcd runs the bridge or its old release, wherever the power fails.
 
-use sealift_bundle::{
-    Bundle,
-    testing::{Sample, image},
-};
+use sealift_bundle::{Bundle, testing::Sample};
 use sealift_manifests::{ImageRef, Result, manifest::Component};
 use sealift_node::{config::undo, job::Job, plan::Step, steps};
 
@@ -15,9 +12,10 @@ use crate::{
 };
 
 const BRIDGE: &str = "registry.k8s.io/etcd:3.5.40-0";
+const NEXT: &str = "registry.k8s.io/etcd:3.6.5-0";
 
 fn bundle() -> Bundle {
-    let next: ImageRef = "registry.k8s.io/etcd:3.6.5-0".parse().unwrap();
+    let next: ImageRef = NEXT.parse().unwrap();
     let sample = Sample::new(support::platform(), &["1.34.3"]);
     let mut sample = sample.with_image(BRIDGE).with_image(&next.to_string());
     sample.manifest.extra_images.clear();
@@ -65,10 +63,11 @@ fn a_lone_member_passes_through_the_bridge_while_its_api_server_restarts() {
     let bundle = bundle();
     let node = staged(&bundle);
     node.machine().starts.clear();
+    node.machine().state.next_etcd = Some(NEXT);
     run(&node, &bundle, Step::UpgradeApply(TARGET)).unwrap();
     let mut starts = node.machine().starts.clone();
     starts.retain(|image| image.contains("/etcd:"));
-    assert_eq!(starts, [BRIDGE.to_owned(), image(Component::Etcd, TARGET).to_string()]);
+    assert_eq!(starts, [BRIDGE, NEXT]);
 }
 
 #[test]

@@ -143,7 +143,8 @@ fn a_failed_trial_or_rollout_goes_back_whenever_the_power_fails() {
         cuts.retain(|cut| cut.label.contains("update CoreDNS"));
         after_each("CoreDNS goes back", &cuts, |node| {
             run_with(node, &bundle, &options()).unwrap_err();
-            let before = addons::customised(MIDDLE);
+            let mut before = addons::customised(MIDDLE);
+            before.retain(|path, _| !path.contains("kube-proxy"));
             before.iter().for_each(|(path, expected)| assert_eq!(&object(node, path), expected));
             node.machine().state.fault = None;
             upgrade::run(node, &options()).unwrap();

@@ -41,6 +41,11 @@ sampled_throughout() {
     }' "$1"
 }
 
+# The writes are numbered, so one that failed leaves a gap.
+no_write_failed() {
+  equal "failed:" "failed:$(awk '{ number = substr($2, 7) + 0; if (number != next_one) printf " %d before %d s", number - next_one, $1; next_one = number + 1 }' "$WORK/writes.log")"
+}
+
 no_write_lost() {
   local lost
   kubectl -n writes get configmaps -o name | sed 's|.*/||' | sort >"$WORK/writes.found"

@@ -111,14 +111,16 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
             machine.put(format!("{folder}/member/db"), &machine.read(file).unwrap());
         }
         ["containers" | "tasks", "list", ref filters @ ..] => {
-            let is_meant = |id: &String| {
-                filters.is_empty() || filters.iter().any(|it| it.contains(&format!("{id:?}")))
+            let is_meant = |it: &&Component| {
+                filters.is_empty() || filters.iter().any(|by| by.contains(&format!("\"{it}\"")))
             };
-            return Ok(lines(machine.pods.keys().map(ToString::to_string).filter(is_meant)));
+            let meant = machine.pods.keys().filter(is_meant);
+            return Ok(lines(meant.map(|it| machine.container_id(*it))));
         }
         ["tasks", "kill", id] => {
-            assert!(machine.kubelet.is_none(), "the kubelet would start {id} again");
-            machine.pods.retain(|component, _| component.name() != id);
+            let found = machine.pods.keys().copied().find(|it| machine.container_id(*it) == id);
+            assert!(found.is_none() || machine.kubelet.is_none(), "the kubelet would restart {id}");
+            machine.pods.retain(|component, _| Some(*component) != found);
             machine.state.runtime.kills += 1;
         }
         _ => unimplemented!("ctr {args:?}"),

@@ -37,6 +37,11 @@ pub fn manifest(component: Component, version: Version) -> String {
     json!({"metadata": metadata, "spec": {"containers": [container]}}).to_string()
 }
 
+fn next_manifest(machine: &Machine, component: Component, version: Version) -> String {
+    let etcd = image(Component::Etcd, version).to_string();
+    manifest(component, version).replace(&etcd, machine.state.next_etcd.unwrap_or(&etcd))
+}
+
 pub fn image_in(manifest: &str) -> String {
     manifest.split("\"image\":\"").nth(1).unwrap().split('"').next().unwrap().to_owned()
 }
@@ -74,7 +79,8 @@ pub fn run(machine: &mut Machine, version: Version, args: &[&str], syncing: &[Pa
             for it in
                 static_pods::ALL.iter().filter(|it| (**it == Component::Etcd) == (*phase == "etcd"))
             {
-                fs::write(folder.join(format!("{it}.yaml")), manifest(*it, version)).unwrap();
+                fs::write(folder.join(format!("{it}.yaml")), next_manifest(machine, *it, version))
+                    .unwrap();
             }
             return Ok(String::new());
         }
@@ -161,7 +167,8 @@ impl Kubeadm<'_> {
     }
 
     fn replace_pod(&mut self, component: Component, version: Version) -> Result<(), String> {
-        let (path, mut new) = (static_pods::path(component), manifest(component, version));
+        let (path, mut new) =
+            (static_pods::path(component), next_manifest(self.machine, component, version));
         if self.machine.state.fault == Some(Fault::KubeadmWritesOtherManifests) {
             new = new.replace("\"labels\":{", "\"labels\":{\"by\":\"upgrade\",");
         }

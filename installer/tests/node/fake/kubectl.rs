@@ -63,7 +63,7 @@ fn api(machine: &Machine, path: &str, url: &str) -> Result<Value, String> {
         _ if url.contains("%3Dkube-dns") => list(addons::pods(machine, addons::DNS)),
         _ if url.contains("%3Dkube-proxy") => list(addons::pods(machine, addons::PROXY)),
         "/api/v1/namespaces/kube-system/pods" => {
-            list(machine.pods.values().map(|it| mirror(it)).collect())
+            list(machine.pods.keys().map(|it| mirror(machine, *it)).collect())
         }
         "/api/v1/namespaces/kube-system/configmaps/kubeadm-config" => {
             support::kubeadm_config(machine.state.cluster.configured)
@@ -89,10 +89,10 @@ fn node(machine: &Machine) -> Value {
     node
 }
 
-fn mirror(manifest: &str) -> Value {
-    let mut pod: Value = serde_json::from_str(manifest).unwrap();
+fn mirror(machine: &Machine, component: Component) -> Value {
+    let mut pod: Value = serde_json::from_str(&machine.pods[&component]).unwrap();
     pod["spec"]["nodeName"] = support::NAME.into();
-    let id = format!("containerd://{}", pod["metadata"]["name"].as_str().unwrap());
+    let id = format!("containerd://{}", machine.container_id(component));
     pod["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"containerID": id}]});
     pod
 }

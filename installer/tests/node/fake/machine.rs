@@ -59,6 +59,8 @@ pub struct State {
     pub restores: u32,
     /// How many manifests `kubeadm upgrade` has had to replace.
     pub replaced_by_kubeadm: u32,
+    /// The etcd that kubeadm names in place of a sample's.
+    pub next_etcd: Option<&'static str>,
 }
 
 /// What etcd holds.
@@ -85,6 +87,7 @@ pub struct Machine {
     pub pods: BTreeMap<Component, String>,
     /// The image of each start of a static pod, in order.
     pub starts: Vec<String>,
+    generations: BTreeMap<Component, u32>,
     /// `Some` while recording.
     pub cuts: Option<Vec<Cut>>,
 }
@@ -108,6 +111,7 @@ impl State {
             ordered: None,
             restores: 0,
             replaced_by_kubeadm: 0,
+            next_etcd: None,
         }
     }
 }
@@ -123,6 +127,7 @@ impl Machine {
             kubelet_is_stopped: false,
             pods: BTreeMap::new(),
             starts: Vec::new(),
+            generations: BTreeMap::new(),
             cuts: None,
         }
     }
@@ -160,6 +165,10 @@ impl Machine {
         support::put(&self.root, path.as_ref().to_str().unwrap(), 0o600, content);
     }
 
+    pub fn container_id(&self, component: Component) -> String {
+        format!("{component}.{}", self.generations[&component])
+    }
+
     /// The version of the API server, if it answers.
     pub fn api_server(&self) -> Option<Version> {
         if !self.state.is_control_plane {
@@ -186,7 +195,10 @@ impl Machine {
         let pods = static_pods::ALL.into_iter().filter_map(|it| Some((it, self.start_pod(it)?)));
         let pods = BTreeMap::from_iter(pods);
         let new = pods.iter().filter(|(it, manifest)| self.pods.get(it) != Some(manifest));
-        self.starts.extend(new.map(|(_, manifest)| kubeadm::image_in(manifest)));
+        for (component, manifest) in new {
+            self.starts.push(kubeadm::image_in(manifest));
+            *self.generations.entry(*component).or_default() += 1;
+        }
         self.pods = pods;
         if self.pods.contains_key(&Component::Etcd) {
             self.open_etcd_data();
