@@ -19,7 +19,7 @@ lab_on() {
 furnish_system() {
   local node=$1 root=$CLUSTER/$1/rootfs unit
   echo "$node" >"$root/etc/hostname"
-  printf '127.0.0.1 localhost\n%s %s\n' "$(lab_address "$node")" "$node" >"$root/etc/hosts"
+  printf '127.0.0.1 localhost\n%s %s %s\n' "$(lab_address "$node")" "$node" "$(lab_name "$node")" >"$root/etc/hosts"
   rm -f "$root/etc/resolv.conf"
   echo "nameserver $NET.1" >"$root/etc/resolv.conf"
   tr -d - </proc/sys/kernel/random/uuid >"$root/etc/machine-id"
