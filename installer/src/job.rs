@@ -78,8 +78,7 @@ impl<'a> Job<'a> {
         };
         let mut cluster = ClusterState::new(config.version()?, states);
         cluster.etcd = observe::stacked_etcd(&config, &cluster.nodes, &pods);
-        let dns = api.system_pods(kubeadm_addons::COREDNS.selector)?;
-        cluster.can_drain_early = observe::can_drain_early(&nodes, &cluster, &dns);
+        cluster.can_drain_early = preflight::pod_images::can_drain_early(&api, &nodes, &cluster)?;
         cluster.addons = addons::states(&api, self.bundle.manifest())?;
         cluster.kubeadm_addons_owed =
             kubeadm_addons::are_owed(self, &config, cluster.control_plane_floor())?;

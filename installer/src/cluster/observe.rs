@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use sealift_manifests::{
-    Error, ImageRef, Result, Version, kubeadm::ClusterConfiguration, manifest::Component,
+    Error, Result, Version, kubeadm::ClusterConfiguration, manifest::Component,
 };
 
 use crate::{
     kube::objects::{Node, Pod},
     node::static_pods::{VERSIONED, is_versioned},
-    plan::{ClusterState, NodeState, StackedEtcd},
+    plan::{NodeState, StackedEtcd},
     protocol::NodeView,
 };
 
@@ -58,23 +58,6 @@ pub fn stacked_etcd(
         members: members.map(member).collect(),
         pinned: Version::from_reported(config.overrides(Component::Etcd).1),
     }
-}
-
-/// Whether some worker takes pods, and each that does has the image of those pods of `dns` that
-/// run on a control-plane node. Only the next CoreDNS is sure to be everywhere.
-pub fn can_drain_early(nodes: &[Node], cluster: &ClusterState, dns: &[Pod]) -> bool {
-    let is_worker = |name: &str| {
-        name.parse().is_ok_and(|name| cluster.node(&name).is_some_and(NodeState::is_worker))
-    };
-    let open = nodes.iter().filter(|node| node.is_ready() && !node.spec.unschedulable);
-    let workers = Vec::from_iter(open.filter(|node| is_worker(&node.metadata.name)));
-    let has = |node: &Node, pod: &Pod| {
-        let names = node.status.images.iter().flat_map(|image| image.names.iter().flatten());
-        let mut listed = names.filter_map(|name| name.parse::<ImageRef>().ok());
-        pod.image().is_some_and(|own| listed.any(|it| it.lookup_name() == own.lookup_name()))
-    };
-    let mut evicted = dns.iter().filter(|pod| !is_worker(&pod.spec.node_name));
-    !workers.is_empty() && evicted.all(|pod| workers.iter().all(|node| has(node, pod)))
 }
 
 /// `control_plane` is the oldest and the newest version among the node's static pods.

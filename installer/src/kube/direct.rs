@@ -21,8 +21,9 @@ use crate::{
 
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY: u64 = 256 << 20;
-/// How often a server's `Retry-After` is followed.
+/// How often a request is repeated, at the server's wish or because it only reads.
 const RETRIES: u32 = 10;
+const CUT_OFF: [io::ErrorKind; 2] = [io::ErrorKind::ConnectionReset, io::ErrorKind::UnexpectedEof];
 
 pub struct Direct<'a> {
     host: &'a Host,
@@ -77,6 +78,15 @@ impl<'a> Direct<'a> {
                         continue;
                     }
                     Ok(reply) => Err(complaint(reply.status().as_u16(), reply.body())),
+                    // A load balancer accepts a connection before it finds that its server has gone.
+                    Err(ureq::Error::Io(cause))
+                        if method == "GET"
+                            && CUT_OFF.contains(&cause.kind())
+                            && retries.next().is_some() =>
+                    {
+                        host.system.sleep(Duration::from_millis(300));
+                        continue;
+                    }
                     Err(ureq::Error::Tls(_)) => return None,
                     Err(ureq::Error::Io(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
                         return None;
@@ -130,7 +140,9 @@ fn tls(authorities: &[u8], certificate: &[u8], key: &[u8]) -> Option<ClientConfi
 /// The body is a `Status`, unless it is from etcd, a health endpoint or a load balancer.
 fn complaint(code: u16, body: &str) -> String {
     let status: Value = serde_json::from_str(body).unwrap_or_default();
-    let message = status["message"].as_str().unwrap_or(body);
+    // A health endpoint also lists the dozens of checks that have passed.
+    let failures = Vec::from_iter(body.lines().filter(|line| !line.starts_with("[+]"))).join(" ");
+    let message = status["message"].as_str().unwrap_or(&failures);
     let reason = status["reason"].as_str().filter(|_| status["kind"] == "Status").or(match code {
         400 => Some("BadRequest"),
         403 => Some("Forbidden"),

@@ -23,6 +23,8 @@ use crate::{
 const LOCK: &str = "/run/sealift/kubelet.lock";
 /// For requests under way. Watches never end by themselves, and their clients reconnect.
 pub const GRACE: Duration = Duration::from_secs(5);
+/// With another API server to ask, nobody waits for this one. A webhook may take ten seconds.
+const WITH_A_STAND_IN: Duration = Duration::from_secs(12);
 /// etcd hands its leadership over as it ends.
 const FOR_A_HANDOVER: Duration = Duration::from_secs(30);
 /// A lone member has nothing to hand over, and only the old API server's watches could hold it up.
@@ -35,6 +37,8 @@ pub struct Restart<'a> {
     runtime: Runtime,
     /// Whether another node's API server is ready.
     has_stand_in: bool,
+    /// For how long the running API server goes on serving once it is told to end.
+    shutdown_delay: Duration,
     /// The old API server's containers, if it has closed its port and still serves who is connected.
     closing: BTreeSet<String>,
 }
@@ -47,7 +51,12 @@ pub fn run<'a>(
 ) -> Result<Startup<'a>> {
     let (host, startup) = (&node.host, Startup::watch(node));
     let (runtime, has_stand_in) = (Runtime::find(host)?, has_stand_in(node));
-    let mut restart = Restart { node, runtime, has_stand_in, closing: BTreeSet::new() };
+    let server =
+        static_pods::read(host, Component::KubeApiserver).ok().flatten().unwrap_or_default();
+    let delay = server.flag("shutdown-delay-duration").map(crate::options::duration);
+    let shutdown_delay = delay.and_then(Result::ok).unwrap_or_default();
+    let mut restart =
+        Restart { node, runtime, has_stand_in, shutdown_delay, closing: BTreeSet::new() };
     let _guard = start_the_kubelet_once_unlocked(host)?;
     kubelet::stop(host)?;
     let outcome = work(&mut restart);
@@ -106,12 +115,10 @@ impl Restart<'_> {
     /// now would back off, and a kubelet would not hear of a pod for up to a minute.
     fn stop_api_server(&mut self) -> Result<()> {
         let (node, names) = (self.node, ContainerName::of(&API_SERVER));
-        let server = static_pods::read(&node.host, Component::KubeApiserver)?.unwrap_or_default();
-        let delay = server.flag("shutdown-delay-duration").map(crate::options::duration);
-        let grace = delay.and_then(Result::ok).unwrap_or_default() + GRACE;
         if self.has_stand_in {
-            return self.runtime.stop_containers(&names, grace);
+            return self.runtime.stop_containers(&names, self.shutdown_delay + WITH_A_STAND_IN);
         }
+        let grace = self.shutdown_delay + GRACE;
         // At a second signal it would end at once.
         let running = &self.runtime.containers(&names)? - &self.closing;
         self.runtime.ask_to_end(&running, grace)?;

@@ -1,7 +1,12 @@
 //! Whether this node's static pods have come up, asked of the components themselves. The kubelet
 //! first probes them after ten seconds, and reports only through a working API server.
 
-use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeSet,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use sealift_manifests::{Error, Result, manifest::Component, text};
 use serde_json::Value;
@@ -13,11 +18,11 @@ use super::{
     runtime::{ContainerName, Runtime},
     static_pods,
 };
-use crate::{json, kube::Kubectl, support::redact::Redactor};
+use crate::{host::Streak, json, kube::Kubectl, support::redact::Redactor};
 
 const LOGS: &str = "/var/log/pods";
 /// A container that has been started this often will not become healthy.
-const CRASH_LOOP: usize = 3;
+const CRASH_LOOP: u32 = 3;
 
 /// A start that is being watched.
 pub struct Startup<'a> {
@@ -65,11 +70,8 @@ pub fn is_up(node: &ThisNode, component: Component) -> Result<()> {
             let api = node.admin_api()?.with([server, "--insecure-skip-tls-verify".into()]);
             Ok(api.get_text(&path).map(drop)?)
         }
-        (_, None) => {
-            let running =
-                Runtime::find(&node.host)?.containers(&ContainerName::of(&[component]))?;
-            if running.is_empty() { Err(Error::failed("it is not running")) } else { Ok(()) }
-        }
+        (_, None) if is_running(node, component)? => Ok(()),
+        (_, None) => Err(Error::failed("it is not running")),
     }
 }
 
@@ -80,37 +82,56 @@ impl<'a> Startup<'a> {
         Self { node, old_logs }
     }
 
-    /// Each component needs those before it, so its crashes count only once they are up.
+    /// Each component needs those before it, so it must have crashed once more since they are up.
     pub fn await_all(&self, patience: Duration) -> Result<()> {
         static_pods::ALL.into_iter().try_for_each(|it| self.await_one(it, patience))
     }
 
     /// Gives up early if it crashes again and again, or if the kubelet does.
     pub fn await_one(&self, component: Component, patience: Duration) -> Result<()> {
-        let (node, mut starts) = (self.node, Vec::new());
-        let outcome = node.host.wait_until(component.name(), patience, || {
+        let (node, host, earlier) = (self.node, &self.node.host, self.starts(component));
+        // A container has its log a moment before it runs.
+        let mut down = Streak::of(Duration::from_secs(2), "it is starting");
+        let outcome = host.wait_until(component.name(), patience, || {
             let Err(objection) = is_up(node, component) else { return Ok(Ok(())) };
-            let new = logs(node, component).into_iter().filter(|it| !self.old_logs.contains(it));
-            let newest = new.max_by_key(|log| number(log));
-            starts.extend(newest.filter(|log| !starts.contains(log)));
-            if starts.len() >= CRASH_LOOP {
+            let has_crashed = self.starts(component) > earlier && self.is_crashing(component);
+            let look = if has_crashed { Ok(()) } else { Err(objection.clone()) };
+            if down.count(look, host.system.elapsed()).is_ok() {
                 return Ok(Err(Error::failed("it crashes again and again")));
             }
-            match kubelet::activity(&node.host)?.is_crashing() {
+            match kubelet::activity(host)?.is_crashing() {
                 true => Ok(Err(Error::failed(format!(
                     "the kubelet crashes again and again:\n{}",
-                    kubelet::last_log_lines(&node.host)
+                    kubelet::last_log_lines(host)
                 )))),
                 false => Err(objection),
             }
         });
         outcome.flatten().map_err(|error| {
-            // The newest start may not have said anything yet.
-            let said = starts.iter().rev().nth(1).or(starts.last()).map(|log| end_of(node, log));
-            let said = said.unwrap_or_default();
+            let log = newest_log(node, component).filter(|log| !self.old_logs.contains(log));
+            let said = log.map(|log| end_of(node, &log)).unwrap_or_default();
             Error::failed(format!("{component} did not become healthy: {error}{said}"))
         })
     }
+
+    /// Whether it has been started again and again, and has ended each time.
+    pub fn is_crashing(&self, component: Component) -> bool {
+        self.starts(component) >= CRASH_LOOP && is_running(self.node, component) == Ok(false)
+    }
+
+    /// How often its present pod has been started since the watch began. Logs are numbered from 0.
+    fn starts(&self, component: Component) -> u32 {
+        let count = |log: &Path| Some(log.file_stem()?.to_str()?.parse::<u32>().ok()? + 1);
+        let Some(newest) = newest_log(self.node, component) else { return 0 };
+        let old = self.old_logs.iter().filter(|log| log.parent() == newest.parent());
+        count(&newest)
+            .unwrap_or(0)
+            .saturating_sub(old.filter_map(|it| count(it)).max().unwrap_or(0))
+    }
+}
+
+fn is_running(node: &ThisNode, component: Component) -> Result<bool> {
+    Ok(!Runtime::find(&node.host)?.containers(&ContainerName::of(&[component]))?.is_empty())
 }
 
 /// The kubelet keeps a directory for each manifest that a pod has had.
@@ -122,30 +143,40 @@ fn logs(node: &ThisNode, component: Component) -> Vec<PathBuf> {
         .collect()
 }
 
-fn number(log: &std::path::Path) -> Option<u32> {
-    log.file_stem()?.to_str()?.parse().ok()
+fn newest_log(node: &ThisNode, component: Component) -> Option<PathBuf> {
+    let modified = |log: &PathBuf| node.host.path(log).metadata().and_then(|it| it.modified()).ok();
+    logs(node, component).into_iter().max_by_key(modified)
 }
 
 /// The last lines that a container wrote, each after a line break.
-fn end_of(node: &ThisNode, log: &std::path::Path) -> String {
-    let bytes = node.host.read(log).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    // The runtime puts a time, a stream and a tag before each line.
-    let lines = Vec::from_iter(text.lines().filter_map(|line| line.splitn(4, ' ').nth(3)));
-    let redactor = Redactor::knowing([].into_iter());
+fn end_of(node: &ThisNode, log: &Path) -> String {
+    let (bytes, redactor) =
+        (node.host.read(log).unwrap_or_default(), Redactor::knowing([].into_iter()));
     let shown = |line: &&str| String::from_iter(redactor.text(line).chars().take(400));
-    lines[lines.len().saturating_sub(3)..].iter().map(|line| format!("\n{}", shown(line))).collect()
+    last_lines(&String::from_utf8_lossy(&bytes))
+        .iter()
+        .map(|it| format!("\n{}", shown(it)))
+        .collect()
+}
+
+/// Without the stack trace that follows a panic.
+fn last_lines(log: &str) -> Vec<&str> {
+    // The runtime puts a time, a stream and a tag before each line.
+    let mut lines = Vec::from_iter(log.lines().filter_map(|line| line.splitn(4, ' ').nth(3)));
+    let panic =
+        lines.iter().position(|it| it.starts_with("panic: ") || it.starts_with("fatal error: "));
+    lines.truncate(panic.map_or(lines.len(), |at| at + 1));
+    lines.split_off(lines.len().saturating_sub(3))
 }
 
 /// The error that ends the newest log of a component, if it has ended with one.
 pub fn last_words(node: &ThisNode, component: Component) -> Option<String> {
-    let modified = |log: &PathBuf| node.host.path(log).metadata().and_then(|it| it.modified()).ok();
-    let end = end_of(node, &logs(node, component).into_iter().max_by_key(modified)?);
+    let end = end_of(node, &newest_log(node, component)?);
     end.lines().last().filter(|line| is_fatal(line)).map(Into::into)
 }
 
 fn is_fatal(line: &str) -> bool {
-    ["Error: ", "F0", "F1"].iter().any(|it| line.starts_with(it))
+    ["Error: ", "panic: ", "fatal error: ", "F0", "F1"].iter().any(|it| line.starts_with(it))
         || [r#""command failed""#, r#""level":"fatal""#].iter().any(|it| line.contains(it))
 }
 
@@ -158,6 +189,13 @@ mod tests {
     #[test]
     fn only_a_fatal_error_counts_as_last_words() {
         assert!(is_fatal("Error: unknown flag: --gone") && !is_fatal("I0101 Serving"));
+    }
+
+    #[test]
+    fn a_panic_is_quoted_and_its_stack_is_not() {
+        let log = ["a", "b", "c", "panic: no", "goroutine 1", "main.go:1"];
+        let log = log.map(|line| format!("2026-01-01T00:00:00Z stderr F {line}\n")).concat();
+        assert_eq!(last_lines(&log), ["b", "c", "panic: no"]);
     }
 
     #[test]

@@ -25,7 +25,7 @@ pub struct ClusterState {
     pub configuration: Owed,
     /// It has no members if etcd is external, or in a plan for one node.
     pub etcd: StackedEtcd,
-    /// Workers can take the control-plane nodes' pods as they are, before CoreDNS is updated.
+    /// Workers can take a lone control-plane node's pods as they are, before CoreDNS is updated.
     pub can_drain_early: bool,
 }
 

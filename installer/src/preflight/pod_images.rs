@@ -16,6 +16,7 @@ use crate::{
     job::Job,
     kube::{Kubectl, objects::Node},
     kubeadm_addons::{COREDNS, forecast::Forecast},
+    plan::ClusterState,
 };
 
 /// By default a Node lists only this many images, the largest.
@@ -72,6 +73,28 @@ pub fn check_drain(
         let error = if finding.transient { Error::failed } else { Error::refused };
         Err(error(finding.message).hint(finding.remedy))
     })
+}
+
+/// Whether a lone control-plane node may be drained before CoreDNS gets an image that is staged
+/// everywhere. kubeadm's health check then needs a worker too, and tolerates no taint of theirs.
+pub fn can_drain_early(api: &Kubectl, nodes: &[Node], cluster: &ClusterState) -> Result<bool> {
+    let mut control_planes = cluster.nodes.iter().filter(|node| !node.is_worker());
+    let (Some(lone), None) = (control_planes.next(), control_planes.next()) else {
+        return Ok(false);
+    };
+    let takes_any_pod = |node: &Node| {
+        let repels = node.spec.taints.iter().any(|taint| taint.effect != "PreferNoSchedule");
+        node.metadata.name != lone.name.as_str()
+            && node.is_ready()
+            && !node.spec.unschedulable
+            && !repels
+    };
+    let dns =
+        api.list("/api/v1/namespaces/kube-system/pods", &[("labelSelector", COREDNS.selector)])?;
+    let workloads = Workloads::new(dns.items, nodes, [lone.name.to_string()].into());
+    Ok(nodes.iter().any(takes_any_pod)
+        && workloads.evicted().all(|pod| workloads.other_homes(pod).next().is_some())
+        && wants(&workloads, &BTreeSet::new(), None).is_empty())
 }
 
 fn findings(job: &Job, api: &Kubectl, wants: &Wants) -> Result<Vec<Finding>> {

@@ -76,9 +76,9 @@ impl NewManifests {
             components.iter().map(|it| it.name()).chain(with_kubelet.then_some("the kubelet"));
         host.say(format!("restarting {} for {}", text::list(names), backup.hop));
         host.write(mark(backup.hop), 0o600, "")?;
+        let startup = Startup::watch(node);
         let started = restart::run(node, |restart| {
             if let Some(bridge) = &bridge {
-                let startup = Startup::watch(node);
                 bridge.write(host)?;
                 restart.stop(components)?;
                 restart.with_kubelet(|| {
@@ -88,13 +88,12 @@ impl NewManifests {
             for component in static_pods::ALL.iter().filter(|it| self.0.contains_key(it)) {
                 static_pods::write(host, *component, &self.0[component])?;
             }
-            if with_kubelet {
-                kubelet::install(job, backup.hop)?;
-            }
-            restart.stop(components)
+            restart.stop(components)?;
+            // Only now, or the end of this process would start it beside the old API server.
+            if with_kubelet { kubelet::install(job, backup.hop) } else { Ok(()) }
         });
-        let outcome = started.and_then(|startup| startup.await_all(patience));
-        outcome.map_err(|error| go_back(node, backup, error, patience))?;
+        let outcome = started.and_then(|_| startup.await_all(patience));
+        outcome.map_err(|error| go_back(node, backup, &startup, error, patience))?;
         host.remove(mark(backup.hop))
     }
 }
@@ -102,11 +101,14 @@ impl NewManifests {
 /// kubeadm renews the certificates only of what it replaces itself.
 pub fn renew_certificates(job: &Job) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
-    let renew = node.command(Binary::Kubeadm).args(["certs", "renew", "all"]).holding_lock();
     host.say("renewing this node's certificates");
     let done = host.wait_until("the API server", job.options.health_timeout, || {
-        match host.run(&renew) {
-            // It has then gone by its default directory and lifetime.
+        // It takes all else from kubeadm-config, but not the directory.
+        let cluster = patches::kubeadm_config(node)?;
+        let directory = cluster["certificatesDir"].as_str().map(|it| format!("--cert-dir={it}"));
+        let renew = node.command(Binary::Kubeadm).args(["certs", "renew", "all"]).args(directory);
+        match host.run(&renew.holding_lock()) {
+            // It has then gone by its default lifetime.
             Ok(said) if said.contains("Falling back to default configuration") => {
                 Err(Error::failed("`kubeadm certs renew` could not read kubeadm-config"))
             }
@@ -122,41 +124,60 @@ pub fn recover(host: &Host, hop: Version, patience: Duration) -> Result<()> {
         return Ok(());
     };
     let node = &ThisNode::observe(host)?;
-    if static_pods::ALL.iter().any(|component| startup::is_up(node, *component).is_err()) {
-        // A new kubelet forgets its back-off, which can be five minutes.
-        let startup = Startup::watch(node);
-        crate::node::kubelet::restart(host)?;
-        if let Err(error) = startup.await_all(patience) {
-            return Err(go_back(node, &backup, error, patience));
-        }
+    // After a killed installer, the old components may still be those that answer.
+    let served = startup::own_api_server(node).and_then(|api| Ok(api.server_version()?)).ok();
+    let wanted = static_pods::read(host, Component::KubeApiserver)?.and_then(|it| it.version());
+    if served != wanted || static_pods::ALL.iter().any(|it| startup::is_up(node, *it).is_err()) {
+        let startup = restart::run(node, |restart| restart.stop(&static_pods::ALL))?;
+        let outcome = startup.await_all(patience);
+        outcome.map_err(|error| go_back(node, &backup, &startup, error, patience))?;
     }
     host.remove(mark(hop))
 }
 
-/// An etcd that has come up stays, as with kubeadm: the old one may not read its data any more.
-fn go_back(node: &ThisNode, backup: &Backup, mut error: Error, patience: Duration) -> Error {
-    let host = &node.host;
+/// Once a new series of etcd has run, the old one may not read the data any more. So etcd leaves its
+/// series only if it crashes, and returns to it if the old one does not start either.
+fn go_back(
+    node: &ThisNode,
+    backup: &Backup,
+    failed: &Startup,
+    mut error: Error,
+    patience: Duration,
+) -> Error {
+    let (host, etcd) = (&node.host, static_pods::path(Component::Etcd));
     let cause = error.message.lines().next().unwrap_or_default();
     host.say(format!("{cause}; putting the old manifests back"));
-    let keeps_etcd = startup::is_up(node, Component::Etcd).is_ok();
+    let series = |path: &Path| Some(static_pods::read_file(host, path).ok()??.version()?.series());
+    let has_moved = series(&etcd) != series(&backup.copy_of(&etcd));
+    let keeps_etcd = startup::is_up(node, Component::Etcd).is_ok()
+        || has_moved && !failed.is_crashing(Component::Etcd);
+    let newer = host.read(&etcd).ok().filter(|_| has_moved && !keeps_etcd);
+
     let back = restart::run(node, |restart| {
         if !backup.is_current(host, Part::Kubelet) {
             backup.restore(host, Part::Kubelet)?;
         }
-        let old =
-            static_pods::ALL.into_iter().rev().filter(|it| *it != Component::Etcd || !keeps_etcd);
-        for path in old.map(static_pods::path) {
+        let paths = static_pods::ALL.into_iter().rev().map(static_pods::path);
+        for path in paths.filter(|path| *path != etcd || !keeps_etcd) {
             let saved = backup.files.iter().find(|file| file.path == path);
             saved.into_iter().try_for_each(|file| backup.restore_file(host, file))?;
         }
         restart.stop(&static_pods::ALL)
     });
-    let back = back.and_then(|startup| startup.await_all(patience));
+    let back = back.and_then(|startup| {
+        let outcome = startup.await_all(patience);
+        if let Some(newer) =
+            newer.filter(|_| outcome.is_err() && startup.is_crashing(Component::Etcd))
+        {
+            host.rewrite(&etcd, newer)?;
+        }
+        outcome
+    });
     error.message += &match back.and_then(|()| host.remove(mark(backup.hop))) {
         Ok(()) => {
             format!("\nThis node's control plane is back at {}, and healthy.", backup.version())
         }
         Err(second) => format!("\nGoing back did not make this node healthy either: {second}"),
     };
-    error.hint("remove the cause and run the same command again, or undo the whole hop with `sealift-node rollback`")
+    error.or_hint("remove the cause and run the same command again, or undo the whole hop with `sealift-node rollback`")
 }

@@ -80,13 +80,17 @@ pub fn swap(job: &Job, version: Version) -> Result<()> {
     install(job, version)?;
     let started = match restarts_pods {
         true => restart::run(node, |restart| restart.stop(&static_pods::ALL))
-            .and_then(|startup| startup.await_all(patience))
-            .and_then(|()| static_pods::await_back_in_service(node, patience)),
+            .and_then(|startup| startup.await_all(patience)),
         false => kubelet::restart(host),
     };
     let healthy =
         started.and_then(|()| await_steady(host, patience, || is_ready_at(node, version)));
-    let Err(mut error) = healthy else { return Ok(()) };
+    let mut error = match healthy {
+        // This also waits for other nodes, whose trouble is no reason to go back.
+        Ok(()) if restarts_pods => return static_pods::await_back_in_service(node, patience),
+        Ok(()) => return Ok(()),
+        Err(error) => error,
+    };
 
     error.message = format!(
         "the kubelet {version} did not become healthy: {error}\n{}",

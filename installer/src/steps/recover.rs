@@ -8,6 +8,7 @@ use sealift_manifests::{Error, Result, Version};
 use super::kubelet::{await_return, await_steady, put_back};
 use crate::{
     backup::{Backup, Part, SavedFile},
+    certs::{Certificate, PrivateKey},
     host::{Host, fapolicyd},
     journal::Journal,
     node::{ThisNode, kubelet},
@@ -64,9 +65,14 @@ fn restore_destroyed_files(host: &Host, version: Version) -> Result<()> {
     };
     // kubeadm renews a key before its certificate, and a server cannot start with half a new pair.
     let is_old = |path: &Path| host.digest(path) == host.digest(&backup.copy_of(path));
-    let is_mismatched = |file: &SavedFile| {
-        file.path.extension().is_some_and(|extension| extension == "key")
-            && is_old(&file.path) != is_old(&file.path.with_extension("crt"))
+    let fits = |key: &Path, certificate: &Path| {
+        let key = PrivateKey::from_pem(&host.read(key).ok()?)?;
+        Some(key.fits(Certificate::all_in(&host.read(certificate).ok()?).first()?))
+    };
+    let is_mismatched = |SavedFile { path, .. }: &SavedFile| {
+        let certificate = path.with_extension("crt");
+        path.extension().is_some_and(|extension| extension == "key")
+            && !fits(path, &certificate).unwrap_or_else(|| is_old(path) == is_old(&certificate))
     };
     // A certificate and its key go back together; they share a stem.
     let destroyed: Vec<_> = backup

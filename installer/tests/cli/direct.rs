@@ -109,7 +109,7 @@ fn requests_go_out_with_the_client_certificate_and_failures_keep_their_kind() {
             ("401 No", status("Unauthorized", "Unauthorized")),
             ("403 No", status("Forbidden", "pods is forbidden: User \"a\" cannot list")),
             ("422 No", status("Invalid", "Pod \"a\" is invalid")),
-            ("500 No", "[-]etcd failed".into()),
+            ("500 No", "[+]ping ok\n[-]etcd failed".into()),
         ],
     );
     let api = client(root.path(), &server, &ca, "");
@@ -120,7 +120,10 @@ fn requests_go_out_with_the_client_certificate_and_failures_keep_their_kind() {
     assert_eq!(api.post::<Value>("/a", &json!({})), Err(ApiError::Conflict));
     for reason in [Reason::Unauthorized, Reason::NoRights, Reason::Rejected, Reason::Trouble] {
         let error = api.get_text("/a").unwrap_err();
-        assert!(error.refusal(&[reason]).is_some(), "{error:?}");
+        assert!(
+            error.refusal(&[reason]).is_some_and(|it| !it.message.contains("ping")),
+            "{error:?}"
+        );
     }
 }
 

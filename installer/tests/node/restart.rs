@@ -95,6 +95,18 @@ fn a_drained_lone_node_survives_a_cut_at_every_point() {
 }
 
 #[test]
+fn a_new_series_of_etcd_stays_when_it_is_down_for_another_cause() {
+    const NEXT: &str = "registry.k8s.io/etcd:3.6.5-0";
+    let node = with_fault(Some(Fault::KubeletCrashes(MIDDLE)));
+    node.machine().state.next_etcd = Some(NEXT);
+    node.machine().state.runtime.add(NEXT);
+    let error = run(&node, &DRAINED_FIRST).unwrap_err();
+    assert!(error.message.contains("the kubelet crashes"), "{error}");
+    let machine = node.machine();
+    assert!(machine.pods[&Component::Etcd].contains(NEXT) && machine.api_server() == Some(START));
+}
+
+#[test]
 fn a_node_that_does_not_come_up_goes_back_by_itself_whenever_the_power_fails() {
     for fault in [crashing_server(), Some(Fault::KubeletCrashes(MIDDLE))] {
         let node = with_fault(fault);

@@ -38,6 +38,10 @@ impl Runtime {
         }
     }
 
+    pub fn add(&mut self, name: &str) {
+        self.images.extend(Self::with(name.parse().into_iter()).images);
+    }
+
     pub fn can_run(&self, name: &str) -> bool {
         self.images.get(name).is_some_and(|image| !self.ruined.contains(&image.digest))
     }
