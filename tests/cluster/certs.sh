@@ -98,7 +98,7 @@ forget_site() {
     done
     [[ -z ${1:-} ]] || put "$node" $PKI/ca.crt <"$1"
   done
-  for node in "${NODES[@]}"; do lab crash "$node"; done
+  for node in "${NODES[@]}"; do on "$node" sync -f /; lab crash "$node"; done
   for node in "${NODES[@]}"; do lab boot "$node"; done
 }
 

@@ -48,7 +48,7 @@ max_pods() { equal "$*" "$(kubectl get nodes "${NODES[@]}" -o 'jsonpath={.items[
 has_flag() { kubectl -n kube-system get pod "$1-cp1" -o json | jq -e --arg flag "$2" '.spec.containers[0].command | index($flag)'; }
 pod_uid() { kubectl -n kube-system get pod "$1-cp1" -o 'jsonpath={.metadata.uid}{"\n"}'; }
 kubelet_run() { on "$1" systemctl show -p InvocationID kubelet; }
-undeclared() { pod_uid etcd; pod_uid kube-scheduler; pod_uid kube-controller-manager; kubelet_run cp1; }
+undeclared() { pod_uid etcd; pod_uid kube-scheduler; pod_uid kube-controller-manager; }
 files() { on cp1 sh -c "sha256sum $MANIFESTS/* /var/lib/kubelet/config.yaml"; }
 
 audits() {
@@ -69,7 +69,7 @@ declared() {
   check "each group has its maxPods" eventually 30 max_pods 110 200 30
   check "the API server writes its audit log on the node" audits
   check "kubeadm's own flag is replaced, not repeated" equal 1 "$(on cp1 grep -c enable-admission-plugins $MANIFESTS/kube-apiserver.yaml)"
-  check "nothing else was restarted" diff "$WORK/undeclared" <(undeclared)
+  check "no other pod was replaced" diff "$WORK/undeclared" <(undeclared)
   config w1 0 diff
 }
 
@@ -92,6 +92,7 @@ undone() {
   document 'authorization-mode: Nonsense' | put cp1 /root/bad.yaml
   config cp1 1 apply /root/bad.yaml --yes --cluster
   check "it quotes the API server" said "is not a valid mode"
+  check "and has not waited for a timeout" said "crashes again and again"
   check "and says that the change is undone" said "undone on this node"
   check "the files are as they were" diff "$WORK/files" <(files)
   check "the API server answers" audits

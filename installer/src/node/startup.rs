@@ -29,6 +29,8 @@ pub struct Startup<'a> {
     node: &'a ThisNode,
     /// The kubelet makes a log for each start of a container. These are of earlier starts.
     old_logs: BTreeSet<PathBuf>,
+    /// An old API server may run on for a minute beside its successor.
+    old_servers: BTreeSet<String>,
 }
 
 /// The API server of this very node, whichever one `admin.conf` names.
@@ -70,7 +72,7 @@ pub fn is_up(node: &ThisNode, component: Component) -> Result<()> {
             let api = node.admin_api()?.with([server, "--insecure-skip-tls-verify".into()]);
             Ok(api.get_text(&path).map(drop)?)
         }
-        (_, None) if is_running(node, component)? => Ok(()),
+        (_, None) if !running(node, component)?.is_empty() => Ok(()),
         (_, None) => Err(Error::failed("it is not running")),
     }
 }
@@ -79,7 +81,8 @@ impl<'a> Startup<'a> {
     /// Before anything is started.
     pub fn watch(node: &'a ThisNode) -> Self {
         let old_logs = static_pods::ALL.into_iter().flat_map(|it| logs(node, it)).collect();
-        Self { node, old_logs }
+        let old_servers = running(node, Component::KubeApiserver).unwrap_or_default();
+        Self { node, old_logs, old_servers }
     }
 
     /// Each component needs those before it, so it must have crashed once more since they are up.
@@ -116,7 +119,8 @@ impl<'a> Startup<'a> {
 
     /// Whether it has been started again and again, and has ended each time.
     pub fn is_crashing(&self, component: Component) -> bool {
-        self.starts(component) >= CRASH_LOOP && is_running(self.node, component) == Ok(false)
+        self.starts(component) >= CRASH_LOOP
+            && running(self.node, component).is_ok_and(|ids| ids.is_subset(&self.old_servers))
     }
 
     /// How often its present pod has been started since the watch began. Logs are numbered from 0.
@@ -130,8 +134,8 @@ impl<'a> Startup<'a> {
     }
 }
 
-fn is_running(node: &ThisNode, component: Component) -> Result<bool> {
-    Ok(!Runtime::find(&node.host)?.containers(&ContainerName::of(&[component]))?.is_empty())
+fn running(node: &ThisNode, component: Component) -> Result<BTreeSet<String>> {
+    Runtime::find(&node.host)?.containers(&ContainerName::of(&[component]))
 }
 
 /// The kubelet keeps a directory for each manifest that a pod has had.

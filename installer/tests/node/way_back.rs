@@ -180,6 +180,7 @@ fn a_control_plane_between_versions_is_shown_as_such_and_a_refusal_there_is_a_fa
     let manager = static_pods::path(Component::KubeControllerManager);
     let saved = backup::Backup::load(&node.host, MIDDLE).unwrap().unwrap().copy_of(&manager);
     node.host.copy(&saved, &manager).unwrap();
+    node.machine().settle();
     assert_eq!(static_pods::versions(&node.host), Ok(Some((START, MIDDLE))));
     let status = Status::observe(&node.host).unwrap().to_string();
     for told in ["kube-apiserver v1.33.4, kube-controller-manager v1.32.3", "v1.32.3, v1.33.4"] {
