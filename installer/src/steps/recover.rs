@@ -16,7 +16,7 @@ use crate::{
     plan::Step,
 };
 
-/// Works without an API server, and does nothing unless a step or a package transaction is unfinished.
+/// Works without an API server, and does nothing unless something was cut off.
 pub fn run(host: &Host, patience: Duration) -> Result<()> {
     fapolicyd::recover(host)?;
     let journal = Journal::load(host)?;
@@ -30,6 +30,7 @@ pub fn run(host: &Host, patience: Duration) -> Result<()> {
     packages::transaction::try_to_repair(host);
     crate::config::undo::recover(host)?;
     crate::certs::reload::finish_interrupted(host)?;
+    remove_empty_network_records(host)?;
     let Some(step) = journal.progress.unfinished else { return Ok(()) };
     host.system.take_over(host.root())?;
     host.say(format!("the last run did not finish this step: {step}"));
@@ -55,6 +56,18 @@ pub fn run(host: &Host, patience: Duration) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// CNI syncs no record of a pod's network, so a cut empties those of pods that a drain has just
+/// moved. containerd 1.7 can then neither restart nor delete these pods, but does without a record.
+fn remove_empty_network_records(host: &Host) -> Result<()> {
+    let records = host.list("/var/lib/cni/results").unwrap_or_default().into_iter();
+    for record in records.filter(|it| host.path(it).metadata().is_ok_and(|it| it.len() == 0)) {
+        host.system.take_over(host.root())?;
+        host.say(format!("removing {}, which a power cut has emptied", record.display()));
+        host.remove(record)?;
+    }
+    Ok(())
 }
 
 /// kubeadm moves a manifest away before it moves the new one in, and syncs nothing that it writes.

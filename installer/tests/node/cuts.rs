@@ -96,6 +96,16 @@ fn a_second_cut_during_the_recovery_does_no_harm() {
     });
 }
 
+#[test]
+fn only_the_network_records_that_a_cut_has_emptied_are_removed() {
+    let node = FakeNode::new(false, START);
+    node.machine().put("/var/lib/cni/results/emptied", "");
+    node.machine().put("/var/lib/cni/results/whole", "{}");
+    steps::recover::run(&node.host, options().health_timeout).unwrap();
+    let left = node.host.list("/var/lib/cni/results").unwrap();
+    assert_eq!(left, ["/var/lib/cni/results/whole"].map(std::path::PathBuf::from));
+}
+
 fn the_old_kubelet_returns(
     what: &str,
     is_control_plane: bool,
