@@ -23,6 +23,7 @@ use crate::{
     stream::{Fault, copy_checked},
     supply::Holder,
 };
+use sealift_manifests::{Version, manifest::Hop};
 
 /// A bundle that a trusted key signed and whose every member matched its manifest.
 /// [`Bundle::open`] is the only way to get one.
@@ -259,6 +260,15 @@ impl Bundle {
     /// The name that it was opened by. It may stand for parts: see [`media::Plain`] for its bytes.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Its hop to `version`. An order can name any version; only the bundle's are obeyed.
+    pub fn hop(&self, version: Version) -> Result<&Hop> {
+        self.manifest().hop(version).ok_or_else(|| {
+            Error::refused(format!("{} has no hop to {version}", self.path().display())).hint(
+            "use the same bundle on every node, and the one that the unfinished upgrade began with",
+        )
+        })
     }
 
     /// Its description for people and programs.

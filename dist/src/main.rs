@@ -44,7 +44,7 @@ fn run(task: Task) -> Result<()> {
 
 /// `sealift` and `sealift-node`, with only the subcommands that `--help` lists.
 fn programs() -> [Command; 2] {
-    [sealift::Cli::command(), sealift_node::commands::Cli::command()].map(|program| {
+    [sealift::Cli::command(), sealift_node::cli::Cli::command()].map(|program| {
         let mut program = program.disable_help_subcommand(true);
         program.build();
         program

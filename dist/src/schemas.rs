@@ -18,7 +18,7 @@ pub fn files() -> Result<Files> {
         let title = format!("{command} --output json");
         schemas.push((format!("output/{command}"), schema::result(&title, forms)));
     }
-    let own = [sealift::results(), sealift_node::commands::results()];
+    let own = [sealift::results(), sealift_node::cli::results()];
     for (program, own) in programs().iter().zip(own) {
         let typed = |command: &str| format!("{} {command}", program.get_name());
         let listed = Vec::from_iter(own.iter().chain(&shared).map(|(it, _)| typed(it) + " "));

@@ -12,17 +12,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    config::state,
     host::Host,
-    journal::{Journal, RunState},
+    journal::Journal,
     json,
-    node::{KUBELET_KUBECONFIG, ThisNode, kubeconfig::Kubeconfig, kubelet, static_pods},
+    kube::kubeconfig::{KUBELET_KUBECONFIG, Kubeconfig},
+    node::{ThisNode, kubelet, static_pods},
     packages::saved::{self, SavedPackage},
     record, replaced,
 };
 
 pub const FOLDER: &str = "/var/lib/sealift/backup";
 const FORMAT: u32 = 1;
+/// The declared configuration that the node's files were made from. A rollback can put the
+/// kubelet back without the static pods, so each has a record of its own.
+pub const PODS_RECORD: &str = "/var/lib/sealift/config/static-pods.json";
+pub const KUBELET_RECORD: &str = "/var/lib/sealift/config/kubelet.json";
 
 /// Certificates and keys that kubeadm renews in an upgrade. No CA is among them.
 const RENEWED: [&str; 7] = [
@@ -46,7 +50,7 @@ pub enum Part {
     /// The kubelet's configuration and binary, and kubectl.
     Kubelet,
     StaticPods,
-    /// For files that a power cut destroyed, and for [`crate::rollback::credentials`].
+    /// For files that a power cut destroyed, and for a restored etcd.
     Credentials,
 }
 
@@ -102,33 +106,9 @@ pub fn remove(host: &Host, hop: Version) -> Result<()> {
     host.remove(folder(hop))
 }
 
-/// Whether an upgrade has changed this node, and has neither ended nor been rolled back.
-pub fn upgrade_has_begun(host: &Host) -> Result<bool> {
-    let journal = Journal::load(host)?;
-    Ok(match journal.run.filter(|run| run.state == RunState::UnderWay) {
-        _ if journal.rollback.is_some() => false,
-        _ if journal.has_bridged_for_a_hop_to_come() => true,
-        // A kubeadm that refused has changed nothing, and its backup is gone.
-        Some(run) => Backup::all(host)?.iter().any(|backup| backup.hop >= run.first_hop),
-        None => journal.progress.unfinished.is_some(),
-    })
-}
-
 impl Backup {
     pub fn load(host: &Host, hop: Version) -> Result<Option<Self>> {
-        let Some(mut backup) = record::read::<Self>(host, folder(hop).join("backup.json"), FORMAT)?
-        else {
-            return Ok(None);
-        };
-        // A release that knew of no declared configuration made files that have none.
-        for (part, path) in
-            [(Part::Kubelet, state::KUBELET_RECORD), (Part::StaticPods, state::PODS_RECORD)]
-        {
-            if backup.files.iter().all(|file| file.path != Path::new(path)) {
-                backup.files.insert(0, SavedFile { part, path: path.into(), existed: false });
-            }
-        }
-        Ok(Some(backup))
+        record::read(host, folder(hop).join("backup.json"), FORMAT)
     }
 
     /// Every whole backup, oldest first.
@@ -268,9 +248,8 @@ pub fn encryption_configuration(host: &Host, manifest: &Path) -> Option<PathBuf>
 }
 
 fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
-    let kubelet =
-        [kubelet::CONFIG, kubelet::INSTANCE_CONFIG, kubelet::FLAGS, state::KUBELET_RECORD]
-            .map(PathBuf::from);
+    let kubelet = [kubelet::CONFIG, kubelet::INSTANCE_CONFIG, kubelet::FLAGS, KUBELET_RECORD]
+        .map(PathBuf::from);
     let kubelet = kubelet
         .into_iter()
         .chain([Binary::Kubectl, Binary::Kubelet].map(|binary| node.path_of(binary)));
@@ -285,6 +264,6 @@ fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
     (kubelet.map(|path| (Part::Kubelet, path)))
         .chain([(Part::Kubeadm, node.path_of(Binary::Kubeadm))])
         .chain(static_pods::ALL.map(|component| (Part::StaticPods, static_pods::path(component))))
-        .chain([(Part::StaticPods, state::PODS_RECORD.into())])
+        .chain([(Part::StaticPods, PODS_RECORD.into())])
         .chain(credentials.map(|path| (Part::Credentials, path)))
 }

@@ -8,7 +8,7 @@ use sealift_manifests::{
     manifest::{Component, Hop},
 };
 
-use crate::{node::static_pods, rollback::restore_tool};
+use crate::node::{restore_tool, static_pods};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Needed {

@@ -5,12 +5,8 @@ use schemars::JsonSchema;
 use sealift_manifests::{Digest, Result, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    host::Host,
-    plan::{Progress, Step},
-    record,
-    rollback::Scope,
-};
+use crate::{host::Host, named_step::NamedStep, node::ThisNode, record};
+use std::fmt;
 
 const PATH: &str = "/var/lib/sealift/journal.json";
 const FORMAT: u32 = 1;
@@ -73,7 +69,7 @@ pub enum RunState {
 /// One attempt at a step.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
-    pub step: Step,
+    pub step: NamedStep,
     #[schemars(with = "String")]
     pub started: Timestamp,
     /// `None` while it runs, and for good if it was cut off.
@@ -110,25 +106,22 @@ impl Journal {
         if after == before { Ok(()) } else { record::write(host, PATH, &after) }
     }
 
-    pub fn begin(&mut self, step: Step, control_plane: bool, now: Timestamp) {
-        if leaves_the_node_between_versions(step) {
-            self.progress.unfinished = Some(step);
-            self.control_plane = control_plane;
+    pub fn begin(&mut self, step: NamedStep, control_plane: bool, now: Timestamp) {
+        if let Some(change) = step.parse() {
+            (self.progress.unfinished, self.control_plane) = (Some(change), control_plane);
         }
         self.history.push(Record { step, started: now, ended: None, error: None });
         self.history.drain(..self.history.len().saturating_sub(HISTORY_KEPT));
     }
 
-    pub fn end(&mut self, step: Step, outcome: &Result<()>, now: Timestamp) {
-        if let Some(record) = self.history.last_mut() {
-            (record.ended, record.error) =
-                (Some(now), outcome.as_ref().err().map(|error| error.message.clone()));
-        }
-        if outcome.is_ok() && leaves_the_node_between_versions(step) {
+    /// Ends the step that was begun last.
+    pub fn end(&mut self, outcome: &Result<()>, now: Timestamp) {
+        let Some(record) = self.history.last_mut() else { return };
+        record.ended = Some(now);
+        record.error = outcome.as_ref().err().map(|error| error.message.clone());
+        if let Some(change) = record.step.parse::<VersionChange>().filter(|_| outcome.is_ok()) {
             (self.progress.unfinished, self.control_plane) = (None, false);
-            if let Some(version) = step.kubeadm_version() {
-                self.progress.configured = Some(version);
-            }
+            self.progress.configured = change.kubeadm_version().or(self.progress.configured);
         }
     }
 
@@ -153,27 +146,6 @@ impl Journal {
         self.run = self.run.map(|run| Run { state, ..run });
     }
 
-    /// Whether etcd was moved within its series for a hop that has not begun here.
-    pub fn has_bridged_for_a_hop_to_come(&self) -> bool {
-        let last =
-            self.history.iter().rev().map(|record| record.step).find(|step| {
-                matches!(step, Step::EtcdBridge(_)) || step.kubeadm_version().is_some()
-            });
-        matches!(last, Some(Step::EtcdBridge(_)))
-            && self.run.is_none_or(|run| run.state != RunState::RolledBack)
-    }
-
-    /// The hop that was last tried here. One that got no further than its snapshot or the etcd
-    /// bridge counts too, or a rollback of it would undo the hop before, which may be months old.
-    pub fn last_hop(&self) -> Option<Version> {
-        let started = || self.history.iter().rev().find_map(|record| record.step.kubeadm_version());
-        let last = self.history.iter().rev().find_map(|record| match record.step {
-            Step::Snapshot(hop) | Step::EtcdBridge(hop) => Some(Some(hop)),
-            step => step.kubeadm_version().map(|_| None),
-        });
-        self.run.map(|run| run.last_hop).or_else(started).max(last.flatten())
-    }
-
     pub fn restored(&mut self) {
         self.rollback = self.rollback.map(|rollback| Rollback { restored: true, ..rollback });
     }
@@ -185,24 +157,90 @@ impl Journal {
     }
 }
 
-/// Whether cutting `step` off leaves something that observation alone could mistake for done.
-fn leaves_the_node_between_versions(step: Step) -> bool {
-    matches!(step, Step::UpgradeApply(_) | Step::UpgradeNode(_) | Step::Kubelet(_))
+/// How much a rollback undoes. Each undoes more than the one before.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    /// The kubelet and its configuration.
+    Kubelet,
+    /// Those, kubeadm and the static pods.
+    ControlPlane,
+    /// Those, over etcd data that the operator has restored.
+    EtcdRestored,
+    /// Those, and etcd's data from the snapshot.
+    Etcd,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// What only a node's own journal knows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// A step that began and did not succeed.
+    pub unfinished: Option<VersionChange>,
+    /// The last version whose kubeadm finished here.
+    pub configured: Option<Version>,
+    /// Stands for the files and extra packages that were last installed here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extras: Option<Digest>,
+    /// Stands for the addons' images that were last staged here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub addon_images: Option<Digest>,
+    /// Stands for the configuration that was last applied here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<Digest>,
+}
 
-    #[test]
-    fn a_hop_that_stopped_before_kubeadm_is_not_taken_for_the_one_before() {
-        let (earlier, today) = (Version::new(1, 33, 4), Version::new(1, 34, 3));
-        for step in [Step::Snapshot(today), Step::EtcdBridge(today)] {
-            let mut journal = Journal::default();
-            journal.begin(Step::UpgradeApply(earlier), true, Timestamp::UNIX_EPOCH);
-            assert_eq!(journal.last_hop(), Some(earlier));
-            journal.begin(step, true, Timestamp::UNIX_EPOCH);
-            assert_eq!(journal.last_hop(), Some(today));
+/// A step that leaves the node between two versions if it is cut off. Observation alone could take
+/// that for done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "name", content = "version", rename_all = "camelCase")]
+pub enum VersionChange {
+    UpgradeApply(Version),
+    UpgradeNode(Version),
+    Kubelet(Version),
+}
+
+impl VersionChange {
+    /// The version of the kubeadm that it runs, if it runs one.
+    pub fn kubeadm_version(self) -> Option<Version> {
+        match self {
+            Self::UpgradeApply(version) | Self::UpgradeNode(version) => Some(version),
+            Self::Kubelet(_) => None,
         }
     }
+}
+
+impl fmt::Display for VersionChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UpgradeApply(version) => write!(f, "kubeadm upgrade apply {version}"),
+            Self::UpgradeNode(version) => write!(f, "kubeadm upgrade node ({version})"),
+            Self::Kubelet(version) => write!(f, "swap the kubelet to {version}"),
+        }
+    }
+}
+
+/// Does `work` between two entries in the journal.
+pub fn journalled(
+    node: &ThisNode,
+    step: impl Serialize + fmt::Display,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (host, step) = (&node.host, NamedStep::of(step));
+    Journal::update(host, |journal| journal.begin(step, node.is_control_plane, host.system.now()))?;
+    let outcome = work();
+    let recorded = Journal::update(host, |journal| journal.end(&outcome, host.system.now()));
+    outcome.and(recorded)
 }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use sealift_node::commands::Cli;
+use sealift_node::cli::Cli;
 
 /// What `build.rs` lists. Only `sealift build` reads it, out of the executable.
 const CRATES: &str = include_str!(concat!(env!("OUT_DIR"), "/crates"));

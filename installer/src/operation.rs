@@ -1,22 +1,23 @@
 //! What is done to every node in order: an upgrade, a change of configuration, a renewal of
 //! certificates. All share one engine, [`crate::run`], and differ only in their plans and steps.
 
-use sealift_manifests::{Digest, NodeName, Result, Version};
+use std::fmt::Display;
+
+use sealift_manifests::{Digest, Error, NodeName, Result, Version};
+use serde_json::{Value, json};
 
 use crate::{
-    cluster::health,
-    journal::Journal,
-    node::ThisNode,
-    options::Options,
-    plan::{Plan, Progress, Step},
-    preflight::Finding,
+    engine_options::RunOptions, engine_plan::Plan, finding::Finding, journal::Journal,
+    node::ThisNode, protocol::Resume,
 };
 
 /// One installer's part in an operation.
 pub trait Operation: Sync {
+    type Step: Resume;
+
     fn node(&self) -> &ThisNode;
 
-    fn options(&self) -> &Options;
+    fn options(&self) -> &RunOptions;
 
     /// The subcommand that starts it, such as `config apply`.
     fn command(&self) -> &'static str;
@@ -27,7 +28,7 @@ pub trait Operation: Sync {
     /// On a control plane: observes the cluster and plans what is left. The last call before the
     /// steps comes when every node in the plan is idle and has published its progress. An error of
     /// the kind `Failed` is taken for one that may pass.
-    fn plan(&self) -> Result<Plan>;
+    fn plan(&self) -> Result<Plan<Self::Step>>;
 
     /// On a control plane: what stands in the way of the plan that was made last.
     fn cluster_findings(&self) -> Vec<Finding> {
@@ -38,8 +39,8 @@ pub trait Operation: Sync {
     fn node_findings(&self) -> Result<Vec<Finding>>;
 
     /// What this node's report tells the planner, on joining and after each order.
-    fn progress(&self) -> Result<Progress> {
-        Ok(Journal::load(&self.node().host)?.progress)
+    fn progress(&self) -> Result<Value> {
+        Ok(json!(Journal::load(&self.node().host)?.progress))
     }
 
     /// On the leader: before the first step of a plan.
@@ -58,11 +59,14 @@ pub trait Operation: Sync {
         Ok(false)
     }
 
-    /// Does one step on this node. It must refuse a step that is not this operation's.
-    fn run(&self, step: Step) -> Result<()>;
+    /// Does one step on this node. It must refuse one that this run's plan could not hold.
+    fn run(&self, step: Self::Step) -> Result<()>;
 
     /// On a control plane: one look at whether the cluster is healthy at `version`.
-    fn health(&self, plan: &Plan, version: Version) -> Result<()> {
-        health::check(self.node(), self.options(), plan, version)
-    }
+    fn health(&self, plan: &Plan<Self::Step>, version: Version) -> Result<()>;
+}
+
+/// For an order that names a step of another operation, or one that the conductor does itself.
+pub fn wrong_command(step: impl Display) -> Error {
+    Error::failed(format!("\"{step}\" is not a step of the command that runs on this node"))
 }

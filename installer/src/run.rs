@@ -8,9 +8,9 @@ use std::{
 
 use sealift_manifests::{Error, Result};
 
+use crate::operation::wrong_command;
 use crate::{
-    cluster::LiveCluster,
-    kube::NodeWatch,
+    cluster::{LiveCluster, watch::NodeWatch},
     operation::Operation,
     protocol::{Answer, Conductor, Follower, Request, Session, Settings},
 };
@@ -20,7 +20,7 @@ const TICK: Duration = Duration::from_millis(50);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 /// Takes part in an operation until it is over. A control plane also conducts, or stands by to.
-pub fn take_part(operation: &dyn Operation) -> Result<()> {
+pub fn take_part(operation: &impl Operation) -> Result<()> {
     let (session, stop) = (Session::random()?, AtomicBool::new(false));
     if !operation.node().is_control_plane {
         return follow(operation, &session, &stop);
@@ -36,14 +36,14 @@ pub fn take_part(operation: &dyn Operation) -> Result<()> {
 
 /// Tries `observe` until the API server answers. After a power cut, or while a control plane
 /// restarts, that takes a while.
-pub fn patiently<T>(operation: &dyn Operation, observe: impl Fn() -> Result<T>) -> Result<T> {
+pub fn patiently<T>(operation: &impl Operation, observe: impl Fn() -> Result<T>) -> Result<T> {
     let (host, timeout) = (&operation.node().host, operation.options().timeout);
     host.wait_out_failures("the cluster", timeout, observe)
 }
 
 /// Returns `None` if the follower ended first, and not by this conductor's order.
 fn conduct(
-    operation: &dyn Operation,
+    operation: &impl Operation,
     session: &Session,
     follower_has_ended: impl Fn() -> bool,
 ) -> Result<Option<()>> {
@@ -68,7 +68,7 @@ fn conduct(
     }
 }
 
-fn follow(operation: &dyn Operation, session: &Session, stop: &AtomicBool) -> Result<()> {
+fn follow(operation: &impl Operation, session: &Session, stop: &AtomicBool) -> Result<()> {
     let (node, host) = (operation.node(), &operation.node().host);
     let mut watch = NodeWatch::new(host, &node.kubelet_api(), Some(&node.name));
     let mut follower =
@@ -93,7 +93,10 @@ fn follow(operation: &dyn Operation, session: &Session, stop: &AtomicBool) -> Re
                     Request::Check => operation.node_findings(),
                     Request::Do(step) => {
                         say(step.to_string());
-                        operation.run(step).map(|()| Vec::new())
+                        step.parse()
+                            .ok_or_else(|| wrong_command(&step))
+                            .and_then(|step| operation.run(step))
+                            .map(|()| Vec::new())
                     }
                 };
                 follower.answer(Answer::new(order.id, outcome), operation.progress()?);

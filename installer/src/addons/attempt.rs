@@ -13,8 +13,9 @@ use super::{
     record::{Before, Detail, Record, Summary},
     replacement::{self, Loss, Replacer},
     rollout::Rollout,
+    state,
 };
-use crate::{host::STATE, json::remove, options::Options, plan};
+use crate::{host::STATE, job::options::Options, json::remove};
 
 pub struct Attempt<'a> {
     pub api: &'a Api,
@@ -60,14 +61,14 @@ impl<'a> Attempt<'a> {
 
     pub fn rollout<'o>(&'o self, objects: impl IntoIterator<Item = &'o Value>) -> Rollout<'o> {
         let mut rollout = Rollout::new(self.api, objects);
-        rollout.excuses_nodes = self.options.skips_unready_workers();
+        rollout.excuses_nodes = self.options.skipped.leaves_unready_workers();
         rollout
     }
 
     pub fn succeed(self, detail: Detail) -> Result<()> {
         let summary = Summary {
             version: Some(self.addon.version.clone()),
-            fingerprint: Some(plan::fingerprint(self.addon)),
+            fingerprint: Some(state::fingerprint(self.addon)),
             ..Summary::default()
         };
         Record { summary, detail }.save(self.api, &self.addon.name)

@@ -11,7 +11,7 @@ use super::{
     object::{Id, LAST_APPLIED},
     ownership::MARK,
 };
-use crate::{json::remove, support::redact::Redactor};
+use crate::{host::redact::Redactor, json::remove};
 
 /// An operator's CRD has thousands of lines.
 const LINES_SHOWN: usize = 60;

@@ -15,6 +15,7 @@ mod readiness;
 pub mod record;
 mod replacement;
 mod rollout;
+pub mod state;
 #[cfg(test)]
 mod testing;
 mod trial;
@@ -27,14 +28,10 @@ use sealift_manifests::{Error, Manifest, Result, addon::Addon};
 use self::{api::Api, attempt::Attempt, content::Content, values::ClusterValues};
 pub use self::{
     diff::Diff,
-    forecast::{Forecast, Forecasts, forecasts},
+    forecast::{Forecast, Forecasts, Turn},
     replacement::Loss,
 };
-use crate::{
-    job::Job,
-    kube::Kubectl,
-    plan::{AddonState, Plan},
-};
+use crate::{addons::state::AddonState, job::Job, kube::Kubectl};
 
 /// What the planner needs to know. A bundle without addons asks nothing.
 pub fn states(kubectl: &Kubectl, manifest: &Manifest) -> Result<BTreeMap<String, AddonState>> {
@@ -43,11 +40,6 @@ pub fn states(kubectl: &Kubectl, manifest: &Manifest) -> Result<BTreeMap<String,
     }
     let summaries = record::summaries(kubectl)?.into_iter();
     Ok(summaries.filter_map(|(name, summary)| Some((name, summary.state()?))).collect())
-}
-
-/// The diff of each addon in the plan. If they cannot be made, preflight says why.
-pub fn diffs(job: &Job, plan: &Plan) -> Vec<Diff> {
-    forecasts(job, plan).unwrap_or_default().iter().map(|forecast| forecast.diff.clone()).collect()
 }
 
 /// Rolls out the addon with this index in the manifest, or goes back to how it was.

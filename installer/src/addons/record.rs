@@ -11,8 +11,8 @@ use sealift_manifests::{Digest, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::Api;
-use crate::{json::text, kube::Kubectl, plan::AddonState};
+use super::{api::Api, state::AddonState};
+use crate::{json::text, kube::Kubectl};
 
 /// The first Secret's name is this and the addon's. An addon's name has no dot.
 pub const PREFIX: &str = "sealift-addon.";

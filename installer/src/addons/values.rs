@@ -8,7 +8,7 @@ use sealift_manifests::{
 use serde_json::Value;
 
 use super::api::Api;
-use crate::{json::text, node::ADMIN_KUBECONFIG};
+use crate::{json::text, kube::kubeconfig::ADMIN_KUBECONFIG};
 
 const OPENING: &str = "${sealift.";
 

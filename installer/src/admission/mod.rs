@@ -1,13 +1,11 @@
 //! Whether a bundle that is trusted may be applied here and now. Guards against an old bundle that
 //! is played again, one that was meant for another cluster, and one that has expired.
 
-pub mod cluster_id;
 mod ledger;
 
 use std::path::Path;
 
 use ledger::Ledger;
-pub use ledger::PATH as LEDGER;
 use sealift_bundle::{
     Bundle,
     cli::{BaseArgs, TrustArgs},
@@ -15,6 +13,7 @@ use sealift_bundle::{
 };
 use sealift_manifests::{Digest, Error, Manifest, Result, text};
 
+use crate::node::identity;
 use crate::{host::Host, journal::Journal};
 
 /// Whom to trust, and which refusals the operator overrules. The default is the node's own rules.
@@ -57,7 +56,7 @@ impl Rules {
     fn admit(&self, host: &Host, manifest: &Manifest, digest: Digest) -> Result<()> {
         let terms = &manifest.terms;
         if !terms.clusters.is_empty() && !self.for_any_cluster {
-            let ids = cluster_id::all(host)?;
+            let ids = identity::cluster_ids(host)?;
             if !terms.allows(&ids) {
                 return Err(Error::refused(format!(
                     "it is only for {}, and this node's cluster is {}",

@@ -1,13 +1,13 @@
 //! From a spec to a command line. Guards against a resource running code that no trusted key signed:
 //! only the flags written here can be given, each as one word with a value of plain characters.
 
-use clap::Parser;
+use clap::{Args, Command};
 use sealift_manifests::{
     Digest, Error, Minor, Result, Version,
     resource::{Resource, UpgradeSpec, Work},
 };
 
-use crate::commands::Cli;
+use crate::commands;
 
 /// A spec that this node is willing to act on.
 pub struct Accepted {
@@ -19,29 +19,31 @@ pub struct Accepted {
 pub fn accept(resource: &Resource) -> Result<Accepted> {
     resource.controls()?;
     let (work, mut flags) = (resource.work()?, Flags::default());
-    let subcommand: &[&str] = match &work {
+    let (define, file): (fn(Command) -> Command, _) = match &work {
         Work::Upgrade(spec) => {
             upgrade(spec, &mut flags)?;
-            &["upgrade", "FILE"]
+            (commands::upgrade::Args::augment_args, Some("FILE"))
         }
         Work::Rollout(spec) => {
             flags.add("maxUnavailable", "max-unavailable", &spec.max_unavailable)?;
             // No other check can be skipped: root's hand edits must not be taken away.
             flags.switch("skip-check=nodes-ready", spec.skip_unready_workers);
-            &["config", "apply", "FILE"]
+            (commands::config::apply::Args::augment_args, Some("FILE"))
         }
         Work::Renewal(spec) => {
             flags.add("within", "within", &spec.within)?;
-            &["certs", "renew"]
+            (commands::certs::renew::Args::augment_args, None)
         }
     };
-    let words = ["sealift-node"].iter().chain(subcommand).copied();
-    Cli::try_parse_from(words.chain(flags.0.iter().map(String::as_str))).map_err(|cause| {
-        let cause = cause.to_string();
-        let lines = cause.lines().map(str::trim).take_while(|line| !line.is_empty());
-        let cause = Vec::from_iter(lines).join(" ");
-        Error::usage(format!("its spec: {}", cause.trim_start_matches("error: ")))
-    })?;
+    let words = ["sealift-node"].into_iter().chain(file);
+    define(Command::new("sealift-node"))
+        .try_get_matches_from(words.chain(flags.0.iter().map(String::as_str)))
+        .map_err(|cause| {
+            let cause = cause.to_string();
+            let lines = cause.lines().map(str::trim).take_while(|line| !line.is_empty());
+            let cause = Vec::from_iter(lines).join(" ");
+            Error::usage(format!("its spec: {}", cause.trim_start_matches("error: ")))
+        })?;
     Ok(Accepted { work, flags: flags.0 })
 }
 

@@ -4,6 +4,7 @@
 //! A host [`service`] believes nothing of what it finds there, runs the commands, and writes its
 //! [`report`] on its own Node. Control planes turn the reports into the [`status`].
 
+pub mod command;
 pub mod command_line;
 pub mod courier;
 pub mod duty;

@@ -28,9 +28,9 @@ use crate::{
     config::{self, state},
     host::{Command, Finished, Host},
     node::ThisNode,
-    plan::Plan,
     protocol::Leave,
     remote::{self, Ssh, unit},
+    upgrade::plan::Plan,
 };
 
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(25 * 60);

@@ -11,7 +11,7 @@ use crate::{
     host::Host,
     node::runtime::{self, Runtime},
     record,
-    steps::stage_images,
+    upgrade::steps::stage_images,
 };
 
 /// While it exists, the images are not yet in the runtime.

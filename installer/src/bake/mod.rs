@@ -28,7 +28,7 @@ const TRUST_STORE: &str = "/etc/sealift/trusted";
 #[command(next_help_heading = "Baking a machine image")]
 pub struct Recipe {
     /// Install into this root filesystem, so that a machine made from it can join with no network
-    #[arg(long, value_name = "DIR", value_parser = crate::options::absolute)]
+    #[arg(long, value_name = "DIR", value_parser = crate::host::flags::absolute)]
     pub root: Option<PathBuf>,
     /// The hop to bake [default: the last]
     #[arg(long, value_name = "VERSION", requires = "root")]
@@ -86,11 +86,11 @@ pub fn run(
     let platform = root.platform;
     if !manifest.installers.contains_key(&platform) {
         let name = folder.display().to_string();
-        return Err(crate::plan::wrong_platform(manifest, &name, &platform.to_string()));
+        return Err(crate::node::observe::wrong_platform(manifest, &name, &platform.to_string()));
     }
     let version = hop(bundle, recipe.hop.as_deref())?;
     let needed = names::needed(&root, manifest, version, recipe)?;
-    let binaries = &crate::store::hop(bundle, version)?.binaries[&platform];
+    let binaries = &bundle.hop(version)?.binaries[&platform];
     let files = || manifest.files.iter().filter(|file| file.is_for(platform));
     let layers = needed.supplied.values().flat_map(|it| &manifest.images[it].platforms[&platform]);
     bundle.require(layers.chain(binaries.values()).copied().chain(files().map(|it| it.digest)))?;

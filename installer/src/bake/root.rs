@@ -14,7 +14,7 @@ use sealift_manifests::{Digest, Error, IoContext, Platform, Result, manifest::Bi
 use super::units;
 use crate::{
     host::{Host, STATE},
-    node::KUBELET_KUBECONFIG,
+    kube::kubeconfig::KUBELET_KUBECONFIG,
 };
 
 const SYSTEMD: [&str; 2] = ["/usr/lib/systemd/systemd", "/lib/systemd/systemd"];

@@ -9,10 +9,7 @@ use sealift_bundle::durable;
 use sealift_manifests::{Result, manifest::Binary};
 
 use super::{INSTALLER, first_boot, root::Root};
-use crate::{
-    host::Host,
-    node::{KUBELET_KUBECONFIG, kubelet},
-};
+use crate::{host::Host, kube::kubeconfig::KUBELET_KUBECONFIG, node::kubelet};
 
 pub const FOLDER: &str = "/etc/systemd/system";
 /// A file in an earlier one hides those of its name in the later ones.

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Certificate,
     import::Delivery,
     reload,
     renewal::Before,
@@ -17,10 +16,9 @@ use super::{
     survey::{Survey, Wish},
 };
 use crate::{
+    engine_options::RunOptions,
     host::Host,
-    node::{ThisNode, kubeconfig},
-    options::Options,
-    steps,
+    node::{ThisNode, identity, x509::Certificate},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -37,16 +35,22 @@ pub enum Call {
     Outcome(Before),
 }
 
+const FOR_THE_LEASE: Duration = Duration::from_secs(30 * 60);
+
+/// Puts right what a command that was cut off has left, whichever it was.
+pub type Recover = fn(&Host, Duration) -> Result<()>;
+
 /// A call, with how long the node may take to become healthy.
 pub type Message = (Call, Duration);
 
-pub fn answer(host: &Host, (call, patience): &Message) -> Result<Value> {
+/// `recover` is run before any change.
+pub fn answer(host: &Host, (call, patience): &Message, recover: Recover) -> Result<Value> {
     if let Call::Check = call {
-        return Ok(json!(NodeReport::of(host, kubeconfig::node_name(host)?)));
+        return Ok(json!(NodeReport::of(host, identity::node_name(host)?)));
     }
     if matches!(call, Call::Rescue(..) | Call::WriteRequests(_) | Call::Import(_)) {
         host.system.take_over(host.root())?;
-        steps::recover::run(host, *patience)?;
+        recover(host, *patience)?;
     }
     let node = ThisNode::observe(host)?;
     let answered = || {
@@ -64,7 +68,7 @@ pub fn answer(host: &Host, (call, patience): &Message) -> Result<Value> {
             Call::WriteRequests(wish) => json!(requests::write_due(&node, wish)?),
             Call::TryImport(delivery) => json!(delivery.check(&node)?.1),
             Call::Import(delivery) => {
-                let options = Options { health_timeout: *patience, ..Options::default() };
+                let options = RunOptions::new(FOR_THE_LEASE, *patience);
                 json!(delivery.install(&node, &options)?)
             }
             Call::Outcome(before) => json!(before.outcome(&node)),

@@ -14,12 +14,16 @@ use sealift_manifests::{Error, IoContext, Result, manifest::Component, text};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, PrivateKey,
     inventory::{Bundle, Inventory, Leaf},
     pair,
     place::{Field, Place, Reader},
 };
-use crate::{host::Host, node::kubeconfig::Kubeconfig, record};
+use crate::{
+    host::Host,
+    kube::kubeconfig::Kubeconfig,
+    node::{private_key::PrivateKey, x509::Certificate},
+    record,
+};
 
 const PENDING: &str = "/var/lib/sealift/certs/pending.json";
 /// Each file as it was before its last change, under its own path.

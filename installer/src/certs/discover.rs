@@ -15,8 +15,11 @@ use super::{
 };
 use crate::{
     host::Host,
-    kube::objects::Pod,
-    node::{KUBELET_KUBECONFIG, kubeconfig::Kubeconfig, kubelet, static_pods},
+    kube::{
+        kubeconfig::{KUBELET_KUBECONFIG, Kubeconfig},
+        objects::Pod,
+    },
+    node::{kubelet, static_pods},
 };
 
 const KUBERNETES: &str = "/etc/kubernetes";

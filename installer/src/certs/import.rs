@@ -11,7 +11,7 @@ use sealift_manifests::{Error, ErrorKind, IoContext, NodeName, Result, text};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, CertsStep,
+    CertsStep,
     change::Change,
     inventory::{Inventory, Leaf, Origin},
     reload,
@@ -20,7 +20,13 @@ use super::{
     requests, rescue, survey,
     turn::Turn,
 };
-use crate::{node::ThisNode, options::Options, plan::Step, run, steps};
+use crate::{
+    certs::Step,
+    engine_options::RunOptions,
+    journal,
+    node::{ThisNode, x509::Certificate},
+    run,
+};
 
 const MAX_FILE_SIZE: u64 = 1 << 20;
 const MAX_CERTIFICATES: usize = 200;
@@ -126,13 +132,13 @@ impl Delivery {
         Ok((change, taken.iter().map(|(leaf, _)| leaf.used.place.file().into()).collect()))
     }
 
-    pub fn install(&self, node: &ThisNode, options: &Options) -> Result<Outcome> {
+    pub fn install(&self, node: &ThisNode, options: &RunOptions) -> Result<Outcome> {
         let (host, before, patience) = (&node.host, Before::of(&node.host), options.health_timeout);
         let (change, _) = self.check(node)?;
         survey::remember(host, self.certificates.iter().map(|(_, it)| it.fingerprint()))?;
         let is_lapsed = || !Inventory::of(host).lapsed(host.system.now()).is_empty();
         let journalled = |work: &dyn Fn() -> Result<()>| {
-            steps::journalled(node, Step::Certs(CertsStep::Import), work)
+            journal::journalled(node, Step::Certs(CertsStep::Import), work)
         };
         let work = || reload::roll_or_undo(node, &self.check(node)?.0, patience);
         let mut missing = Vec::new();

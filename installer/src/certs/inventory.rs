@@ -13,13 +13,15 @@ use sealift_manifests::Error;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, PrivateKey,
     discover::{Found, files},
     issue::Signer,
     place::{Field, Place, Reader, Use},
     rotation::{self, Stage},
 };
-use crate::host::Host;
+use crate::{
+    host::Host,
+    node::{private_key::PrivateKey, x509::Certificate},
+};
 
 /// One of kubeadm's three CAs.
 #[derive(

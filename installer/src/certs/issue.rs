@@ -20,9 +20,9 @@ use yasna::{
     tags::{TAG_GENERALIZEDTIME, TAG_UTCTIME},
 };
 
-use super::{
-    Certificate, PrivateKey, Profile,
-    x509::{Extension, pem},
+use crate::node::{
+    private_key::PrivateKey,
+    x509::{Certificate, Extension, Profile, pem},
 };
 
 const SCHEMES: [(SignatureScheme, &[u64]); 4] = [

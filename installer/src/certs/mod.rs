@@ -8,7 +8,6 @@ pub mod fleet;
 pub mod import;
 pub mod inventory;
 pub mod issue;
-mod key;
 pub mod neighbours;
 mod pair;
 pub mod place;
@@ -22,14 +21,15 @@ pub mod rotation;
 pub mod served;
 pub mod survey;
 pub mod turn;
-mod x509;
 
 use std::fmt;
 
-pub use key::PrivateKey;
+use crate::{
+    engine_plan::{Effect, PlanStep},
+    protocol::Resume,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use x509::{Certificate, Profile};
 
 /// What one node does with its certificates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -60,5 +60,30 @@ impl fmt::Display for CertsStep {
             Self::Publish(Phase::Reissue) => "record that certificates are reissued",
             Self::Publish(Phase::Drop) => "publish the new CAs alone",
         })
+    }
+}
+
+/// A step of `certs`, as plans and the journal name it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "name", content = "action", rename_all = "camelCase")]
+pub enum Step {
+    Certs(CertsStep),
+}
+
+impl PlanStep for Step {
+    fn effect(self) -> Effect {
+        match self {
+            Self::Certs(CertsStep::Renew | CertsStep::Import) => Effect::Safe,
+            Self::Certs(_) => Effect::Disruptive,
+        }
+    }
+}
+
+impl Resume for Step {}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::Certs(step) = self;
+        step.fmt(f)
     }
 }

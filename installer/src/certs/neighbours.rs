@@ -9,12 +9,12 @@ use serde_json::Value;
 use crate::{
     host::Host,
     json::items,
-    node::{kubeconfig, runtime::ContainerName, static_pods},
+    node::{identity, runtime::ContainerName, static_pods},
 };
 
 /// The containers that mount one of `changed`, or a folder of /etc/kubernetes that holds one.
 pub fn reading(host: &Host, changed: &[&Path]) -> Result<Vec<ContainerName>> {
-    let (node, mut found) = (kubeconfig::node_name(host)?, Vec::new());
+    let (node, mut found) = (identity::node_name(host)?, Vec::new());
     let mut manifests = host.list(static_pods::FOLDER)?;
     manifests.retain(|file| !static_pods::ALL.map(static_pods::path).contains(file));
     for file in manifests {

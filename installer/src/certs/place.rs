@@ -10,8 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_manifests::{Error, Result, manifest::Component};
 use serde::{Deserialize, Serialize};
 
-use super::Certificate;
-use crate::{host::Host, node::kubeconfig::Kubeconfig};
+use crate::{host::Host, kube::kubeconfig::Kubeconfig, node::x509::Certificate};
 
 /// A program that holds a file in memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

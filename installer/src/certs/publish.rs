@@ -7,14 +7,12 @@ use sealift_manifests::{Error, Result, text};
 use serde_json::Value;
 
 use super::{
-    Certificate,
     inventory::{Ca, Inventory},
     rescue,
 };
 use crate::{
-    kube::{Kubectl, objects::Workload},
-    kubeadm_addons,
-    node::ThisNode,
+    kube::{Kubectl, objects::Workload, system_addons::ALL},
+    node::{ThisNode, x509::Certificate},
 };
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
@@ -82,7 +80,7 @@ pub fn await_root_ca(node: &ThisNode, wanted: Wanted, patience: Duration) -> Res
 /// Restarts CoreDNS and kube-proxy. Returns the workloads that now roll.
 pub fn restart_addons(node: &ThisNode) -> Result<Vec<&'static str>> {
     let (host, api, mut restarted) = (&node.host, node.admin_api()?, Vec::new());
-    for addon in kubeadm_addons::ALL {
+    for addon in ALL {
         let workload: Option<Workload> = api.get_if_exists(&addon.workload_path())?;
         if workload.is_some_and(|workload| workload.rolls_by_itself()) {
             host.say(format!("restarting {}", addon.title));

@@ -16,11 +16,12 @@ use crate::{
     node::{
         ThisNode,
         etcd::Etcd,
-        kubelet, restart,
+        kubelet,
+        kubelet_health::await_return,
+        readiness, restart,
         runtime::{ContainerName, Runtime},
         static_pods,
     },
-    steps::kubelet::await_return,
 };
 
 /// Writes and restarts, and waits for nothing.
@@ -120,7 +121,7 @@ pub fn await_serving(node: &ThisNode, patience: Duration) -> Result<()> {
         let inventory = Inventory::of(host);
         inventory.leaves.iter().try_for_each(|leaf| is_served(&inventory, leaf))?;
         if node.is_control_plane {
-            static_pods::are_ready(node)?;
+            readiness::are_ready(node)?;
         }
         Ok(())
     });

@@ -8,7 +8,7 @@ use sealift_manifests::{Error, NodeName, Result, text};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate, CertsStep, PrivateKey,
+    CertsStep,
     change::Change,
     inventory::{Inventory, Leaf, Origin},
     issue::{Period, self_signed},
@@ -16,7 +16,12 @@ use super::{
     survey::{self, Survey, Way, Wish, after},
     turn::Turn,
 };
-use crate::{host::Host, node::ThisNode, options::Options, run};
+use crate::{
+    engine_options::RunOptions,
+    host::Host,
+    node::{ThisNode, private_key::PrivateKey, x509::Certificate},
+    run,
+};
 
 pub const YEAR: Duration = Duration::from_secs(365 * 86_400);
 /// A new certificate is valid at once on a node whose clock is this much behind.
@@ -62,7 +67,7 @@ impl Before {
 pub fn configured(node: &ThisNode, key: &str) -> Option<Duration> {
     let yaml = node.kubelet_api().system_setting("kubeadm-config", "ClusterConfiguration").ok()?;
     let config: serde_json::Value = text::from_yaml(yaml.as_bytes()).ok()?;
-    crate::options::duration(config[key].as_str()?).ok()
+    crate::host::flags::duration(config[key].as_str()?).ok()
 }
 
 /// How long a new certificate lasts.
@@ -127,7 +132,7 @@ pub fn step(node: &ThisNode, wish: &Wish, patience: Duration) -> Result<()> {
 }
 
 /// `certs renew` on this node alone.
-pub fn alone(node: &ThisNode, wish: &Wish, options: &Options) -> Result<Outcome> {
+pub fn alone(node: &ThisNode, wish: &Wish, options: &RunOptions) -> Result<Outcome> {
     let (host, before, patience) = (&node.host, Before::of(&node.host), options.health_timeout);
     if !Survey::of(node, wish)?.lapsed.is_empty() {
         rescue::run(node, wish, &[])?;
@@ -153,7 +158,7 @@ pub fn alone(node: &ThisNode, wish: &Wish, options: &Options) -> Result<Outcome>
         (true, true) => run::take_part(&Turn::alone(node, options, CertsStep::Renew, &work))?,
         // A kubelet's credentials cannot hold the Lease, and its restart disturbs no pod.
         (true, false) => {
-            crate::steps::journalled(node, crate::plan::Step::Certs(CertsStep::Renew), work)?
+            crate::journal::journalled(node, crate::certs::Step::Certs(CertsStep::Renew), work)?
         }
         (false, _) => {}
     }

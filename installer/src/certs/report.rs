@@ -8,13 +8,12 @@ use sealift_manifests::{Digest, NodeName};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate,
     inventory::{Inventory, Origin},
     place::Place,
     reload,
     rotation::{Record, Stage},
 };
-use crate::host::Host;
+use crate::{host::Host, node::x509::Certificate};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -12,14 +12,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Certificate, PrivateKey,
     change::Change,
     import,
     inventory::{Ca, Inventory, Leaf},
     issue::{Period, Request},
     survey::{self, Way, Wish},
 };
-use crate::{host::Host, kube::objects::Node, node::ThisNode};
+use crate::{
+    host::Host,
+    kube::objects::Node,
+    node::{ThisNode, private_key::PrivateKey, x509::Certificate},
+};
 
 /// It has a folder for each node, and nothing secret.
 pub const FOLDER: &str = "/var/lib/sealift/certs/requests";

@@ -9,7 +9,6 @@ use std::{
 use sealift_manifests::{Error, NodeName, Result, manifest::Component};
 
 use super::{
-    Certificate,
     change::Change,
     inventory::{Ca, Inventory, Leaf},
     issue::self_signed,
@@ -20,14 +19,15 @@ use super::{
     survey::{self, Way, Wish},
 };
 use crate::{
-    node::{ADMIN_KUBECONFIG, ThisNode, etcd::Member, static_pods},
-    plan::Step,
-    steps,
+    certs::Step,
+    journal,
+    kube::kubeconfig::ADMIN_KUBECONFIG,
+    node::{ThisNode, etcd::Member, static_pods, x509::Certificate},
 };
 
 /// `offered` are another control plane's CAs, so that an expired one is extended only once.
 pub fn run(node: &ThisNode, wish: &Wish, offered: &[Certificate]) -> Result<()> {
-    steps::journalled(node, Step::Certs(super::CertsStep::Renew), || {
+    journal::journalled(node, Step::Certs(super::CertsStep::Renew), || {
         let change = change(node, wish, offered)?;
         reload::commit(&node.host, &change)
     })

@@ -13,8 +13,7 @@ use rustls::{
 };
 use sealift_manifests::{Error, Result};
 
-use super::Certificate;
-use crate::net::pem::provider;
+use crate::{net::pem::provider, node::x509::Certificate};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 

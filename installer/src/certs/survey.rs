@@ -12,11 +12,7 @@ use super::{
     inventory::{Authority, Ca, Inventory, Leaf, Origin},
     report::lapse,
 };
-use crate::{
-    host::Host,
-    node::{ADMIN_KUBECONFIG, ThisNode},
-    record,
-};
+use crate::{host::Host, kube::kubeconfig::ADMIN_KUBECONFIG, node::ThisNode, record};
 
 const RECENT: &str = "/var/lib/sealift/certs/recent.json";
 /// So long, a rerun takes a new certificate for done.

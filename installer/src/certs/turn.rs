@@ -6,13 +6,14 @@ use sealift_manifests::{Digest, NodeName, Result, Version};
 
 use super::{CertsStep, reload};
 use crate::{
+    certs::Step,
+    engine_options::RunOptions,
+    engine_plan::{Phase, Plan, Task},
+    finding::Finding,
+    journal,
     node::ThisNode,
-    operation::Operation,
-    options::Options,
-    plan::{Phase, Plan, Step, Task},
-    preflight::Finding,
+    operation::{self, Operation},
     protocol::NodeView,
-    steps,
 };
 
 /// A worker only restarts its kubelet, and its pods go on running.
@@ -20,7 +21,7 @@ const WORKERS_AT_ONCE: usize = 10;
 
 pub struct Turn<'a> {
     node: &'a ThisNode,
-    options: &'a Options,
+    options: &'a RunOptions,
     step: CertsStep,
     work: &'a (dyn Fn() -> Result<()> + Sync),
     nodes: BTreeSet<NodeName>,
@@ -31,7 +32,7 @@ impl<'a> Turn<'a> {
     /// This control plane alone. Another that does the same waits for the Lease.
     pub fn alone(
         node: &'a ThisNode,
-        options: &'a Options,
+        options: &'a RunOptions,
         step: CertsStep,
         work: &'a (dyn Fn() -> Result<()> + Sync),
     ) -> Self {
@@ -43,7 +44,7 @@ impl<'a> Turn<'a> {
     /// A renewal on `nodes`.
     pub fn together(
         node: &'a ThisNode,
-        options: &'a Options,
+        options: &'a RunOptions,
         nodes: BTreeSet<NodeName>,
         work: &'a (dyn Fn() -> Result<()> + Sync),
     ) -> Self {
@@ -63,7 +64,7 @@ pub fn phase<'a>(
     step: CertsStep,
     at_once: usize,
     nodes: impl IntoIterator<Item = &'a NodeName>,
-) -> Option<Phase> {
+) -> Option<Phase<Step>> {
     let task = |node: &NodeName| Task { node: node.clone(), steps: vec![Step::Certs(step)] };
     let tasks: Vec<_> = nodes.into_iter().map(task).collect();
     (!tasks.is_empty()).then(|| Phase {
@@ -75,7 +76,7 @@ pub fn phase<'a>(
 }
 
 /// `step` on control planes, one at a time, and then on workers.
-pub fn rolling(step: CertsStep, nodes: &[&NodeView]) -> impl Iterator<Item = Phase> + use<> {
+pub fn rolling(step: CertsStep, nodes: &[&NodeView]) -> impl Iterator<Item = Phase<Step>> + use<> {
     let of =
         |role: bool| nodes.iter().filter(move |it| it.is_control_plane == role).map(|it| &it.name);
     let control_planes = phase("Control planes", step, 1, of(true));
@@ -83,11 +84,13 @@ pub fn rolling(step: CertsStep, nodes: &[&NodeView]) -> impl Iterator<Item = Pha
 }
 
 impl Operation for Turn<'_> {
+    type Step = Step;
+
     fn node(&self) -> &ThisNode {
         self.node
     }
 
-    fn options(&self) -> &Options {
+    fn options(&self) -> &RunOptions {
         self.options
     }
 
@@ -99,7 +102,7 @@ impl Operation for Turn<'_> {
         self.id
     }
 
-    fn plan(&self) -> Result<Plan> {
+    fn plan(&self) -> Result<Plan<Step>> {
         let api = self.node.admin_api()?;
         let views = NodeView::all(&api.nodes()?)?;
         let views: Vec<_> = views.iter().filter(|view| self.nodes.contains(&view.name)).collect();
@@ -113,13 +116,13 @@ impl Operation for Turn<'_> {
 
     fn run(&self, step: Step) -> Result<()> {
         if step != Step::Certs(self.step) {
-            return Err(steps::wrong_command(step));
+            return Err(operation::wrong_command(step));
         }
-        steps::journalled(self.node, step, self.work)
+        journal::journalled(self.node, step, self.work)
     }
 
     /// Each step has seen its own node serve. A worker that is away is no fault of a renewal.
-    fn health(&self, _: &Plan, _: Version) -> Result<()> {
+    fn health(&self, _: &Plan<Step>, _: Version) -> Result<()> {
         reload::can_be_spared(self.node, false)
     }
 }

@@ -4,32 +4,15 @@ use std::{collections::BTreeMap, time::Duration};
 
 use sealift_manifests::{Error, NodeName, Result};
 
+use super::last_dns_pod::{self, Departure, Verdict};
 use crate::{
+    engine_options::DrainOptions,
     host::{Host, Running},
     kube::Kubectl,
-    kubeadm_addons::relief::{self, Departure, Verdict},
-    options::duration,
 };
 
 /// kubectl gives up at the first request that fails, as when a load balancer picks a restarting server.
 const ATTEMPTS: u32 = 3;
-
-#[derive(Debug, Clone, clap::Args)]
-#[command(next_help_heading = "Draining")]
-pub struct DrainOptions {
-    /// How long one node's drain may take
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
-    pub drain_timeout: Duration,
-    /// Give each pod this long to end, instead of its own grace period
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub drain_grace_period: Option<Duration>,
-    /// Evict pods that have emptyDir volumes, and lose that data
-    #[arg(long)]
-    pub delete_emptydir_data: bool,
-    /// Evict pods that no controller would make again
-    #[arg(long)]
-    pub delete_bare_pods: bool,
-}
 
 struct Drain {
     process: Box<dyn Running>,
@@ -84,7 +67,7 @@ impl Drains {
         }
         let being_drained = self.running.keys().map(NodeName::as_str).collect();
         let departure = Departure { node, being_drained, waited: now - *alone_since };
-        match relief::look(&self.api, &departure).unwrap_or(Verdict::Wait) {
+        match last_dns_pod::look(&self.api, &departure).unwrap_or(Verdict::Wait) {
             Verdict::Wait if now - *began < self.options.drain_timeout => {
                 if is_news {
                     self.host

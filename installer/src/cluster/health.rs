@@ -5,20 +5,25 @@ use std::collections::BTreeSet;
 use sealift_manifests::{Error, Result, Version, manifest::Component};
 
 use crate::{
+    engine_options::RunOptions,
+    engine_plan::{Plan, PlanStep},
     kube::{
         Kubectl,
         objects::{Pod, Workload},
+        system_addons::{ALL, Addon},
     },
-    kubeadm_addons::{self, Addon},
     node::{ThisNode, etcd::Etcd, static_pods},
-    options::Options,
-    plan::Plan,
 };
 
 const TROUBLES_NAMED: usize = 10;
 
 /// One look at nodes, static pods, addons and etcd. The error lists what is wrong.
-pub fn check(here: &ThisNode, options: &Options, plan: &Plan, version: Version) -> Result<()> {
+pub fn check(
+    here: &ThisNode,
+    options: &RunOptions,
+    plan: &Plan<impl PlanStep>,
+    version: Version,
+) -> Result<()> {
     let api = here.admin_api()?;
     let config = api.cluster_configuration()?;
     let nodes = api.nodes()?;
@@ -29,7 +34,7 @@ pub fn check(here: &ThisNode, options: &Options, plan: &Plan, version: Version) 
         .collect();
     let participants = plan.participants();
     let needed: BTreeSet<&str> = participants.iter().map(|node| node.as_str()).collect();
-    let excused = |name: &str| options.skips_unready_workers() && !needed.contains(name);
+    let excused = |name: &str| options.skipped.leaves_unready_workers() && !needed.contains(name);
     let mut troubles: Vec<String> = away
         .iter()
         .filter(|name| !excused(name))
@@ -56,7 +61,7 @@ pub fn check(here: &ThisNode, options: &Options, plan: &Plan, version: Version) 
         }
     }
 
-    for addon in kubeadm_addons::ALL.into_iter().filter(|addon| config.runs(addon.component)) {
+    for addon in ALL.into_iter().filter(|addon| config.runs(addon.component)) {
         if let Some(workload) = api.get_if_exists(&addon.workload_path())? {
             troubles.extend(addon_troubles(&api, addon, &workload, &away)?);
         }
@@ -66,7 +71,7 @@ pub fn check(here: &ThisNode, options: &Options, plan: &Plan, version: Version) 
 }
 
 /// The error that lists `troubles`, and not too many to read.
-pub(super) fn unless_any(mut troubles: Vec<String>) -> Result<()> {
+pub fn unless_any(mut troubles: Vec<String>) -> Result<()> {
     if troubles.is_empty() {
         return Ok(());
     }

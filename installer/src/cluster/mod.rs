@@ -4,9 +4,10 @@ mod drain;
 mod events;
 mod gate;
 pub mod health;
+pub mod last_dns_pod;
 pub mod lease;
 pub mod observe;
-pub mod workloads;
+pub mod watch;
 
 use std::{
     collections::BTreeMap,
@@ -14,20 +15,20 @@ use std::{
     thread,
 };
 
-pub use drain::DrainOptions;
 use sealift_manifests::{NodeName, Result, Version};
 
 use crate::{
-    kube::{ApiError, Kubectl, NodeWatch},
+    cluster::watch::NodeWatch,
+    engine_plan::Plan,
+    finding::Finding,
+    kube::{ApiError, Kubectl},
     operation::Operation,
-    plan::Plan,
-    preflight::Finding,
     protocol::{Cluster, Lease, Leave, Nodes, RENEW_EVERY, Session},
 };
 
 /// The cluster behind this control plane's `admin.conf`.
-pub struct LiveCluster<'a> {
-    operation: &'a dyn Operation,
+pub struct LiveCluster<'a, O> {
+    operation: &'a O,
     api: Kubectl,
     watch: NodeWatch,
     drains: drain::Drains,
@@ -36,8 +37,8 @@ pub struct LiveCluster<'a> {
     holder: Option<(NodeName, Session)>,
 }
 
-impl<'a> LiveCluster<'a> {
-    pub fn new(operation: &'a dyn Operation) -> Result<Self> {
+impl<'a, O: Operation> LiveCluster<'a, O> {
+    pub fn new(operation: &'a O) -> Result<Self> {
         let (host, api) = (&operation.node().host, operation.node().admin_api()?);
         let drains = drain::Drains::new(host, &api, &operation.options().drain);
         let (watch, gates) = (NodeWatch::new(host, &api, None), BTreeMap::new());
@@ -50,7 +51,7 @@ impl<'a> LiveCluster<'a> {
     }
 
     /// Does `work`, which on a large cluster can outlast the Lease, and renews the Lease meanwhile.
-    fn keeping_the_lease<T: Send>(&self, work: impl FnOnce(&dyn Operation) -> T + Send) -> T {
+    fn keeping_the_lease<T: Send>(&self, work: impl FnOnce(&O) -> T + Send) -> T {
         let (operation, api, (done, result)) = (self.operation, &self.api, mpsc::channel());
         thread::scope(|scope| {
             scope.spawn(move || done.send(work(operation)));
@@ -70,7 +71,9 @@ impl<'a> LiveCluster<'a> {
     }
 }
 
-impl Cluster for LiveCluster<'_> {
+impl<O: Operation> Cluster for LiveCluster<'_, O> {
+    type Step = O::Step;
+
     fn nodes(&mut self) -> &mut dyn Nodes {
         &mut self.watch
     }
@@ -84,7 +87,7 @@ impl Cluster for LiveCluster<'_> {
         lease::put(&self.api, lease, self.operation.node().host.system.now())
     }
 
-    fn plan(&mut self) -> Result<Plan> {
+    fn plan(&mut self) -> Result<Plan<O::Step>> {
         self.keeping_the_lease(|operation| operation.plan())
     }
 
@@ -121,7 +124,7 @@ impl Cluster for LiveCluster<'_> {
         self.gates.clear();
     }
 
-    fn health(&mut self, plan: &Plan, version: Version) -> Result<()> {
+    fn health(&mut self, plan: &Plan<O::Step>, version: Version) -> Result<()> {
         self.keeping_the_lease(|operation| operation.health(plan, version))
     }
 

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use sealift_manifests::{
-    Error, Result, Version, kubeadm::ClusterConfiguration, manifest::Component,
-};
+use sealift_manifests::{Error, Result, Version};
 
 use crate::{
+    journal::Progress,
     kube::objects::{Node, Pod},
     node::static_pods::{VERSIONED, is_versioned},
-    plan::{NodeState, StackedEtcd},
     protocol::NodeView,
 };
+use sealift_manifests::NodeName;
 
 /// The state of each of `nodes`, sorted by name. `pods` are the control planes' mirror pods.
 pub fn node_states(nodes: &[Node], pods: &[Pod]) -> Result<Vec<NodeState>> {
@@ -42,24 +41,6 @@ pub fn node_states(nodes: &[Node], pods: &[Pod]) -> Result<Vec<NodeState>> {
     Ok(states)
 }
 
-/// The members of etcd among `nodes`, unless it is external.
-pub fn stacked_etcd(
-    config: &ClusterConfiguration,
-    nodes: &[NodeState],
-    pods: &[Pod],
-) -> StackedEtcd {
-    let member = |node: &NodeState| {
-        let is_its =
-            |pod: &&Pod| pod.is_static(Component::Etcd) && pod.spec.node_name == node.name.as_str();
-        (node.name.clone(), pods.iter().find(is_its).and_then(Pod::version))
-    };
-    let members = nodes.iter().filter(|node| !node.is_worker() && config.runs(Component::Etcd));
-    StackedEtcd {
-        members: members.map(member).collect(),
-        pinned: Version::from_reported(config.overrides(Component::Etcd).1),
-    }
-}
-
 /// `control_plane` is the oldest and the newest version among the node's static pods.
 pub fn node_state(view: NodeView, control_plane: Option<(Version, Version)>) -> Result<NodeState> {
     let kubelet = view.kubelet.ok_or_else(|| {
@@ -68,7 +49,7 @@ pub fn node_state(view: NodeView, control_plane: Option<(Version, Version)>) -> 
             view.name
         ))
     })?;
-    let progress = view.report.map(|report| report.progress).unwrap_or_default();
+    let progress = view.progress();
     Ok(NodeState {
         name: view.name,
         platform: view.platform,
@@ -78,4 +59,24 @@ pub fn node_state(view: NodeView, control_plane: Option<(Version, Version)>) -> 
         draining: view.cordon.is_some(),
         progress,
     })
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeState {
+    pub name: NodeName,
+    /// As the Node reports it: `linux/amd64`.
+    pub platform: String,
+    /// The oldest and the newest of its control plane components, if it is a control plane.
+    pub control_plane: Option<(Version, Version)>,
+    pub kubelet: Version,
+    pub ready: bool,
+    /// A drain has begun, and the uncordon is still owed.
+    pub draining: bool,
+    pub progress: Progress,
+}
+
+impl NodeState {
+    pub fn is_worker(&self) -> bool {
+        self.control_plane.is_none()
+    }
 }

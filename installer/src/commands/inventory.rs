@@ -78,7 +78,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let pods = api.live_pods()?;
     let sandbox_image = Runtime::find(host)?.sandbox_image();
     let inventory = describe(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
-    let cluster_id = crate::admission::cluster_id::all(host).ok().map(|ids| ids[0]);
+    let cluster_id = crate::node::identity::cluster_ids(host).ok().map(|ids| ids[0]);
     output.print(&Inventory { cluster_id, systems: systems.collect(), ..inventory })
 }
 

@@ -2,26 +2,34 @@
 
 use std::fmt;
 
+use clap::builder::PossibleValuesParser;
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, platform, text};
 use serde::{Deserialize, Serialize};
 
-use super::BundleArgs;
+use super::{
+    BundleArgs,
+    cluster::{flags::ClusterArgs, plan},
+};
 use crate::{
-    addons::{self, Diff},
+    addons::Diff,
+    finding::{self, Finding},
     host::Host,
-    job::{Job, Outlook},
+    job::{Job, options::Options},
     kubeadm_addons::{forecast, report::Report},
     node::kubespray,
-    options::Options,
-    plan::Plan,
-    preflight::{self, Finding},
-    remote::{self, ClusterArgs},
+    upgrade::{
+        Upgrade,
+        observed::{self, Outlook},
+        plan::Plan,
+        preflight,
+    },
 };
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
+#[command(mut_arg("skip_check", |it| it.value_parser(PossibleValuesParser::new(preflight::names()))))]
 pub struct Args {
     #[command(flatten)]
     pub bundle: BundleArgs,
@@ -57,7 +65,8 @@ pub struct Preview {
 
 impl Preview {
     /// Runs this node's checks and, on a control plane, the cluster's.
-    pub fn new(job: &Job, outlook: Outlook) -> Result<Self> {
+    pub fn new(upgrade: &Upgrade, outlook: Outlook) -> Result<Self> {
+        let job = upgrade.job;
         let mut findings = Vec::new();
         let mut unchecked = outlook.plan.participants();
         let windows = outlook.cluster.nodes.iter().filter(|it| platform::is_windows(&it.platform));
@@ -71,14 +80,26 @@ impl Preview {
             findings.extend(preflight::of_node(job)?);
         }
         if job.node.is_control_plane && !outlook.plan.is_empty() {
-            findings.extend(preflight::of_cluster(job, &outlook, &job.node.admin_api()?));
+            findings.extend(preflight::of_cluster(
+                job,
+                &outlook,
+                &job.node.admin_api()?,
+                &upgrade.forecasts,
+            ));
         }
-        let forecasts = job.node.is_control_plane.then(|| forecast::make(job, &outlook, true));
+        // With no step for them, CoreDNS and kube-proxy are shown at the present version.
+        let (from, mut versions) =
+            (outlook.plan.from, crate::upgrade::plan::kubeadm_addon_versions(&outlook.plan));
+        versions.extend(versions.is_empty().then_some(from));
+        let forecasts = job
+            .node
+            .is_control_plane
+            .then(|| forecast::make(job, &outlook.config, from, &versions));
         Ok(Self {
             kubeadm_addons: forecasts.transpose()?.iter().flatten().map(Report::from).collect(),
             node: job.node.name.clone(),
-            addons: addons::diffs(job, &outlook.plan),
-            configuration: crate::config::upgrade::shown(job, &outlook)?,
+            addons: upgrade.addon_diffs(&outlook.plan),
+            configuration: crate::upgrade::configuration::shown(job, &outlook)?,
             plan: outlook.plan,
             findings,
             unchecked_nodes: unchecked.into_iter().collect(),
@@ -88,7 +109,7 @@ impl Preview {
     /// Prints it. Findings make the exit code 4.
     pub fn print(&self, output: Output) -> Result<()> {
         output.print(self)?;
-        preflight::refuse_if_any(&self.findings)
+        finding::refuse_if_any(&self.findings)
     }
 }
 
@@ -101,12 +122,12 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     kubespray::remind(host, job.target());
     if !args.cluster.cluster {
         return Preview::new(
-            &job,
-            job.outlook().map_err(|error| preflight::explain(&job, error))?,
+            &Upgrade::new(&job),
+            observed::cluster(&job).map_err(|error| preflight::explain(&job, error))?,
         )?
         .print(output);
     }
-    let (preview, untrusted) = remote::plan::preview(&job, args)?;
+    let (preview, untrusted) = plan::preview(&job, args)?;
     let kind = |error: &Error| if untrusted { ErrorKind::Untrusted } else { error.kind };
     preview.print(output).map_err(|error| Error { kind: kind(&error), ..error })
 }
@@ -141,5 +162,22 @@ impl fmt::Display for Preview {
             )?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn an_unknown_check_cannot_be_skipped() {
+        let command = || Args::augment_args(clap::Command::new("plan"));
+        let parse = |list| command().try_get_matches_from(["", "FILE", "--skip-check", list]);
+        let args = Args::from_arg_matches(&parse("etcd-version,nodes-ready").unwrap()).unwrap();
+        assert!(args.options.skipped.leaves_unready_workers());
+        let error = parse("etcd").unwrap_err().to_string();
+        assert!(preflight::names().iter().all(|name| error.contains(name)), "{error}");
     }
 }

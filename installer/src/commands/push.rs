@@ -12,8 +12,7 @@ use sealift_manifests::{Error, IoContext, Result, text};
 
 use super::SourceArgs;
 use crate::{
-    host::Host,
-    options::duration,
+    host::{Host, flags::duration},
     registry::push::{Options, Pusher, Target},
 };
 

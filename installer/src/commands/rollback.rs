@@ -8,13 +8,15 @@ use sealift_manifests::{Error, NodeName, Result, Version, manifest::Component};
 use super::confirm;
 use crate::{
     backup::{self, Backup},
-    host::Host,
-    journal::Journal,
-    node::{ThisNode, etcd::Etcd, static_pods},
-    options::{absolute, duration},
+    host::{
+        Host,
+        flags::{absolute, duration},
+    },
+    journal::{Journal, Scope},
+    node::{ThisNode, etcd::Etcd, etcd_snapshot::Snapshot, static_pods},
     remote::SshOptions,
     rollback::{
-        self, Alone, Phase, Scope,
+        self, Alone, Phase,
         losses::Losses,
         over_ssh::OverSsh,
         phase::Undo,
@@ -22,7 +24,6 @@ use crate::{
         undone::Undone,
         way_back::WayBack,
     },
-    steps::snapshot::Snapshot,
 };
 
 #[derive(Debug, clap::Args)]
@@ -181,7 +182,8 @@ fn what_to_undo(
         .hint(format!("finish it with --hop {begun} first, then undo {named}")));
     }
     let newest = ways.last().map(|way| way.before_hop);
-    let last_tried = journal.last_hop().map(|hop| newest.map_or(hop, |newest| newest.max(hop)));
+    let last_tried = crate::upgrade::history::last_hop(journal)
+        .map(|hop| newest.map_or(hop, |newest| newest.max(hop)));
     let Some(hop) = begun.or(named).or(last_tried) else { return Ok(None) };
     let backup = Backup::load(host, hop)?;
     let etcd = static_pods::read(host, Component::Etcd).ok().flatten().and_then(|pod| pod.image());

@@ -10,16 +10,18 @@ use serde::Serialize;
 use super::BundleArgs;
 use crate::{
     bake::{self, Baked, Recipe},
+    finding,
     host::Host,
-    job::Job,
-    node::runtime::Runtime,
-    options::Options,
-    preflight::{self, CONTAINERD_VERSION, containerd_version},
-    steps::{
-        stage::{Staged, Staging},
-        stage_offline,
+    job::{Job, options::Options},
+    node::{kept_blobs, runtime::Runtime},
+    upgrade::{
+        observed,
+        preflight::{CONTAINERD_VERSION, containerd_version},
+        steps::{
+            stage::{Staged, Staging},
+            stage_offline,
+        },
     },
-    store,
 };
 
 #[derive(Debug, clap::Args)]
@@ -60,7 +62,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let job = Job::new(host, &bundle, &options)?;
     // A bundle that could never upgrade this node is refused now, not in the maintenance window.
     let mut is_offline = false;
-    let staging = Staging::observe(&job, || match job.own_outlook() {
+    let staging = Staging::observe(&job, || match observed::this_node(&job) {
         Err(outage) if outage.kind == ErrorKind::Failed => {
             host.say(format!(
                 "going by this node's own files, since the cluster cannot be asked: {outage}"
@@ -76,7 +78,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         && !is_offline
         && args.skip_check.is_none()
     {
-        return Err(preflight::refusal(&[finding.named(CONTAINERD_VERSION)]));
+        return Err(finding::refusal(&[finding.named(CONTAINERD_VERSION)]));
     }
     let (dry_run, lost) = (args.dry_run, staging.lost.clone());
     let staged = if dry_run {
@@ -85,7 +87,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         host.system.take_over(host.root())?;
         let staged = staging.run()?;
         let since = staged.hops.first().copied().unwrap_or(job.target());
-        store::blobs::keep(&job.node, &bundle, since)?;
+        kept_blobs::keep(&job.node, &bundle, since)?;
         staged
     };
     output.print(&Outcome { node: job.node.name, changed: staged.changed(), dry_run, staged })?;

@@ -10,15 +10,15 @@ use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_manifests::{NodeName, Result, Version, manifest::Component, text};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::{
     addons::record::{self, Summary},
     cluster::lease,
     host::Host,
-    journal::{Applied, Journal, Record},
+    journal::{Applied, Journal, Record, VersionChange},
     kube::objects::Pod,
     node::{ThisNode, static_pods},
-    plan::Step,
     protocol::{NodeView, Request},
     rollback::way_back::WayBack,
     store, support,
@@ -45,7 +45,7 @@ pub struct Status {
     kubelet: Version,
     staged: Vec<Version>,
     applied: Option<Applied>,
-    unfinished: Option<Step>,
+    unfinished: Option<VersionChange>,
     last_step: Option<Record>,
     /// What `rollback` would go back to.
     backup: Option<WayBack>,
@@ -89,7 +89,9 @@ struct NodeStatus {
 
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     match &args.report {
-        Some(file) => output.print(&support::write(host, file)?),
+        Some(file) => {
+            output.print(&support::write(host, file, Status::observe(host).map(|it| json!(it)))?)
+        }
         None => output.print(&Status::observe(host)?),
     }
 }

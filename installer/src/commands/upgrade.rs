@@ -7,18 +7,21 @@ use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, Version};
 use serde::{Deserialize, Serialize};
 
-use super::{confirm, plan::Preview};
+use super::{cluster::upgrade, confirm, plan::Preview};
 use crate::{
-    addons::{self, Diff},
-    backup,
-    cluster::workloads,
+    addons::Diff,
     host::Host,
-    job::{Job, Outlook},
+    job::Job,
     node::{kubespray, static_pods},
     operation::Operation,
-    plan::Plan,
     protocol::NodeView,
-    remote, run, steps,
+    recovery, run,
+    upgrade::{
+        Upgrade, history,
+        observed::{self, Outlook},
+        plan::Plan,
+        steps, workloads,
+    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -55,22 +58,26 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let (bundle, options) = (args.plan.bundle.open(host)?, &args.plan.options);
     kubespray::remind(host, bundle.manifest().target());
     if args.plan.cluster.cluster {
-        return output.print(&remote::upgrade::run(host, &bundle, args)?);
+        return output.print(&upgrade::run(host, &bundle, args)?);
     }
-    steps::recover::run(host, options.health_timeout)?;
+    recovery::run(host, options.health_timeout)?;
     let job = Job::new(host, &bundle, options).map_err(|error| in_mid_upgrade(host, error))?;
-    let outlook = patient_outlook(&job)?;
+    let upgrade = Upgrade::new(&job);
+    let outlook = patient_outlook(&upgrade)?;
 
-    let addons = addons::diffs(&job, &outlook.plan);
+    let addons = upgrade.addon_diffs(&outlook.plan);
     let changed = if is_over(&job, &outlook) {
-        settle(&job, &outlook)?
+        settle(&upgrade, &outlook)?
     } else {
         // With --yes, findings go to the conductor instead, which reports all nodes' together.
-        let shown =
-            if args.yes { shown(&outlook.plan, &addons) } else { checked_preview(&job, outlook)? };
+        let shown = if args.yes {
+            shown(&outlook.plan, &addons)
+        } else {
+            checked_preview(&upgrade, outlook)?
+        };
         confirm(&shown, args.yes)?;
         host.system.take_over(host.root())?;
-        run::take_part(&job).map_err(|error| in_mid_upgrade(host, error))?;
+        run::take_part(&upgrade).map_err(|error| in_mid_upgrade(host, error))?;
         workloads::end(&job)?;
         true
     };
@@ -81,7 +88,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         addons,
         target: job.target(),
         kubelet: job.node.installed_kubelet()?,
-        node: job.node.name,
+        node: job.node.name.clone(),
     })
 }
 
@@ -91,32 +98,33 @@ pub fn shown(plan: &Plan, addons: &[Diff]) -> String {
 }
 
 /// All that is done when no step is left. Returns whether it changed anything.
-pub fn settle(job: &Job, outlook: &Outlook) -> Result<bool> {
-    let host = &job.node.host;
+pub fn settle(upgrade: &Upgrade, outlook: &Outlook) -> Result<bool> {
+    let (job, host) = (upgrade.job, &upgrade.node().host);
     host.system.take_over(host.root())?;
     // A bundle of the same Kubernetes version may still bring other images.
     let staged = steps::stage::run(job)?;
     if job.node.is_control_plane {
         host.wait_until("the cluster's health", job.options.health_timeout, || {
-            job.health(&outlook.plan, job.target())
+            upgrade.health(&outlook.plan, job.target())
         })?;
     }
     workloads::end(job)?;
     Ok(staged.changed())
 }
 
-pub fn patient_outlook(job: &Job) -> Result<Outlook> {
+pub fn patient_outlook(upgrade: &Upgrade) -> Result<Outlook> {
+    let job = upgrade.job;
     let observe = || {
-        crate::preflight::refuse_if_unwritable(job)?;
-        job.outlook().map_err(|error| crate::preflight::explain(job, error))
+        crate::upgrade::preflight::refuse_if_unwritable(job)?;
+        observed::cluster(&job).map_err(|error| crate::upgrade::preflight::explain(job, error))
     };
-    run::patiently(job, observe).map_err(|error| in_mid_upgrade(&job.node.host, error))
+    run::patiently(upgrade, observe).map_err(|error| in_mid_upgrade(&job.node.host, error))
 }
 
 /// A refusal promises that nothing has changed. On a node that an unfinished upgrade has changed, it
 /// becomes a failure that says so.
 pub fn in_mid_upgrade(host: &Host, mut error: Error) -> Error {
-    if error.kind != ErrorKind::Refused || backup::upgrade_has_begun(host) != Ok(true) {
+    if error.kind != ErrorKind::Refused || history::upgrade_has_begun(host) != Ok(true) {
         return error;
     }
     let control_plane = match static_pods::versions(host).ok().flatten() {
@@ -140,14 +148,14 @@ pub fn is_over(job: &Job, outlook: &Outlook) -> bool {
     outlook.plan.is_empty() && !(job.node.is_control_plane && outlook.nodes.iter().any(waits))
 }
 
-fn checked_preview(job: &Job, outlook: Outlook) -> Result<String> {
-    let preview = Preview::new(job, outlook)?;
+fn checked_preview(upgrade: &Upgrade, outlook: Outlook) -> Result<String> {
+    let preview = Preview::new(upgrade, outlook)?;
     match preview.findings.iter().all(|finding| finding.transient) {
         true => Ok(preview.to_string()),
-        false if job.has_begun()? => Ok(format!(
+        false if upgrade.has_begun()? => Ok(format!(
             "{preview}The upgrade has begun already. What it left half done is finished as far as these findings allow, and then it stops.\n"
         )),
-        false => Err(crate::preflight::refusal(&preview.findings)),
+        false => Err(crate::finding::refusal(&preview.findings)),
     }
 }
 

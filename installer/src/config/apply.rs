@@ -10,11 +10,13 @@ use super::{
     undo::{self, Undo},
 };
 use crate::{
-    backup::{Backup, Part},
+    backup::{Backup, KUBELET_RECORD, PODS_RECORD, Part},
     host::Streak,
     journal::Journal,
-    node::{ThisNode, etcd::Etcd, kubelet, restart, static_pods},
-    steps::kubelet::await_return,
+    node::{
+        ThisNode, etcd::Etcd, kubelet, kubelet_health::await_return, readiness, restart,
+        static_pods,
+    },
 };
 
 /// A pod counts as healthy when it has been so for this long.
@@ -35,7 +37,7 @@ pub fn run(node: &ThisNode, change: &Change, patience: Duration) -> Result<bool>
                 .try_for_each(|it| it.include(host, Part::Kubelet, path))?;
         }
         let paths = files.iter().map(|file| file.path()).chain(change.environment.keys().cloned());
-        let records = [state::PODS_RECORD, state::KUBELET_RECORD].map(PathBuf::from);
+        let records = [PODS_RECORD, KUBELET_RECORD].map(PathBuf::from);
         let undo = Undo::begin(host, paths.chain(records))?;
         let pods = Vec::from_iter(files.iter().filter_map(|file| file.component));
         if let Err(error) = write_and_watch(node, change, &pods, patience) {
@@ -108,7 +110,7 @@ fn restart_pods(
     restart::run(node, |restart| write().and_then(|()| restart.stop(pods)))?.await_all(patience)?;
     let (host, mut streak) = (&node.host, Streak::of(STEADY_FOR, "they have only just come up"));
     host.wait_until("this control plane's pods", patience, || {
-        let look = static_pods::are_ready(node).and_then(|()| Etcd::of(node)?.all_healthy());
+        let look = readiness::are_ready(node).and_then(|()| Etcd::of(node)?.all_healthy());
         streak.count(look, host.system.elapsed())
     })
 }

@@ -10,8 +10,6 @@ use sealift_manifests::{
 use serde_json::{Value, json};
 
 use super::{
-    container::{main_index, tag_of},
-    dry_run::{self, Kubeadm},
     kubelet_flags::{self, Moved},
     patches::{self, Patches},
     settings::{self, Settings},
@@ -21,6 +19,8 @@ use crate::{
     host::Host,
     node::{
         ThisNode,
+        container::{main_index, tag_of},
+        dry_run::{self, Kubeadm},
         kubelet::{self, Unit},
         static_pods,
     },

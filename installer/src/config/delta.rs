@@ -9,11 +9,11 @@ use sealift_manifests::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    change::{File, comparable},
-    container::{flags_in, main_index, words},
+use super::change::{File, comparable};
+use crate::{
+    json::items,
+    node::container::{flags_in, main_index, words},
 };
-use crate::json::items;
 
 /// The lists of a Pod that a strategic patch merges, each with the key of its items.
 const MERGED: [(&str, &str); 8] = [

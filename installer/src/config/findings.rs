@@ -10,16 +10,18 @@ use sealift_manifests::{
 };
 use serde_json::Value;
 
-use super::{
-    CHECK,
-    change::Change,
-    container::{flags_in, image_of, main_index, tag_of, words},
-};
+use super::{CHECK, HAND_EDITS, change::Change};
 use crate::{
+    finding::Finding,
     host::{Command, Host},
-    node::{ThisNode, kubelet::Unit, runtime::Runtime, static_pods},
-    preflight::{Finding, HAND_EDITS},
-    steps::kubelet_trial,
+    node::{
+        ThisNode,
+        container::{flags_in, image_of, main_index, tag_of, words},
+        kubelet::Unit,
+        kubelet_trial,
+        runtime::Runtime,
+        static_pods,
+    },
 };
 
 const CORRECT: &str = "correct the configuration";

@@ -11,8 +11,8 @@ use sealift_manifests::{
     text, yaml,
 };
 
-use super::patches::KUBELET_TARGET;
-use crate::{host::Host, preflight::paths};
+use super::{patch_names, patches::KUBELET_TARGET};
+use crate::host::Host;
 
 const ADDON_TARGETS: [&str; 2] = ["corednsdeployment", "kubeproxydaemonset"];
 
@@ -28,7 +28,7 @@ pub fn read(host: &Host, folder: &Path) -> Result<Folder> {
     let pods = SECTIONS.map(|(component, _)| component.name());
     let targets =
         pods.into_iter().chain([KUBELET_TARGET]).chain(ADDON_TARGETS).map(Into::into).collect();
-    if let [first, ..] = &paths::patches(host, folder, &targets)?[..] {
+    if let [first, ..] = &patch_names::patches(host, folder, &targets)?[..] {
         return Err(Error::usage(&first.message).hint(&first.remedy));
     }
     let mut found = Folder::default();
@@ -71,7 +71,7 @@ pub fn read(host: &Host, folder: &Path) -> Result<Folder> {
 pub(super) fn files(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
     let mut all = Vec::new();
     for path in host.list(folder)? {
-        match paths::is_folder(host, &path) {
+        match patch_names::is_folder(host, &path) {
             true => all.extend(files(host, &path)?),
             false => all.push(path),
         }

@@ -7,8 +7,10 @@ use regex::Regex;
 use sealift_manifests::{Result, cluster_config::Fields};
 use serde_json::{Value, json};
 
-use super::container::flags_in;
-use crate::{host::Host, node::kubelet::Unit};
+use crate::{
+    host::Host,
+    node::{container::flags_in, kubelet::Unit},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {

@@ -6,27 +6,27 @@
 pub mod adopt;
 pub mod apply;
 pub mod change;
-pub mod container;
 mod delta;
-pub mod dry_run;
 pub mod findings;
 pub mod folder;
 mod kubelet_flags;
 pub mod operation;
+pub mod patch_names;
 pub mod patches;
+pub mod plan;
 mod proxy;
 pub mod report;
 pub mod settings;
 pub mod state;
 pub mod undo;
-pub mod upgrade;
 
 use sealift_manifests::{Result, cluster_config::Identity};
 
 use crate::{kube::objects::Node, node::ThisNode, protocol::NodeView};
 
-/// The name of the preflight check.
+/// The names of the checks, which an upgrade's preflight has too.
 pub const CHECK: &str = "configuration";
+pub const HAND_EDITS: &str = "hand-edits";
 
 /// A node's role is its own knowledge. The label stands in for it only when others look.
 fn identity_of(here: &ThisNode, node: &Node) -> Result<Identity> {

@@ -2,28 +2,30 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use sealift_manifests::{Digest, Error, ErrorKind, Result, cluster_config::ClusterConfig};
+use sealift_manifests::{Digest, Error, ErrorKind, Result, Version, cluster_config::ClusterConfig};
 
 use super::{
-    CHECK, apply, findings, identities,
+    CHECK, apply, findings, identities, plan,
     report::{NodeReport, change_to},
     state,
 };
 use crate::{
-    cluster::observe,
-    journal::Journal,
+    cluster::{health, observe},
+    config::plan::Step,
+    engine_options::RunOptions,
+    engine_plan::Plan,
+    finding::{Finding, NODES_READY},
+    journal::{self, Journal},
+    max_unavailable::MaxUnavailable,
     node::ThisNode,
     operation::Operation,
-    options::Options,
-    plan::{self, Plan, Step},
-    preflight::{Finding, NODES_READY},
-    steps,
 };
 
 pub struct Apply<'a> {
     pub node: ThisNode,
     pub config: &'a ClusterConfig,
-    pub options: &'a Options,
+    pub options: &'a RunOptions,
+    max_unavailable: MaxUnavailable,
     /// Whether this node's files, or the stored document, have been changed from here.
     pub changed: AtomicBool,
 }
@@ -32,7 +34,7 @@ pub struct Apply<'a> {
 pub fn step(
     node: &ThisNode,
     config: &ClusterConfig,
-    options: &Options,
+    options: &RunOptions,
     step: Step,
 ) -> Result<bool> {
     let (host, patience) = (&node.host, options.health_timeout);
@@ -44,7 +46,6 @@ pub fn step(
             let before = state::stored_text(node)?;
             state::store(node, Some(&bound)).map(|()| before != Some(bound))
         }),
-        _ => Err(steps::wrong_command(step)),
     }
 }
 
@@ -52,7 +53,7 @@ pub fn step(
 pub fn preview(
     node: &ThisNode,
     config: &ClusterConfig,
-    options: &Options,
+    options: &RunOptions,
     arriving: &[&str],
 ) -> Result<NodeReport> {
     let change = match change_to(node, Some(config)) {
@@ -67,8 +68,13 @@ pub fn preview(
 }
 
 impl<'a> Apply<'a> {
-    pub fn new(node: ThisNode, config: &'a ClusterConfig, options: &'a Options) -> Self {
-        Self { node, config, options, changed: AtomicBool::new(false) }
+    pub fn new(
+        node: ThisNode,
+        config: &'a ClusterConfig,
+        options: &'a RunOptions,
+        max_unavailable: MaxUnavailable,
+    ) -> Self {
+        Self { node, config, options, max_unavailable, changed: AtomicBool::new(false) }
     }
 
     pub fn preview(&self) -> Result<NodeReport> {
@@ -112,11 +118,13 @@ impl<'a> Apply<'a> {
 }
 
 impl Operation for Apply<'_> {
+    type Step = Step;
+
     fn node(&self) -> &ThisNode {
         &self.node
     }
 
-    fn options(&self) -> &Options {
+    fn options(&self) -> &RunOptions {
         self.options
     }
 
@@ -129,7 +137,7 @@ impl Operation for Apply<'_> {
     }
 
     /// Only a node knows whether its files have drifted, so each gets a turn.
-    fn plan(&self) -> Result<Plan> {
+    fn plan(&self) -> Result<Plan<Step>> {
         let api = self.node.admin_api()?;
         let version = api.cluster_configuration()?.version()?;
         let mut nodes = observe::node_states(&api.nodes()?, &api.control_plane_pods()?)?;
@@ -142,11 +150,10 @@ impl Operation for Apply<'_> {
             ))
             .hint("finish the upgrade or roll it back, then run the same command again"));
         }
-        let skips = self.options.skips_unready_workers();
+        let skips = self.options.skipped.leaves_unready_workers();
         let away = Vec::from_iter(nodes.extract_if(.., |it| skips && !it.ready && it.is_worker()));
-        let batch =
-            self.options.max_unavailable.of(nodes.iter().filter(|it| it.is_worker()).count());
-        let phases = plan::configuration::phases(
+        let batch = self.max_unavailable.of(nodes.iter().filter(|it| it.is_worker()).count());
+        let phases = plan::phases(
             &Vec::from_iter(&nodes),
             &Default::default(),
             batch,
@@ -166,10 +173,14 @@ impl Operation for Apply<'_> {
     }
 
     fn run(&self, ordered: Step) -> Result<()> {
-        steps::journalled(&self.node, ordered, || {
+        journal::journalled(&self.node, ordered, || {
             let changed = step(&self.node, self.config, self.options, ordered)?;
             self.changed.fetch_or(changed, Ordering::Relaxed);
             Ok(())
         })
+    }
+
+    fn health(&self, plan: &Plan<Step>, version: Version) -> Result<()> {
+        health::check(&self.node, self.options, plan, version)
     }
 }

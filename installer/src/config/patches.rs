@@ -15,12 +15,13 @@ use sealift_manifests::{
 };
 use serde_json::{Value, json};
 
-use super::{
+use super::{folder, proxy};
+use crate::node::{
+    ThisNode,
     container::{flags_in, main_index, words},
     dry_run::{self, Kubeadm},
-    folder, proxy,
+    kubelet,
 };
-use crate::node::{ThisNode, kubelet};
 
 pub const KUBELET_TARGET: &str = "kubeletconfiguration";
 

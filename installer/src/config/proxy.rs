@@ -7,8 +7,8 @@
 use sealift_manifests::{Result, manifest::Component};
 use serde_json::{Value, json};
 
-use super::{container::main_index, dry_run, own_identity, state};
-use crate::node::{ThisNode, static_pods};
+use super::{own_identity, state};
+use crate::node::{ThisNode, container::main_index, dry_run, static_pods};
 
 /// A strategic patch for each pod that has such variables.
 pub fn patches(node: &ThisNode) -> Result<Vec<(Component, Value)>> {

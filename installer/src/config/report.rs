@@ -11,8 +11,8 @@ use super::{
     kubelet_flags, own_identity, settings, state,
 };
 use crate::{
+    finding::Finding,
     node::{ThisNode, kubelet::Unit},
-    preflight::Finding,
 };
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -13,6 +13,7 @@ use sealift_manifests::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::backup::{KUBELET_RECORD, PODS_RECORD};
 use crate::{
     host::Host,
     kube::for_kubelets::{self, CONFIG_MAPS},
@@ -20,9 +21,6 @@ use crate::{
     record,
 };
 
-/// A rollback can put the kubelet back without the static pods, so each has a record of its own.
-pub const PODS_RECORD: &str = "/var/lib/sealift/config/static-pods.json";
-pub const KUBELET_RECORD: &str = "/var/lib/sealift/config/kubelet.json";
 const FORMAT: u32 = 1;
 
 const NAME: &str = "sealift-config";

@@ -7,10 +7,14 @@ mod confined;
 mod environment;
 pub mod fapolicyd;
 mod filesystem;
+pub mod flags;
 mod links;
 mod log;
 mod process;
 mod real;
+pub mod redact;
+#[cfg(test)]
+pub mod testing;
 mod wait;
 
 use std::{

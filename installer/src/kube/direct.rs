@@ -12,11 +12,10 @@ use rustls::{
 use serde_json::Value;
 use ureq::http;
 
-use super::objects::flag;
+use super::{kubeconfig::Kubeconfig, objects::flag};
 use crate::{
     host::Host,
     net::{http_client, pem},
-    node::kubeconfig::Kubeconfig,
 };
 
 pub const TIMEOUT: Duration = Duration::from_secs(20);

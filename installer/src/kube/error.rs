@@ -7,7 +7,7 @@ use std::{
 
 use sealift_manifests::{Error, text};
 
-use crate::node::ADMIN_KUBECONFIG;
+use super::kubeconfig::ADMIN_KUBECONFIG;
 
 const LONGEST: usize = 1000;
 const LOOK: &str =

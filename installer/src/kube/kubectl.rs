@@ -231,7 +231,7 @@ fn parse<T: DeserializeOwned>(what: &str, reply: &str) -> Result<T, ApiError> {
 }
 
 /// A path with a query whose values stay values.
-pub(super) fn url(path: &str, query: &[(&str, &str)]) -> String {
+pub fn url(path: &str, query: &[(&str, &str)]) -> String {
     format!(
         "{path}?{}",
         form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish()

@@ -3,10 +3,10 @@
 mod direct;
 mod error;
 pub mod for_kubelets;
+pub mod kubeconfig;
 mod kubectl;
 pub mod objects;
-mod watch;
+pub mod system_addons;
 
 pub use error::{ApiError, Reason, Refusal};
-pub use kubectl::Kubectl;
-pub use watch::NodeWatch;
+pub use kubectl::{Kubectl, url};

@@ -120,6 +120,10 @@ impl Node {
         is_ready(&self.status.conditions)
     }
 
+    pub fn is_control_plane(&self) -> bool {
+        self.metadata.labels.contains_key("node-role.kubernetes.io/control-plane")
+    }
+
     /// A kubelet writes its own addresses, so only what parses as one is used.
     pub fn internal_ip(&self) -> Option<std::net::IpAddr> {
         let mut internal = self.status.addresses.iter().filter(|entry| entry.kind == "InternalIP");

@@ -6,15 +6,15 @@ use sealift_manifests::{Error, IoContext, Result, Version, manifest::Binary, tex
 use serde_json::{Value, json};
 
 use super::{
-    Addon, api,
+    api,
     objects::{self, Objects},
 };
 use crate::{
-    config::dry_run,
     host::Command,
     job::Job,
     json,
-    node::{MemoryProgram, static_pods},
+    kube::system_addons::Addon,
+    node::{MemoryProgram, dry_run, static_pods},
 };
 
 /// The keys of the `ClusterConfiguration` that the addons depend on. v1beta3 and v1beta4 agree in them.

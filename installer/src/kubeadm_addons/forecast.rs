@@ -4,16 +4,17 @@ use sealift_manifests::{ImageRef, Result, Version};
 use serde_json::Value;
 
 use super::{
-    ALL, Addon, Treatment,
+    Treatment,
     change::{COREFILE, Change},
     objects::{self, of},
     situation::{Context, Situation},
 };
 use crate::{
-    job::{Job, Outlook},
+    job::Job,
     json,
-    plan::Step,
+    kube::system_addons::{ALL, Addon},
 };
+use sealift_manifests::kubeadm::ClusterConfiguration;
 
 pub struct Forecast {
     pub addon: &'static Addon,
@@ -31,17 +32,14 @@ pub struct Pairing<'a> {
     pub hop: Version,
 }
 
-/// With `or_now`, a plan with no step for the addons gets the change at the present version.
-pub fn make(job: &Job, outlook: &Outlook, or_now: bool) -> Result<Vec<Forecast>> {
-    let hop_of = |(_, step)| match step {
-        Step::KubeadmAddons(version) => Some(version),
-        _ => None,
-    };
-    let mut versions: Vec<_> = outlook.plan.steps().filter_map(hop_of).collect();
-    if versions.is_empty() && or_now {
-        versions.push(outlook.plan.from);
-    }
-    let context = Context::new(job, outlook.config.clone(), outlook.plan.from)?;
+/// What taking both addons from the version `from` through `versions` would change.
+pub fn make(
+    job: &Job,
+    config: &ClusterConfiguration,
+    from: Version,
+    versions: &[Version],
+) -> Result<Vec<Forecast>> {
+    let context = Context::new(job, config.clone(), from)?;
     let changes = |situation: &Situation| {
         let mut changes: Vec<Change> = Vec::new();
         for version in versions.iter().filter(|_| situation.treatment.is_ours()) {

@@ -9,14 +9,13 @@ pub mod forecast;
 mod merge;
 mod objects;
 mod record;
-pub mod relief;
 pub mod report;
 mod rollout;
 mod situation;
 mod trial;
 
 use sealift_bundle::parallel;
-use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration, manifest::Component};
+use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration};
 
 pub use self::situation::Treatment;
 use self::{
@@ -24,49 +23,10 @@ use self::{
     situation::{Context, Situation},
 };
 use crate::job::Job;
+use crate::kube::system_addons::{ALL, Addon};
 
 /// The first kubeadm whose upgrade can skip the addons.
 pub const SKIPPABLE_FROM: Version = Version::new(1, 32, 0);
-
-/// One of kubeadm's two addons.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Addon {
-    pub component: Component,
-    /// For people.
-    pub title: &'static str,
-    /// Its key in the spec.
-    pub spec_key: &'static str,
-    /// Of its workload, in kube-system.
-    pub path: &'static str,
-    /// Of its pods.
-    pub selector: &'static str,
-}
-
-pub const KUBE_PROXY: Addon = Addon {
-    component: Component::KubeProxy,
-    title: "kube-proxy",
-    spec_key: "kubeProxy",
-    path: "daemonsets/kube-proxy",
-    selector: "k8s-app=kube-proxy",
-};
-pub const COREDNS: Addon = Addon {
-    component: Component::Coredns,
-    title: "CoreDNS",
-    spec_key: "coredns",
-    path: "deployments/coredns",
-    selector: "k8s-app=kube-dns",
-};
-pub const ALL: [&Addon; 2] = [&COREDNS, &KUBE_PROXY];
-
-impl Addon {
-    pub fn workload_path(&self) -> String {
-        format!("/apis/apps/v1/namespaces/kube-system/{}", self.path)
-    }
-
-    pub fn config_map_path(&self) -> String {
-        format!("/api/v1/namespaces/kube-system/configmaps/{}", self.component)
-    }
-}
 
 /// kubeadm judges the Corefile by a table, where sealift asks the new CoreDNS. `all` must stand alone.
 pub fn ignored_checks(by_the_user: &[String]) -> Option<&'static str> {

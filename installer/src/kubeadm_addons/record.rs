@@ -5,7 +5,8 @@ use sealift_manifests::{Error, Result, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Addon, api::Api, objects::Objects};
+use super::{api::Api, objects::Objects};
+use crate::kube::system_addons::Addon;
 
 const KEY: &str = "record.json";
 

@@ -15,7 +15,7 @@ use super::{
     merge::{self, Id, Segment},
     objects::{self, of},
 };
-use crate::{json, support::redact::Redactor};
+use crate::{host::redact::Redactor, json};
 
 /// A line of a Corefile that begins with such a word has secrets for arguments.
 const SECRET_WORDS: [&str; 5] = ["secret", "credential", "key", "token", "password"];

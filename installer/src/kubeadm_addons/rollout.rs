@@ -6,14 +6,20 @@ use sealift_manifests::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
 use super::{
-    Addon, COREDNS,
     change::{Change, STRATEGY},
     objects::{self, Objects, RESTARTED_FOR, of},
     record::{Record, Saved},
     situation::{Context, Situation},
     trial,
 };
-use crate::{host::Streak, json, kube::objects::Workload};
+use crate::{
+    host::Streak,
+    json,
+    kube::{
+        objects::Workload,
+        system_addons::{Addon, COREDNS},
+    },
+};
 
 /// kube-proxy has no readiness probe, so a pod that will crash is Ready for a moment.
 const STEADY_FOR: Duration = Duration::from_secs(4);

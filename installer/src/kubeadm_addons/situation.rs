@@ -10,11 +10,11 @@ use sealift_manifests::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Addon, api::Api, defaults::Kubeadm, objects, record::Record};
+use super::{api::Api, defaults::Kubeadm, objects, record::Record};
 use crate::{
     job::Job,
     json,
-    kube::objects::Pod,
+    kube::{objects::Pod, system_addons::Addon},
     node::{kubespray, static_pods},
 };
 

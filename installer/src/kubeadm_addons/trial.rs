@@ -3,8 +3,11 @@
 use sealift_manifests::{Error, Result};
 use serde_json::{Value, json};
 
-use super::{COREDNS, situation::Context};
-use crate::json;
+use super::situation::Context;
+use crate::{
+    json,
+    kube::system_addons::{COREDNS, owned_by},
+};
 
 const NAME: &str = "sealift-coredns-trial";
 const POD: &str = "/api/v1/namespaces/kube-system/pods/sealift-coredns-trial";
@@ -47,13 +50,6 @@ pub fn run(context: &Context, deployment: &Value, config_map: &Value) -> Result<
         api.host.wait_until("the trial pod", patience, || verdict(&api.get(POD)?))?
     });
     outcome.and(delete(context))
-}
-
-/// With these, a pod that is left over is no bare pod to a drain, and goes when `deployment` goes.
-pub fn owned_by(deployment: &Value) -> Value {
-    let Value::Object(metadata) = &deployment["metadata"] else { return json!([]) };
-    let [name, uid] = ["name", "uid"].map(|key| metadata.get(key));
-    json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": name, "uid": uid, "controller": true}])
 }
 
 fn pod(template: &Value, mut metadata: Value, node: &str) -> Value {

@@ -24,7 +24,7 @@ impl MemoryProgram {
         version: Version,
         binary: Binary,
     ) -> Result<Self> {
-        let digest = crate::store::hop(bundle, version)?.binaries[&platform][&binary];
+        let digest = bundle.hop(version)?.binaries[&platform][&binary];
         Self::of_blob(bundle, digest, &format!("{binary} {version}"))
     }
 

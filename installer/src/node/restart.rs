@@ -53,7 +53,7 @@ pub fn run<'a>(
     let (runtime, has_stand_in) = (Runtime::find(host)?, has_stand_in(node));
     let server =
         static_pods::read(host, Component::KubeApiserver).ok().flatten().unwrap_or_default();
-    let delay = server.flag("shutdown-delay-duration").map(crate::options::duration);
+    let delay = server.flag("shutdown-delay-duration").map(crate::host::flags::duration);
     let shutdown_delay = delay.and_then(Result::ok).unwrap_or_default();
     let mut restart =
         Restart { node, runtime, has_stand_in, shutdown_delay, closing: BTreeSet::new() };

@@ -18,7 +18,11 @@ use super::{
     runtime::{ContainerName, Runtime},
     static_pods,
 };
-use crate::{host::Streak, json, kube::Kubectl, support::redact::Redactor};
+use crate::{
+    host::{Streak, redact::Redactor},
+    json,
+    kube::Kubectl,
+};
 
 const LOGS: &str = "/var/log/pods";
 /// A container that has been started this often will not become healthy.

@@ -24,7 +24,7 @@ use sealift_manifests::{
 
 pub use self::manager::{Manager, Versions};
 use self::{change::Change, store::Repository, system::System};
-use crate::{host::Host, job::Job};
+use crate::{host::Host, node::ThisNode};
 
 /// This node's packages, and those that the bundle has for it.
 pub struct Packaging<'a> {
@@ -37,14 +37,14 @@ pub struct Packaging<'a> {
 
 impl<'a> Packaging<'a> {
     /// `None` if the bundle has no packages for this node.
-    pub fn of(job: &'a Job) -> Result<Option<Self>> {
-        let (host, bundle, sets) = (&job.node.host, job.bundle, &job.bundle.manifest().packages);
+    pub fn of(node: &'a ThisNode, bundle: &'a Bundle) -> Result<Option<Self>> {
+        let (host, sets) = (&node.host, &bundle.manifest().packages);
         if sets.is_empty() {
             return Ok(None);
         }
-        let system = System::observe(&job.node)?;
+        let system = System::observe(node)?;
         let Some(manager) = system.manager else { return Ok(None) };
-        let set = PackageSet::choose(sets, manager.format(), job.node.platform, &system.os);
+        let set = PackageSet::choose(sets, manager.format(), node.platform, &system.os);
         Ok(set.map(|set| Self::new(host, bundle, system, manager, set)))
     }
 
@@ -177,12 +177,17 @@ impl<'a> Packaging<'a> {
 }
 
 /// Replaces the node's `binaries` with those of `hop`, each in the way that it was installed.
-pub fn install_binaries(job: &Job, hop: Version, binaries: &[Binary]) -> Result<()> {
-    let packaging = Packaging::of(job)?;
+pub fn install_binaries(
+    node: &ThisNode,
+    bundle: &Bundle,
+    hop: Version,
+    binaries: &[Binary],
+) -> Result<()> {
+    let packaging = Packaging::of(node, bundle)?;
     if let Some(packaging) = &packaging {
         packaging.install(&packaging.wanted_for(hop, binaries))?;
     }
     (binaries.iter())
         .filter(|binary| !packaging.as_ref().is_some_and(|packaging| packaging.upgrades(**binary)))
-        .try_for_each(|binary| crate::store::install(&job.node, job.bundle, hop, *binary))
+        .try_for_each(|binary| crate::store::install(node, bundle, hop, *binary))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result};
 
+use super::Resume;
 use super::{
     Cluster, Leave, OrderId, Request, Session,
     dispatch::Dispatch,
@@ -12,9 +13,8 @@ use super::{
     execution::Execution,
     message::shortened,
     survey::{Survey, Verdict},
-    under_way,
 };
-use crate::preflight::Skipped;
+use crate::engine_options::Skipped;
 
 /// How long the conductor tries to tell the others that the run is over.
 const DISMISS_WITHIN: Duration = Duration::from_secs(600);
@@ -32,31 +32,31 @@ pub struct Settings {
     pub resumes: bool,
 }
 
-pub struct Conductor {
+pub struct Conductor<Step> {
     name: NodeName,
     session: Session,
     operation: Digest,
     settings: Settings,
     election: Election,
-    term: Option<Term>,
+    term: Option<Term<Step>>,
     last_contact: Option<Duration>,
     last_said: String,
     /// Steps may have run under an earlier term of this run.
     is_successor: bool,
 }
 
-struct Term {
+struct Term<Step> {
     dispatch: Dispatch,
-    stage: Stage,
+    stage: Stage<Step>,
 }
 
-enum Stage {
-    Survey(Survey),
-    Execution(Execution),
+enum Stage<Step> {
+    Survey(Survey<Step>),
+    Execution(Execution<Step>),
     Dismissal { outcome: Result<()>, id: OrderId, since: Duration },
 }
 
-impl Conductor {
+impl<Step: Resume> Conductor<Step> {
     /// `session` is that of this node's follower.
     pub fn new(name: NodeName, session: Session, operation: Digest, settings: Settings) -> Self {
         let election = Election::new(name.clone(), session.clone());
@@ -74,14 +74,22 @@ impl Conductor {
     }
 
     /// Does what is due at `now`. Returns the run's outcome once it is over, whoever conducted it.
-    pub fn tick(&mut self, cluster: &mut dyn Cluster, now: Duration) -> Option<Result<()>> {
+    pub fn tick(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        now: Duration,
+    ) -> Option<Result<()>> {
         let outcome = self.advance(cluster, now)?;
         cluster.stop_drains();
         self.election.resign(cluster);
         Some(outcome)
     }
 
-    fn advance(&mut self, cluster: &mut dyn Cluster, now: Duration) -> Option<Result<()>> {
+    fn advance(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        now: Duration,
+    ) -> Option<Result<()>> {
         if let Err(outage) = cluster.nodes().sync() {
             self.election.lost_sight();
             return self.hold_still(cluster, outage.into(), now);
@@ -143,9 +151,12 @@ impl Conductor {
                     let (plan, nodes) = (survey.plan(), cluster.nodes().view());
                     let has_begun = self.settings.resumes
                         || survey.is_second
-                        || plan.is_some_and(|plan| under_way::is_seen_in(plan, nodes));
+                        || plan.is_some_and(|plan| Step::is_under_way(plan, nodes));
                     Err(match (has_begun, self.is_successor) {
-                        (true, _) => under_way::with_state(refusal, plan, nodes),
+                        (true, _) => {
+                            let message = format!("{refusal}\n{}", Step::standing(plan, nodes));
+                            Error { message, ..refusal }.with_kind(ErrorKind::Failed)
+                        }
                         // It cannot know what the conductor before it did.
                         (false, true) => refusal.with_kind(ErrorKind::Failed),
                         (false, false) => refusal,
@@ -195,7 +206,7 @@ impl Conductor {
     /// Without a fresh Lease nothing is done. The term is kept: if nobody took over, it goes on.
     fn hold_still(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster<Step = Step>,
         cause: Error,
         now: Duration,
     ) -> Option<Result<()>> {
@@ -212,7 +223,7 @@ impl Conductor {
         })
     }
 
-    fn say_once(&mut self, cluster: &mut dyn Cluster, line: &str) {
+    fn say_once(&mut self, cluster: &mut impl Cluster<Step = Step>, line: &str) {
         if line != self.last_said {
             cluster.say(line);
             line.clone_into(&mut self.last_said);

@@ -34,7 +34,7 @@ impl Dispatch {
     }
 
     /// Tries a change. Whether it took effect shows in the view, so a failure needs no handling.
-    pub fn change(&mut self, cluster: &mut dyn Cluster, seen: &NodeView, change: NodeChange) {
+    pub fn change(&mut self, cluster: &mut impl Cluster, seen: &NodeView, change: NodeChange) {
         if self.writes_left == 0
             || seen.order.as_ref().is_some_and(|order| order.id.term > self.term)
         {
@@ -50,7 +50,7 @@ impl Dispatch {
     /// there is one. An installer that was started anew is so given the step that was cut off.
     pub fn ask(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster,
         name: &NodeName,
         id: OrderId,
         request: &Request,
@@ -73,7 +73,7 @@ impl Dispatch {
     }
 
     /// Tells each installer that was started anew, and has no order, that the run goes on.
-    pub fn greet_newcomers(&mut self, cluster: &mut dyn Cluster) {
+    pub fn greet_newcomers(&mut self, cluster: &mut impl Cluster) {
         let is_new = |node: &&NodeView| {
             let session = node.order.as_ref().map(|order| &order.session);
             node.has_joined(self.operation) && session != node.report.as_ref().map(|it| &it.session)
@@ -86,7 +86,7 @@ impl Dispatch {
     }
 
     /// The nodes whose installers have joined this operation.
-    pub fn joined(&self, cluster: &mut dyn Cluster) -> Vec<NodeName> {
+    pub fn joined(&self, cluster: &mut impl Cluster) -> Vec<NodeName> {
         cluster
             .nodes()
             .view()

@@ -55,7 +55,7 @@ impl Election {
         }
     }
 
-    pub fn tick(&mut self, cluster: &mut dyn Cluster, now: Duration) -> Role {
+    pub fn tick(&mut self, cluster: &mut impl Cluster, now: Duration) -> Role {
         if now >= self.next_look {
             self.next_look = now + RENEW_EVERY;
             match self.look(cluster, now) {
@@ -74,7 +74,7 @@ impl Election {
         self.unchanged = None;
     }
 
-    fn look(&mut self, cluster: &mut dyn Cluster, now: Duration) -> Result<Role, ApiError> {
+    fn look(&mut self, cluster: &mut impl Cluster, now: Duration) -> Result<Role, ApiError> {
         let mut lease = cluster.lease()?.unwrap_or_default();
         // An earlier session of this very node is dead: this process holds the node's lock.
         if let Some((other, _)) = lease.holder.as_ref().filter(|(name, _)| *name != self.me.0) {
@@ -103,7 +103,7 @@ impl Election {
     }
 
     /// Frees the Lease if this installer holds it. If that fails, it expires.
-    pub fn resign(&mut self, cluster: &mut dyn Cluster) {
+    pub fn resign(&mut self, cluster: &mut impl Cluster) {
         if let Some(lease) =
             cluster.lease().ok().flatten().filter(|lease| lease.holder.as_ref() == Some(&self.me))
         {

@@ -4,11 +4,13 @@ use std::{collections::BTreeSet, time::Duration};
 
 use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result, Version, text};
 
+use super::Resume;
 use super::{
     Cluster, Cordon, Leave, NodeChange, OrderId, Request, Settings, dispatch::Dispatch,
     every::Every,
 };
-use crate::plan::{Plan, Step};
+use crate::engine_plan::Plan;
+use crate::{engine_plan::Effect, named_step::NamedStep};
 
 const NOT_READY: &str = "; it is not Ready (after a reboot, run the same command there again)";
 const HEALTH_EVERY: Duration = Duration::from_secs(2);
@@ -16,8 +18,8 @@ const HEALTH_EVERY: Duration = Duration::from_secs(2);
 const ENDS_PER_TICK: usize = 10;
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
-pub struct Execution {
-    pub plan: Plan,
+pub struct Execution<Step> {
+    pub plan: Plan<Step>,
     /// The plan only finishes what was under way, so the cluster is not yet at any one version.
     pub is_partial: bool,
     phase: usize,
@@ -42,8 +44,8 @@ struct Active {
     reminder: Every,
 }
 
-impl Execution {
-    pub fn new(plan: Plan, is_partial: bool, now: Duration) -> Self {
+impl<Step: Resume> Execution<Step> {
+    pub fn new(plan: Plan<Step>, is_partial: bool, now: Duration) -> Self {
         let reminder = Every::after(now, Duration::ZERO, Duration::from_secs(30));
         Self {
             plan,
@@ -62,7 +64,7 @@ impl Execution {
     /// Returns the outcome once the plan has ended.
     pub fn tick(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster<Step = Step>,
         dispatch: &mut Dispatch,
         settings: &Settings,
         paused: bool,
@@ -118,7 +120,7 @@ impl Execution {
 
     fn start_tasks(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster<Step = Step>,
         dispatch: &mut Dispatch,
         settings: &Settings,
         now: Duration,
@@ -129,7 +131,7 @@ impl Execution {
         {
             // With one control plane down, restarting another could cost the quorum.
             let nodes = cluster.nodes().view();
-            let disrupts = task.steps.iter().any(|step| step.risks_the_quorum())
+            let disrupts = task.steps.iter().any(|step| step.effect().risks_the_quorum())
                 && nodes.get(&task.node).is_some_and(|node| node.is_control_plane);
             let others =
                 nodes.values().filter(|node| node.is_control_plane && node.name != task.node);
@@ -158,7 +160,7 @@ impl Execution {
     /// Returns whether it may have left answers for the next tick.
     fn advance_tasks(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster<Step = Step>,
         dispatch: &mut Dispatch,
         settings: &Settings,
         now: Duration,
@@ -172,8 +174,7 @@ impl Execution {
             let (node, step, seconds) = (&task.node, task.steps[active.step], (now - active.since).as_secs());
             let outcome = match poll(cluster, dispatch, node, step, active.id) {
                 Some(outcome) => outcome,
-                // An addon is applied by this very process, which gives up when its rollout stalls.
-                None if now - active.since >= settings.timeout && !matches!(step, Step::Addon(_)) => Err(Error::failed(format!("no answer for {seconds} s"))
+                None if now - active.since >= settings.timeout && step.effect() != Effect::Rollout => Err(Error::failed(format!("no answer for {seconds} s"))
                     .hint(format!("see whether {node} is up and read `sealift-node status` there, then run the same command again"))),
                 None => {
                     if active.reminder.is_due(now) {
@@ -192,7 +193,7 @@ impl Execution {
                 return false;
             }
             // A node that has been drained is seen through. Any other stops at once after a failure.
-            let stop = !self.failures.is_empty() && !task.steps[..=active.step].contains(&Step::Drain);
+            let stop = !self.failures.is_empty() && task.steps[..=active.step].iter().all(|it| it.effect() != Effect::Drain);
             let Some(next) = task.steps.get(active.step + 1).filter(|_| !stop) else { return false };
             cluster.say(&format!("{node}: {next}"));
             *active = Active::new(active.task, active.step + 1, dispatch, now);
@@ -203,7 +204,7 @@ impl Execution {
 
     fn await_health(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster<Step = Step>,
         version: Version,
         settings: &Settings,
         now: Duration,
@@ -232,7 +233,7 @@ impl Execution {
     /// Bears with `objection` for up to `patience`.
     fn stall(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster<Step = Step>,
         objection: Error,
         patience: Duration,
         now: Duration,
@@ -281,8 +282,8 @@ impl Active {
 }
 
 /// Moves one step along. Returns its outcome once it has one.
-fn poll(
-    cluster: &mut dyn Cluster,
+fn poll<Step: Resume>(
+    cluster: &mut impl Cluster<Step = Step>,
     dispatch: &mut Dispatch,
     name: &NodeName,
     step: Step,
@@ -292,23 +293,23 @@ fn poll(
         return Some(Err(Error::failed("the Node was deleted")
             .hint("run the same command again, to plan without it")));
     };
-    let change = match step {
-        Step::Drain if node.cordon.is_some() && node.unschedulable => return cluster.drain(name),
-        Step::Drain => {
+    let change = match step.effect() {
+        Effect::Drain if node.cordon.is_some() && node.unschedulable => return cluster.drain(name),
+        Effect::Drain => {
             NodeChange::Cordon(if node.unschedulable { Cordon::User } else { Cordon::Sealift })
         }
-        Step::Uncordon if node.cordon.is_none() => return Some(Ok(())),
-        Step::Uncordon if !node.ready => return None,
-        Step::Uncordon => NodeChange::Uncordon,
+        Effect::Uncordon if node.cordon.is_none() => return Some(Ok(())),
+        Effect::Uncordon if !node.ready => return None,
+        Effect::Uncordon => NodeChange::Uncordon,
         _ => {
             return dispatch
-                .ask(cluster, name, id, &Request::Do(step))
+                .ask(cluster, name, id, &Request::Do(NamedStep::of(step)))
                 .map(|answer| answer.error.map_or(Ok(()), Err));
         }
     };
     let seen = node.clone();
     // A node that an earlier run began to drain is seen through.
-    if step == Step::Drain
+    if step.effect() == Effect::Drain
         && seen.cordon.is_none()
         && let Err(objection) = cluster.may_drain(name)?
     {
@@ -319,7 +320,7 @@ fn poll(
 }
 
 /// Says whose failure it is, and what state that node is left in.
-pub fn explained(cluster: &mut dyn Cluster, name: &NodeName, error: Error) -> Error {
+pub fn explained(cluster: &mut impl Cluster, name: &NodeName, error: Error) -> Error {
     let cordoned =
         cluster.nodes().view().get(name).is_some_and(|node| node.cordon == Some(Cordon::Sealift));
     let mut error = error.about(name).or_hint("remove the cause, then run the same command again");

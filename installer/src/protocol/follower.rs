@@ -3,21 +3,19 @@
 use sealift_manifests::{Digest, NodeName};
 
 use super::{Answer, NodeChange, Nodes, Order, Report, Request, Session};
-use crate::{
-    kube::ApiError,
-    plan::{Progress, Step},
-};
+use crate::{kube::ApiError, named_step::NamedStep};
+use serde_json::Value;
 
 pub struct Follower {
     name: NodeName,
     report: Report,
     in_a_run: bool,
     /// The step of the order that is being obeyed.
-    doing: Option<Step>,
+    doing: Option<NamedStep>,
 }
 
 impl Follower {
-    pub fn new(name: NodeName, session: Session, operation: Digest, progress: Progress) -> Self {
+    pub fn new(name: NodeName, session: Session, operation: Digest, progress: Value) -> Self {
         let report = Report { session, bundle: operation, progress, answer: None, failure: None };
         Self { name, report, in_a_run: false, doing: None }
     }
@@ -38,14 +36,14 @@ impl Follower {
         self.in_a_run = order.as_ref().is_some_and(|it| !matches!(it.request, Request::End { .. }));
         let answered = self.report.answer.as_ref().map(|answer| answer.id);
         let order = order.filter(|it| it.request != Request::Wait && Some(it.id) > answered);
-        if let Some(Order { request: Request::Do(step), .. }) = order {
-            self.doing = Some(step);
+        if let Some(Order { request: Request::Do(step), .. }) = &order {
+            self.doing = Some(step.clone());
         }
         Ok(order)
     }
 
     /// Records an answer. The next poll publishes it.
-    pub fn answer(&mut self, answer: Answer, progress: Progress) {
+    pub fn answer(&mut self, answer: Answer, progress: Value) {
         if let Some((step, error)) = self.doing.take().zip(answer.error.as_ref()) {
             self.report.failure = Some(error.clone().about(step));
         }

@@ -3,10 +3,8 @@
 use sealift_manifests::{Digest, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    plan::{Progress, Step},
-    preflight::Finding,
-};
+use crate::{finding::Finding, named_step::NamedStep};
+use serde_json::Value;
 
 /// All annotations of an object together may have 256 KiB, and every watcher gets them.
 const MAX_TEXT: usize = 4 << 10;
@@ -44,7 +42,7 @@ pub struct Order {
 pub enum Request {
     /// Run the node's preflight. The answer also shows that the installer is alive and idle.
     Check,
-    Do(Step),
+    Do(NamedStep),
     /// The conductor knows of this installer, and has nothing for it yet. It gets no answer.
     Wait,
     /// The run is over. It gets no answer.
@@ -59,7 +57,8 @@ pub struct Report {
     pub session: Session,
     /// The operation's id. For an upgrade, the manifest of the bundle that this installer verified.
     pub bundle: Digest,
-    pub progress: Progress,
+    /// What the planner cannot observe, in the operation's own terms.
+    pub progress: Value,
     pub answer: Option<Answer>,
     /// A step of this session that failed. It outlasts its answer, to stop the next conductor too.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -13,7 +13,6 @@ mod leave;
 mod message;
 mod node_view;
 mod survey;
-mod under_way;
 
 use std::collections::BTreeMap;
 
@@ -25,26 +24,58 @@ pub use message::{Answer, Order, OrderId, Report, Request, Session};
 pub use node_view::{Cordon, NodeChange, NodeView};
 use sealift_manifests::{NodeName, Result, Version};
 
-use crate::{kube::ApiError, plan::Plan, preflight::Finding};
+use crate::{
+    engine_plan::{Plan, PlanStep},
+    finding::Finding,
+    kube::ApiError,
+};
+
+pub type Views = BTreeMap<NodeName, NodeView>;
 
 /// Node objects. This is all that a follower needs.
 pub trait Nodes {
     /// Brings the view up to date. It costs no request while the watch holds.
     fn sync(&mut self) -> Result<(), ApiError>;
     /// The Nodes as last seen. It may lag, but shows every change that succeeded through `self`.
-    fn view(&self) -> &BTreeMap<NodeName, NodeView>;
+    fn view(&self) -> &Views;
     /// Changes a Node. All but a report fail with a conflict if the Node is no longer as `seen`.
     fn change(&mut self, seen: &NodeView, change: NodeChange) -> Result<(), ApiError>;
 }
 
+/// How an operation goes on after a run that was cut off. Most have nothing to add.
+pub trait Resume: PlanStep {
+    /// The start of `plan` that finishes what an earlier run left half done, as far as `findings`
+    /// allow. A node that is `silent` has not answered preflight.
+    fn part_to_finish(
+        _plan: &Plan<Self>,
+        _nodes: &Views,
+        _findings: &[Finding],
+        _silent: &[&NodeName],
+    ) -> Option<Plan<Self>> {
+        None
+    }
+
+    /// Whether the cluster shows a run that has begun and not ended.
+    fn is_under_way(_plan: &Plan<Self>, _nodes: &Views) -> bool {
+        false
+    }
+
+    /// Where such a run has left the cluster, in a sentence. `plan` is what is left to do.
+    fn standing(_plan: Option<&Plan<Self>>, _nodes: &Views) -> String {
+        "An earlier run has begun and is unfinished.".into()
+    }
+}
+
 /// What a conductor needs, with the administrator's credentials.
 pub trait Cluster {
+    type Step: Resume;
+
     fn nodes(&mut self) -> &mut dyn Nodes;
     fn lease(&mut self) -> Result<Option<Lease>, ApiError>;
     /// Creates the Lease, or replaces it if it still has the resource version that was read.
     fn put_lease(&mut self, lease: &Lease) -> Result<(), ApiError>;
     /// Observes the cluster and plans what is left. An error of the kind `Failed` may pass.
-    fn plan(&mut self) -> Result<Plan>;
+    fn plan(&mut self) -> Result<Plan<Self::Step>>;
     /// The preflight checks that need to see the whole cluster, for the plan that was made last.
     fn findings(&mut self) -> Vec<Finding>;
     /// Before the first step of a plan.
@@ -59,7 +90,7 @@ pub trait Cluster {
     fn drain(&mut self, node: &NodeName) -> Option<Result<()>>;
     fn stop_drains(&mut self);
     /// One look at whether nodes, static pods, addons and etcd are healthy at `version`.
-    fn health(&mut self, plan: &Plan, version: Version) -> Result<()>;
+    fn health(&mut self, plan: &Plan<Self::Step>, version: Version) -> Result<()>;
     /// What the agent allows just now, if it started this installer.
     fn leave(&mut self) -> Leave {
         Leave::UNLIMITED

@@ -10,7 +10,6 @@ use crate::kube::objects::Node;
 const ORDER: &str = "sealift.dev/order";
 const REPORT: &str = "sealift.dev/report";
 const CORDON: &str = "sealift.dev/cordon";
-const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NodeView {
@@ -58,7 +57,7 @@ impl NodeView {
             name: node.name()?,
             resource_version: node.metadata.resource_version.clone(),
             platform: format!("{}/{}", info.operating_system, info.architecture),
-            is_control_plane: node.metadata.labels.contains_key(CONTROL_PLANE_LABEL),
+            is_control_plane: node.is_control_plane(),
             kubelet: node.kubelet(),
             ready: node.is_ready(),
             unschedulable: node.spec.unschedulable,
@@ -80,6 +79,12 @@ impl NodeView {
         self.report
             .as_ref()
             .filter(|report| !self.order.as_ref().is_some_and(|order| ends(order, report)))
+    }
+
+    /// What its last installer has told the planner. One of another operation may have left out parts.
+    pub fn progress<Progress: DeserializeOwned + Default>(&self) -> Progress {
+        let told = self.report.as_ref().and_then(|it| Progress::deserialize(&it.progress).ok());
+        told.unwrap_or_default()
     }
 
     /// The merge patch that removes a Node's order and report.

@@ -8,12 +8,12 @@ use std::{
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
 
 use super::{
-    Cluster, OrderId, Request, Settings, dispatch::Dispatch, every::Every, execution::explained,
-    under_way,
+    Cluster, OrderId, Request, Resume, Settings, dispatch::Dispatch, every::Every,
+    execution::explained,
 };
 use crate::{
-    plan::Plan,
-    preflight::{self, Finding},
+    engine_plan::Plan,
+    finding::{self, Finding},
 };
 
 /// How long a refusal waits for nodes to add their findings, and for passing troubles to pass.
@@ -22,18 +22,18 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 const FIRST_REMINDER: Duration = Duration::from_secs(5);
 
 /// What to run.
-pub enum Verdict {
-    Whole(Plan),
+pub enum Verdict<Step> {
+    Whole(Plan<Step>),
     /// Something stands in the plan's way, but not in that of this part, which an earlier run began.
-    UnderWay(Plan),
+    UnderWay(Plan<Step>),
 }
 
-pub struct Survey {
+pub struct Survey<Step> {
     /// What was under way has been finished in this term.
     pub is_second: bool,
     conductor: NodeName,
     began: Duration,
-    draft: Option<Draft>,
+    draft: Option<Draft<Step>>,
     checks: BTreeMap<NodeName, (OrderId, Option<Vec<Finding>>)>,
     troubled_since: Option<Duration>,
     not_before: Duration,
@@ -42,8 +42,8 @@ pub struct Survey {
 }
 
 /// The latest plan, with the cluster's findings for it.
-struct Draft {
-    plan: Plan,
+struct Draft<Step> {
+    plan: Plan<Step>,
     /// They take seconds, and the final plan gets its own, so they are gathered only when needed.
     findings: Option<Vec<Finding>>,
     participants: BTreeSet<NodeName>,
@@ -51,8 +51,8 @@ struct Draft {
     awaited: BTreeSet<NodeName>,
 }
 
-impl Draft {
-    fn new(cluster: &mut dyn Cluster, dispatch: &Dispatch, plan: Plan) -> Self {
+impl<Step: Resume> Draft<Step> {
+    fn new(cluster: &mut impl Cluster<Step = Step>, dispatch: &Dispatch, plan: Plan<Step>) -> Self {
         let findings = plan.is_empty().then(Vec::new);
         let participants = plan.participants();
         let nodes = cluster.nodes().view().values();
@@ -63,7 +63,7 @@ impl Draft {
     }
 }
 
-impl Survey {
+impl<Step: Resume> Survey<Step> {
     pub fn new(conductor: NodeName, is_second: bool, now: Duration) -> Self {
         Self {
             is_second,
@@ -79,18 +79,18 @@ impl Survey {
     }
 
     /// The plan that was made last.
-    pub fn plan(&self) -> Option<&Plan> {
+    pub fn plan(&self) -> Option<&Plan<Step>> {
         self.draft.as_ref().map(|draft| &draft.plan)
     }
 
     /// Returns the plan to run, or the refusal, once either is certain.
     pub fn tick(
         &mut self,
-        cluster: &mut dyn Cluster,
+        cluster: &mut impl Cluster<Step = Step>,
         dispatch: &mut Dispatch,
         settings: &Settings,
         now: Duration,
-    ) -> Option<Result<Verdict>> {
+    ) -> Option<Result<Verdict<Step>>> {
         let fenced = self.ask_all(cluster, dispatch);
         if let Some(failure) = self.earlier_failure(cluster, settings) {
             return Some(Err(failure));
@@ -142,7 +142,7 @@ impl Survey {
         };
         if is_held_up
             && !self.is_second
-            && let Some(part) = under_way::part_to_finish(&draft.plan, nodes, &findings, &silent)
+            && let Some(part) = Step::part_to_finish(&draft.plan, nodes, &findings, &silent)
         {
             return Some(Ok(Verdict::UnderWay(part)));
         }
@@ -158,7 +158,7 @@ impl Survey {
                     return Some(Err(Error::failed("orders cannot be written to every Node")
                         .hint("see why `kubectl annotate node` fails, then run the same command again")));
                 }
-                return Some(Err(preflight::refusal(&findings)));
+                return Some(Err(finding::refusal(&findings)));
             }
             if !silent.is_empty() && self.reminder.is_due(now) {
                 let has_installer =
@@ -187,7 +187,7 @@ impl Survey {
         }
         let troubled_for = now - *self.troubled_since.get_or_insert(now);
         if troubled_for >= GRACE || !findings.iter().all(|finding| finding.transient) {
-            return Some(Err(preflight::refusal(&findings)));
+            return Some(Err(finding::refusal(&findings)));
         }
         if self.reminder.is_due(now) {
             cluster.say(&format!(
@@ -209,7 +209,11 @@ impl Survey {
     }
 
     /// Orders a check from every joined node. Returns whether all of them carry this term.
-    fn ask_all(&mut self, cluster: &mut dyn Cluster, dispatch: &mut Dispatch) -> bool {
+    fn ask_all(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        dispatch: &mut Dispatch,
+    ) -> bool {
         let mut fenced = true;
         for name in dispatch.joined(cluster) {
             let (id, findings) =
@@ -228,7 +232,11 @@ impl Survey {
     }
 
     /// A step that failed under an earlier conductor, on an installer that is still running.
-    fn earlier_failure(&self, cluster: &mut dyn Cluster, settings: &Settings) -> Option<Error> {
+    fn earlier_failure(
+        &self,
+        cluster: &mut impl Cluster<Step = Step>,
+        settings: &Settings,
+    ) -> Option<Error> {
         let (name, failure) = cluster.nodes().view().values().find_map(|node| {
             let report = node.open_report()?;
             let failure = report.failure.as_ref()?;
@@ -241,7 +249,7 @@ impl Survey {
     }
 
     /// The nodes that `draft` awaits and that have not answered.
-    fn silent<'a>(&self, draft: &'a Draft) -> impl Iterator<Item = &'a NodeName> {
+    fn silent<'a>(&self, draft: &'a Draft<Step>) -> impl Iterator<Item = &'a NodeName> {
         let answered =
             |name: &NodeName| self.checks.get(name).is_some_and(|(_, findings)| findings.is_some());
         draft.awaited.iter().filter(move |name| !answered(name))
@@ -249,7 +257,7 @@ impl Survey {
 }
 
 fn absence(
-    cluster: &mut dyn Cluster,
+    cluster: &mut impl Cluster,
     dispatch: &Dispatch,
     settings: &Settings,
     name: &NodeName,

@@ -10,7 +10,7 @@ use super::{
     Peer, Ssh,
     unit::{self, Sighting, State},
 };
-use crate::{host::LOG, options::Options};
+use crate::{engine_options::RunOptions, host::LOG};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Each look at another node is a login there.
@@ -120,7 +120,7 @@ impl Watched {
 pub fn watch(
     ssh: &Ssh,
     nodes: &mut [Watched],
-    options: &Options,
+    options: &RunOptions,
     restart: Restart,
 ) -> Result<Vec<NodeOutcome>> {
     let (host, mut failing_since) = (&ssh.host, None);

@@ -10,15 +10,13 @@ use super::{
     attach::{self, NodeOutcome, Watched},
     unit::{self, State},
 };
-use crate::{cluster::lease, host::Command, operation::Operation, steps};
+use crate::{cluster::lease, host::Command, operation::Operation};
 
 /// How long the other control planes are held back, so that this one conducts.
 const HEAD_START: Duration = Duration::from_secs(30);
-pub const REATTACHING: &str =
-    "reattaching; the installers that still run keep the flags that they began with";
 
-pub struct Launch<'a> {
-    pub operation: &'a dyn Operation,
+pub struct Launch<'a, O> {
+    pub operation: &'a O,
     pub workspace: &'a Workspace<'a>,
     /// Sends a node all that it lacks, and returns the installer's command line there.
     pub deliver: &'a (dyn Fn(&Peer) -> Result<Command> + Sync),
@@ -35,7 +33,7 @@ enum Prepared {
     Away,
 }
 
-impl Launch<'_> {
+impl<O: Operation> Launch<'_, O> {
     /// This node is the first of `nodes`.
     pub fn run(&self, mut nodes: Vec<Watched>) -> Result<Vec<NodeOutcome>> {
         let ssh = self.workspace.ssh;
@@ -103,17 +101,6 @@ impl Launch<'_> {
         }
         Ok(())
     }
-}
-
-/// Whether this node's installer is at work on `operation`. If not, puts right what a cut step has
-/// left here: planning needs the API server, which that step may be keeping down.
-pub fn reattach_or_recover(ssh: &Ssh, operation: &dyn Operation) -> Result<bool> {
-    let reattaching = runs_already(ssh, &ssh.this_peer(), operation.id())?;
-    if !reattaching {
-        steps::recover::run(&ssh.host, operation.options().health_timeout)?;
-        ssh.host.system.hand_back();
-    }
-    Ok(reattaching)
 }
 
 /// Whether `peer` has an installer at work on the operation `id`. Any other is an error.

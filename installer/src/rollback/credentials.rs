@@ -11,9 +11,10 @@ use sealift_manifests::{Error, IoContext, Result, manifest::Component};
 
 use crate::{
     backup::{Backup, Part},
-    certs::{Certificate, inventory::Inventory, place::Field},
+    certs::{inventory::Inventory, place::Field},
     host::Host,
-    node::{kubeconfig::Kubeconfig, static_pods},
+    kube::kubeconfig::Kubeconfig,
+    node::{static_pods, x509::Certificate},
     replaced,
 };
 

@@ -8,13 +8,16 @@ use std::path::{Path, PathBuf};
 
 use sealift_manifests::{Error, ImageRef, IoContext, Result, manifest::Component, text};
 
-use super::restore_tool;
 use crate::{
     backup::{self, Backup},
     host::Host,
     kube::objects::Pod,
-    node::{runtime::Runtime, static_pods},
-    steps::snapshot::{self, Snapshot},
+    node::{
+        etcd_snapshot::{DATA, Snapshot, bump_arguments, identity_arguments},
+        restore_tool,
+        runtime::Runtime,
+        static_pods,
+    },
 };
 
 /// The restored member's logs, and as much for the live member.
@@ -32,24 +35,6 @@ pub struct Member<'a> {
     data: PathBuf,
 }
 
-/// The arguments that make restored data that of the member in `pod`, if the snapshot has it.
-pub fn identity_arguments(pod: &Pod, snapshot: &Snapshot) -> Option<Vec<String>> {
-    let own = snapshot.members.iter().find(|it| Some(it.name.as_str()) == pod.flag("name"))?;
-    let peers = (snapshot.members.iter())
-        .flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.name)));
-    Some(vec![
-        format!("--name={}", own.name),
-        format!("--initial-advertise-peer-urls={}", own.peer_urls.join(",")),
-        format!("--initial-cluster={}", peers.collect::<Vec<_>>().join(",")),
-        // A new token makes a new cluster id, so members that are not restored yet are turned away.
-        format!("--initial-cluster-token=sealift-{}", snapshot.digest.hex()),
-    ])
-}
-
-pub fn bump_arguments(snapshot: &Snapshot) -> [String; 2] {
-    [format!("--bump-revision={}", snapshot.revision_bump()), "--mark-compacted".to_owned()]
-}
-
 impl<'a> Member<'a> {
     pub fn of(host: &'a Host, backup: &Backup) -> Result<Self> {
         let manifest = backup.copy_of(&static_pods::path(Component::Etcd));
@@ -60,7 +45,7 @@ impl<'a> Member<'a> {
             return Err(Error::refused("etcd is external to this cluster, and sealift restores only stacked etcd").hint(format!(
                 "stop the API servers, restore {} on every member with `etcdutl snapshot restore {}`, \
                  then run `sealift-node rollback --hop {hop} --etcd-restored` on each control plane",
-                folder.join(snapshot::DATA).display(),
+                folder.join(DATA).display(),
                 bump.as_deref().unwrap_or("--bump-revision=1000000000 --mark-compacted"),
             )));
         };
@@ -95,7 +80,7 @@ impl<'a> Member<'a> {
             ))
             .hint(BY_HAND));
         }
-        let (host, file) = (self.host, folder.join(snapshot::DATA));
+        let (host, file) = (self.host, folder.join(DATA));
         let needed = host.path(&file).metadata().at("read", &file)?.len() + ROOM_FOR_LOGS;
         let free = host.system.filesystem(&host.path(&self.data)).at("measure", &self.data)?.free;
         if free < needed && !host.exists(self.restored(snapshot)) {
@@ -113,7 +98,7 @@ impl<'a> Member<'a> {
         if self.host.exists(&restored) {
             return Ok(());
         }
-        let (file, unfinished) = (folder.join(snapshot::DATA), restored.with_extension("part"));
+        let (file, unfinished) = (folder.join(DATA), restored.with_extension("part"));
         restore_tool::restore(self.host, runtime, &image, (&file, &unfinished), &arguments)?;
         self.host.sync_filesystem(&self.data)?;
         self.host.rename(&unfinished, &restored)

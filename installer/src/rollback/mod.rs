@@ -9,7 +9,6 @@ pub mod losses;
 pub mod member;
 pub mod over_ssh;
 pub mod phase;
-pub mod restore_tool;
 pub mod scope;
 pub mod skew;
 pub mod undone;
@@ -17,7 +16,7 @@ pub mod way_back;
 
 use sealift_manifests::Result;
 
-pub use self::{phase::Phase, scope::Scope};
+pub use self::phase::Phase;
 use crate::{journal::Journal, node::ThisNode};
 
 /// The other nodes of a rollback. Without `--cluster` there are none.

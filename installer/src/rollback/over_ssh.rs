@@ -4,12 +4,15 @@ use clap::ValueEnum;
 use sealift_bundle::parallel;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result};
 
-use super::{Others, Phase, Scope, phase::Undo};
+use super::{Others, Phase, phase::Undo};
 use crate::{
     backup,
-    node::ThisNode,
+    journal::Scope,
+    node::{
+        ThisNode,
+        etcd_snapshot::{DATA, KnownNode, RECORD, Snapshot},
+    },
     remote::{Peer, Source, Ssh, SshOptions, Workspace, all_or_report},
-    steps::snapshot::{self, KnownNode, Snapshot},
 };
 
 pub struct OverSsh<'a> {
@@ -60,7 +63,7 @@ impl<'a> OverSsh<'a> {
             Source::file(&self.ssh.host.path(self.undo.snapshot.join(name)))
                 .map(|source| (name, source))
         };
-        [snapshot::DATA, snapshot::RECORD].into_iter().map(source).collect()
+        [DATA, RECORD].into_iter().map(source).collect()
     }
 }
 
@@ -92,7 +95,7 @@ impl Others for OverSsh<'_> {
                 let command = workspace.installer(peer, None)?.arg("rollback-phase").args(&args);
                 ssh.ask::<serde_json::Value>(
                     peer,
-                    command.timeout(undo.patience * 2 + super::restore_tool::TIMEOUT),
+                    command.timeout(undo.patience * 2 + crate::node::restore_tool::TIMEOUT),
                 )?;
                 if phase == Phase::Finish { workspace.remove(peer) } else { Ok(()) }
             };

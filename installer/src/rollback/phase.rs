@@ -9,18 +9,22 @@ use std::{
 use sealift_manifests::{Error, Result, Version, text, yaml};
 use serde_json::Value;
 
-use super::{Scope, credentials, member::Member, way_back::WayBack};
+use super::{credentials, member::Member, way_back::WayBack};
 use crate::{
     backup::{self, Backup, Part},
     certs::rotation,
-    cluster::{lease, workloads},
-    journal::{Journal, Rollback, RunState},
-    node::{ThisNode, etcd::Etcd, kubelet, restart, runtime::Runtime, static_pods},
-    protocol::{Lease, NodeChange, NodeView},
-    steps::{
-        self,
-        snapshot::{self, Snapshot},
+    cluster::lease,
+    journal::{Journal, Rollback, RunState, Scope},
+    node::{
+        ThisNode,
+        etcd::Etcd,
+        etcd_snapshot::{DATA, Snapshot},
+        kubelet, kubelet_health, old_kubelet, readiness, restart,
+        runtime::Runtime,
+        static_pods,
     },
+    protocol::{Lease, NodeChange, NodeView},
+    upgrade::workloads,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -126,7 +130,7 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
                 // The data is the old version's already, and the kubelet is about to start.
                 stop(node)?;
             }
-            steps::kubelet::put_back_to(host, node.is_control_plane, backup.kubelet)
+            old_kubelet::put_back_to(host, node.is_control_plane, backup.kubelet)
         }
         (Phase::Stop, Scope::Etcd, _) => stop(node),
         (Phase::Start, _, Some(backup)) if scope != Scope::Kubelet => {
@@ -143,9 +147,8 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
             })?;
             if scope == Scope::ControlPlane {
                 // The others go on serving meanwhile. One that is broken must not hold up the rest.
-                let up = host.wait_until("this control plane", undo.patience, || {
-                    static_pods::are_ready(node)
-                });
+                let up = host
+                    .wait_until("this control plane", undo.patience, || readiness::are_ready(node));
                 up.unwrap_or_else(|error| host.say(error.message));
             }
             Ok(())
@@ -163,7 +166,7 @@ fn snapshot_in(node: &ThisNode, undo: &Undo) -> Result<Snapshot> {
         .ok_or_else(|| {
             Error::refused(format!(
                 "this node has no {} from before {}",
-                folder.join(snapshot::DATA).display(),
+                folder.join(DATA).display(),
                 undo.hop
             ))
             .hint(
@@ -171,13 +174,12 @@ fn snapshot_in(node: &ThisNode, undo: &Undo) -> Result<Snapshot> {
              or copy its folder here and give --snapshot DIR",
             )
         })?;
-    match host.digest(&folder.join(snapshot::DATA)) == Some(snapshot.digest) {
+    match host.digest(&folder.join(DATA)) == Some(snapshot.digest) {
         true => Ok(snapshot),
-        false => Err(Error::refused(format!(
-            "{} is missing or damaged",
-            folder.join(snapshot::DATA).display()
-        ))
-        .hint("give an intact copy of the folder with --snapshot DIR")),
+        false => {
+            Err(Error::refused(format!("{} is missing or damaged", folder.join(DATA).display()))
+                .hint("give an intact copy of the folder with --snapshot DIR"))
+        }
     }
 }
 
@@ -247,7 +249,7 @@ fn stop(node: &ThisNode) -> Result<()> {
 fn health(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
     if scope != Scope::Kubelet {
         let healthy = node.host.wait_until("the control plane", undo.patience, || {
-            static_pods::are_ready(node)?;
+            readiness::are_ready(node)?;
             Etcd::of(node)?.all_healthy()
         });
         healthy.map_err(|error| error.hint("etcd needs every control plane rolled back; when they are, run the same command again"))?;
@@ -255,9 +257,9 @@ fn health(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
     // A kubelet may have to go back alone precisely because the API server is down.
     if undo.scope == Scope::Kubelet && node.kubelet_api().get_text("/readyz").is_err() {
         node.host.say("the API server does not answer, so the kubelet is only seen to stay up");
-        return steps::kubelet::await_steady(&node.host, undo.patience, || Ok(()));
+        return kubelet_health::await_steady(&node.host, undo.patience, || Ok(()));
     }
-    steps::kubelet::await_return(node, node.installed_kubelet()?, undo.patience)
+    kubelet_health::await_return(node, node.installed_kubelet()?, undo.patience)
 }
 
 fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
@@ -276,7 +278,7 @@ fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
         host.wait_until("the API server", undo.patience, || lower_version(node, backup.version()))?;
     }
     if scope != Scope::Kubelet {
-        let restore = || crate::config::upgrade::restore_stored(node, undo.hop);
+        let restore = || crate::upgrade::configuration::restore_stored(node, undo.hop);
         host.wait_until("the API server", undo.patience, restore)?;
     }
     // A control plane whose kubelet went back alone still has the rest of the hop to undo.

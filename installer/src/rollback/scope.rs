@@ -1,36 +1,9 @@
 //! How much must be undone. A pure decision.
 
-use schemars::JsonSchema;
 use sealift_manifests::{ImageRef, Version, manifest::Component};
-use serde::{Deserialize, Serialize};
 
 use crate::backup::Backup;
-
-/// Each undoes more than the one before.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scope {
-    /// The kubelet and its configuration.
-    Kubelet,
-    /// Those, kubeadm and the static pods.
-    ControlPlane,
-    /// Those, over etcd data that the operator has restored.
-    EtcdRestored,
-    /// Those, and etcd's data from the snapshot.
-    Etcd,
-}
+use crate::journal::Scope;
 
 /// What the operator asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use sealift_manifests::{NodeName, Version, text};
 use serde::Serialize;
 
-use super::{Scope, losses::Losses, way_back::WayBack};
+use super::{losses::Losses, way_back::WayBack};
+use crate::journal::Scope;
 
 /// What a rollback undoes, or has undone.
 #[derive(Serialize, JsonSchema)]

@@ -1,7 +1,5 @@
 //! The node's store: the binaries of each hop, ready to be installed.
 
-pub mod blobs;
-
 use std::{
     fs::File,
     io,
@@ -10,23 +8,11 @@ use std::{
 };
 
 use sealift_bundle::Bundle;
-use sealift_manifests::{
-    Error, IoContext, Result, Version,
-    manifest::{Binary, Hop},
-};
+use sealift_manifests::{IoContext, Result, Version, manifest::Binary};
 
 use crate::{host::Host, node::ThisNode};
 
 pub const FOLDER: &str = "/var/lib/sealift/store";
-
-/// The bundle's hop to `version`. An order can name any version; only the bundle's are obeyed.
-pub fn hop(bundle: &Bundle, version: Version) -> Result<&Hop> {
-    bundle.manifest().hop(version).ok_or_else(|| {
-        Error::refused(format!("{} has no hop to {version}", bundle.path().display())).hint(
-            "use the same bundle on every node, and the one that the unfinished upgrade began with",
-        )
-    })
-}
 
 pub fn path(version: Version, binary: Binary) -> PathBuf {
     Path::new(FOLDER).join(version.to_string()).join(binary.name())
@@ -45,7 +31,7 @@ pub fn versions_in(host: &Host, folder: &str) -> Result<Vec<Version>> {
 
 /// Whether the store holds that binary, intact.
 pub fn has(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary) -> Result<bool> {
-    let digest = hop(bundle, version)?.binaries[&node.platform][&binary];
+    let digest = bundle.hop(version)?.binaries[&node.platform][&binary];
     Ok(node.host.digest(&path(version, binary)) == Some(digest))
 }
 
@@ -55,7 +41,7 @@ pub fn stage(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary)
         return Ok(false);
     }
     let (path, digest) =
-        (path(version, binary), hop(bundle, version)?.binaries[&node.platform][&binary]);
+        (path(version, binary), bundle.hop(version)?.binaries[&node.platform][&binary]);
     node.host.write_with(&path, 0o755, |to| bundle.copy_blob(digest, to, &path))?;
     Ok(true)
 }
@@ -63,7 +49,7 @@ pub fn stage(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary)
 /// Replaces the node's `binary` in one rename, and keeps its mode. The store's copy is checked against the manifest first.
 pub fn install(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binary) -> Result<()> {
     let (host, destination) = (&node.host, node.path_of(binary));
-    if host.digest(&destination) != Some(hop(bundle, version)?.binaries[&node.platform][&binary]) {
+    if host.digest(&destination) != Some(bundle.hop(version)?.binaries[&node.platform][&binary]) {
         stage(node, bundle, version, binary)?;
         let stored = path(version, binary);
         let mut source = File::open(host.path(&stored)).at("read", &stored)?;

@@ -3,8 +3,6 @@
 //! Guards against carrying a secret out: only the sources named here are read, no kubeconfig or
 //! key file is among them, and all of it passes through [`redact`].
 
-pub mod redact;
-
 use std::{
     collections::BTreeMap,
     fmt,
@@ -13,7 +11,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use redact::Redactor;
 use schemars::JsonSchema;
 use sealift_bundle::destination::{Destination, Kind};
 use sealift_manifests::{Error, IoContext, Result, text};
@@ -22,8 +19,7 @@ use serde_json::{Value, json};
 
 use crate::{
     certs,
-    commands::status::Status,
-    host::{Command, Host, LOG},
+    host::{Command, Host, LOG, redact::Redactor},
     journal::Journal,
     node::{ThisNode, kubelet, runtime, static_pods},
 };
@@ -55,9 +51,9 @@ enum Item {
 type Items = Vec<(String, Result<Item>)>;
 
 /// A source that fails is listed, and stops nothing: a report is wanted when things are broken.
-pub fn write(host: &Host, file: &Path) -> Result<Contents> {
+pub fn write(host: &Host, file: &Path, status: Result<Value>) -> Result<Contents> {
     let destination = Destination::check(file, REPORT, &[])?;
-    let mut items = of_node(host);
+    let mut items = of_node(host, status);
     items.extend(of_cluster(host));
     let redactor = Redactor::knowing(items.iter().filter_map(|(_, item)| match item {
         Ok(Item::Data(data)) => Some(data),
@@ -91,7 +87,7 @@ pub fn write(host: &Host, file: &Path) -> Result<Contents> {
     Ok(contents)
 }
 
-fn of_node(host: &Host) -> Items {
+fn of_node(host: &Host, status: Result<Value>) -> Items {
     let yaml = |path: &Path| {
         let parsed = text::from_secret_yaml(&host.read(path)?);
         parsed.map(Item::Data).map_err(|error| error.about(path.display()))
@@ -103,7 +99,7 @@ fn of_node(host: &Host) -> Items {
     let flags = kubelet::Unit::read(host).map(|unit| Item::Data(json!({"args": unit.args})));
     let runtime = runtime::unit(&runtime::cri_socket(host).unwrap_or_default());
     let fixed = [
-        ("status.json", Status::observe(host).map(|status| Item::Data(json!(status)))),
+        ("status.json", status.map(Item::Data)),
         ("journal.json", Journal::load(host).map(|journal| Item::Data(json!(journal)))),
         ("certificates.json", Ok(Item::Data(json!(certs::report::entries(host))))),
         ("logs/sealift.log", end_of(host, LOG).map(Item::Text)),

@@ -22,9 +22,8 @@ use sealift_node::{
         tasks::{LEAVE_FILE, Tasks},
     },
     host::{Command, Feed, Filesystem, Finished, Host, Running, System},
-    journal::Journal,
+    journal::{Journal, VersionChange},
     node::ThisNode,
-    plan::Step,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -249,7 +248,8 @@ fn a_file_of_that_name_with_another_version_or_digest_does_not_count() {
 
 #[test]
 fn a_step_that_was_cut_is_put_right_even_if_the_resource_is_gone() {
-    for (unfinished, starts) in [(None, 1), (Some(Step::UpgradeNode("1.34.3".parse().unwrap())), 2)]
+    for (unfinished, starts) in
+        [(None, 1), (Some(VersionChange::UpgradeNode("1.34.3".parse().unwrap())), 2)]
     {
         let mut node = at_work();
         Journal::update(&node.tasks.node.host, |it| it.progress.unfinished = unfinished).unwrap();

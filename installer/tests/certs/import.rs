@@ -3,12 +3,14 @@
 use std::fs;
 
 use rcgen::ExtendedKeyUsagePurpose as Usage;
-use sealift_node::certs::{
-    Certificate, Profile,
-    import::Delivery,
-    issue::{Period, Request},
-    requests,
-    survey::Wish,
+use sealift_node::{
+    certs::{
+        import::Delivery,
+        issue::{Period, Request},
+        requests,
+        survey::Wish,
+    },
+    node::x509::{Certificate, Profile},
 };
 
 use crate::site::*;

@@ -4,14 +4,16 @@ use std::{os::unix::fs::PermissionsExt, time::Duration};
 
 use rcgen::ExtendedKeyUsagePurpose as Usage;
 use sealift_manifests::{ErrorKind, manifest::Component};
-use sealift_node::certs::{
-    PrivateKey,
-    issue::Request,
-    neighbours,
-    place::Reader,
-    report::{self, Kind},
-    requests, rescue,
-    survey::{Survey, Way, Wish},
+use sealift_node::{
+    certs::{
+        issue::Request,
+        neighbours,
+        place::Reader,
+        report::{self, Kind},
+        requests, rescue,
+        survey::{Survey, Way, Wish},
+    },
+    node::private_key::PrivateKey,
 };
 use serde_json::json;
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 use sealift_manifests::Digest;
 use sealift_node::{
     certs::{
-        Certificate, PrivateKey,
         change::Change,
         inventory::{Ca, Origin},
         rescue,
         rotation::{self, Mark, Phase, Record, Stage, operation::phases, shared, stages},
         survey::Wish,
     },
-    plan::{Plan, Progress},
+    engine_plan::Plan,
+    node::{private_key::PrivateKey, x509::Certificate},
     protocol::{NodeView, Report, Session},
 };
 
@@ -116,10 +116,8 @@ fn only_the_old_key_opens_the_new() {
 fn a_phase_takes_up_where_each_node_is() {
     let cas = begin(&Site::control_plane()).cas;
     let view = |name: &str, mark: Option<(Digest, Stage)>| {
-        let progress = Progress {
-            ca_rotation: mark.map(|(id, stage)| Mark { id, stage }),
-            ..Progress::default()
-        };
+        let progress =
+            serde_json::json!({"caRotation": mark.map(|(id, stage)| Mark { id, stage })});
         let node = serde_json::json!({"metadata": {"name": name}});
         let mut view = NodeView::of(&serde_json::from_value(node).unwrap()).unwrap();
         let (session, bundle) = (Session("s".into()), Digest::of(""));

@@ -16,9 +16,9 @@ use rcgen::{
 };
 use sealift_manifests::{Error, Result};
 use sealift_node::{
-    certs::{Certificate, PrivateKey, inventory::Inventory, issue::Signer},
+    certs::{inventory::Inventory, issue::Signer},
     host::{Command, Feed, Finished, Host, Running, System},
-    node::ThisNode,
+    node::{ThisNode, private_key::PrivateKey, x509::Certificate},
 };
 
 use crate::support::{self, put};

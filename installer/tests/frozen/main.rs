@@ -17,9 +17,9 @@ use sealift_node::{
     backup::{self, Backup, Part},
     host::{Host, RealSystem},
     journal::Journal,
-    plan::Step,
-    steps::snapshot::Snapshot,
+    node::etcd_snapshot::Snapshot,
 };
+use sealift_node::{journal::VersionChange, upgrade::history};
 use serde_json::{Value, json};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/format-1");
@@ -52,8 +52,8 @@ fn a_node_that_was_cut_off_under_format_1_is_understood() {
     let host = Host::new(FORMAT_1, Arc::new(RealSystem::default()));
     let journal = Journal::load(&host).unwrap();
     assert_eq!(
-        (journal.progress.unfinished, journal.last_hop()),
-        (Some(Step::UpgradeApply(HOP)), Some(HOP))
+        (journal.progress.unfinished, history::last_hop(&journal)),
+        (Some(VersionChange::UpgradeApply(HOP)), Some(HOP))
     );
 
     let backup = Backup::load(&host, HOP).unwrap().unwrap();

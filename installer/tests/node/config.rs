@@ -11,10 +11,10 @@ use sealift_node::{
     config::{
         apply,
         change::{Change, File},
-        dry_run, state, undo,
+        state, undo,
     },
-    node::{ThisNode, kubelet, static_pods},
-    steps,
+    node::{ThisNode, dry_run, kubelet, static_pods},
+    recovery,
 };
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ fn a_good_change_is_made_whole_or_not_at_all() {
     assert_eq!((outcome, has_it(&node), etcd()), (Ok(true), [true; 3], before));
     assert_eq!(change(&node, good), Ok(false));
     after_each("a good change", &cuts, |node| {
-        steps::recover::run(&node.host, PATIENCE).unwrap();
+        recovery::run(&node.host, PATIENCE).unwrap();
         let parts = has_it(node);
         assert_eq!(parts, [parts[0]; 3]);
     });
@@ -97,7 +97,7 @@ fn a_change_that_takes_the_api_server_down_is_undone() {
     assert!(error.message.contains("undone on this node, which is healthy"), "{error}");
     assert_eq!(has_it(&node), [false; 3]);
     after_each("a bad change", &cuts, |node| {
-        steps::recover::run(&node.host, PATIENCE).unwrap();
+        recovery::run(&node.host, PATIENCE).unwrap();
         assert_eq!(has_it(node), [false; 3]);
     });
 }

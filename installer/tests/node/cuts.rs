@@ -7,7 +7,7 @@ use std::{
 
 use sealift_bundle::parallel;
 use sealift_manifests::Version;
-use sealift_node::{options::Options, steps};
+use sealift_node::{job::options::Options, recovery};
 
 use crate::{
     fake::{Cut, FakeNode, Fault},
@@ -88,7 +88,7 @@ fn a_second_cut_during_the_recovery_does_no_harm() {
     cuts.retain(|cut| cut.label.contains("at kubeadm's") && cut.label.contains("v1.34"));
     let recover = |cut: &Cut| {
         let node = cut.boot();
-        node.record(|| steps::recover::run(&node.host, options().health_timeout).unwrap()).1
+        node.record(|| recovery::run(&node.host, options().health_timeout).unwrap()).1
     };
     after_each("second cut", &cuts.iter().flat_map(recover).collect::<Vec<_>>(), |node| {
         upgrade::run(node, &options()).unwrap();
@@ -101,7 +101,7 @@ fn only_the_network_records_that_a_cut_has_emptied_are_removed() {
     let node = FakeNode::new(false, START);
     node.machine().put("/var/lib/cni/results/emptied", "");
     node.machine().put("/var/lib/cni/results/whole", "{}");
-    steps::recover::run(&node.host, options().health_timeout).unwrap();
+    recovery::run(&node.host, options().health_timeout).unwrap();
     let left = node.host.list("/var/lib/cni/results").unwrap();
     assert_eq!(left, ["/var/lib/cni/results/whole"].map(std::path::PathBuf::from));
 }

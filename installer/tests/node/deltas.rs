@@ -7,7 +7,10 @@ use sealift_bundle::{
     testing::{self, Sample, content, key},
 };
 use sealift_manifests::{Digest, ErrorKind, Version, manifest::Component};
-use sealift_node::{admission::Rules, node::ThisNode, store::blobs};
+use sealift_node::{
+    admission::Rules,
+    node::{ThisNode, kept_blobs},
+};
 
 use crate::{
     fake::FakeNode,
@@ -59,7 +62,7 @@ fn a_delta_needs_no_file_but_itself_on_a_node_that_has_applied_its_base() {
         run_with(&node, &delta, &options()).unwrap();
         let keeps = |hop, (_, size)| {
             let name = Digest::of(layer(hop, size)).hex();
-            node.host.exists(blobs::folder(delta.manifest()).join(name))
+            node.host.exists(kept_blobs::folder(delta.manifest()).join(name))
         };
         assert_eq!(IMAGES.map(|image| keeps(TARGET, image)), [is_control_plane, true]);
 
@@ -78,8 +81,8 @@ fn an_upgrade_leaves_the_blobs_of_the_bundle_before_and_of_later_ones() {
         sample.manifest.version = version.into();
         sample.write(&media.path().join(version))
     });
-    blobs::keep(&ThisNode::observe(&node.host).unwrap(), &bundles[3], TARGET).unwrap();
+    kept_blobs::keep(&ThisNode::observe(&node.host).unwrap(), &bundles[3], TARGET).unwrap();
     bundles[..3].iter().for_each(|bundle| run_with(&node, bundle, &options()).unwrap());
-    let left = bundles.map(|bundle| node.host.exists(blobs::folder(bundle.manifest())));
+    let left = bundles.map(|bundle| node.host.exists(kept_blobs::folder(bundle.manifest())));
     assert_eq!(left, [false, true, true, true]);
 }

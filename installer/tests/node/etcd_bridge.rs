@@ -2,7 +2,12 @@
 
 use sealift_bundle::{Bundle, testing::Sample};
 use sealift_manifests::{ImageRef, Result, manifest::Component};
-use sealift_node::{config::undo, job::Job, plan::Step, steps};
+use sealift_node::{
+    config::undo,
+    job::Job,
+    recovery,
+    upgrade::{plan::Step, steps},
+};
 
 use crate::{
     cuts::after_each,
@@ -26,7 +31,7 @@ fn bundle() -> Bundle {
 
 fn run(node: &FakeNode, bundle: &Bundle, step: Step) -> Result<()> {
     let options = options();
-    steps::recover::run(&node.host, options.health_timeout)?;
+    recovery::run(&node.host, options.health_timeout)?;
     node.machine().settle();
     steps::run(&Job::new(&node.host, bundle, &options)?, step)
 }

@@ -6,11 +6,12 @@ use sealift_bundle::testing::{Sample, binary};
 use sealift_manifests::{Digest, manifest::Binary};
 use sealift_node::{
     backup,
-    job::Job,
-    options::Options,
-    plan::Step,
-    steps::{self, extras},
+    job::{Job, options::Options},
     store,
+    upgrade::{
+        plan::Step,
+        steps::{self, extras},
+    },
 };
 
 use crate::{

@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 use sealift_manifests::{Digest, manifest::Binary};
-use sealift_node::steps;
+use sealift_node::recovery;
 
 use crate::{
     cuts::after_each,
@@ -45,7 +45,7 @@ fn fapolicyd_trusts_the_binaries_in_place_wherever_the_power_fails() {
     outcome.unwrap();
     assert_trust_is_true(&node);
     after_each("worker with fapolicyd", &cuts, |node| {
-        steps::recover::run(&node.host, options().health_timeout).unwrap();
+        recovery::run(&node.host, options().health_timeout).unwrap();
         assert_trust_is_true(node);
     });
 }
@@ -67,7 +67,7 @@ fn a_binary_that_sealift_did_not_write_gains_no_trust() {
     after_each("kubeadm changed after the cut", &cuts, |node| {
         let before = node.machine().read(TRUST_FILE);
         node.machine().put("/usr/bin/kubeadm", "another kubeadm 1.0.0");
-        steps::recover::run(&node.host, options().health_timeout).unwrap();
+        recovery::run(&node.host, options().health_timeout).unwrap();
         assert_eq!(node.machine().read(TRUST_FILE), before);
     });
 }

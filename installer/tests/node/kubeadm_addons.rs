@@ -8,10 +8,9 @@ use sealift_manifests::{
     manifest::Component,
 };
 use sealift_node::{
-    job::Job,
+    job::{Job, options::Options},
     kubeadm_addons::{forecast, report::Report},
-    options::Options,
-    plan::Step,
+    upgrade::{observed, plan::Step},
 };
 use serde_json::{Value, json};
 
@@ -24,6 +23,7 @@ use crate::{
     support,
     upgrade::{self, BUNDLE, MIDDLE, START, TARGET, options, run_with},
 };
+use sealift_node::upgrade::plan;
 
 const PINNED: &str = "r.example/dns:9";
 
@@ -54,7 +54,7 @@ fn dns(node: &FakeNode) -> String {
 }
 
 fn has_work(node: &FakeNode, bundle: &Bundle, options: &Options) -> bool {
-    let plan = Job::new(&node.host, bundle, options).unwrap().outlook().unwrap().plan;
+    let plan = observed::cluster(&Job::new(&node.host, bundle, options).unwrap()).unwrap().plan;
     // This node publishes no report of what it has staged.
     plan.steps().any(|(_, step)| step != Step::Stage)
 }
@@ -82,7 +82,9 @@ fn a_preview_names_deviations_and_a_pin_and_changes_nothing() {
     edit(&node, DNS, "/spec/template/spec/containers/0/image", PINNED.into());
     let (before, options) = (node.end_state(), options());
     let job = Job::new(&node.host, &BUNDLE, &options).unwrap();
-    let forecasts = forecast::make(&job, &job.outlook().unwrap(), true).unwrap();
+    let observed::Outlook { config, plan, .. } = observed::cluster(&job).unwrap();
+    let forecasts =
+        forecast::make(&job, &config, plan.from, &plan::kubeadm_addon_versions(&plan)).unwrap();
     assert_eq!(
         forecasts.iter().map(|it| Report::from(it).to_string()).collect::<String>(),
         "coredns: stays at r.example/dns:9, with 3 deviations from kubeadm's default

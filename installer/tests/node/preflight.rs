@@ -5,7 +5,7 @@ use sealift_node::{
     config::patches::Patches,
     job::Job,
     node::{ThisNode, kubelet, kubelet_flags, static_pods},
-    preflight,
+    upgrade::preflight,
 };
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use sealift_bundle::testing::image;
 use sealift_manifests::{Result, manifest::Component};
-use sealift_node::{job::Job, node::static_pods, plan::Step, steps};
+use sealift_node::{job::Job, node::static_pods, recovery, upgrade::plan::Step};
 
 use crate::{
     cuts::{after_each, assert_in_state},
@@ -115,7 +115,7 @@ fn a_node_that_does_not_come_up_goes_back_by_itself_whenever_the_power_fails() {
         let error = outcome.unwrap_err();
         assert!(error.message.ends_with("is back at v1.32.3, and healthy."), "{error}");
         after_each("going back", &cuts, |node| {
-            let _ = steps::recover::run(&node.host, options().health_timeout);
+            let _ = recovery::run(&node.host, options().health_timeout);
             assert!(node.machine().api_server().is_some());
             node.machine().state.fault = None;
             upgrade::run(node, &options()).unwrap();

@@ -4,7 +4,7 @@ use sealift_bundle::testing::Sample;
 use sealift_manifests::addon::{Addon, Content, Place};
 use sealift_node::{
     job::Job,
-    steps::{
+    upgrade::steps::{
         finish,
         stage::{self, Staging},
         stage_offline,

@@ -6,17 +6,17 @@ use sealift_bundle::{Bundle, testing::Sample};
 use sealift_manifests::{Result, Version};
 use sealift_node::{
     commands::upgrade::{patient_outlook, settle},
-    job::Job,
+    job::{Job, options::Options},
     operation::Operation,
-    options::Options,
-    plan::Step,
-    steps,
+    recovery,
+    upgrade::{plan::Step, steps},
 };
 
 use crate::{
     fake::{FakeNode, HOOK},
     support,
 };
+use sealift_node::{engine_plan::PlanStep, upgrade::Upgrade};
 
 pub const START: Version = Version::new(1, 32, 3);
 pub const MIDDLE: Version = Version::new(1, 33, 4);
@@ -39,18 +39,19 @@ pub fn run(node: &FakeNode, options: &Options) -> Result<()> {
 }
 
 pub fn run_with(node: &FakeNode, bundle: &Bundle, options: &Options) -> Result<()> {
-    steps::recover::run(&node.host, options.health_timeout)?;
+    recovery::run(&node.host, options.health_timeout)?;
     assert!(node.machine().kubelet.is_some(), "no conductor goes on with a node that is not Ready");
     let job = Job::new(&node.host, bundle, options)?;
-    let outlook = patient_outlook(&job)?;
+    let upgrade = Upgrade::new(&job);
+    let outlook = patient_outlook(&upgrade)?;
     if outlook.plan.is_empty() {
-        settle(&job, &outlook)?;
+        settle(&upgrade, &outlook)?;
     }
     for phase in &outlook.plan.phases {
         let mut steps = phase.tasks.iter().flat_map(|task| &task.steps);
         steps.try_for_each(|step| order(node, &job, *step))?;
         if let Some(version) = phase.then_healthy_at.filter(|_| job.node.is_control_plane) {
-            job.health(&outlook.plan, version)?;
+            upgrade.health(&outlook.plan, version)?;
         }
     }
     steps::finish::run(&job)
@@ -59,7 +60,7 @@ pub fn run_with(node: &FakeNode, bundle: &Bundle, options: &Options) -> Result<(
 /// What a conductor that outlived the cut does: it plans nothing, and gives its last order again.
 pub fn repeat_the_order(node: &FakeNode, options: &Options) -> Result<()> {
     let Some(step) = node.machine().state.ordered else { return Ok(()) };
-    steps::recover::run(&node.host, options.health_timeout)?;
+    recovery::run(&node.host, options.health_timeout)?;
     order(node, &Job::new(&node.host, &BUNDLE, options)?, step)
 }
 
@@ -77,7 +78,7 @@ pub fn order(node: &FakeNode, job: &Job, step: Step) -> Result<()> {
         }
         machine.point("its start");
     }
-    let outcome = if step.is_done_by_node() { steps::run(job, step) } else { Ok(()) };
+    let outcome = if step.effect().is_done_by_node() { steps::run(job, step) } else { Ok(()) };
     let mut machine = node.machine();
     machine.point("its end");
     machine.state.ordered = None;

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use sealift_bundle::testing::{Sample, image};
 use sealift_manifests::{ErrorKind, Version, manifest::Component};
 use sealift_node::{
-    backup, commands::status::Status, node::runtime::Runtime, node::static_pods, replaced,
-    steps::snapshot::Snapshot,
+    backup,
+    commands::status::Status,
+    node::{etcd_snapshot::Snapshot, runtime::Runtime, static_pods},
+    replaced,
 };
 
 use crate::{

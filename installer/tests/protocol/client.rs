@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use sealift_manifests::{Error, NodeName, Result, Version};
 use sealift_node::{
+    finding::{Finding, NODES_READY},
     kube::ApiError,
-    plan::Plan,
-    preflight::{Finding, NODES_READY},
     protocol::{Cluster, Lease, Leave, NodeChange, NodeView, Nodes},
+    upgrade::plan::Plan,
 };
 
 use crate::{
     scenario::number,
     world::{World, Write},
 };
+use sealift_node::upgrade::plan::Step;
 
 /// What one role of one installer keeps between ticks.
 #[derive(Default)]
@@ -105,6 +106,8 @@ impl Nodes for Connection<'_> {
 }
 
 impl Cluster for Connection<'_> {
+    type Step = Step;
+
     fn nodes(&mut self) -> &mut dyn Nodes {
         self
     }

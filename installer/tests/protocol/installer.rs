@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use sealift_manifests::{Error, ErrorKind, Result};
 use sealift_node::{
-    plan::Step,
-    preflight::Skipped,
+    engine_options::Skipped,
     protocol::{Answer, Conductor, Follower, OrderId, Request, Session, Settings},
+    upgrade::plan::Step,
 };
 
 use crate::{client::Client, world::World};
+use serde_json::json;
 
 const TIMEOUT: u64 = 900;
 
@@ -17,7 +18,7 @@ pub struct Installer {
     node: usize,
     /// `None` until it has seen that there is something to do.
     follower: Option<(Follower, Client)>,
-    conductor: Option<(Conductor, Client)>,
+    conductor: Option<(Conductor<Step>, Client)>,
     work: Option<Work>,
     all_well_at: u64,
     /// From when to when the process is frozen.
@@ -83,7 +84,8 @@ impl Installer {
                 Client::new(node, true),
             )
         });
-        let follower = Follower::new(name, session, bundle, world.machines[node].journal.progress);
+        let follower =
+            Follower::new(name, session, bundle, json!(world.machines[node].journal.progress));
         self.follower = Some((follower, Client::new(node, false)));
         None
     }
@@ -104,7 +106,7 @@ impl Installer {
             let outcome = world.machines[node].end(step, fails);
             world.record_end(node, step, fails);
             world.unsettled_until = world.after(0, 20);
-            let progress = world.machines[node].journal.progress;
+            let progress = json!(world.machines[node].journal.progress);
             follower.answer(Answer::new(id, outcome.map(|()| Vec::new())), progress);
             (self.work, self.all_well_at) = (None, world.now);
         }
@@ -113,10 +115,11 @@ impl Installer {
                 Request::End { error } => return Some(error.map_or(Ok(()), Err)),
                 Request::Wait => panic!("it asks for nothing"),
                 Request::Check => {
-                    let progress = world.machines[node].journal.progress;
+                    let progress = json!(world.machines[node].journal.progress);
                     follower.answer(Answer::new(order.id, Ok(Vec::new())), progress);
                 }
                 Request::Do(step) => {
+                    let step = step.parse().expect("it is a step of an upgrade");
                     world.check_step(node, step);
                     world.machines[node].begin(step);
                     let (least, most) = world.machines[node].duration(step);

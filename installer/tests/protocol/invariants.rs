@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_manifests::Version;
 use sealift_node::{
-    plan::Step,
     protocol::{NodeChange, Order, Request},
+    upgrade::plan::Step,
 };
 
 use crate::{

@@ -3,7 +3,8 @@
 
 use jiff::Timestamp;
 use sealift_manifests::{Error, Result, Version};
-use sealift_node::{journal::Journal, plan::Step};
+use sealift_node::named_step::NamedStep;
+use sealift_node::{journal::Journal, upgrade::plan::Step};
 
 pub struct Machine {
     /// Since when it has been without power.
@@ -63,7 +64,11 @@ impl Machine {
     }
 
     pub fn begin(&mut self, step: Step) {
-        self.journal.begin(step, self.control_plane.is_some(), Timestamp::UNIX_EPOCH);
+        self.journal.begin(
+            NamedStep::of(step),
+            self.control_plane.is_some(),
+            Timestamp::UNIX_EPOCH,
+        );
         match step {
             Step::UpgradeApply(version) | Step::UpgradeNode(version) => {
                 (self.half_done, self.files) = (true, None);
@@ -101,7 +106,7 @@ impl Machine {
             _ => {}
         }
         let outcome = if fails { Err(Error::failed("as the scenario wants")) } else { Ok(()) };
-        self.journal.end(step, &outcome, Timestamp::UNIX_EPOCH);
+        self.journal.end(&outcome, Timestamp::UNIX_EPOCH);
         outcome
     }
 

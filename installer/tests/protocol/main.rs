@@ -15,10 +15,7 @@ use std::{env, panic};
 
 use scenario::Scenario;
 use sealift_bundle::parallel;
-use sealift_node::{
-    plan::{MaxUnavailable, Rollout},
-    protocol::Leave,
-};
+use sealift_node::{max_unavailable::MaxUnavailable, protocol::Leave, upgrade::plan::Rollout};
 use simulation::{Process, Simulation};
 
 /// `SEALIFT_SEEDS=1000..5000` tries others.

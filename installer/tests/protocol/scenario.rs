@@ -2,7 +2,7 @@
 
 use sealift_bundle::testing::Rng;
 use sealift_manifests::{NodeName, Version};
-use sealift_node::plan::{MaxUnavailable, Rollout};
+use sealift_node::{max_unavailable::MaxUnavailable, upgrade::plan::Rollout};
 
 /// The minor at which every control plane starts.
 pub const START: u32 = 32;

@@ -4,10 +4,10 @@ use sealift_bundle::testing::{Rng, Sample};
 use sealift_manifests::{Digest, Error, Manifest, Platform, Result};
 use sealift_node::{
     cluster::observe,
+    finding::Finding,
     kube::{ApiError, objects::Node},
-    plan::{self, ClusterState, Plan, Rollout},
-    preflight::Finding,
     protocol::{Lease, Leave, NodeChange},
+    upgrade::plan::{self, ClusterState, Plan, Rollout},
 };
 use serde_json::{Value, json};
 

@@ -19,7 +19,7 @@ use sealift_node::{
     host::{Command, Feed, Finished, Host, RealSystem, Running, System},
     images,
     node::runtime::Runtime,
-    steps::stage_images,
+    upgrade::steps::stage_images,
 };
 
 use crate::site::{Background, Site, assert_has};

@@ -18,7 +18,8 @@ use crate::{
     host::{Command, Finished, Host},
     job::Job,
     json::{items, text},
-    node::{ADMIN_KUBECONFIG, MemoryProgram},
+    kube::kubeconfig::ADMIN_KUBECONFIG,
+    node::MemoryProgram,
 };
 
 const DESCRIPTION: &str = "Applied by sealift";

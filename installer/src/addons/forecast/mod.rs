@@ -23,10 +23,7 @@ use super::{
     replacement::Loss,
     values::ClusterValues,
 };
-use crate::{
-    job::Job,
-    plan::{Plan, Step},
-};
+use crate::{finding::Finding, job::Job};
 
 #[derive(Debug, Default)]
 pub struct Forecast {
@@ -47,39 +44,52 @@ pub struct Forecast {
     pub containers: Vec<(Id, Value)>,
 }
 
+impl Forecast {
+    /// The error's hint is the remedy.
+    pub fn finding(&self, error: Error) -> Finding {
+        Finding::of(error.about(self.title()))
+    }
+}
+
 /// The last forecasts, with the addons that they are for. A conductor asks again while it holds the
 /// Lease, which a large addon's dry runs would outlast.
 #[derive(Default)]
 pub struct Forecasts(Mutex<(Vec<usize>, Arc<[Forecast]>)>);
 
-/// One for each addon in the plan.
-pub fn forecasts(job: &Job, plan: &Plan) -> Result<Arc<[Forecast]>> {
-    let owed = Vec::from_iter(plan.addons());
-    let mut last = job.forecasts.0.lock().unwrap_or_else(PoisonError::into_inner);
-    if last.0 != owed {
-        let fresh = if owed.is_empty() { Vec::new() } else { look(job, plan)? };
-        *last = (owed, fresh.into());
-    }
-    Ok(last.1.clone())
+/// An addon's place in a plan.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    /// In the manifest.
+    pub index: usize,
+    /// The last hop that the plan has before it.
+    pub after_hop: Option<Version>,
 }
 
-fn look(job: &Job, plan: &Plan) -> Result<Vec<Forecast>> {
+impl Forecasts {
+    /// One for each of `turns`.
+    pub fn of(&self, job: &Job, turns: &[Turn]) -> Result<Arc<[Forecast]>> {
+        let owed = Vec::from_iter(turns.iter().map(|turn| turn.index));
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.0 != owed {
+            let fresh = if owed.is_empty() { Vec::new() } else { look(job, turns)? };
+            *last = (owed, fresh.into());
+        }
+        Ok(last.1.clone())
+    }
+}
+
+fn look(job: &Job, turns: &[Turn]) -> Result<Vec<Forecast>> {
     let api = Api::new(job)?;
     let (values, version) = (ClusterValues::observe(&api)?, api.kubectl.server_version()?);
     let mut forecaster =
         Forecaster { job, api: &api, values, version, after_a_hop: false, coming: BTreeSet::new() };
     let mut forecasts = Vec::new();
-    for (_, step) in plan.steps() {
-        match step {
-            Step::UpgradeApply(hop) => (forecaster.version, forecaster.after_a_hop) = (hop, true),
-            Step::Addon(index) => {
-                let addon = &job.bundle.manifest().addons[index];
-                forecasts.push(
-                    forecaster.addon(addon).map_err(|error| error.about(super::title(addon)))?,
-                );
-            }
-            _ => {}
+    for turn in turns {
+        if let Some(hop) = turn.after_hop {
+            (forecaster.version, forecaster.after_a_hop) = (hop, true);
         }
+        let addon = &job.bundle.manifest().addons[turn.index];
+        forecasts.push(forecaster.addon(addon).map_err(|error| error.about(super::title(addon)))?);
     }
     Ok(forecasts)
 }

@@ -15,7 +15,7 @@ use sealift_bundle::durable;
 use sealift_manifests::{Error, ErrorKind, IoContext, NodeName, Result, resource::BundleId, text};
 
 use super::{BUSY, GRANTED, request, tls};
-use crate::{host::Host, preflight::eviction_reserve};
+use crate::{host::Host, node::eviction::eviction_reserve};
 
 const FOLDER: &str = "/var/lib/sealift/agent/fetched";
 /// The file is synced at each multiple of this, so a power cut costs no more.

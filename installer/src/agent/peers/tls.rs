@@ -14,8 +14,8 @@ use sealift_manifests::{Error, NodeName, Result};
 
 use crate::{
     host::Host,
+    kube::kubeconfig::{KUBELET_KUBECONFIG, Kubeconfig},
     net::pem,
-    node::{KUBELET_KUBECONFIG, kubeconfig::Kubeconfig},
 };
 
 const CA: &str = "/etc/kubernetes/pki/ca.crt";

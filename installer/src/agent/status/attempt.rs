@@ -16,7 +16,7 @@ use crate::{
         report::{MAX_MESSAGE, MAX_PLAN, Report, cut, with_hint},
         window::Gate,
     },
-    preflight::NODES_READY,
+    finding::NODES_READY,
 };
 
 /// Without a conductor's own timeouts, an attempt in which nothing moves gives up its turn after this.

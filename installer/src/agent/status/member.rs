@@ -78,7 +78,7 @@ impl Member {
 pub fn step_under_way(view: &NodeView) -> Option<String> {
     let (order, report) = (view.order.as_ref()?, view.open_report()?);
     let is_answered = report.answer.as_ref().is_some_and(|answer| answer.id == order.id);
-    match order.request {
+    match &order.request {
         _ if is_answered || order.session != report.session => None,
         Request::Do(step) => Some(step.to_string()),
         Request::Check => Some("preflight".into()),

@@ -46,6 +46,7 @@ pub struct Fleet<'a> {
     pub node: &'a ThisNode,
     pub args: &'a FleetArgs,
     pub patience: Duration,
+    recover: call::Recover,
     workspace: Workspace<'a>,
     /// The nodes that have a copy of the installer.
     installers: Mutex<BTreeMap<NodeName, (Peer, Command)>>,
@@ -64,12 +65,14 @@ impl Fleet<'_> {
         node: &ThisNode,
         args: &FleetArgs,
         patience: Duration,
+        recover: call::Recover,
         work: impl FnOnce(&Fleet) -> Result<T>,
     ) -> Result<T> {
         node.admin_api()?;
         let ssh = Ssh::new(&node.host, &node.name, &args.ssh);
         let workspace = Workspace::new(&ssh, "certs")?;
-        let fleet = Fleet { node, args, patience, workspace, installers: Mutex::default() };
+        let fleet =
+            Fleet { node, args, patience, recover, workspace, installers: Mutex::default() };
         let outcome = work(&fleet);
         let served: Vec<_> = fleet.installers().values().map(|(peer, _)| peer.clone()).collect();
         // A copy that stays is used again, and removed, by the next run.
@@ -101,7 +104,7 @@ impl Fleet<'_> {
     pub fn call<T: DeserializeOwned>(&self, peer: &Peer, call: Call) -> Result<T> {
         let (ssh, message) = (self.workspace.ssh, (call, self.patience));
         if ssh.is_this_node(peer) {
-            let answer = call::answer(&self.node.host, &message)?;
+            let answer = call::answer(&self.node.host, &message, self.recover)?;
             return Ok(T::deserialize(answer).expect("a call has one type of answer"));
         }
         let known = self.installers().get(&peer.name).map(|(_, installer)| installer.clone());

@@ -13,11 +13,16 @@ use sealift_manifests::{Digest, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Certificate,
     inventory::{Ca, Inventory},
     publish,
 };
-use crate::{host::Host, node::ThisNode, preflight::Finding, record};
+use crate::{
+    finding::Finding,
+    host::Host,
+    node::{ThisNode, x509::Certificate},
+    record,
+};
+use crate::{journal, protocol::NodeView};
 
 const RECORD: &str = "/var/lib/sealift/certs/rotation.json";
 const FORMAT: u32 = 1;
@@ -81,6 +86,21 @@ impl Phase {
 pub struct Mark {
     pub id: Digest,
     pub stage: Stage,
+}
+
+impl Mark {
+    pub fn of(node: &NodeView) -> Option<Self> {
+        node.progress::<Progress>().ca_rotation
+    }
+}
+
+/// A node's report during a rotation. The journal's part stays in it for the next upgrade.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress {
+    ca_rotation: Option<Mark>,
+    #[serde(flatten)]
+    journal: journal::Progress,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,33 +3,33 @@
 use std::collections::BTreeSet;
 
 use sealift_manifests::{Digest, Error, NodeName, Result, Version};
+use serde_json::{Value, json};
 
 use super::{
-    Phase, Record, Stage, bundle_at, checks, id,
+    Mark, Phase, Progress, Record, Stage, bundle_at, checks, id,
     shared::{self, Shared},
     stages,
 };
 use crate::{
     certs::{
-        Certificate, CertsStep,
+        CertsStep, Step,
         inventory::{Ca, Inventory},
         publish, reload,
         renewal::{self, YEAR},
         turn,
     },
-    journal::Journal,
-    node::ThisNode,
-    operation::Operation,
-    options::Options,
-    plan::{self, Plan, Progress, Step},
-    preflight::Finding,
+    engine_options::RunOptions,
+    engine_plan::{self, Plan},
+    finding::Finding,
+    journal::{self, Journal},
+    node::{ThisNode, x509::Certificate},
+    operation::{self, Operation},
     protocol::NodeView,
-    steps,
 };
 
 pub struct Rotation<'a> {
     pub node: &'a ThisNode,
-    pub options: &'a Options,
+    pub options: &'a RunOptions,
     pub phase: Phase,
     /// None at all stands for those that can be rotated.
     pub cas: &'a [Ca],
@@ -43,7 +43,7 @@ pub fn phases(
     has_cluster_ca: bool,
     nodes: &[NodeView],
     here: &NodeName,
-) -> Result<Vec<plan::Phase>> {
+) -> Result<Vec<engine_plan::Phase<Step>>> {
     let done = shared.and_then(|shared| shared.done);
     if done >= Some(phase) || shared.is_none() && phase != Phase::Trust {
         return Ok(Vec::new());
@@ -58,7 +58,7 @@ pub fn phases(
             .hint(format!("run `sealift-node certs rotate-ca {}` first", next.name())));
     }
     let stage_of = |node: &NodeView| {
-        let mark = node.report.as_ref()?.progress.ca_rotation?;
+        let mark = Mark::of(node)?;
         (mark.id == id(&shared?.cas)).then_some(mark.stage)
     };
     let once = |title, step| turn::phase(title, step, 1, [here]);
@@ -159,11 +159,13 @@ impl Rotation<'_> {
 }
 
 impl Operation for Rotation<'_> {
+    type Step = Step;
+
     fn node(&self) -> &ThisNode {
         self.node
     }
 
-    fn options(&self) -> &Options {
+    fn options(&self) -> &RunOptions {
         self.options
     }
 
@@ -179,7 +181,7 @@ impl Operation for Rotation<'_> {
         Digest::of(self.command())
     }
 
-    fn plan(&self) -> Result<Plan> {
+    fn plan(&self) -> Result<Plan<Step>> {
         let api = self.node.admin_api()?;
         let (shared, nodes) = (Shared::get(&api)?, api.nodes()?);
         let (nodes, cas) = (NodeView::all(&nodes)?, self.chosen(shared.as_ref())?);
@@ -229,26 +231,26 @@ impl Operation for Rotation<'_> {
         Ok(findings.chain(turn::unfit_to_restart(node, true)).collect())
     }
 
-    fn progress(&self) -> Result<Progress> {
+    fn progress(&self) -> Result<Value> {
         let ca_rotation = Record::load(&self.node.host)?.map(|record| record.mark());
-        Ok(Progress { ca_rotation, ..Journal::load(&self.node.host)?.progress })
+        Ok(json!(Progress { ca_rotation, journal: Journal::load(&self.node.host)?.progress }))
     }
 
     fn run(&self, step: Step) -> Result<()> {
         let (node, patience) = (self.node, self.options.health_timeout);
-        steps::journalled(node, step, || match step {
+        journal::journalled(node, step, || match step {
             Step::Certs(CertsStep::CreateCas) if self.phase == Phase::Trust => self.create(),
             Step::Certs(CertsStep::Reach(Stage::Received)) => stages::receive(node, patience),
             Step::Certs(CertsStep::Reach(stage)) if stage <= self.phase.stage() => {
                 stages::reach(node, stage, patience)
             }
             Step::Certs(CertsStep::Publish(phase)) if phase == self.phase => self.publish(),
-            _ => Err(steps::wrong_command(step)),
+            _ => Err(operation::wrong_command(step)),
         })
     }
 
     /// Each step has seen its own node serve, and the last has seen the addons roll.
-    fn health(&self, _: &Plan, _: Version) -> Result<()> {
+    fn health(&self, _: &Plan<Step>, _: Version) -> Result<()> {
         reload::can_be_spared(self.node, true)
     }
 }

@@ -17,12 +17,13 @@ use serde_json::{Value, json};
 
 use super::{Cas, Phase};
 use crate::{
-    certs::{PrivateKey, inventory::Ca},
+    certs::inventory::Ca,
     kube::{
         Kubectl,
         for_kubelets::{self, BINDINGS, CONFIG_MAPS, ROLES},
         objects::ConfigMap,
     },
+    node::private_key::PrivateKey,
 };
 
 const NAME: &str = "sealift-ca-rotation";

@@ -11,7 +11,6 @@ use super::{
 };
 use crate::{
     certs::{
-        Certificate, PrivateKey,
         change::{Change, PREVIOUS},
         inventory::{Authority, Ca, Inventory},
         issue::{Signer, self_signed},
@@ -20,7 +19,7 @@ use crate::{
         survey::{self, Way},
     },
     host::Host,
-    node::{ThisNode, static_pods},
+    node::{ThisNode, private_key::PrivateKey, static_pods, x509::Certificate},
 };
 
 const MANAGER: Component = Component::KubeControllerManager;

@@ -7,6 +7,7 @@ use sealift_bundle::cli::Output;
 use sealift_manifests::{Error, NodeName, Result, text};
 use serde::Serialize;
 
+use crate::recovery;
 use crate::{
     certs::{
         call::Call,
@@ -14,7 +15,7 @@ use crate::{
         report::NodeReport,
     },
     host::Host,
-    node::{ThisNode, kubeconfig},
+    node::{ThisNode, identity},
 };
 
 #[derive(Debug, clap::Args)]
@@ -41,19 +42,27 @@ pub(crate) struct Report {
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let mut report = Report::default();
     if args.fleet.cluster {
-        Fleet::with(&ThisNode::observe(host)?, &args.fleet, Duration::from_secs(15), |fleet| {
-            let roster = fleet.roster()?;
-            report.incomplete = roster.outage.map(|outage| outage.message);
-            for (name, checked) in fleet.each(&roster.peers, |peer| fleet.call(peer, Call::Check)) {
-                match checked {
-                    Ok(node) => report.nodes.push(node),
-                    Err(error) => drop(report.unchecked.insert(name, error)),
+        Fleet::with(
+            &ThisNode::observe(host)?,
+            &args.fleet,
+            Duration::from_secs(15),
+            recovery::run,
+            |fleet| {
+                let roster = fleet.roster()?;
+                report.incomplete = roster.outage.map(|outage| outage.message);
+                for (name, checked) in
+                    fleet.each(&roster.peers, |peer| fleet.call(peer, Call::Check))
+                {
+                    match checked {
+                        Ok(node) => report.nodes.push(node),
+                        Err(error) => drop(report.unchecked.insert(name, error)),
+                    }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
     } else {
-        report.nodes.push(NodeReport::of(host, kubeconfig::node_name(host)?));
+        report.nodes.push(NodeReport::of(host, identity::node_name(host)?));
     }
     output.print(&report)?;
 

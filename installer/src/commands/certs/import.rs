@@ -19,8 +19,8 @@ use crate::{
     commands::confirm,
     host::Host,
     node::ThisNode,
+    recovery,
     remote::all_or_report,
-    steps,
 };
 
 #[derive(Debug, clap::Args)]
@@ -56,7 +56,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
             .hint("put each beside its request, as NODE/NAME.crt, in PEM or DER")
     };
     if !changing.dry_run {
-        steps::recover::run(host, changing.health_timeout)?;
+        recovery::run(host, changing.health_timeout)?;
     }
     let node = ThisNode::observe(host)?;
     if !args.fleet.cluster {
@@ -73,7 +73,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         return output.print(&delivery.install(&node, &changing.options())?);
     }
 
-    Fleet::with(&node, &args.fleet, changing.health_timeout, |fleet| {
+    Fleet::with(&node, &args.fleet, changing.health_timeout, recovery::run, |fleet| {
         let mut peers = fleet.roster()?.peers;
         peers.retain(|peer| folder.join(peer.name.as_str()).is_dir());
         if peers.is_empty() {

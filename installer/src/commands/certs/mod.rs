@@ -1,10 +1,10 @@
 //! `sealift-node certs`.
 
-pub(super) mod check;
-pub(super) mod import;
-pub(super) mod renew;
-pub(super) mod rotate;
-pub(super) mod sign;
+pub mod check;
+pub mod import;
+pub mod renew;
+pub mod rotate;
+pub mod sign;
 
 use std::{fmt, io, time::Duration};
 
@@ -15,8 +15,8 @@ use serde::Serialize;
 
 use crate::{
     certs::{call, renewal::Outcome},
-    host::Host,
-    options::{Options, duration},
+    engine_options::RunOptions,
+    host::{Host, flags::duration},
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -54,8 +54,8 @@ struct Changing {
 }
 
 impl Changing {
-    fn options(&self) -> Options {
-        Options { timeout: self.timeout, health_timeout: self.health_timeout, ..Options::default() }
+    fn options(&self) -> RunOptions {
+        RunOptions::new(self.timeout, self.health_timeout)
     }
 
     /// For each node's installer, under `--cluster`.
@@ -110,7 +110,7 @@ pub fn run(host: &Host, action: &Action, output: Output) -> Result<()> {
         Action::Call => {
             let message = serde_json::from_reader(io::stdin().lock())
                 .map_err(|cause| Error::usage(format!("cannot read the call: {cause}")))?;
-            output.print(&call::answer(host, &message)?)
+            output.print(&call::answer(host, &message, crate::recovery::run)?)
         }
     }
 }

@@ -15,13 +15,15 @@ use crate::{
         survey::{Survey, Wish},
         turn::{self, Turn},
     },
-    commands::confirm,
+    commands::{
+        cluster::operation::{self, Invocation},
+        confirm,
+    },
     host::Host,
     node::ThisNode,
     operation::Operation,
     protocol::NodeView,
-    remote::{self, operation::Invocation},
-    run, steps,
+    recovery, run,
 };
 
 #[derive(Debug, clap::Args)]
@@ -62,7 +64,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         return cluster(&ThisNode::observe(host)?, args, wish, output);
     }
     if !changing.dry_run {
-        steps::recover::run(host, changing.health_timeout)?;
+        recovery::run(host, changing.health_timeout)?;
     }
     let (node, options) = (ThisNode::observe(host)?, changing.options());
     let survey = Survey::of(&node, &wish)?;
@@ -123,9 +125,9 @@ fn cluster(node: &ThisNode, args: &Args, wish: Wish, output: Output) -> Result<(
         // This process only starts the installers, and does no step itself.
         let turn = Turn::together(node, &options, nodes, &|| Ok(()));
         let invocation = Invocation { files: &[], args: &|_| flags.clone() };
-        remote::operation::run(&turn, &invocation, &args.fleet.ssh, true).map(drop)
+        operation::run(&turn, &invocation, &args.fleet.ssh, true).map(drop)
     };
-    Fleet::with(node, &args.fleet, changing.health_timeout, |fleet| {
+    Fleet::with(node, &args.fleet, changing.health_timeout, recovery::run, |fleet| {
         let renewal = Renewal::survey(fleet, wish)?;
         let preview =
             Preview { nodes: renewal.surveys().collect(), incomplete: renewal.outage.is_some() };

@@ -14,14 +14,19 @@ use crate::{
         rotation::{self, Phase, Record, operation::Rotation, shared::Shared},
         survey,
     },
-    commands::confirm,
+    commands::{
+        cluster::operation::{self, Invocation},
+        confirm,
+    },
+    finding,
     host::Host,
-    node::{ADMIN_KUBECONFIG, ThisNode},
+    kube::kubeconfig::ADMIN_KUBECONFIG,
+    node::ThisNode,
     operation::Operation,
-    preflight,
     protocol::NodeView,
-    remote::{self, SshOptions, operation::Invocation},
-    run, steps,
+    recovery,
+    remote::SshOptions,
+    run,
 };
 
 #[derive(Debug, clap::Args)]
@@ -57,7 +62,7 @@ pub(crate) struct Outcome {
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let (changing, options, phase) = (&args.changing, args.changing.options(), args.phase);
     if !changing.dry_run && !args.cluster {
-        steps::recover::run(host, options.health_timeout)?;
+        recovery::run(host, options.health_timeout)?;
     }
     let node = ThisNode::observe(host)?;
     let rotation = Rotation {
@@ -69,7 +74,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     };
     // With expired certificates, the API server would be awaited in vain.
     if !Inventory::of(host).lapsed(host.system.now()).is_empty() {
-        return Err(preflight::refusal(&rotation.node_findings()?));
+        return Err(finding::refusal(&rotation.node_findings()?));
     }
     if changing.dry_run {
         let plan = rotation.plan()?;
@@ -79,7 +84,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         } else {
             [rotation.cluster_findings(), rotation.node_findings()?].concat()
         };
-        return if findings.is_empty() { Ok(()) } else { Err(preflight::refusal(&findings)) };
+        return if findings.is_empty() { Ok(()) } else { Err(finding::refusal(&findings)) };
     }
 
     let changed = if args.cluster {
@@ -92,9 +97,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         );
         flags.extend(args.skip_check.iter().map(|name| format!("--skip-check={name}")));
         let invocation = Invocation { files: &[], args: &|_| flags.clone() };
-        remote::operation::run(&rotation, &invocation, &args.ssh, changing.yes)?
-            .iter()
-            .any(|it| it.changed)
+        operation::run(&rotation, &invocation, &args.ssh, changing.yes)?.iter().any(|it| it.changed)
     } else if let Some(shown) = run::patiently(&rotation, || left_to_do(&rotation))? {
         confirm(&shown, changing.yes)?;
         host.system.take_over(host.root())?;
@@ -119,7 +122,7 @@ fn left_to_do(rotation: &Rotation) -> Result<Option<String>> {
     }
     let api = node.kubelet_api();
     let (view, shared) = (NodeView::of(&api.node(&node.name)?)?, Shared::get(&api)?);
-    let mark = view.report.as_ref().and_then(|report| report.progress.ca_rotation);
+    let mark = rotation::Mark::of(&view);
     let is_behind = shared.map_or(phase == Phase::Trust, |Shared { cas, done, .. }| {
         let stage = mark.filter(|mark| mark.id == rotation::id(&cas)).map(|mark| mark.stage);
         cas.contains_key(&Ca::Cluster) && done < Some(phase) && stage < Some(phase.stage())

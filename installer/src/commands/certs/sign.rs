@@ -16,7 +16,6 @@ use serde::Serialize;
 
 use crate::{
     certs::{
-        Certificate,
         import::files_in,
         inventory::{Ca, Inventory},
         renewal, requests,
@@ -24,7 +23,7 @@ use crate::{
     },
     commands::confirm,
     host::Host,
-    node::ThisNode,
+    node::{ThisNode, x509::Certificate},
 };
 
 #[derive(Debug, clap::Args)]

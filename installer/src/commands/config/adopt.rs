@@ -13,9 +13,9 @@ use super::{
 };
 use crate::{
     config::{self, adopt, state},
-    host::Host,
+    host::{Host, flags},
     node::ThisNode,
-    options, remote,
+    remote,
 };
 
 #[derive(Debug, clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     /// The configuration to add to, instead of the cluster's
     file: Option<PathBuf>,
     /// Take over this folder of kubeadm patches; with --cluster, each node's own
-    #[arg(long, value_name = "DIR", value_parser = options::absolute)]
+    #[arg(long, value_name = "DIR", value_parser = flags::absolute)]
     patches: Option<PathBuf>,
     #[command(flatten)]
     reach: Reach,

@@ -14,16 +14,21 @@ use super::{
     read,
 };
 use crate::{
-    commands::confirm,
-    config::{self, operation::Apply, state},
-    host::Host,
+    commands::{
+        cluster::operation::{self, Invocation},
+        confirm,
+    },
+    config::{self, HAND_EDITS, operation::Apply, plan::Step, state},
+    engine_options::RunOptions,
+    engine_options::Skipped,
+    finding::{self, NODES_READY},
+    host::{Host, flags},
+    max_unavailable::MaxUnavailable,
     node::ThisNode,
     operation::Operation,
-    options::{self, Options},
-    plan::{MaxUnavailable, Step},
-    preflight::{self, Skipped},
-    remote::{self, NodeOutcome, operation::Invocation},
-    run, steps,
+    recovery,
+    remote::NodeOutcome,
+    run,
 };
 
 #[derive(Debug, clap::Args)]
@@ -44,13 +49,13 @@ pub struct Args {
     max_unavailable: MaxUnavailable,
     /// Accept the findings of this check; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new([config::CHECK, preflight::HAND_EDITS, preflight::NODES_READY]))]
+    #[arg(value_parser = PossibleValuesParser::new([config::CHECK, HAND_EDITS, NODES_READY]))]
     skip_check: Vec<String>,
     /// The longest wait for a node to join, for one step, or for the API server
-    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = options::duration)]
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = flags::duration)]
     timeout: Duration,
     /// How long a component may take to become healthy before its change is undone
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = options::duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = flags::duration)]
     health_timeout: Duration,
     #[command(flatten)]
     reach: Reach,
@@ -90,8 +95,13 @@ impl Args {
         let (node, options) = (&operation.node, operation.options);
         let command = [vec!["apply".into(), "--dry-run".into()], self.flags()].concat();
         let config = Some(operation.config);
-        let others =
-            ask_others(node, &self.reach, &command, config, options.skips_unready_workers())?;
+        let others = ask_others(
+            node,
+            &self.reach,
+            &command,
+            config,
+            options.skipped.leaves_unready_workers(),
+        )?;
         let mut reports = Reports::new(operation.preview()?, others);
         if node.is_control_plane && !self.this_node {
             reports.plan = Some(operation.plan()?);
@@ -103,17 +113,14 @@ impl Args {
 
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let config = read(&args.file)?;
-    let options = Options {
+    let options = RunOptions {
         skipped: Skipped { skip_check: args.skip_check.clone() },
-        timeout: args.timeout,
-        health_timeout: args.health_timeout,
-        max_unavailable: args.max_unavailable,
-        ..Options::default()
+        ..RunOptions::new(args.timeout, args.health_timeout)
     };
     if !args.dry_run && !args.reach.cluster {
-        steps::recover::run(host, options.health_timeout)?;
+        recovery::run(host, options.health_timeout)?;
     }
-    let operation = Apply::new(ThisNode::observe(host)?, &config, &options);
+    let operation = Apply::new(ThisNode::observe(host)?, &config, &options, args.max_unavailable);
     let node = &operation.node;
     if args.reach.own_part {
         return output.print(&operation.preview()?);
@@ -124,7 +131,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     if args.dry_run {
         let reports = args.preview(&operation)?;
         output.print(&reports)?;
-        return preflight::refuse_if_any(&reports.findings);
+        return finding::refuse_if_any(&reports.findings);
     }
     let mut nodes = Vec::new();
     if args.reach.cluster {
@@ -134,13 +141,13 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
             start.into_iter().chain(args.flags()).collect()
         };
         let invocation = Invocation { files: &[(FILE, source)], args: &command };
-        nodes = remote::operation::run(&operation, &invocation, &args.reach.ssh, args.yes)?;
+        nodes = operation::run(&operation, &invocation, &args.reach.ssh, args.yes)?;
     } else {
         // With --yes, findings go to the conductor instead, which reports all nodes' together.
         if args.this_node || !args.yes {
             let reports = run::patiently(&operation, || args.preview(&operation))?;
             if !reports.findings.is_empty() {
-                return Err(preflight::refusal(&reports.findings));
+                return Err(finding::refusal(&reports.findings));
             }
             confirm(&reports.to_string(), args.yes)?;
         }

@@ -12,11 +12,12 @@ use super::{
     read,
 };
 use crate::{
+    config::plan::Step,
     config::report::{NodeReport, change_to},
+    engine_plan::Plan,
+    finding::Finding,
     host::Host,
     node::ThisNode,
-    plan::Plan,
-    preflight::Finding,
 };
 
 #[derive(Debug, clap::Args)]
@@ -31,7 +32,7 @@ pub struct Args {
 #[derive(Serialize, JsonSchema)]
 pub struct Reports {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub plan: Option<Plan>,
+    pub plan: Option<Plan<Step>>,
     nodes: Vec<NodeReport>,
     /// The cluster's and every node's.
     pub findings: Vec<Finding>,

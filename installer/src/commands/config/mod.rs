@@ -1,10 +1,10 @@
 //! `sealift-node config`.
 
-mod adopt;
-pub(super) mod apply;
-pub(super) mod diff;
-pub(super) mod patches;
-mod reach;
+pub mod adopt;
+pub mod apply;
+pub mod diff;
+pub mod patches;
+pub mod reach;
 
 use std::{
     fmt,
@@ -18,7 +18,11 @@ use sealift_manifests::{
 };
 use serde::Serialize;
 
-use crate::{config::state, host::Host, node::ThisNode, options};
+use crate::{
+    config::state,
+    host::{Host, flags},
+    node::ThisNode,
+};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {
@@ -33,7 +37,7 @@ pub enum Action {
     /// Write this node's part as a folder for `--patches`, for the installed kubeadm run by hand
     Patches {
         /// A folder that is empty or missing
-        #[arg(value_parser = options::absolute)]
+        #[arg(value_parser = flags::absolute)]
         folder: PathBuf,
         /// The configuration, instead of the cluster's
         #[arg(long, value_name = "FILE")]

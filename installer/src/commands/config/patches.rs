@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use super::read;
 use crate::{
-    config::{self, dry_run::Kubeadm, patches::Patches, state},
+    config::{self, patches::Patches, state},
     host::Host,
-    node::ThisNode,
+    node::{ThisNode, dry_run::Kubeadm},
 };
 
 #[derive(Serialize, JsonSchema)]

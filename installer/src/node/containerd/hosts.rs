@@ -99,7 +99,7 @@ pub fn endpoints(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::preflight::support::testing::Machine;
+    use crate::host::testing::Machine;
 
     #[test]
     fn mirrors_come_first_and_a_server_replaces_the_registry() {

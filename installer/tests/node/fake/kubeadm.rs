@@ -8,7 +8,10 @@ use std::{
 
 use sealift_bundle::testing::image;
 use sealift_manifests::{Version, manifest::Component};
-use sealift_node::node::{KUBELET_KUBECONFIG, kubelet, static_pods};
+use sealift_node::{
+    kube::kubeconfig::KUBELET_KUBECONFIG,
+    node::{kubelet, static_pods},
+};
 use serde_json::json;
 
 use super::{

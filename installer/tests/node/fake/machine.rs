@@ -13,8 +13,9 @@ use sealift_manifests::{
     manifest::{Binary, Component},
 };
 use sealift_node::{
-    node::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG, kubelet, static_pods},
-    plan::Step,
+    kube::kubeconfig::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG},
+    node::{kubelet, static_pods},
+    upgrade::plan::Step,
 };
 
 use super::{Cut, HOOK, addons, ctr::Runtime, kubeadm};

@@ -1,0 +1,7 @@
+//! What `--cluster` does for each command.
+
+pub mod flags;
+pub mod kit;
+pub mod operation;
+pub mod plan;
+pub mod upgrade;

@@ -1,0 +1,48 @@
+//! `plan --cluster`: every node's own findings, in one preview.
+
+use sealift_manifests::{ErrorKind, Result};
+
+use super::kit::Kit;
+use crate::{
+    commands::plan::{Args, Preview},
+    finding::Finding,
+    job::Job,
+    remote::{Peer, Ssh},
+    upgrade::{Upgrade, observed, preflight},
+};
+
+/// Also returns whether some node does not trust the bundle.
+pub fn preview(job: &Job, args: &Args) -> Result<(Preview, bool)> {
+    job.node.admin_api()?;
+    let ssh = Ssh::new(&job.node.host, &job.node.name, &args.cluster.ssh);
+    let outlook = observed::cluster(&job).map_err(|error| preflight::explain(job, error))?;
+    let mut peers = ssh.peers(&outlook.nodes)?;
+    let mut preview = Preview::new(&Upgrade::new(job), outlook)?;
+    let unchecked = std::mem::take(&mut preview.unchecked_nodes);
+    peers.retain(|peer| unchecked.contains(&peer.name));
+    if peers.is_empty() {
+        return Ok((preview, false));
+    }
+
+    let kit = Kit::new(&ssh, "plan", job.bundle, &args.bundle)?;
+    let mut untrusted = false;
+    for (peer, checked) in peers.iter().zip(ssh.each(&peers, |peer| check(&kit, peer, args))) {
+        preview.findings.extend(checked.unwrap_or_else(|error| {
+            untrusted |= error.kind == ErrorKind::Untrusted;
+            vec![Finding::could_not_check("node", error).on(&peer.name)]
+        }));
+    }
+    Ok((preview, untrusted))
+}
+
+fn check(kit: &Kit, peer: &Peer, args: &Args) -> Result<Vec<Finding>> {
+    let ssh = kit.workspace.ssh;
+    // A node that does not answer is waited for once, and has nothing to be removed.
+    ssh.reach(peer)?;
+    let findings = kit.deliver(peer).and_then(|delivered| {
+        let plan = delivered.command("plan").arg("--own-findings");
+        ssh.ask(peer, plan.args(&args.cluster.forwarded.0))
+    });
+    let removed = kit.workspace.remove(peer);
+    findings.and_then(|findings| removed.map(|()| findings))
+}

@@ -1,0 +1,36 @@
+//! A step of any operation, as the journal and an order hold it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+
+/// A name, and never a command: only the operation that runs on a node knows what it means.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NamedStep {
+    name: String,
+    /// For people; its wording may change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    title: Option<String>,
+    #[serde(flatten)]
+    arguments: Map<String, Value>,
+}
+
+impl NamedStep {
+    pub fn of(step: impl Serialize + fmt::Display) -> Self {
+        let named = Self::deserialize(json!(step)).expect("a step is an object with a name");
+        Self { title: Some(step.to_string()), ..named }
+    }
+
+    /// `None` if it is a step of another operation.
+    pub fn parse<Step: DeserializeOwned>(&self) -> Option<Step> {
+        Step::deserialize(json!(self)).ok()
+    }
+}
+
+impl fmt::Display for NamedStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.title.as_ref().unwrap_or(&self.name))
+    }
+}
