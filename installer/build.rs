@@ -28,7 +28,9 @@ fn main() {
 
     let list = format!("\0sealift-crates 1\n{}\0", String::from_iter(lines));
     fs::write(Path::new(&var("OUT_DIR")).join("crates"), list).expect("OUT_DIR is writable");
-    for input in [".", "..", "../bundle", "../manifests", "../packages", "../signing", "../tls"] {
+    let layers = ["host", "kube", "registry", "node", "engine", "operations", "."];
+    let shared = ["..", "../bundle", "../manifests", "../packages", "../signing", "../tls"];
+    for input in layers.into_iter().chain(shared) {
         println!("cargo::rerun-if-changed={input}/Cargo.toml");
     }
     println!("cargo::rerun-if-changed=../Cargo.lock");

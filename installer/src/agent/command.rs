@@ -7,16 +7,14 @@ use sealift_bundle::{
     cli::Output,
     trust_store::{TrustStore, read_public_key},
 };
+use sealift_engine::remote::{Peer, Source, Ssh, SshOptions, Workspace, all_or_report};
+use sealift_host::Host;
 use sealift_manifests::{IoContext, NodeName, Result, text};
+use sealift_this_node::ThisNode;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{BUNDLES, Settings, courier, install, objects, service, status::Member};
-use crate::{
-    host::Host,
-    node::ThisNode,
-    remote::{Peer, Source, Ssh, SshOptions, Workspace, all_or_report},
-};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {

@@ -3,15 +3,15 @@
 use std::{env, fs, io::Read, net::IpAddr, path::Path, sync::Arc, thread, time::Duration};
 
 use rustls::ClientConfig;
+use sealift_host::{
+    Host,
+    net::{http_client, pem},
+};
+use sealift_kube::objects::ListMeta;
 use sealift_manifests::{Error, IoContext, Result, resource::Kind};
 use serde::Deserialize;
 
 use super::{inbox, peers::tls};
-use crate::{
-    host::Host,
-    kube::objects::ListMeta,
-    net::{http_client, pem},
-};
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// Where the pod has the node's inbox.

@@ -7,11 +7,12 @@ use std::{
     path::Path,
 };
 
+use sealift_host::Host;
 use sealift_manifests::{Digest, Error, ImageRef, IoContext, Platform, Result, manifest::Stored};
+use sealift_this_node::runtime::Runtime;
 use serde_json::{Value, json};
 
 use super::FOLDER;
-use crate::{host::Host, node::runtime::Runtime};
 
 /// No registry can have this name. The tag is that of the inbox's format, so nodes of unlike
 /// architectures and versions share one DaemonSet.

@@ -10,13 +10,12 @@ use std::{
 };
 
 use rustix::fs::{Mode, OFlags};
+use sealift_host::{Command, Host};
 use sealift_manifests::{
     Error, IoContext, Result,
     resource::{Kind, Resource},
 };
 use serde::Deserialize;
-
-use crate::host::{Command, Host};
 
 /// In memory, so that no request is older than the node's last boot.
 pub const FOLDER: &str = "/run/sealift/agent/inbox";

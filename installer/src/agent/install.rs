@@ -3,14 +3,12 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, time::Duration};
 
 use sealift_bundle::durable;
+use sealift_engine::remote::{Ssh, Workspace, unit};
+use sealift_host::{Command, STATE, feed};
 use sealift_manifests::{Error, IoContext, Result, manifest::Binary};
+use sealift_this_node::{ThisNode, runtime::Runtime};
 
 use super::{BUNDLES, FOLDER, Settings, image, inbox, objects, report::Report};
-use crate::{
-    host::{Command, STATE, feed},
-    node::{ThisNode, runtime::Runtime},
-    remote::{Ssh, Workspace, unit},
-};
 
 pub const SERVICE: &str = "sealift-agent.service";
 const UNIT_FILE: &str = "/etc/systemd/system/sealift-agent.service";

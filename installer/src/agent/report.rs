@@ -1,14 +1,13 @@
 //! What a node says of its part in one attempt. It is an annotation of its Node, which no other
 //! node's credentials can write.
 
+use sealift_kube::objects::Node;
 use sealift_manifests::{
     Digest, Error, ErrorKind,
     resource::{BundleId, Finding, NodeState},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::kube::objects::Node;
 
 const ANNOTATION: &str = "sealift.dev/agent";
 /// All annotations of a Node together may have 256 KiB.

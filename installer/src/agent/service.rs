@@ -7,10 +7,12 @@ use std::{
     time::Duration,
 };
 
+use sealift_host::Host;
 use sealift_manifests::{
     IoContext, Result,
     resource::{Kind, Resource},
 };
+use sealift_this_node::{ThisNode, runtime::Runtime};
 use serde_json::{Value, json};
 
 use super::{
@@ -21,10 +23,6 @@ use super::{
     status::{self, Member, Pulses, World},
     tasks::Tasks,
     window,
-};
-use crate::{
-    host::Host,
-    node::{ThisNode, runtime::Runtime},
 };
 
 const TICK: Duration = Duration::from_secs(2);

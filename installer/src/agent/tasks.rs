@@ -9,11 +9,21 @@ use sealift_bundle::{
     Bundle,
     media::{self, Plain},
 };
+use sealift_engine::{
+    protocol::Leave,
+    remote::{self, Ssh, unit},
+};
+use sealift_host::{Command, Finished, Host};
 use sealift_manifests::{
     Digest, Error, ErrorKind, Result,
     resource::{BundleId, Finding, Kind, NodeState, Resource, UpgradeSpec, Work},
     text,
 };
+use sealift_operations::{
+    config::{self, state},
+    upgrade::plan::Plan,
+};
+use sealift_this_node::ThisNode;
 use serde_json::Value;
 
 use super::{
@@ -23,15 +33,7 @@ use super::{
     peers::{self, Fetch, Source},
     report::{Report, with_hint},
 };
-use crate::{
-    commands::BundleArgs,
-    config::{self, state},
-    host::{Command, Finished, Host},
-    node::ThisNode,
-    protocol::Leave,
-    remote::{self, Ssh, unit},
-    upgrade::plan::Plan,
-};
+use crate::commands::BundleArgs;
 
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(25 * 60);
 const API_TIMEOUT: Duration = Duration::from_secs(180);

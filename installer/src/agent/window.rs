@@ -5,12 +5,11 @@ use jiff::{
     civil::{DateTime, Time},
     tz::TimeZone,
 };
+use sealift_host::Host;
 use sealift_manifests::{
     Error, Result,
     resource::{Resource, Window},
 };
-
-use crate::host::Host;
 
 const ZONES: &str = "/usr/share/zoneinfo";
 /// How long leave to start nodes lasts, should the service not renew it.

@@ -5,7 +5,9 @@ pub mod results;
 use std::{path::PathBuf, sync::Arc};
 
 use sealift_bundle::cli::{BundleCommand, Output};
+use sealift_host::{Host, RealSystem};
 use sealift_manifests::Result;
+use sealift_this_node::ThisNode;
 
 pub use crate::cli::results::results;
 use crate::{
@@ -14,8 +16,6 @@ use crate::{
         BundleArgs, certs, config, inventory, manual, pause, plan, push, rollback, serve, stage,
         status, trust, upgrade,
     },
-    host::{Host, RealSystem},
-    node::ThisNode,
 };
 
 /// Verifies a sealift bundle on a node, stages it, and upgrades the kubeadm cluster with it.
@@ -93,7 +93,7 @@ impl Cli {
             Subcommand::Inventory(args) => inventory::run(&host, args, output),
             Subcommand::Plan(args) => plan::run(&host, args, output),
             Subcommand::Stage(args) => stage::run(&host, args, output),
-            Subcommand::FirstBoot => crate::bake::first_boot::run(&host),
+            Subcommand::FirstBoot => sealift_operations::bake::first_boot::run(&host),
             Subcommand::Manual(args) => manual::run(args, output),
             Subcommand::Admit(args) => {
                 let bundle = args.open(&host)?;

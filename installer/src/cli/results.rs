@@ -2,24 +2,22 @@
 //!
 //! Hidden commands and flags are how installers speak to each other, and are left out.
 
+use sealift_engine::plan::Plan;
 use sealift_manifests::{
     cluster_config::ClusterConfig,
     inventory::Inventory,
     schema::{Results, form},
 };
+use sealift_operations::{bake::Baked, certs::renewal, rollback::undone::Undone};
+use sealift_registry::push;
 
 use crate::{
     agent::command,
-    bake::Baked,
-    certs::renewal,
     commands::{
         certs, cluster::upgrade::ClusterOutcome, config, inventory, pause, plan, serve, stage,
         status, trust, upgrade,
     },
-    engine_plan::Plan,
     manual::Excerpts,
-    registry::push,
-    rollback::undone::Undone,
     support,
 };
 
@@ -38,7 +36,10 @@ pub fn results() -> Results {
         ("certs renew", vec![alone, fleet, form::<certs::renew::Preview>]),
         ("certs sign", vec![form::<certs::sign::Signed>]),
         ("certs import", vec![alone, fleet, form::<certs::import::Preview>]),
-        ("certs rotate-ca", vec![form::<certs::rotate::Outcome>, form::<Plan<crate::certs::Step>>]),
+        (
+            "certs rotate-ca",
+            vec![form::<certs::rotate::Outcome>, form::<Plan<sealift_operations::certs::Step>>],
+        ),
         ("pause", vec![form::<pause::Outcome>]),
         ("resume", vec![form::<pause::Outcome>]),
         ("config adopt", vec![form::<ClusterConfig>]),

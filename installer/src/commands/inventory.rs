@@ -8,6 +8,12 @@ use std::{
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::{Output, read_small};
+use sealift_engine::{
+    cluster::observe,
+    remote::{Ssh, SshOptions, Workspace, all_or_report},
+};
+use sealift_host::Host;
+use sealift_kube::objects::{Node, Pod};
 use sealift_manifests::{
     ImageRef, NodeName, Result,
     inventory::{self, ApiVersion, Inventory, Kind, NodeGroup, Role},
@@ -16,16 +22,8 @@ use sealift_manifests::{
     packages::NodeSystem,
     text,
 };
+use sealift_this_node::{ThisNode, packages::system::System, runtime::Runtime, static_pods};
 use serde::{Deserialize, Serialize};
-
-use crate::{
-    cluster::observe,
-    host::Host,
-    kube::objects::{Node, Pod},
-    node::{ThisNode, runtime::Runtime, static_pods},
-    packages::system::System,
-    remote::{Ssh, SshOptions, Workspace, all_or_report},
-};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -78,7 +76,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let pods = api.live_pods()?;
     let sandbox_image = Runtime::find(host)?.sandbox_image();
     let inventory = describe(api.cluster_configuration()?, nodes, pods, sandbox_image)?;
-    let cluster_id = crate::node::identity::cluster_ids(host).ok().map(|ids| ids[0]);
+    let cluster_id = sealift_this_node::identity::cluster_ids(host).ok().map(|ids| ids[0]);
     output.print(&Inventory { cluster_id, systems: systems.collect(), ..inventory })
 }
 

@@ -22,10 +22,10 @@ use sealift_bundle::{
     Bundle,
     cli::{BaseArgs, TrustArgs},
 };
+use sealift_host::Host;
 use sealift_manifests::Result;
 
 pub use self::confirm::confirm;
-use crate::host::Host;
 
 /// A bundle that is to be applied to this node.
 #[derive(Debug, Clone, clap::Args)]
@@ -33,7 +33,7 @@ pub struct BundleArgs {
     /// The bundle
     pub file: PathBuf,
     #[command(flatten)]
-    pub trust: crate::admission::Rules,
+    pub trust: sealift_this_node::admission::Rules,
 }
 
 impl BundleArgs {

@@ -4,10 +4,11 @@ use std::{fmt, time::Duration};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::{cluster::lease, protocol::Lease};
+use sealift_host::Host;
 use sealift_manifests::{Error, Result};
+use sealift_this_node::ThisNode;
 use serde::Serialize;
-
-use crate::{cluster::lease, host::Host, node::ThisNode, protocol::Lease};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Outcome {

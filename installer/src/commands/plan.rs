@@ -5,26 +5,26 @@ use std::fmt;
 use clap::builder::PossibleValuesParser;
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::finding::{self, Finding};
+use sealift_host::Host;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, platform, text};
-use serde::{Deserialize, Serialize};
-
-use super::{
-    BundleArgs,
-    cluster::{flags::ClusterArgs, plan},
-};
-use crate::{
+use sealift_operations::{
     addons::Diff,
-    finding::{self, Finding},
-    host::Host,
     job::{Job, options::Options},
     kubeadm_addons::{forecast, report::Report},
-    node::kubespray,
     upgrade::{
         Upgrade,
         observed::{self, Outlook},
         plan::Plan,
         preflight,
     },
+};
+use sealift_this_node::kubespray;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    BundleArgs,
+    cluster::{flags::ClusterArgs, plan},
 };
 
 #[derive(Debug, clap::Args)]
@@ -88,8 +88,10 @@ impl Preview {
             ));
         }
         // With no step for them, CoreDNS and kube-proxy are shown at the present version.
-        let (from, mut versions) =
-            (outlook.plan.from, crate::upgrade::plan::kubeadm_addon_versions(&outlook.plan));
+        let (from, mut versions) = (
+            outlook.plan.from,
+            sealift_operations::upgrade::plan::kubeadm_addon_versions(&outlook.plan),
+        );
         versions.extend(versions.is_empty().then_some(from));
         let forecasts = job
             .node
@@ -99,7 +101,7 @@ impl Preview {
             kubeadm_addons: forecasts.transpose()?.iter().flatten().map(Report::from).collect(),
             node: job.node.name.clone(),
             addons: upgrade.addon_diffs(&outlook.plan),
-            configuration: crate::upgrade::configuration::shown(job, &outlook)?,
+            configuration: sealift_operations::upgrade::configuration::shown(job, &outlook)?,
             plan: outlook.plan,
             findings,
             unchecked_nodes: unchecked.into_iter().collect(),

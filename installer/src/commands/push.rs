@@ -8,13 +8,11 @@ use std::{
 };
 
 use sealift_bundle::cli::Output;
+use sealift_host::{Host, flags::duration};
 use sealift_manifests::{Error, IoContext, Result, text};
+use sealift_registry::push::{Options, Pusher, Target};
 
 use super::SourceArgs;
-use crate::{
-    host::{Host, flags::duration},
-    registry::push::{Options, Pusher, Target},
-};
 
 const MAX_PASSWORD: u64 = 16 << 10;
 

@@ -3,28 +3,30 @@
 use std::{path::PathBuf, time::Duration};
 
 use sealift_bundle::cli::Output;
+use sealift_engine::remote::SshOptions;
+use sealift_host::{
+    Host,
+    flags::{absolute, duration},
+};
 use sealift_manifests::{Error, NodeName, Result, Version, manifest::Component};
+use sealift_operations::rollback::{
+    self, Alone, Phase,
+    losses::Losses,
+    over_ssh::OverSsh,
+    phase::Undo,
+    scope::{self, Wish},
+    undone::Undone,
+    way_back::WayBack,
+};
+use sealift_this_node::{
+    ThisNode,
+    backup::{self, Backup},
+    etcd::{Etcd, snapshot::Snapshot},
+    journal::{Journal, Scope},
+    static_pods,
+};
 
 use super::confirm;
-use crate::{
-    backup::{self, Backup},
-    host::{
-        Host,
-        flags::{absolute, duration},
-    },
-    journal::{Journal, Scope},
-    node::{ThisNode, etcd::Etcd, etcd_snapshot::Snapshot, static_pods},
-    remote::SshOptions,
-    rollback::{
-        self, Alone, Phase,
-        losses::Losses,
-        over_ssh::OverSsh,
-        phase::Undo,
-        scope::{self, Wish},
-        undone::Undone,
-        way_back::WayBack,
-    },
-};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -182,7 +184,7 @@ fn what_to_undo(
         .hint(format!("finish it with --hop {begun} first, then undo {named}")));
     }
     let newest = ways.last().map(|way| way.before_hop);
-    let last_tried = crate::upgrade::history::last_hop(journal)
+    let last_tried = sealift_operations::upgrade::history::last_hop(journal)
         .map(|hop| newest.map_or(hop, |newest| newest.max(hop)));
     let Some(hop) = begun.or(named).or(last_tried) else { return Ok(None) };
     let backup = Backup::load(host, hop)?;

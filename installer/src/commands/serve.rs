@@ -9,14 +9,12 @@ use std::{
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_host::Host;
 use sealift_manifests::{ImageRef, Result, text};
+use sealift_registry::serve::{self, Catalog, Server};
 use serde::Serialize;
 
 use super::SourceArgs;
-use crate::{
-    host::Host,
-    registry::serve::{self, Catalog, Server},
-};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

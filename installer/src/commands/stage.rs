@@ -4,16 +4,12 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::finding;
+use sealift_host::Host;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
-use serde::Serialize;
-
-use super::BundleArgs;
-use crate::{
-    bake::{self, Baked, Recipe},
-    finding,
-    host::Host,
+use sealift_operations::{
+    bake::{self, Recipe},
     job::{Job, options::Options},
-    node::{kept_blobs, runtime::Runtime},
     upgrade::{
         observed,
         preflight::{CONTAINERD_VERSION, containerd_version},
@@ -23,6 +19,10 @@ use crate::{
         },
     },
 };
+use sealift_this_node::{kept_blobs, runtime::Runtime};
+use serde::Serialize;
+
+use super::BundleArgs;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -121,23 +121,5 @@ impl fmt::Display for Outcome {
             text::list([programs].into_iter().chain(packages.map(|n| text::count(n, "package")))),
             text::count(images, "image")
         )
-    }
-}
-
-impl fmt::Display for Baked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (root, Self { version, platform, .. }) = (self.root.display(), self);
-        match self.changed {
-            true => writeln!(f, "Baked {version} for {platform} into {root}.")?,
-            false => writeln!(f, "Nothing to do: {root} has {version} for {platform} already.")?,
-        }
-        writeln!(f, "Programs: {}", text::list(self.binaries.iter().map(|path| path.display())))?;
-        if !self.packages.is_empty() {
-            writeln!(f, "Packages: {}", text::list(&self.packages))?;
-        }
-        writeln!(f, "Images, which the first boot imports before the kubelet starts:")?;
-        let mut tagged = self.images.iter().filter(|name| name.digest().is_none());
-        tagged.try_for_each(|name| writeln!(f, "  {name}"))?;
-        self.missing_images.iter().try_for_each(|name| writeln!(f, "Missing: {name}"))
     }
 }

@@ -8,21 +8,26 @@ use std::{
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::{
+    cluster::lease,
+    protocol::{NodeView, Request},
+};
+use sealift_host::Host;
+use sealift_kube::objects::Pod;
 use sealift_manifests::{NodeName, Result, Version, manifest::Component, text};
+use sealift_operations::{
+    addons::record::{self, Summary},
+    rollback::way_back::WayBack,
+};
+use sealift_this_node::{
+    ThisNode,
+    journal::{Applied, Journal, Record, VersionChange},
+    static_pods, store,
+};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{
-    addons::record::{self, Summary},
-    cluster::lease,
-    host::Host,
-    journal::{Applied, Journal, Record, VersionChange},
-    kube::objects::Pod,
-    node::{ThisNode, static_pods},
-    protocol::{NodeView, Request},
-    rollback::way_back::WayBack,
-    store, support,
-};
+use crate::support;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

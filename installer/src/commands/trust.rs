@@ -11,11 +11,10 @@ use sealift_bundle::{
     cli::{Output, read_small},
     trust_store::{TrustStore, read_public_key},
 };
+use sealift_host::Host;
 use sealift_manifests::{Error, Result, text};
 use sealift_signing::{PublicKey, Rotations, TrustPolicy, rotation};
 use serde::Serialize;
-
-use crate::host::Host;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {

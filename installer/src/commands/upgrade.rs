@@ -4,18 +4,13 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::{operation::Operation, protocol::NodeView, run};
+use sealift_host::Host;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, Version};
-use serde::{Deserialize, Serialize};
-
-use super::{cluster::upgrade, confirm, plan::Preview};
-use crate::{
+use sealift_operations::{
     addons::Diff,
-    host::Host,
     job::Job,
-    node::{kubespray, static_pods},
-    operation::Operation,
-    protocol::NodeView,
-    recovery, run,
+    recovery,
     upgrade::{
         Upgrade, history,
         observed::{self, Outlook},
@@ -23,6 +18,10 @@ use crate::{
         steps, workloads,
     },
 };
+use sealift_this_node::{kubespray, static_pods};
+use serde::{Deserialize, Serialize};
+
+use super::{cluster::upgrade, confirm, plan::Preview};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -115,8 +114,9 @@ pub fn settle(upgrade: &Upgrade, outlook: &Outlook) -> Result<bool> {
 pub fn patient_outlook(upgrade: &Upgrade) -> Result<Outlook> {
     let job = upgrade.job;
     let observe = || {
-        crate::upgrade::preflight::refuse_if_unwritable(job)?;
-        observed::cluster(&job).map_err(|error| crate::upgrade::preflight::explain(job, error))
+        sealift_operations::upgrade::preflight::refuse_if_unwritable(job)?;
+        observed::cluster(&job)
+            .map_err(|error| sealift_operations::upgrade::preflight::explain(job, error))
     };
     run::patiently(upgrade, observe).map_err(|error| in_mid_upgrade(&job.node.host, error))
 }
@@ -155,7 +155,7 @@ fn checked_preview(upgrade: &Upgrade, outlook: Outlook) -> Result<String> {
         false if upgrade.has_begun()? => Ok(format!(
             "{preview}The upgrade has begun already. What it left half done is finished as far as these findings allow, and then it stops.\n"
         )),
-        false => Err(crate::finding::refusal(&preview.findings)),
+        false => Err(sealift_engine::finding::refusal(&preview.findings)),
     }
 }
 

@@ -13,16 +13,12 @@ use std::{
 
 use schemars::JsonSchema;
 use sealift_bundle::destination::{Destination, Kind};
+use sealift_host::{Command, Host, LOG, redact::Redactor};
 use sealift_manifests::{Error, IoContext, Result, text};
+use sealift_operations::certs;
+use sealift_this_node::{ThisNode, journal::Journal, kubelet, runtime, static_pods};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::{
-    certs,
-    host::{Command, Host, LOG, redact::Redactor},
-    journal::Journal,
-    node::{ThisNode, kubelet, runtime, static_pods},
-};
 
 const FOLDER: &str = "sealift-report";
 const REPORT: Kind = Kind {

@@ -10,20 +10,20 @@ use std::{
 
 use jiff::Timestamp;
 use sealift_bundle::testing::{Sample, key};
+use sealift_host::{Command, Feed, Filesystem, Finished, Host, Running, System};
 use sealift_manifests::{
     ErrorKind, Result,
     resource::{NodeState, NodeStatus, Phase, Resource},
 };
-use sealift_node::{
-    agent::{
-        Settings,
-        duty::Duty,
-        report::Report,
-        tasks::{LEAVE_FILE, Tasks},
-    },
-    host::{Command, Feed, Filesystem, Finished, Host, Running, System},
+use sealift_node::agent::{
+    Settings,
+    duty::Duty,
+    report::Report,
+    tasks::{LEAVE_FILE, Tasks},
+};
+use sealift_this_node::{
+    ThisNode,
     journal::{Journal, VersionChange},
-    node::ThisNode,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;

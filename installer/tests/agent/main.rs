@@ -12,8 +12,8 @@ mod window;
 
 use std::{path::Path, sync::Arc};
 
+use sealift_host::{Host, RealSystem};
 use sealift_manifests::resource::Resource;
-use sealift_node::host::{Host, RealSystem};
 use serde_json::{Value, json};
 
 fn resource(kind: &str, name: &str, spec: Value) -> Resource {

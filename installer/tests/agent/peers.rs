@@ -7,11 +7,9 @@ use rcgen::{
     KeyPair,
 };
 use sealift_bundle::{media::Plain, testing::Sample};
+use sealift_host::Host;
 use sealift_manifests::{Digest, ErrorKind, Result, resource::BundleId};
-use sealift_node::{
-    agent::peers::{Fetch, Offer, copy_of},
-    host::Host,
-};
+use sealift_node::agent::peers::{Fetch, Offer, copy_of};
 use tempfile::TempDir;
 
 use crate::{host, support::put};

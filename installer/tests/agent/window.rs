@@ -1,8 +1,6 @@
 use jiff::Timestamp;
-use sealift_node::{
-    agent::window::{Gate, gate},
-    protocol::Leave,
-};
+use sealift_engine::protocol::Leave;
+use sealift_node::agent::window::{Gate, gate};
 use serde_json::{Value, json};
 
 use crate::{host, support::put, upgrade};

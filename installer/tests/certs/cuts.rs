@@ -7,10 +7,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use sealift_node::{
-    certs::{change::Change, rescue, rotation::Stage, survey::Wish},
-    host::Host,
-};
+use sealift_host::Host;
+use sealift_operations::certs::{change::Change, rescue, rotation::Stage, survey::Wish};
 
 use crate::{rotation::*, site::*};
 

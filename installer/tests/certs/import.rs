@@ -3,15 +3,13 @@
 use std::fs;
 
 use rcgen::ExtendedKeyUsagePurpose as Usage;
-use sealift_node::{
-    certs::{
-        import::Delivery,
-        issue::{Period, Request},
-        requests,
-        survey::Wish,
-    },
-    node::x509::{Certificate, Profile},
+use sealift_operations::certs::{
+    import::Delivery,
+    issue::{Period, Request},
+    requests,
+    survey::Wish,
 };
+use sealift_this_node::pki::x509::{Certificate, Profile};
 
 use crate::site::*;
 
@@ -122,8 +120,8 @@ fn a_worker_takes_an_extended_ca_and_no_other() {
     site.set_clock(2031);
     let old = signer(&site.cluster_ca);
     let period = (year(2020), year(2040));
-    let extended = |it: &sealift_node::certs::issue::Signer| {
-        sealift_node::certs::issue::self_signed(&it.certificate, &it.key, period).unwrap()
+    let extended = |it: &sealift_operations::certs::issue::Signer| {
+        sealift_operations::certs::issue::self_signed(&it.certificate, &it.key, period).unwrap()
     };
     let asked = request(&site, "kubelet-client");
     let new = old.sign(&asked.profile, &asked.public_key, period).unwrap();

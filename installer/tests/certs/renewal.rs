@@ -4,17 +4,15 @@ use std::{os::unix::fs::PermissionsExt, time::Duration};
 
 use rcgen::ExtendedKeyUsagePurpose as Usage;
 use sealift_manifests::{ErrorKind, manifest::Component};
-use sealift_node::{
-    certs::{
-        issue::Request,
-        neighbours,
-        place::Reader,
-        report::{self, Kind},
-        requests, rescue,
-        survey::{Survey, Way, Wish},
-    },
-    node::private_key::PrivateKey,
+use sealift_operations::certs::{
+    issue::Request,
+    neighbours,
+    place::Reader,
+    report::{self, Kind},
+    requests, rescue,
+    survey::{Survey, Way, Wish},
 };
+use sealift_this_node::pki::private_key::PrivateKey;
 use serde_json::json;
 
 use crate::site::*;

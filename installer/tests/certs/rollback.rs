@@ -2,12 +2,9 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::ExtendedKeyUsagePurpose as Usage;
-use sealift_node::{
-    backup::{self, Backup},
-    certs::inventory::Inventory,
-    replaced,
-    rollback::credentials,
-};
+use sealift_host::replaced;
+use sealift_operations::{certs::inventory::Inventory, rollback::credentials};
+use sealift_this_node::backup::{self, Backup};
 use serde_json::json;
 
 use crate::site::{PKI, Site, issue, params, read, year};

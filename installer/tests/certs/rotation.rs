@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use sealift_manifests::Digest;
-use sealift_node::{
-    certs::{
-        change::Change,
-        inventory::{Ca, Origin},
-        rescue,
-        rotation::{self, Mark, Phase, Record, Stage, operation::phases, shared, stages},
-        survey::Wish,
-    },
-    engine_plan::Plan,
-    node::{private_key::PrivateKey, x509::Certificate},
+use sealift_engine::{
+    plan::Plan,
     protocol::{NodeView, Report, Session},
 };
+use sealift_manifests::Digest;
+use sealift_operations::certs::{
+    change::Change,
+    inventory::{Ca, Origin},
+    rescue,
+    rotation::{self, Mark, Phase, Record, Stage, operation::phases, shared, stages},
+    survey::Wish,
+};
+use sealift_this_node::pki::{private_key::PrivateKey, x509::Certificate};
 
 use crate::site::{Site, *};
 
@@ -38,7 +38,7 @@ pub fn note(site: &Site, stage: Stage) {
 }
 
 /// The controller manager exits unless it signs from one certificate and its key.
-pub fn assert_manager_can_sign(host: &sealift_node::host::Host) {
+pub fn assert_manager_can_sign(host: &sealift_host::Host) {
     let manifest = String::from_utf8(host.read(MANAGER).unwrap()).unwrap();
     let file = |flag| {
         host.read(manifest.lines().find_map(|it| Some(it.split_once(flag)?.1)).unwrap()).unwrap()

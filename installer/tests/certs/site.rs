@@ -14,11 +14,12 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose as Usage,
     IsCa, KeyPair, SanType, date_time_ymd,
 };
+use sealift_host::{Command, Feed, Finished, Host, Running, System};
 use sealift_manifests::{Error, Result};
-use sealift_node::{
-    certs::{inventory::Inventory, issue::Signer},
-    host::{Command, Feed, Finished, Host, Running, System},
-    node::{ThisNode, private_key::PrivateKey, x509::Certificate},
+use sealift_operations::certs::{inventory::Inventory, issue::Signer};
+use sealift_this_node::{
+    ThisNode,
+    pki::{private_key::PrivateKey, x509::Certificate},
 };
 
 use crate::support::{self, put};

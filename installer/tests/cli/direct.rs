@@ -11,10 +11,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use rustls::{
     RootCertStore, ServerConfig, ServerConnection, StreamOwned, server::WebPkiClientVerifier,
 };
-use sealift_node::{
-    host::{Host, RealSystem},
-    kube::{ApiError, Kubectl, Reason},
-};
+use sealift_host::{Host, RealSystem};
+use sealift_kube::{ApiError, Kubectl, Reason};
 use serde_json::{Value, json};
 
 use crate::support::put;

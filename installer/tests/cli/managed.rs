@@ -7,7 +7,7 @@ use sealift_manifests::{
     Version,
     manifest::{Binary, Encoding},
 };
-use sealift_node::upgrade::preflight;
+use sealift_operations::upgrade::preflight;
 use serde_json::{Value, json};
 
 use crate::{

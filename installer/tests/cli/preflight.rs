@@ -9,7 +9,7 @@ use std::{
 
 use sealift_bundle::testing::Sample;
 use sealift_manifests::manifest::Binary;
-use sealift_node::node::kubelet;
+use sealift_this_node::kubelet;
 use serde_json::json;
 
 use crate::{

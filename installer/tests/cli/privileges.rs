@@ -13,10 +13,8 @@ use std::{
 };
 
 use sealift_bundle::testing::Sample;
-use sealift_node::{
-    host::{Host, RealSystem},
-    journal::Journal,
-};
+use sealift_host::{Host, RealSystem};
+use sealift_this_node::journal::Journal;
 
 use crate::{
     support,

@@ -4,7 +4,7 @@ use std::fs;
 
 use sealift_bundle::testing::{Members, binary, tree};
 use sealift_manifests::{Digest, Version, manifest::Binary};
-use sealift_node::upgrade::preflight;
+use sealift_operations::upgrade::preflight;
 use serde_json::{Value, json};
 
 use crate::{schemas, support, worker::Worker};

@@ -4,7 +4,7 @@ use std::fs;
 
 use sealift_bundle::testing::Sample;
 use sealift_manifests::Platform;
-use sealift_node::upgrade::preflight;
+use sealift_operations::upgrade::preflight;
 
 use crate::{
     support,

@@ -7,19 +7,19 @@ use std::{
 };
 
 use sealift_bundle::cli::{BaseArgs, TrustArgs};
+use sealift_host::{Host, RealSystem};
 use sealift_manifests::{
     Platform, Version,
     lock::Lock,
     manifest::{Binary, Component, Encoding},
     provenance::Provenance,
 };
-use sealift_node::{
+use sealift_operations::upgrade::history;
+use sealift_this_node::{
     backup::{self, Backup, Part},
-    host::{Host, RealSystem},
-    journal::Journal,
-    node::etcd_snapshot::Snapshot,
+    etcd::snapshot::Snapshot,
+    journal::{Journal, VersionChange},
 };
-use sealift_node::{journal::VersionChange, upgrade::history};
 use serde_json::{Value, json};
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/frozen/format-1");
@@ -99,7 +99,7 @@ fn a_bundle_and_a_node_of_format_1_with_a_quorum_rotations_and_terms_are_underst
 
     // It has expired, and opens only because the node's record says that its upgrade has begun.
     let host = Host::new(&root, Arc::new(RealSystem::default()));
-    let mut rules = sealift_node::admission::Rules::default();
+    let mut rules = sealift_this_node::admission::Rules::default();
     let bundle = rules.open(&host, &root.join("sample.sealift")).unwrap();
     assert!(bundle.key_news().unwrap().contains("brings key rotation 2"));
     let terms = &bundle.manifest().terms;

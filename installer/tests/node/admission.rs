@@ -2,7 +2,7 @@
 
 use sealift_bundle::testing::{Sample, key};
 use sealift_manifests::ErrorKind;
-use sealift_node::{admission::Rules, journal::Journal};
+use sealift_this_node::{admission::Rules, journal::Journal};
 
 use crate::{
     fake::FakeNode,

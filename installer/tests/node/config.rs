@@ -7,15 +7,15 @@ use sealift_manifests::{
     cluster_config::{ClusterConfig, Identity, Layer},
     manifest::Component,
 };
-use sealift_node::{
+use sealift_operations::{
     config::{
         apply,
         change::{Change, File},
         state, undo,
     },
-    node::{ThisNode, dry_run, kubelet, static_pods},
     recovery,
 };
+use sealift_this_node::{ThisNode, dry_run, kubelet, static_pods};
 use serde_json::{Value, json};
 
 use crate::{

@@ -7,7 +7,7 @@ use std::{
 
 use sealift_bundle::parallel;
 use sealift_manifests::Version;
-use sealift_node::{job::options::Options, recovery};
+use sealift_operations::{job::options::Options, recovery};
 
 use crate::{
     fake::{Cut, FakeNode, Fault},

@@ -7,10 +7,7 @@ use sealift_bundle::{
     testing::{self, Sample, content, key},
 };
 use sealift_manifests::{Digest, ErrorKind, Version, manifest::Component};
-use sealift_node::{
-    admission::Rules,
-    node::{ThisNode, kept_blobs},
-};
+use sealift_this_node::{ThisNode, admission::Rules, kept_blobs};
 
 use crate::{
     fake::FakeNode,

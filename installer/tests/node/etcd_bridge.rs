@@ -2,7 +2,7 @@
 
 use sealift_bundle::{Bundle, testing::Sample};
 use sealift_manifests::{ImageRef, Result, manifest::Component};
-use sealift_node::{
+use sealift_operations::{
     config::undo,
     job::Job,
     recovery,

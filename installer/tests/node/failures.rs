@@ -4,15 +4,14 @@ use std::os::unix::net::UnixListener;
 
 use sealift_bundle::testing::{Sample, binary};
 use sealift_manifests::{Digest, manifest::Binary};
-use sealift_node::{
-    backup,
+use sealift_operations::{
     job::{Job, options::Options},
-    store,
     upgrade::{
         plan::Step,
         steps::{self, extras},
     },
 };
+use sealift_this_node::{backup, store};
 
 use crate::{
     cuts::assert_in_state,

@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 use sealift_manifests::{Digest, manifest::Binary};
-use sealift_node::recovery;
+use sealift_operations::recovery;
 
 use crate::{
     cuts::after_each,

@@ -7,10 +7,13 @@ use sealift_manifests::{
     addon::{KubeadmAddon, Mode},
     manifest::Component,
 };
-use sealift_node::{
+use sealift_operations::{
     job::{Job, options::Options},
     kubeadm_addons::{forecast, report::Report},
-    upgrade::{observed, plan::Step},
+    upgrade::{
+        observed,
+        plan::{self, Step},
+    },
 };
 use serde_json::{Value, json};
 
@@ -23,7 +26,6 @@ use crate::{
     support,
     upgrade::{self, BUNDLE, MIDDLE, START, TARGET, options, run_with},
 };
-use sealift_node::upgrade::plan;
 
 const PINNED: &str = "r.example/dns:9";
 

@@ -1,10 +1,12 @@
 //! A control plane whose files are where kubespray has them.
 
 use sealift_manifests::manifest::Component;
-use sealift_node::{
+use sealift_operations::config::{change::Change, findings};
+use sealift_this_node::{
+    ThisNode,
     backup::{Backup, Part},
-    config::{change::Change, findings},
-    node::{ThisNode, kubelet::Unit, static_pods},
+    kubelet::Unit,
+    static_pods,
 };
 use serde_json::json;
 

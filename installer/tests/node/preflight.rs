@@ -1,11 +1,11 @@
 //! What preflight lets pass because the upgrade copes with it, and what it says of a dead control plane.
 
 use sealift_manifests::{Error, manifest::Component};
-use sealift_node::{
-    config::patches::Patches,
-    job::Job,
-    node::{ThisNode, kubelet, kubelet_flags, static_pods},
-    upgrade::preflight,
+use sealift_operations::{config::patches::Patches, job::Job, upgrade::preflight};
+use sealift_this_node::{
+    ThisNode,
+    kubelet::{self, flags},
+    static_pods,
 };
 
 use crate::{
@@ -37,8 +37,7 @@ fn an_empty_flags_file_has_a_flag_only_while_a_kubeadm_that_needs_one_runs() {
     let (node, empty) = (FakeNode::new(false, MIDDLE), "KUBELET_KUBEADM_ARGS=\"\"\n");
     node.machine().put(kubelet::FLAGS, empty);
     let read = || node.machine().read(kubelet::FLAGS).unwrap();
-    let seen_by =
-        |version| kubelet_flags::never_empty(&node.host, &node.host, version, || Ok(read()));
+    let seen_by = |version| flags::never_empty(&node.host, &node.host, version, || Ok(read()));
     assert_eq!(seen_by(MIDDLE).unwrap(), empty);
     assert_eq!(
         seen_by(TARGET).unwrap(),

@@ -2,7 +2,8 @@
 
 use sealift_bundle::testing::image;
 use sealift_manifests::{Result, manifest::Component};
-use sealift_node::{job::Job, node::static_pods, recovery, upgrade::plan::Step};
+use sealift_operations::{job::Job, recovery, upgrade::plan::Step};
+use sealift_this_node::static_pods;
 
 use crate::{
     cuts::{after_each, assert_in_state},

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::{Args as _, FromArgMatches};
 use sealift_manifests::{ErrorKind, Result, Version};
-use sealift_node::{
-    backup,
-    commands::rollback::{self, Args},
-};
+use sealift_node::commands::rollback::{self, Args};
+use sealift_this_node::backup;
 
 use crate::{
     cuts::{after_each, assert_in_state},

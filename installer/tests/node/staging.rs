@@ -2,7 +2,7 @@
 
 use sealift_bundle::testing::Sample;
 use sealift_manifests::addon::{Addon, Content, Place};
-use sealift_node::{
+use sealift_operations::{
     job::Job,
     upgrade::steps::{
         finish,

@@ -3,20 +3,19 @@
 use std::{sync::LazyLock, time::Duration};
 
 use sealift_bundle::{Bundle, testing::Sample};
+use sealift_engine::{operation::Operation, plan::PlanStep};
 use sealift_manifests::{Result, Version};
-use sealift_node::{
-    commands::upgrade::{patient_outlook, settle},
+use sealift_node::commands::upgrade::{patient_outlook, settle};
+use sealift_operations::{
     job::{Job, options::Options},
-    operation::Operation,
     recovery,
-    upgrade::{plan::Step, steps},
+    upgrade::{Upgrade, plan::Step, steps},
 };
 
 use crate::{
     fake::{FakeNode, HOOK},
     support,
 };
-use sealift_node::{engine_plan::PlanStep, upgrade::Upgrade};
 
 pub const START: Version = Version::new(1, 32, 3);
 pub const MIDDLE: Version = Version::new(1, 33, 4);

@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use sealift_bundle::testing::{Sample, image};
+use sealift_host::replaced;
 use sealift_manifests::{ErrorKind, Version, manifest::Component};
-use sealift_node::{
-    backup,
-    commands::status::Status,
-    node::{etcd_snapshot::Snapshot, runtime::Runtime, static_pods},
-    replaced,
-};
+use sealift_node::commands::status::Status;
+use sealift_this_node::{backup, etcd::snapshot::Snapshot, runtime::Runtime, static_pods};
 
 use crate::{
     cuts::{after_each, assert_in_state},

@@ -2,11 +2,9 @@
 
 use std::rc::Rc;
 
+use sealift_engine::protocol::{Lease, NodeView};
+use sealift_kube::{ApiError, objects::Node};
 use sealift_manifests::Version;
-use sealift_node::{
-    kube::{ApiError, objects::Node},
-    protocol::{Lease, NodeView},
-};
 use serde_json::Value;
 
 /// A Node as a write left it, and the second of that write.

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use sealift_manifests::{Error, NodeName, Result, Version};
-use sealift_node::{
+use sealift_engine::{
     finding::{Finding, NODES_READY},
-    kube::ApiError,
     protocol::{Cluster, Lease, Leave, NodeChange, NodeView, Nodes},
-    upgrade::plan::Plan,
 };
+use sealift_kube::ApiError;
+use sealift_manifests::{Error, NodeName, Result, Version};
+use sealift_operations::upgrade::plan::{Plan, Step};
 
 use crate::{
     scenario::number,
     world::{World, Write},
 };
-use sealift_node::upgrade::plan::Step;
 
 /// What one role of one installer keeps between ticks.
 #[derive(Default)]

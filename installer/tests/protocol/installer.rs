@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use sealift_manifests::{Error, ErrorKind, Result};
-use sealift_node::{
-    engine_options::Skipped,
+use sealift_engine::{
+    options::Skipped,
     protocol::{Answer, Conductor, Follower, OrderId, Request, Session, Settings},
-    upgrade::plan::Step,
 };
+use sealift_manifests::{Error, ErrorKind, Result};
+use sealift_operations::upgrade::plan::Step;
+use serde_json::json;
 
 use crate::{client::Client, world::World};
-use serde_json::json;
 
 const TIMEOUT: u64 = 900;
 

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sealift_engine::protocol::{NodeChange, Order, Request};
 use sealift_manifests::Version;
-use sealift_node::{
-    protocol::{NodeChange, Order, Request},
-    upgrade::plan::Step,
-};
+use sealift_operations::upgrade::plan::Step;
 
 use crate::{
     scenario::{START, number, version},

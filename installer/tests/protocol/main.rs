@@ -15,7 +15,8 @@ use std::{env, panic};
 
 use scenario::Scenario;
 use sealift_bundle::parallel;
-use sealift_node::{max_unavailable::MaxUnavailable, protocol::Leave, upgrade::plan::Rollout};
+use sealift_engine::{max_unavailable::MaxUnavailable, protocol::Leave};
+use sealift_operations::upgrade::plan::Rollout;
 use simulation::{Process, Simulation};
 
 /// `SEALIFT_SEEDS=1000..5000` tries others.

@@ -1,7 +1,7 @@
 //! The run after one that was cut off, when the cluster has changed meanwhile.
 
+use sealift_engine::finding::Finding;
 use sealift_manifests::ErrorKind;
-use sealift_node::finding::Finding;
 
 use crate::{
     scenario::Scenario,

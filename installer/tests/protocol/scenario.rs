@@ -1,8 +1,9 @@
 //! What one simulation is about: the cluster, the operator's choices, and how much goes wrong.
 
 use sealift_bundle::testing::Rng;
+use sealift_engine::max_unavailable::MaxUnavailable;
 use sealift_manifests::{NodeName, Version};
-use sealift_node::{max_unavailable::MaxUnavailable, upgrade::plan::Rollout};
+use sealift_operations::upgrade::plan::Rollout;
 
 /// The minor at which every control plane starts.
 pub const START: u32 = 32;

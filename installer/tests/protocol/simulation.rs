@@ -2,8 +2,8 @@
 
 use std::thread;
 
+use sealift_engine::protocol::Lease;
 use sealift_manifests::Result;
-use sealift_node::protocol::Lease;
 
 use crate::{
     installer::Installer,

@@ -1,14 +1,14 @@
 //! All that the installers act on: the API server, the network before it, and the machines.
 
 use sealift_bundle::testing::{Rng, Sample};
-use sealift_manifests::{Digest, Error, Manifest, Platform, Result};
-use sealift_node::{
+use sealift_engine::{
     cluster::observe,
     finding::Finding,
-    kube::{ApiError, objects::Node},
     protocol::{Lease, Leave, NodeChange},
-    upgrade::plan::{self, ClusterState, Plan, Rollout},
 };
+use sealift_kube::{ApiError, objects::Node};
+use sealift_manifests::{Digest, Error, Manifest, Platform, Result};
+use sealift_operations::upgrade::plan::{self, ClusterState, Plan, Rollout};
 use serde_json::{Value, json};
 
 use crate::{

@@ -266,7 +266,7 @@ fn a_run_with_another_bundle_is_left_alone() {
 
 #[test]
 fn this_nodes_lock_is_free_again_after_its_recovery() {
-    use sealift_node::host::{RealSystem, System};
+    use sealift_host::{RealSystem, System};
     let (root, first) = (tempfile::tempdir().unwrap(), RealSystem::default());
     first.take_over(root.path()).unwrap();
     first.hand_back();

@@ -3,7 +3,7 @@
 use std::fs;
 
 use sealift_bundle::testing::key;
-use sealift_node::bake::{self, Recipe, first_boot};
+use sealift_operations::bake::{self, Recipe, first_boot};
 use sealift_signing::TrustPolicy;
 
 use crate::{

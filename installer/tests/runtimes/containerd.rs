@@ -2,7 +2,7 @@
 
 use std::{env, time::Duration};
 
-use sealift_node::node::runtime::ContainerName;
+use sealift_this_node::runtime::ContainerName;
 
 use crate::{
     cri,

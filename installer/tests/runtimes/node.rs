@@ -12,15 +12,11 @@ use std::{
 
 use jiff::Timestamp;
 use sealift_bundle::oci::NamedImage;
+use sealift_host::{Command, Feed, Finished, Host, RealSystem, Running, System};
 use sealift_manifests::{Error, ImageRef, Result, Version, kubeadm::ClusterConfiguration};
-use sealift_node::{
-    agent,
-    bake::first_boot,
-    host::{Command, Feed, Finished, Host, RealSystem, Running, System},
-    images,
-    node::runtime::Runtime,
-    upgrade::steps::stage_images,
-};
+use sealift_node::agent;
+use sealift_operations::{bake::first_boot, upgrade::steps::stage_images};
+use sealift_this_node::{images, runtime::Runtime};
 
 use crate::site::{Background, Site, assert_has};
 

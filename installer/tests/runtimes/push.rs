@@ -2,11 +2,9 @@
 
 use std::{fs::File, io::Write, process::Command, sync::Arc, thread, time::Duration};
 
+use sealift_host::{Host, RealSystem};
 use sealift_manifests::ErrorKind;
-use sealift_node::{
-    host::{Host, RealSystem},
-    registry::push::{Options, Pusher, Target},
-};
+use sealift_registry::push::{Options, Pusher, Target};
 use serde_json::{Value, json};
 
 use crate::{

@@ -9,7 +9,7 @@ use std::{
 
 use sealift_bundle::testing::Rng;
 use sealift_manifests::Digest;
-use sealift_node::registry::serve::{Catalog, Server};
+use sealift_registry::serve::{Catalog, Server};
 
 use crate::{
     images,

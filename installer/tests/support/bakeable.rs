@@ -7,7 +7,7 @@ use sealift_manifests::{
     Platform,
     manifest::{Encoding, Stored},
 };
-use sealift_node::bake::first_boot::RECORD;
+use sealift_operations::bake::first_boot::RECORD;
 
 pub const CONTAINERD: &str = "/etc/containerd/config.toml";
 

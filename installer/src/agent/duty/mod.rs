@@ -10,6 +10,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
+use sealift_host::record;
 use sealift_manifests::{
     Error, Result,
     resource::{Kind, NodeState, Phase, Resource, Work},
@@ -22,7 +23,6 @@ use super::{
     status,
     tasks::Tasks,
 };
-use crate::record;
 
 mod supervise;
 

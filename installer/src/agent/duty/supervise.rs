@@ -1,27 +1,27 @@
 //! Keeps the unit running until it ends by its own choice, and tells its conductor what it may do.
 
-use sealift_manifests::{
-    Error, Result,
-    resource::{Finding, Kind, NodeState, Phase, Resource},
-    text,
-};
-use serde_json::Value;
-
-use super::{Duty, Record, withdrawn};
-use crate::{
-    agent::{
-        report::Report,
-        status::{self, step_under_way},
-        tasks::LEAVE_FILE,
-        window::{self, Gate},
-    },
-    host::Command,
-    journal::Journal,
+use sealift_engine::{
     protocol::{Leave, NodeView},
     remote::{
         Ssh,
         unit::{self, State},
     },
+};
+use sealift_host::Command;
+use sealift_manifests::{
+    Error, Result,
+    resource::{Finding, Kind, NodeState, Phase, Resource},
+    text,
+};
+use sealift_this_node::journal::Journal;
+use serde_json::Value;
+
+use super::{Duty, Record, withdrawn};
+use crate::agent::{
+    report::Report,
+    status::{self, step_under_way},
+    tasks::LEAVE_FILE,
+    window::{self, Gate},
 };
 
 /// An installer that is killed again and again, as for want of memory, is given up.

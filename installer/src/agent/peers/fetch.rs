@@ -12,10 +12,11 @@ use std::{
 
 use rustls::{ClientConnection, StreamOwned};
 use sealift_bundle::durable;
+use sealift_host::Host;
 use sealift_manifests::{Error, ErrorKind, IoContext, NodeName, Result, resource::BundleId, text};
+use sealift_this_node::eviction::eviction_reserve;
 
 use super::{BUSY, GRANTED, request, tls};
-use crate::{host::Host, node::eviction::eviction_reserve};
 
 const FOLDER: &str = "/var/lib/sealift/agent/fetched";
 /// The file is synced at each multiple of this, so a power cut costs no more.

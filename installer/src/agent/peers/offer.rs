@@ -12,10 +12,10 @@ use std::{
 
 use rustls::{ServerConnection, StreamOwned};
 use sealift_bundle::media::Plain;
+use sealift_host::{Host, net::Timed};
 use sealift_manifests::{Error, NodeName, Result, resource::BundleId};
 
 use super::{BUSY, GRANTED, NOT_OFFERED, REQUEST_SIZE, tls};
-use crate::{host::Host, net::Timed};
 
 const CONNECTIONS: usize = 64;
 /// Further nodes are sent away, and find those that have the bundle by then.

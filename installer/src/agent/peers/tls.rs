@@ -10,13 +10,9 @@ use rustls::{
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
     version::TLS13,
 };
+use sealift_host::{Host, net::pem};
+use sealift_kube::kubeconfig::{KUBELET_KUBECONFIG, Kubeconfig};
 use sealift_manifests::{Error, NodeName, Result};
-
-use crate::{
-    host::Host,
-    kube::kubeconfig::{KUBELET_KUBECONFIG, Kubeconfig},
-    net::pem,
-};
 
 const CA: &str = "/etc/kubernetes/pki/ca.crt";
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
+use sealift_engine::finding::NODES_READY;
 use sealift_manifests::{
     ErrorKind,
     resource::{Finding, Kind, NodeState, Phase, Resource, Status, Work},
@@ -10,13 +11,10 @@ use sealift_manifests::{
 };
 
 use super::{Member, World, unchanged_for};
-use crate::{
-    agent::{
-        BUNDLES, command_line,
-        report::{MAX_MESSAGE, MAX_PLAN, Report, cut, with_hint},
-        window::Gate,
-    },
-    finding::NODES_READY,
+use crate::agent::{
+    BUNDLES, command_line,
+    report::{MAX_MESSAGE, MAX_PLAN, Report, cut, with_hint},
+    window::Gate,
 };
 
 /// Without a conductor's own timeouts, an attempt in which nothing moves gives up its turn after this.

@@ -6,16 +6,14 @@ use std::{
     time::Duration,
 };
 
+use sealift_engine::protocol::{NodeView, Request};
+use sealift_kube::objects::Node;
 use sealift_manifests::{
     NodeName, Version,
     resource::{NodeState, NodeStatus, Phase, Resource},
 };
 
-use crate::{
-    agent::report::{Report, cut},
-    kube::objects::Node,
-    protocol::{NodeView, Request},
-};
+use crate::agent::report::{Report, cut};
 
 /// A status lists every node, and must fit into one object.
 const MAX_NODE_MESSAGE: usize = 500;

@@ -4,19 +4,18 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_host::Host;
 use sealift_manifests::{Error, NodeName, Result, text};
-use serde::Serialize;
-
-use crate::recovery;
-use crate::{
+use sealift_operations::{
     certs::{
         call::Call,
         fleet::{Fleet, FleetArgs},
         report::NodeReport,
     },
-    host::Host,
-    node::{ThisNode, identity},
+    recovery,
 };
+use sealift_this_node::{ThisNode, identity};
+use serde::Serialize;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

@@ -4,11 +4,10 @@ use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::remote::all_or_report;
+use sealift_host::Host;
 use sealift_manifests::{Error, ErrorKind, NodeName, Result, text};
-use serde::Serialize;
-
-use super::{Changing, Outcomes};
-use crate::{
+use sealift_operations::{
     certs::{
         call::Call,
         fleet::{Fleet, FleetArgs},
@@ -16,12 +15,13 @@ use crate::{
         renewal::Outcome,
         requests,
     },
-    commands::confirm,
-    host::Host,
-    node::ThisNode,
     recovery,
-    remote::all_or_report,
 };
+use sealift_this_node::ThisNode;
+use serde::Serialize;
+
+use super::{Changing, Outcomes};
+use crate::commands::confirm;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

@@ -10,14 +10,11 @@ use std::{fmt, io, time::Duration};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::options::RunOptions;
+use sealift_host::{Host, flags::duration};
 use sealift_manifests::{Error, Result};
+use sealift_operations::certs::{call, renewal::Outcome};
 use serde::Serialize;
-
-use crate::{
-    certs::{call, renewal::Outcome},
-    engine_options::RunOptions,
-    host::{Host, flags::duration},
-};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {
@@ -110,7 +107,7 @@ pub fn run(host: &Host, action: &Action, output: Output) -> Result<()> {
         Action::Call => {
             let message = serde_json::from_reader(io::stdin().lock())
                 .map_err(|cause| Error::usage(format!("cannot read the call: {cause}")))?;
-            output.print(&call::answer(host, &message, crate::recovery::run)?)
+            output.print(&call::answer(host, &message, sealift_operations::recovery::run)?)
         }
     }
 }

@@ -4,26 +4,25 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::{operation::Operation, protocol::NodeView, run};
+use sealift_host::Host;
 use sealift_manifests::{NodeName, Result, text};
-use serde::Serialize;
-
-use super::{Changing, Outcomes};
-use crate::{
+use sealift_operations::{
     certs::{
         fleet::{Fleet, FleetArgs, renew::Renewal},
         renewal::{self, Before},
         survey::{Survey, Wish},
         turn::{self, Turn},
     },
-    commands::{
-        cluster::operation::{self, Invocation},
-        confirm,
-    },
-    host::Host,
-    node::ThisNode,
-    operation::Operation,
-    protocol::NodeView,
-    recovery, run,
+    recovery,
+};
+use sealift_this_node::ThisNode;
+use serde::Serialize;
+
+use super::{Changing, Outcomes};
+use crate::commands::{
+    cluster::operation::{self, Invocation},
+    confirm,
 };
 
 #[derive(Debug, clap::Args)]

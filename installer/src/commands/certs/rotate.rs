@@ -4,29 +4,25 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::{finding, operation::Operation, protocol::NodeView, remote::SshOptions, run};
+use sealift_host::Host;
+use sealift_kube::kubeconfig::ADMIN_KUBECONFIG;
 use sealift_manifests::{Digest, NodeName, Result};
-use serde::Serialize;
-
-use super::Changing;
-use crate::{
+use sealift_operations::{
     certs::{
         inventory::{Ca, Inventory},
         rotation::{self, Phase, Record, operation::Rotation, shared::Shared},
         survey,
     },
-    commands::{
-        cluster::operation::{self, Invocation},
-        confirm,
-    },
-    finding,
-    host::Host,
-    kube::kubeconfig::ADMIN_KUBECONFIG,
-    node::ThisNode,
-    operation::Operation,
-    protocol::NodeView,
     recovery,
-    remote::SshOptions,
-    run,
+};
+use sealift_this_node::ThisNode;
+use serde::Serialize;
+
+use super::Changing;
+use crate::commands::{
+    cluster::operation::{self, Invocation},
+    confirm,
 };
 
 #[derive(Debug, clap::Args)]

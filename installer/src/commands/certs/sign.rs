@@ -11,20 +11,18 @@ use sealift_bundle::{
     cli::{Output, read_small},
     destination::{Destination, Kind},
 };
+use sealift_host::Host;
 use sealift_manifests::{Error, NodeName, Result, text};
+use sealift_operations::certs::{
+    import::files_in,
+    inventory::{Ca, Inventory},
+    renewal, requests,
+    survey::{self, Wish},
+};
+use sealift_this_node::{ThisNode, pki::x509::Certificate};
 use serde::Serialize;
 
-use crate::{
-    certs::{
-        import::files_in,
-        inventory::{Ca, Inventory},
-        renewal, requests,
-        survey::{self, Wish},
-    },
-    commands::confirm,
-    host::Host,
-    node::{ThisNode, x509::Certificate},
-};
+use crate::commands::confirm;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

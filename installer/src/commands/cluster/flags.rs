@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{ArgMatches, CommandFactory, parser::ValueSource};
-
-use crate::{job::options::Options, remote::SshOptions};
+use sealift_engine::remote::SshOptions;
+use sealift_operations::job::options::Options;
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]

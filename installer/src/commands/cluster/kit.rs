@@ -7,14 +7,12 @@ use sealift_bundle::{
     Bundle,
     media::{self, Plain},
 };
+use sealift_engine::remote::{Peer, Source, Ssh, Workspace};
+use sealift_host::Command;
 use sealift_manifests::{Digest, Result};
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::{
-    commands::BundleArgs,
-    host::Command,
-    remote::{Peer, Source, Ssh, Workspace},
-};
+use crate::commands::BundleArgs;
 
 pub struct Kit<'a> {
     pub workspace: Workspace<'a>,

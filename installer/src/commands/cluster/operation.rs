@@ -2,19 +2,19 @@
 
 use std::path::PathBuf;
 
-use sealift_manifests::Result;
-
-use crate::{
-    commands::confirm,
+use sealift_engine::{
     operation::Operation,
     protocol::NodeView,
-    recovery,
     remote::{
         NodeOutcome, Peer, Source, Ssh, SshOptions, Workspace, attach::Watched, launch::Launch,
         runs_already,
     },
     run,
 };
+use sealift_manifests::Result;
+use sealift_operations::recovery;
+
+use crate::commands::confirm;
 
 /// How each node's installer is started.
 pub struct Invocation<'a> {

@@ -1,15 +1,17 @@
 //! `plan --cluster`: every node's own findings, in one preview.
 
-use sealift_manifests::{ErrorKind, Result};
-
-use super::kit::Kit;
-use crate::{
-    commands::plan::{Args, Preview},
+use sealift_engine::{
     finding::Finding,
-    job::Job,
     remote::{Peer, Ssh},
+};
+use sealift_manifests::{ErrorKind, Result};
+use sealift_operations::{
+    job::Job,
     upgrade::{Upgrade, observed, preflight},
 };
+
+use super::kit::Kit;
+use crate::commands::plan::{Args, Preview};
 
 /// Also returns whether some node does not trust the bundle.
 pub fn preview(job: &Job, args: &Args) -> Result<(Preview, bool)> {

@@ -4,28 +4,30 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_bundle::Bundle;
-use sealift_manifests::{NodeName, Result, Version, text};
-use serde::Serialize;
-
-use super::{
-    kit::Kit,
-    operation::{REATTACHING, reattach_or_recover},
-};
-use crate::{
-    addons::Diff,
-    commands::{
-        confirm,
-        upgrade::{Args, in_mid_upgrade, is_over, patient_outlook, settle, shown},
-    },
-    host::Host,
-    job::Job,
+use sealift_engine::{
     protocol::{NodeView, Request},
     remote::{
         Peer, Ssh,
         attach::{NodeOutcome, Watched},
         launch::Launch,
     },
+};
+use sealift_host::Host;
+use sealift_manifests::{NodeName, Result, Version, text};
+use sealift_operations::{
+    addons::Diff,
+    job::Job,
     upgrade::{Upgrade, observed::Outlook, preflight::CONTAINERD_VERSION, steps},
+};
+use serde::Serialize;
+
+use super::{
+    kit::Kit,
+    operation::{REATTACHING, reattach_or_recover},
+};
+use crate::commands::{
+    confirm,
+    upgrade::{Args, in_mid_upgrade, is_over, patient_outlook, settle, shown},
 };
 
 /// How an upgrade that succeeded has left the cluster.

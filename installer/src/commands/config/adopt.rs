@@ -3,19 +3,17 @@
 use std::{fmt, path::PathBuf};
 
 use sealift_bundle::cli::Output;
+use sealift_engine::remote;
+use sealift_host::{Host, flags};
 use sealift_manifests::Result;
+use sealift_operations::config::{self, adopt, state};
+use sealift_this_node::ThisNode;
 use serde::Serialize;
 
 use super::{
     Document,
     reach::{Reach, ask_others},
     read,
-};
-use crate::{
-    config::{self, adopt, state},
-    host::{Host, flags},
-    node::ThisNode,
-    remote,
 };
 
 #[derive(Debug, clap::Args)]

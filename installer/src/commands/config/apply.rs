@@ -5,7 +5,21 @@ use std::{fmt, path::PathBuf, sync::atomic::Ordering, time::Duration};
 use clap::builder::PossibleValuesParser;
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::{
+    finding::{self, NODES_READY},
+    max_unavailable::MaxUnavailable,
+    operation::Operation,
+    options::{RunOptions, Skipped},
+    remote::NodeOutcome,
+    run,
+};
+use sealift_host::{Host, flags};
 use sealift_manifests::{Error, Result, cluster_config::ClusterConfig};
+use sealift_operations::{
+    config::{self, HAND_EDITS, operation::Apply, plan::Step, state},
+    recovery,
+};
+use sealift_this_node::ThisNode;
 use serde::Serialize;
 
 use super::{
@@ -13,22 +27,9 @@ use super::{
     reach::{FILE, Reach, as_file, ask_others},
     read,
 };
-use crate::{
-    commands::{
-        cluster::operation::{self, Invocation},
-        confirm,
-    },
-    config::{self, HAND_EDITS, operation::Apply, plan::Step, state},
-    engine_options::RunOptions,
-    engine_options::Skipped,
-    finding::{self, NODES_READY},
-    host::{Host, flags},
-    max_unavailable::MaxUnavailable,
-    node::ThisNode,
-    operation::Operation,
-    recovery,
-    remote::NodeOutcome,
-    run,
+use crate::commands::{
+    cluster::operation::{self, Invocation},
+    confirm,
 };
 
 #[derive(Debug, clap::Args)]

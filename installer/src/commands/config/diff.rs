@@ -4,20 +4,19 @@ use std::{fmt, path::PathBuf};
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_engine::{finding::Finding, plan::Plan};
+use sealift_host::Host;
 use sealift_manifests::{Error, Result, text};
+use sealift_operations::config::{
+    plan::Step,
+    report::{NodeReport, change_to},
+};
+use sealift_this_node::ThisNode;
 use serde::Serialize;
 
 use super::{
     reach::{Answers, Reach, ask_others},
     read,
-};
-use crate::{
-    config::plan::Step,
-    config::report::{NodeReport, change_to},
-    engine_plan::Plan,
-    finding::Finding,
-    host::Host,
-    node::ThisNode,
 };
 
 #[derive(Debug, clap::Args)]

@@ -12,17 +12,14 @@ use std::{
 };
 
 use sealift_bundle::cli::{Output, read_small};
+use sealift_host::{Host, flags};
 use sealift_manifests::{
     Error, Result,
     cluster_config::{self, ClusterConfig},
 };
+use sealift_operations::config::state;
+use sealift_this_node::ThisNode;
 use serde::Serialize;
-
-use crate::{
-    config::state,
-    host::{Host, flags},
-    node::ThisNode,
-};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {

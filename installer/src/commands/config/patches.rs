@@ -7,15 +7,13 @@ use std::{
 
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
+use sealift_host::Host;
 use sealift_manifests::{Error, IoContext, Result};
+use sealift_operations::config::{self, patches::Patches, state};
+use sealift_this_node::{ThisNode, dry_run::Kubeadm};
 use serde::Serialize;
 
 use super::read;
-use crate::{
-    config::{self, patches::Patches, state},
-    host::Host,
-    node::{ThisNode, dry_run::Kubeadm},
-};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Written {

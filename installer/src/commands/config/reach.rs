@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
+use sealift_engine::remote::{Source, Ssh, SshOptions, Workspace};
+use sealift_host::Host;
 use sealift_manifests::{IoContext, NodeName, Result, cluster_config::ClusterConfig};
+use sealift_this_node::ThisNode;
 use serde::de::DeserializeOwned;
-
-use crate::{
-    host::Host,
-    node::ThisNode,
-    remote::{Source, Ssh, SshOptions, Workspace},
-};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

@@ -7,11 +7,9 @@ use std::{
 };
 
 use sealift_bundle::testing::image;
+use sealift_kube::kubeconfig::KUBELET_KUBECONFIG;
 use sealift_manifests::{Version, manifest::Component};
-use sealift_node::{
-    kube::kubeconfig::KUBELET_KUBECONFIG,
-    node::{kubelet, static_pods},
-};
+use sealift_this_node::{kubelet, static_pods};
 use serde_json::json;
 
 use super::{

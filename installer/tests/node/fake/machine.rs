@@ -8,15 +8,13 @@ use std::{
 };
 
 use sealift_bundle::testing::{binary, image};
+use sealift_kube::kubeconfig::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG};
 use sealift_manifests::{
     Version,
     manifest::{Binary, Component},
 };
-use sealift_node::{
-    kube::kubeconfig::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG},
-    node::{kubelet, static_pods},
-    upgrade::plan::Step,
-};
+use sealift_operations::upgrade::plan::Step;
+use sealift_this_node::{kubelet, static_pods};
 
 use super::{Cut, HOOK, addons, ctr::Runtime, kubeadm};
 use crate::support;

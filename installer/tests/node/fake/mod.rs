@@ -23,11 +23,9 @@ pub use cut::Cut;
 use jiff::Timestamp;
 pub use machine::{Fault, Machine};
 use sealift_bundle::testing::tree;
+use sealift_host::{Command, Feed, Finished, Host, Running, System};
 use sealift_manifests::{Result, Version};
-use sealift_node::{
-    host::{Command, Feed, Finished, Host, Running, System},
-    journal::Journal,
-};
+use sealift_this_node::journal::Journal;
 use tempfile::TempDir;
 
 /// A program of the operator's, which [`Fault::HookFails`] makes fail.

@@ -1,0 +1,333 @@
+//! Runs a plan, phase by phase. After the first failure no task starts, and those under way end.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result, Version, text};
+use sealift_this_node::named_step::NamedStep;
+
+use super::{
+    Cluster, Cordon, Leave, NodeChange, OrderId, Request, Resume, Settings, dispatch::Dispatch,
+    every::Every,
+};
+use crate::plan::{Effect, Plan};
+
+const NOT_READY: &str = "; it is not Ready (after a reboot, run the same command there again)";
+const HEALTH_EVERY: Duration = Duration::from_secs(2);
+/// Each ended step costs a request for its Event, and a long tick would lose the Lease.
+const ENDS_PER_TICK: usize = 10;
+const REMIND_EVERY: Duration = Duration::from_secs(60);
+
+pub struct Execution<Step> {
+    pub plan: Plan<Step>,
+    /// The plan only finishes what was under way, so the cluster is not yet at any one version.
+    pub is_partial: bool,
+    phase: usize,
+    /// How many of the phase's tasks have started.
+    started: usize,
+    active: Vec<Active>,
+    failures: Vec<Error>,
+    /// Since when nothing has been under way, while waiting for health.
+    stalled_since: Option<Duration>,
+    /// Since when health has been awaited, and what has been said against it.
+    objections: Option<(Duration, BTreeSet<Digest>)>,
+    next_health: Duration,
+    reminder: Every,
+}
+
+/// A task that is under way.
+struct Active {
+    task: usize,
+    step: usize,
+    id: OrderId,
+    since: Duration,
+    reminder: Every,
+}
+
+impl<Step: Resume> Execution<Step> {
+    pub fn new(plan: Plan<Step>, is_partial: bool, now: Duration) -> Self {
+        let reminder = Every::after(now, Duration::ZERO, Duration::from_secs(30));
+        Self {
+            plan,
+            is_partial,
+            phase: 0,
+            started: 0,
+            active: Vec::new(),
+            failures: Vec::new(),
+            stalled_since: None,
+            objections: None,
+            next_health: now,
+            reminder,
+        }
+    }
+
+    /// Returns the outcome once the plan has ended.
+    pub fn tick(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        dispatch: &mut Dispatch,
+        settings: &Settings,
+        paused: bool,
+        now: Duration,
+    ) -> Option<Result<()>> {
+        let has_backlog = self.advance_tasks(cluster, dispatch, settings, now);
+        if !self.failures.is_empty() {
+            return self.active.is_empty().then(|| Err(self.failure(settings)));
+        }
+        // A failure may be among the answers that have not been read.
+        if has_backlog {
+            return None;
+        }
+        let Some(phase) = self.plan.phases.get(self.phase) else {
+            // Even a plan with nothing left in it succeeds only if the cluster is healthy.
+            let checked =
+                self.plan.phases.last().is_some_and(|last| last.then_healthy_at.is_some());
+            return if checked || self.is_partial {
+                Some(Ok(()))
+            } else {
+                self.await_health(cluster, self.plan.to, settings, now)
+            };
+        };
+        if self.started < phase.tasks.len() {
+            if !paused {
+                return self.start_tasks(cluster, dispatch, settings, now).err().map(Err);
+            }
+            self.stalled_since = None;
+            if self.reminder.is_due(now) {
+                let is_held = !matches!(cluster.leave(), Leave::Until(_));
+                cluster.say(match is_held {
+                    true => "held by the resource: no further node starts",
+                    false => "paused: no further node starts until `sealift-node resume`",
+                });
+            }
+        } else if self.active.is_empty() {
+            match phase.then_healthy_at.map_or(Some(Ok(())), |version| {
+                self.await_health(cluster, version, settings, now)
+            })? {
+                Ok(()) => {
+                    (self.phase, self.started, self.stalled_since) = (self.phase + 1, 0, None)
+                }
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        None
+    }
+
+    /// Whether no node is under way, and no failure is yet to be told.
+    pub fn can_stop(&self) -> bool {
+        self.active.is_empty() && self.failures.is_empty()
+    }
+
+    fn start_tasks(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        dispatch: &mut Dispatch,
+        settings: &Settings,
+        now: Duration,
+    ) -> Result<()> {
+        let phase = &self.plan.phases[self.phase];
+        while let Some(task) =
+            phase.tasks.get(self.started).filter(|_| self.active.len() < phase.at_once)
+        {
+            // With one control plane down, restarting another could cost the quorum.
+            let nodes = cluster.nodes().view();
+            let disrupts = task.steps.iter().any(|step| step.effect().risks_the_quorum())
+                && nodes.get(&task.node).is_some_and(|node| node.is_control_plane);
+            let others =
+                nodes.values().filter(|node| node.is_control_plane && node.name != task.node);
+            if let Some(down) =
+                disrupts.then(|| others.into_iter().find(|node| !node.ready)).flatten()
+            {
+                let objection =
+                    Error::failed(format!("the control plane {} is not Ready", down.name));
+                return self.stall(cluster, objection, settings.timeout, now);
+            }
+            if (self.phase, self.started) == (0, 0)
+                && let Err(objection) = cluster.begin()
+            {
+                return self.stall(cluster, objection, settings.health_timeout, now);
+            }
+            if self.started == 0 {
+                cluster.say(&format!("== {}", phase.title));
+            }
+            cluster.say(&format!("{}: {}", task.node, task.steps[0]));
+            self.active.push(Active::new(self.started, 0, dispatch, now));
+            (self.started, self.stalled_since) = (self.started + 1, None);
+        }
+        Ok(())
+    }
+
+    /// Returns whether it may have left answers for the next tick.
+    fn advance_tasks(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        dispatch: &mut Dispatch,
+        settings: &Settings,
+        now: Duration,
+    ) -> bool {
+        let mut ended = 0;
+        self.active.retain_mut(|active| {
+            if ended == ENDS_PER_TICK {
+                return true;
+            }
+            let task = &self.plan.phases[self.phase].tasks[active.task];
+            let (node, step, seconds) = (&task.node, task.steps[active.step], (now - active.since).as_secs());
+            let outcome = match poll(cluster, dispatch, node, step, active.id) {
+                Some(outcome) => outcome,
+                None if now - active.since >= settings.timeout && step.effect() != Effect::Rollout => Err(Error::failed(format!("no answer for {seconds} s"))
+                    .hint(format!("see whether {node} is up and read `sealift-node status` there, then run the same command again"))),
+                None => {
+                    if active.reminder.is_due(now) {
+                        let down = cluster.nodes().view().get(node).is_some_and(|node| !node.ready);
+                        let note = if down { NOT_READY } else { "" };
+                        cluster.say(&format!("{node}: {step}: {seconds} s so far{note}"));
+                    }
+                    return true;
+                }
+            };
+            let outcome = outcome.map(|()| format!("{step}: done in {seconds} s")).map_err(|error| error.about(step));
+            cluster.announce(node, &outcome);
+            ended += 1;
+            if let Err(error) = outcome {
+                self.failures.push(explained(cluster, node, error));
+                return false;
+            }
+            // A node that has been drained is seen through. Any other stops at once after a failure.
+            let stop = !self.failures.is_empty() && task.steps[..=active.step].iter().all(|it| it.effect() != Effect::Drain);
+            let Some(next) = task.steps.get(active.step + 1).filter(|_| !stop) else { return false };
+            cluster.say(&format!("{node}: {next}"));
+            *active = Active::new(active.task, active.step + 1, dispatch, now);
+            true
+        });
+        ended == ENDS_PER_TICK
+    }
+
+    fn await_health(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        version: Version,
+        settings: &Settings,
+        now: Duration,
+    ) -> Option<Result<()>> {
+        if now < self.next_health {
+            return None;
+        }
+        self.next_health = now + HEALTH_EVERY;
+        match cluster.health(&self.plan, version) {
+            Ok(()) => {
+                self.objections = None;
+                cluster.say(&format!("the cluster is healthy at {version}"));
+                Some(Ok(()))
+            }
+            Err(objection) => {
+                // kube-proxy rolls one node at a time, so the patience counts from the last news.
+                let (began, heard) = self.objections.get_or_insert_with(|| (now, BTreeSet::new()));
+                if heard.insert(Digest::of(&objection.message)) && now - *began < settings.timeout {
+                    self.stalled_since = None;
+                }
+                self.stall(cluster, objection, settings.health_timeout, now).err().map(Err)
+            }
+        }
+    }
+
+    /// Bears with `objection` for up to `patience`.
+    fn stall(
+        &mut self,
+        cluster: &mut impl Cluster<Step = Step>,
+        objection: Error,
+        patience: Duration,
+        now: Duration,
+    ) -> Result<()> {
+        if now - *self.stalled_since.get_or_insert(now) >= patience {
+            let error = objection
+                .about(format!("the cluster is not healthy after {} s", patience.as_secs()));
+            return Err(error.or_hint("see `kubectl get nodes,pods -n kube-system -o wide`, remove the cause, then run the same command again"));
+        }
+        if self.reminder.is_due(now) {
+            cluster.say(&format!("waiting for health: {objection}"));
+        }
+        Ok(())
+    }
+
+    fn failure(&self, settings: &Settings) -> Error {
+        let messages: Vec<&str> =
+            self.failures.iter().map(|error| error.message.as_str()).collect();
+        let untouched = self.plan.phases[self.phase].tasks.len() - self.started;
+        let rest = if untouched > 0 {
+            format!("; {} of this phase did not start", text::count(untouched, "node"))
+        } else {
+            String::new()
+        };
+        Error {
+            message: format!(
+                "{}\nThe {} has stopped{rest}.",
+                messages.join("\n"),
+                settings.command
+            ),
+            ..self.failures[0].clone()
+        }
+    }
+}
+
+impl Active {
+    fn new(task: usize, step: usize, dispatch: &mut Dispatch, now: Duration) -> Self {
+        Self {
+            task,
+            step,
+            id: dispatch.next_id(),
+            since: now,
+            reminder: Every::after(now, REMIND_EVERY, REMIND_EVERY),
+        }
+    }
+}
+
+/// Moves one step along. Returns its outcome once it has one.
+fn poll<Step: Resume>(
+    cluster: &mut impl Cluster<Step = Step>,
+    dispatch: &mut Dispatch,
+    name: &NodeName,
+    step: Step,
+    id: OrderId,
+) -> Option<Result<()>> {
+    let Some(node) = cluster.nodes().view().get(name) else {
+        return Some(Err(Error::failed("the Node was deleted")
+            .hint("run the same command again, to plan without it")));
+    };
+    let change = match step.effect() {
+        Effect::Drain if node.cordon.is_some() && node.unschedulable => return cluster.drain(name),
+        Effect::Drain => {
+            NodeChange::Cordon(if node.unschedulable { Cordon::User } else { Cordon::Sealift })
+        }
+        Effect::Uncordon if node.cordon.is_none() => return Some(Ok(())),
+        Effect::Uncordon if !node.ready => return None,
+        Effect::Uncordon => NodeChange::Uncordon,
+        _ => {
+            return dispatch
+                .ask(cluster, name, id, &Request::Do(NamedStep::of(step)))
+                .map(|answer| answer.error.map_or(Ok(()), Err));
+        }
+    };
+    let seen = node.clone();
+    // A node that an earlier run began to drain is seen through.
+    if step.effect() == Effect::Drain
+        && seen.cordon.is_none()
+        && let Err(objection) = cluster.may_drain(name)?
+    {
+        return Some(Err(objection));
+    }
+    dispatch.change(cluster, &seen, change);
+    None
+}
+
+/// Says whose failure it is, and what state that node is left in.
+pub fn explained(cluster: &mut impl Cluster, name: &NodeName, error: Error) -> Error {
+    let cordoned =
+        cluster.nodes().view().get(name).is_some_and(|node| node.cordon == Some(Cordon::Sealift));
+    let mut error = error.about(name).or_hint("remove the cause, then run the same command again");
+    if cordoned {
+        error.message += &format!(
+            "\n{name} stays cordoned until a rerun finishes it, or until `kubectl uncordon {name}`."
+        );
+    }
+    // "Refused" promises that nothing has changed, which is no longer so.
+    if error.kind == ErrorKind::Untrusted { error } else { error.with_kind(ErrorKind::Failed) }
+}

@@ -1,0 +1,102 @@
+//! Waiting for something to come true.
+
+use std::time::Duration;
+
+use sealift_manifests::{Error, ErrorKind, Result};
+
+use crate::Host;
+
+impl Host {
+    /// Asks until `probe` succeeds: five times a second at first, and in the end once. The error
+    /// quotes its last objection.
+    pub fn wait_until<T>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        mut probe: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let start = self.system.elapsed();
+        let mut next_word = Duration::from_secs(10);
+        loop {
+            let objection = match probe() {
+                Ok(value) => return Ok(value),
+                Err(objection) => objection,
+            };
+            let waited = self.system.elapsed() - start;
+            if waited >= timeout {
+                let message = format!("waited {} s for {what}: {objection}", timeout.as_secs());
+                return Err(Error { hint: objection.hint, ..Error::failed(message) });
+            }
+            if waited >= next_word {
+                self.say(format!("waiting for {what}: {objection}"));
+                next_word = waited + Duration::from_secs(30);
+            }
+            self.system.sleep(Duration::from_secs(1).min(Duration::from_millis(200) + waited / 30));
+        }
+    }
+
+    /// Like [`Self::wait_until`], but an error is final unless it `may_pass`.
+    pub fn wait_out<T>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        may_pass: impl Fn(&Error) -> bool,
+        mut probe: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        self.wait_until(what, timeout, || match probe() {
+            Err(error) if may_pass(&error) => Err(error),
+            certain => Ok(certain),
+        })?
+    }
+
+    /// Like [`Self::wait_until`], but an error of any kind other than `Failed` is final.
+    pub fn wait_out_failures<T>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        probe: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        self.wait_out(what, timeout, |error| error.kind == ErrorKind::Failed, probe)
+    }
+}
+
+/// Good looks in a row. A program that is about to crash looks well for a moment.
+pub struct Streak {
+    needed: Duration,
+    since: Option<Duration>,
+    /// The objection while it is too short.
+    too_soon: &'static str,
+}
+
+impl Streak {
+    pub fn of(needed: Duration, too_soon: &'static str) -> Self {
+        Self { needed, since: None, too_soon }
+    }
+
+    /// Succeeds if `look` is good, and all have been for long enough.
+    pub fn count(&mut self, look: Result<()>, now: Duration) -> Result<()> {
+        look.inspect_err(|_| self.since = None)?;
+        match now - *self.since.get_or_insert(now) < self.needed {
+            true => Err(Error::failed(self.too_soon)),
+            false => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_look_begins_the_streak_anew() {
+        let mut streak = Streak::of(Duration::from_secs(1), "new");
+        let looks = [(0, Ok(())), (1, Err(Error::failed("down"))), (2, Ok(())), (3, Ok(()))];
+        let objections = looks.map(|(second, look)| {
+            streak.count(look, Duration::from_secs(second)).err().map(|error| error.message)
+        });
+        assert_eq!(
+            objections.each_ref().map(Option::as_deref),
+            [Some("new"), Some("down"), Some("new"), None]
+        );
+    }
+}

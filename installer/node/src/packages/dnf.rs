@@ -1,0 +1,185 @@
+//! rpm and dnf 4. dnf gets one repository and a cache of its own, and runs without plugins and
+//! excludes, so none of the node's configuration has to be touched to get past it.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use sealift_host::{Command, Host};
+use sealift_manifests::{
+    Error, Platform, Result,
+    packages::{Format, Installed},
+};
+
+use super::{
+    Manager, Versions,
+    change::Change,
+    dnf_locks,
+    manager::{self, Edited},
+    store::Repository,
+};
+
+/// A kernel provides tens of thousands of these, and nothing that a bundle carries asks for them.
+const NOISE: [&str; 7] =
+    ["kernel(", "ksym(", "kmod(", "modalias(", "firmware(", "config(", "bundled("];
+
+pub struct Dnf;
+
+impl Manager for Dnf {
+    fn format(&self) -> Format {
+        Format::Rpm
+    }
+
+    /// rpm makes a database where it finds none, so it is asked only if one is there.
+    fn is_present(&self, host: &Host) -> bool {
+        let is_database = |folder| host.list(folder).is_ok_and(|files| !files.is_empty());
+        host.find_program("rpm").is_some()
+            && ["/var/lib/rpm", "/usr/lib/sysimage/rpm"].into_iter().any(is_database)
+    }
+
+    fn owner(&self, host: &Host, path: &Path) -> Result<Option<String>> {
+        let query = Command::new("rpm").args(["--query", "--queryformat=%{NAME}\\n", "--file"]);
+        let answer = manager::ask(host, &query.arg(path))?;
+        Ok(answer.and_then(|names| names.lines().next().map(Into::into)))
+    }
+
+    fn installed(&self, host: &Host) -> Result<Vec<Installed>> {
+        let format = "--queryformat=%{ARCH}\\t%{NAME}\\t%{EVR}[\\t%{PROVIDENEVRS}]\\n";
+        Ok(parse_installed(&host.run(&Command::new("rpm").args(["--query", "--all", format]))?))
+    }
+
+    fn edited(&self, host: &Host, names: &[String]) -> Result<Vec<Edited>> {
+        let verify = manager::command("rpm").args(["--verify", "--nodeps", "--noscripts", "--"]);
+        Ok(manager::edited_files(&host.system.run(&verify.args(names), None)?.stdout))
+    }
+
+    fn paths_of(&self, host: &Host, names: &[String]) -> Result<Vec<PathBuf>> {
+        let list = manager::command("rpm").args(["--query", "--list", "--"]).args(names);
+        Ok(manager::listed_paths(&host.run(&list)?))
+    }
+
+    fn paths_in(&self, host: &Host, file: &Path) -> Result<Vec<PathBuf>> {
+        let list =
+            manager::command("rpm").args(["--query", "--list", "--nosignature", "--package"]);
+        Ok(manager::listed_paths(&host.run(&list.arg(host.path(file)))?))
+    }
+
+    fn holds(&self, host: &Host) -> Result<Versions> {
+        dnf_locks::holds(host, self.installed(host)?)
+    }
+
+    fn restore_holds(&self, host: &Host, holds: &Versions) -> Result<()> {
+        dnf_locks::move_locks(host, holds, &self.installed(host)?)
+    }
+
+    fn simulate(&self, host: &Host, from: &Repository, wanted: &Versions) -> Result<Vec<Change>> {
+        let command = install_command(from, wanted).args(["--assumeno", "--verbose"]);
+        let logs = format!("--setopt=logdir={}", from.scratch().display());
+        let finished = host.system.run(&command.arg(logs), None)?;
+        // Declining the question exits with 1, as a failure does.
+        let declined = finished.stderr.contains("Operation aborted");
+        if !finished.succeeded() && !declined {
+            let said = finished.stderr.split_once("Error:").map(|(_, said)| said.to_owned());
+            return Err(manager::unsolvable("dnf", &said.unwrap_or_else(|| finished.complaint())));
+        }
+        match changes(&finished.stdout) {
+            changes if declined && changes.is_empty() => {
+                Err(Error::refused("this dnf does not list its transaction as dnf 4 does")
+                    .hint("install dnf 4 as `dnf`"))
+            }
+            changes => Ok(changes),
+        }
+    }
+
+    fn install(&self, host: &Host, from: &Repository, wanted: &Versions) -> Result<()> {
+        manager::run_locked(host, &install_command(from, wanted).arg("--assumeyes").narrated(), "")
+    }
+
+    fn force(&self, host: &Host, files: &[PathBuf]) -> Result<()> {
+        // This also erases the old version that an interrupted upgrade left beside the new.
+        let command = (manager::command("rpm").args(["--upgrade", "--verbose", "--nosignature"]))
+            .args(["--replacepkgs", "--oldpackage"])
+            .args(files.iter().map(|file| host.path(file)));
+        manager::run_locked(host, &command.narrated(), "")
+    }
+
+    /// rpm keeps no list of work to do.
+    fn settle(&self, _: &Host) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The bundle's signature has vouched for the packages, so the node needs none of their keys.
+fn install_command(from: &Repository, wanted: &Versions) -> Command {
+    let (scratch, folder) = (from.scratch().display(), from.folder());
+    let settings = [
+        format!("reposdir={scratch}/none"),
+        format!("cachedir={scratch}/cache"),
+        "install_weak_deps=0".into(),
+        "strict=1".into(),
+        "sealift.skip_if_unavailable=0".into(),
+    ];
+    (manager::command("dnf").args(["install", "--noplugins", "--nogpgcheck", "--nobest"]))
+        .args(["--disableexcludes=all", "--repo=sealift"])
+        .arg(format!("--repofrompath=sealift,{}", folder.display()))
+        .args(settings.map(|setting| format!("--setopt={setting}")))
+        .args(wanted.iter().map(|(name, version)| format!("{name}-{version}")))
+}
+
+fn parse_installed(shown: &str) -> Vec<Installed> {
+    let package = |line: &str| {
+        let mut fields = line.split('\t');
+        let (arch, name, version) = (fields.next()?, fields.next()?, fields.next()?);
+        let provides = fields.filter(|text| !NOISE.iter().any(|noise| text.starts_with(noise)));
+        (arch == "noarch" || Platform::from_arch(arch) == Platform::host()).then(|| Installed {
+            name: name.into(),
+            version: manager::plain_version(version),
+            provides: provides.map(Into::into).collect(),
+        })
+    };
+    shown.lines().filter_map(package).collect()
+}
+
+/// Reads `---> Package NAME.ARCH VERSION will be WHAT`, which unlike the table is never wrapped.
+fn changes(simulated: &str) -> Vec<Change> {
+    let mut changes = BTreeMap::new();
+    for line in simulated.lines().filter_map(|line| line.strip_prefix("---> Package ")) {
+        let Some((package, what)) = line.split_once(" will be ") else { continue };
+        let Some((package, version)) = package.split_once(' ') else { continue };
+        let name = package.rsplit_once('.').map_or(package, |(name, _)| name).to_owned();
+        let change = changes.entry(package).or_insert(Change { name, from: None, to: None });
+        let leaves = ["upgraded", "downgraded", "erased", "obsoleted"].contains(&what);
+        *(if leaves { &mut change.from } else { &mut change.to }) =
+            Some(manager::plain_version(version));
+    }
+    changes.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use sealift_manifests::text;
+
+    use super::*;
+
+    #[test]
+    fn a_simulation_is_read_as_changes() {
+        let simulated = "--> Starting dependency resolution\n\
+            ---> Package kubeadm.x86_64 1.33.4-150500.1.1 will be upgraded\n\
+            ---> Package kubeadm.x86_64 1.34.3-150500.1.1 will be an upgrade\n\
+            ---> Package python3.11.noarch 2:1.0-1 will be installed\n\
+            ---> Package tool.noarch 1-1 will be obsoleted\n";
+        assert_eq!(
+            text::list(changes(simulated)),
+            "kubeadm 1.34.3-150500.1.1 (now 1.33.4-150500.1.1), python3.11 2:1.0-1, the removal of tool 1-1"
+        );
+    }
+
+    #[test]
+    fn the_database_is_read_without_keys_and_kernel_symbols() {
+        let shown = "(none)\tgpg-pubkey\t9a-63\tgpg(x)\nnoarch\tk\t0:5-1\tk = 5-1\tkernel(a) = 0x1\t/bin/k\n";
+        let [package] = &parse_installed(shown)[..] else { panic!("not one") };
+        assert_eq!(package.version, "5-1");
+        assert_eq!(text::list(&package.provides), "/bin/k, k = 5-1");
+    }
+}

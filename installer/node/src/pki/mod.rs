@@ -1,0 +1,4 @@
+//! Reading certificates and private keys.
+
+pub mod private_key;
+pub mod x509;

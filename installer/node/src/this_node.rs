@@ -1,0 +1,92 @@
+//! This node: its name, its role, its binaries, and its credentials for the API.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use sealift_host::{Command, Host};
+use sealift_kube::{
+    Kubectl,
+    kubeconfig::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG},
+};
+use sealift_manifests::{Error, NodeName, Platform, Result, Version, manifest::Binary};
+
+use crate::MemoryProgram;
+
+/// The facts about this node that an upgrade does not change.
+#[derive(Clone)]
+pub struct ThisNode {
+    pub host: Host,
+    /// The name of its Node, which need not be its hostname.
+    pub name: NodeName,
+    pub platform: Platform,
+    pub is_control_plane: bool,
+    /// Where each installed binary is. A worker may lack kubectl.
+    pub binaries: BTreeMap<Binary, PathBuf>,
+    /// The bundle's or the store's kubectl, for a node that has none.
+    pub(crate) borrowed_kubectl: Option<Arc<MemoryProgram>>,
+}
+
+impl ThisNode {
+    /// Where `binary` is, or where it would go: beside the kubelet.
+    pub fn path_of(&self, binary: Binary) -> PathBuf {
+        self.binaries
+            .get(&binary)
+            .cloned()
+            .unwrap_or_else(|| self.binaries[&Binary::Kubelet].with_file_name(binary.name()))
+    }
+
+    /// An installed binary, with no arguments yet.
+    pub fn command(&self, binary: Binary) -> Command {
+        Command::new(self.host.path(self.path_of(binary)))
+    }
+
+    /// The version of the kubelet's binary, which the running kubelet may not have yet.
+    pub fn installed_kubelet(&self) -> Result<Version> {
+        let command = self.command(Binary::Kubelet).arg("--version");
+        let printed = self.host.run(&command)?;
+        printed.split_whitespace().find_map(Version::from_reported).ok_or_else(|| {
+            Error::failed(format!("`{command}` printed no version: {printed:?}"))
+                .hint("check that this file is the kubelet")
+        })
+    }
+
+    pub fn installed_kubeadm(&self) -> Result<Version> {
+        let command = self.command(Binary::Kubeadm).args(["version", "--output=short"]);
+        let printed = self.host.run(&command)?;
+        Version::from_reported(printed.trim())
+            .ok_or_else(|| Error::failed(format!("`{command}` printed no version: {printed:?}")))
+    }
+
+    fn kubectl(&self, kubeconfig: &str) -> Kubectl {
+        let installed = self.host.path(self.path_of(Binary::Kubectl));
+        let program: &Path =
+            self.borrowed_kubectl.as_ref().map_or(&installed, |borrowed| borrowed.path());
+        Kubectl::new(&self.host, program, kubeconfig)
+    }
+
+    /// The API with the kubelet's credentials: this Node, its pods, and kubeadm's ConfigMaps.
+    pub fn kubelet_api(&self) -> Kubectl {
+        self.kubectl(KUBELET_KUBECONFIG)
+    }
+
+    /// The API with the administrator's credentials, which only a control plane has.
+    pub fn admin_api(&self) -> Result<Kubectl> {
+        match (self.is_control_plane, self.host.exists(ADMIN_KUBECONFIG)) {
+            (true, true) => Ok(self.kubectl(ADMIN_KUBECONFIG)),
+            (true, false) => Err(Error::refused(format!(
+                "{ADMIN_KUBECONFIG} is missing, and kubeadm needs it"
+            ))
+            .hint(
+                "copy it from another control plane, or run `kubeadm init phase kubeconfig admin`",
+            )),
+            (false, _) => Err(Error::refused(format!(
+                "{} is a worker, and cannot see the whole cluster",
+                self.name
+            ))
+            .hint("run this command on a control plane")),
+        }
+    }
+}

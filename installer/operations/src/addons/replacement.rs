@@ -1,0 +1,189 @@
+//! Deleting an object to make it anew. Guards against losing a live workload: that takes the user's
+//! permission, the API server's own verdict that a field is immutable, and a dry run of the creation.
+
+use sealift_host::json::remove;
+use sealift_manifests::{Error, Result};
+use serde_json::Value;
+
+use super::{
+    api::{Api, is_lasting, shortened},
+    object::Id,
+    ownership::Manager,
+};
+
+/// How the API server's validation words a field that cannot change.
+const IMMUTABLE: [&str; 6] = [
+    "immutable",
+    "may not change",
+    "may not be changed",
+    "cannot change roleRef",
+    "Forbidden: updates to",
+    "Forbidden: pod updates",
+];
+
+/// What goes with a live object when it is deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    /// It is a Job with no running pod.
+    Nothing,
+    /// Whatever it does, until its successor does it.
+    Service,
+    Data,
+}
+
+impl Loss {
+    pub fn of(live: &Value) -> Self {
+        let (id, claims) = (Id::of(live), &live["spec"]["persistentVolumeClaimRetentionPolicy"]);
+        if id.holds_data() || claims["whenDeleted"] == "Delete" {
+            Self::Data
+        } else if id.is_job() && live["status"]["active"].as_u64().unwrap_or(0) == 0 {
+            Self::Nothing
+        } else {
+            Self::Service
+        }
+    }
+
+    /// `allowed` says that `--delete-and-recreate` names the addon.
+    pub fn is_accepted(self, allowed: bool) -> bool {
+        self == Self::Nothing || self == Self::Service && allowed
+    }
+
+    /// The ways on, for an object of `addon` that is not deleted.
+    pub fn remedy(self, addon: &str) -> String {
+        match self {
+            Self::Data => "patch the addon to keep that field; sealift never deletes an object that would take data with it".into(),
+            _ => format!("patch the addon to keep that field; or pass --delete-and-recreate {addon}, which deletes the object with its pods and makes it anew"),
+        }
+    }
+}
+
+/// The API server's own words, if it cannot turn the live object into `object`.
+pub fn verdict(api: &Api, object: &Value, manager: &Manager) -> Option<String> {
+    let complaint = api.complaint_in_full(&as_new(object), &manager.0).ok()?;
+    immutable_field(&Id::of(object), &complaint)
+}
+
+/// The server puts its own words before those of a webhook or a policy, so only its validation
+/// begins with the object's kind.
+fn immutable_field(id: &Id, complaint: &str) -> Option<String> {
+    let kind = format!("{}.{}", id.kind, id.group);
+    let (kind, name) = (kind.trim_end_matches('.'), &id.name);
+    let opening = format!("Error from server (Invalid): {kind} \"{name}\" is invalid: ");
+    let lines = complaint.lines().skip_while(|line| !line.starts_with("Error from server"));
+    let said = Vec::from_iter(lines).join(" ");
+    let cause = said.strip_prefix(&opening)?.split(&opening).next()?.trim();
+    IMMUTABLE.iter().any(|words| cause.contains(words)).then(|| shortened(cause))
+}
+
+/// `object` without what the server gave it when it was stored.
+pub fn as_new(object: &Value) -> Value {
+    let mut new = object.clone();
+    let stamps = ["uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"];
+    remove(&mut new, "/metadata", &stamps);
+    new
+}
+
+/// Fails unless the server would admit `object` once the live one is gone.
+pub fn check_creation(api: &Api, object: &Value, manager: &Manager) -> Result<()> {
+    let mut trial = as_new(object);
+    // The live Service still holds its ports.
+    if Id::of(object).is("", "Service") {
+        remove(&mut trial, "/spec", &["healthCheckNodePort"]);
+        let ports = trial.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
+        ports.into_iter().flatten().for_each(|port| remove(port, "", &["nodePort"]));
+    }
+    // The name is the last thing that the server checks.
+    api.patiently(|| match api.create(&trial, &manager.0, true) {
+        Err(error) if error.message.starts_with("Error from server (AlreadyExists)") => Ok(()),
+        outcome => outcome,
+    })
+    .map_err(|error| error.about("it was not deleted, since it could not be made anew"))
+}
+
+/// What may be deleted for one addon.
+pub struct Replacer<'a> {
+    pub api: &'a Api,
+    pub addon: &'a str,
+    /// `--delete-and-recreate` names the addon.
+    pub is_allowed: bool,
+}
+
+impl Replacer<'_> {
+    /// After a write of `object` has failed with `refusal`: deletes the live one if that is the only
+    /// way and is allowed, or else returns the error to report.
+    pub fn make_way(&self, object: &Value, manager: &Manager, refusal: Error) -> Result<()> {
+        let Self { api, addon, .. } = *self;
+        let cause = is_lasting(&refusal).then(|| verdict(api, object, manager)).flatten();
+        let Some(cause) = cause else { return Err(refusal) };
+        let Some((id, live)) = api.patiently(|| api.get([object]))?.pop_first() else {
+            return Ok(());
+        };
+        let loss = Loss::of(&live);
+        if !loss.is_accepted(self.is_allowed) {
+            let message = format!("it cannot be changed in place, and was not deleted: {cause}");
+            return Err(Error::failed(message).hint(loss.remedy(addon)));
+        }
+        check_creation(api, object, manager)?;
+        api.host.say(format!("{addon}: replacing {id}, which cannot be changed in place"));
+        api.patiently(|| api.delete([object]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::addons::testing::Server;
+
+    const OWN: &str = r#"Error from server (Invalid): Deployment.apps "web" is invalid: spec.selector: Invalid value: {}: field is immutable"#;
+
+    fn deployment() -> Value {
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "a", "name": "web"}})
+    }
+
+    #[test]
+    fn only_the_servers_own_validation_makes_a_field_immutable() {
+        let of = |said: &str| immutable_field(&Id::of(&deployment()), &format!("{said}\n{said}\n"));
+        let cause = "spec.selector: Invalid value: {}: field is immutable";
+        assert_eq!(of(OWN).unwrap(), cause);
+        assert!(of(&format!("Warning: old\n{OWN}")).unwrap().starts_with(cause));
+        for other in [
+            r#"Error from server: admission webhook "a" denied the request: the image is immutable"#,
+            r#"Error from server (Invalid): admission webhook "a" denied the request: Deployment.apps "web" is invalid: spec.x: field is immutable"#,
+            r#"Error from server (Invalid): deployments.apps "web" is forbidden: ValidatingAdmissionPolicy 'a' with binding 'a' denied request: field is immutable"#,
+            r#"Error from server (Invalid): Deployment.apps "web" is invalid: spec.replicas: must be greater than or equal to 0"#,
+            r#"The Deployment "web" is invalid: spec.selector: field is immutable"#,
+            &format!("Error from server: admission webhook \"a\" denied the request:\n{OWN}"),
+        ] {
+            assert_eq!(of(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn an_object_is_deleted_only_if_that_is_needed_allowed_harmless_to_data_and_can_be_undone() {
+        let job = |active: u32| json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": "a", "name": "web"}, "status": {"active": active}});
+        let mut claiming = deployment();
+        claiming["kind"] = json!("StatefulSet");
+        claiming["spec"] =
+            json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+        for (object, is_allowed, admits_creation, objection) in [
+            (deployment(), true, true, None),
+            (deployment(), false, true, Some("was not deleted: spec.selector")),
+            (deployment(), true, false, Some("could not be made anew")),
+            (claiming, true, true, Some("was not deleted: spec.selector")),
+            (job(0), false, true, None),
+            (job(1), false, true, Some("was not deleted: spec.selector")),
+        ] {
+            let server = Server::with([object.clone()]);
+            server.finds_immutable(&object);
+            server.state().admits_creation = admits_creation;
+            let (api, refusal) = (server.api(), Error::failed("The object is invalid"));
+            let replacer = Replacer { api: &api, addon: "web", is_allowed };
+            let outcome = replacer.make_way(&object, &Manager::of_addon("web"), refusal);
+            assert_eq!(server.state().deleted.len(), usize::from(objection.is_none()), "{object}");
+            let message = outcome.err().map(|error| error.message).unwrap_or_default();
+            assert!(message.contains(objection.unwrap_or_default()), "{message}");
+        }
+    }
+}

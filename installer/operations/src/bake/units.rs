@@ -1,0 +1,107 @@
+//! The systemd units of a baked root, read and written as files.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use sealift_bundle::durable;
+use sealift_host::Host;
+use sealift_kube::kubeconfig::KUBELET_KUBECONFIG;
+use sealift_manifests::{Result, manifest::Binary};
+use sealift_this_node::kubelet;
+
+use super::{INSTALLER, first_boot, root::Root};
+
+pub const FOLDER: &str = "/etc/systemd/system";
+/// A file in an earlier one hides those of its name in the later ones.
+const FOLDERS: [&str; 4] =
+    [FOLDER, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
+const KUBELET: &str = "kubelet.service";
+const IMAGES: &str = "sealift-images.service";
+
+fn find(host: &Host, unit: &str) -> Option<PathBuf> {
+    FOLDERS.iter().map(|folder| Path::new(folder).join(unit)).find(|it| host.path(it).is_file())
+}
+
+/// The kubelet that the root's unit starts, if it has one.
+pub fn kubelet_program(host: &Host) -> Option<PathBuf> {
+    let folders = FOLDERS.iter().rev().map(|folder| format!("{folder}/{KUBELET}.d"));
+    let drop_ins = folders.flat_map(|folder| host.list(folder).unwrap_or_default());
+    let drop_ins = drop_ins.filter(|path| path.extension().is_some_and(|it| it == "conf"));
+    let by_name = BTreeMap::from_iter(drop_ins.map(|it| (it.file_name().map(PathBuf::from), it)));
+    let files = find(host, KUBELET).into_iter().chain(by_name.into_values());
+    let text = Vec::from_iter(files.filter_map(|path| host.read(path).ok())).join(&b'\n');
+    let text = String::from_utf8_lossy(&text);
+    let start = text.lines().rev().find_map(|line| line.trim().strip_prefix("ExecStart="))?;
+    let program = Path::new(start.split_whitespace().next()?);
+    (program.is_absolute() && program.ends_with("kubelet")).then(|| program.to_owned())
+}
+
+/// The files that [`install`] may write.
+pub fn files() -> [PathBuf; 2] {
+    [KUBELET, IMAGES].map(own)
+}
+
+fn own(unit: &str) -> PathBuf {
+    Path::new(FOLDER).join(unit)
+}
+
+/// Returns whether it changed anything.
+pub fn install(root: &Root) -> Result<bool> {
+    let mut changed = root.put(&own(IMAGES), 0o644, images_unit().as_bytes())?;
+    let kubelet = match find(&root.host, KUBELET) {
+        Some(path) => path,
+        None => {
+            let unit = kubelet_unit(&root.path_of(Binary::Kubelet));
+            changed |= root.put(&own(KUBELET), 0o644, unit.as_bytes())?;
+            own(KUBELET)
+        }
+    };
+    // Each start of the kubelet tries an import again that has failed.
+    let wants = [
+        ("multi-user.target", own(IMAGES)),
+        (KUBELET, own(IMAGES)),
+        ("multi-user.target", kubelet),
+    ];
+    for (by, unit) in wants {
+        let (folder, name) = (own(&format!("{by}.wants")), unit.file_name().unwrap_or_default());
+        let real = root.host.path(&folder);
+        if !real.join(name).is_symlink() {
+            durable::create_dir(&real)?;
+            root.host.link(&folder.join(name), &unit)?;
+            changed = true;
+        }
+    }
+    Ok(changed)
+}
+
+/// cloud-init runs kubeadm in `cloud-final`, and Cluster API's Ignition in `kubeadm.service`.
+fn images_unit() -> String {
+    format!(
+        "[Unit]\nDescription=Import the images that sealift baked into this machine\n\
+         ConditionPathExists={record}\nRequiresMountsFor={record}\n\
+         After=containerd.service crio.service\n\
+         Before={KUBELET} cloud-final.service kubeadm.service\n\n\
+         [Service]\nType=oneshot\nExecStart={INSTALLER} first-boot\n\n\
+         [Install]\nWantedBy=multi-user.target {KUBELET}\n",
+        record = first_boot::RECORD
+    )
+}
+
+/// What kubeadm expects of a kubelet's unit. It fails and starts again until the node has joined.
+fn kubelet_unit(program: &Path) -> String {
+    format!(
+        "[Unit]\nDescription=kubelet\nWants=network-online.target\n\
+         After=network-online.target containerd.service crio.service\nStartLimitIntervalSec=0\n\n\
+         [Service]\nEnvironmentFile=-{}\n\
+         EnvironmentFile=-/etc/default/kubelet\nEnvironmentFile=-/etc/sysconfig/kubelet\n\
+         ExecStart={} --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf \
+         --kubeconfig={KUBELET_KUBECONFIG} --config={} $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS\n\
+         Restart=always\nRestartSec=10\n\n\
+         [Install]\nWantedBy=multi-user.target\n",
+        kubelet::FLAGS,
+        program.display(),
+        kubelet::CONFIG
+    )
+}

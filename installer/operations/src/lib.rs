@@ -1,0 +1,11 @@
+//! What the installer can do to a cluster, a directory for each, with its planner, checks and steps.
+
+pub mod addons;
+pub mod bake;
+pub mod certs;
+pub mod config;
+pub mod job;
+pub mod kubeadm_addons;
+pub mod recovery;
+pub mod rollback;
+pub mod upgrade;

@@ -1,0 +1,55 @@
+//! Undoing a hop on a node, with all hops after it. See `docs/runbook.md`.
+//!
+//! It cannot go through the conductor: the API server may be the very thing that is broken, and a
+//! restored etcd forgets every order. So a rollback is a short list of phases, each of which can be
+//! run again, and with `--cluster` each ends on all nodes before the next begins.
+
+pub mod credentials;
+pub mod losses;
+pub mod member;
+pub mod over_ssh;
+pub mod phase;
+pub mod scope;
+pub mod skew;
+pub mod undone;
+pub mod way_back;
+
+use sealift_manifests::Result;
+use sealift_this_node::{ThisNode, journal::Journal};
+
+pub use self::phase::Phase;
+
+/// The other nodes of a rollback. Without `--cluster` there are none.
+pub trait Others {
+    /// Runs a phase on all of them, and reports every failure.
+    fn run(&self, phase: Phase) -> Result<()>;
+}
+
+/// A rollback of this node alone.
+pub struct Alone;
+
+impl Others for Alone {
+    fn run(&self, _: Phase) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Runs what is left of a rollback.
+pub fn run(node: &ThisNode, undo: &phase::Undo, others: &dyn Others) -> Result<()> {
+    let restored = Journal::load(&node.host)?.rollback.is_some_and(|rollback| rollback.restored);
+    // Once a member has tidied up, restoring it again would cut it off from the others.
+    let first = if restored { Phase::Finish } else { Phase::Check };
+    for phase in Phase::ALL.into_iter().filter(|phase| *phase >= first) {
+        node.host.say(phase.to_string());
+        if phase == Phase::Finish {
+            // This node holds the snapshot and the list of the others, so it is the last to forget.
+            Journal::update(&node.host, Journal::restored)?;
+            others.run(phase)?;
+            phase::run(node, undo, phase)?;
+        } else {
+            phase::run(node, undo, phase)?;
+            others.run(phase)?;
+        }
+    }
+    Ok(())
+}

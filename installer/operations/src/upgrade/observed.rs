@@ -1,0 +1,115 @@
+//! Observes the cluster, or this node, and plans what is left of the upgrade.
+
+use std::collections::BTreeSet;
+
+use sealift_bundle::parallel;
+use sealift_engine::{
+    cluster::observe::{self, NodeState},
+    operation::Operation,
+    protocol::NodeView,
+};
+use sealift_kube::objects::{Node, Pod};
+use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration, manifest::Component};
+use sealift_this_node::{
+    journal::{Journal, Progress},
+    static_pods,
+};
+
+use super::{
+    plan::{self, ClusterState, Plan, Rollout, StackedEtcd},
+    preflight,
+};
+use crate::{addons, job::Job, kubeadm_addons};
+
+/// What was observed, and the plan that follows from it.
+pub struct Outlook {
+    pub config: ClusterConfiguration,
+    pub cluster: ClusterState,
+    /// Every Node in `cluster`, as the API server gave it.
+    pub nodes: Vec<Node>,
+    pub plan: Plan,
+}
+
+/// Observes and plans: the whole cluster on a control plane, this node's part on a worker.
+pub fn cluster(job: &Job) -> Result<Outlook> {
+    if !job.node.is_control_plane {
+        return this_node(job);
+    }
+    let (api, options) = (job.node.admin_api()?, job.options);
+    let config = api.cluster_configuration()?;
+    let nodes = api.nodes()?;
+    let pods = api.control_plane_pods()?;
+    let states = observe::node_states(&nodes, &pods)?;
+    let only = match &options.selector {
+        Some(selector) => Some(api.node_names(selector)?),
+        None => options.control_planes_only.then(BTreeSet::new),
+    };
+    let rollout = Rollout {
+        max_unavailable: options.max_unavailable,
+        only,
+        canaries: options.canary.iter().cloned().collect(),
+        drain_once: options.drain_once,
+        skip_not_ready: options.skipped.leaves_unready_workers(),
+        applier: Some(job.node.name.clone()),
+    };
+    let mut cluster = ClusterState::new(config.version()?, states);
+    cluster.etcd = stacked_etcd(&config, &cluster.nodes, &pods);
+    cluster.can_drain_early = preflight::pod_images::can_drain_early(&api, &nodes, &cluster)?;
+    cluster.addons = addons::states(&api, job.bundle.manifest())?;
+    cluster.kubeadm_addons_owed =
+        kubeadm_addons::are_owed(job, &config, cluster.control_plane_floor())?;
+    with_plan(job, config, nodes, cluster, &rollout)
+}
+
+/// Observes and plans this node alone, with the kubelet's credentials.
+pub fn this_node(job: &Job) -> Result<Outlook> {
+    let api = job.node.kubelet_api();
+    let (config, node) = parallel::both(
+        job.node.host.system.threads(),
+        || api.cluster_configuration(),
+        || api.node(&job.node.name),
+    );
+    let (config, node) = (config?, node?);
+    let state = observe::node_state(NodeView::of(&node)?, static_pods::versions(&job.node.host)?)?;
+    let cluster = ClusterState::new(config.version()?, vec![state]);
+    with_plan(
+        job,
+        config,
+        vec![node],
+        cluster,
+        &Rollout { drain_once: job.options.drain_once, ..Rollout::default() },
+    )
+}
+
+fn with_plan(
+    job: &Job,
+    config: ClusterConfiguration,
+    nodes: Vec<Node>,
+    mut cluster: ClusterState,
+    rollout: &Rollout,
+) -> Result<Outlook> {
+    // The journal is newer than the report that this node last published.
+    if let Some(own) = cluster.nodes.iter_mut().find(|state| state.name == job.node.name) {
+        // But a conductor waits for this node until the report says that it has the images.
+        let Progress { addon_images, configuration, .. } = own.progress;
+        let journal = Journal::load(&job.node.host)?.progress;
+        own.progress = Progress { addon_images, configuration, ..journal };
+    }
+    cluster.configuration =
+        crate::upgrade::configuration::owed(job, &nodes, &cluster, rollout.applier.is_some())?;
+    let plan = plan::make(job.bundle.manifest(), &cluster, rollout)?;
+    Ok(Outlook { config, cluster, nodes, plan })
+}
+/// The members of etcd among `nodes`, unless it is external.
+fn stacked_etcd(config: &ClusterConfiguration, nodes: &[NodeState], pods: &[Pod]) -> StackedEtcd {
+    let member = |node: &NodeState| {
+        let is_its =
+            |pod: &&Pod| pod.is_static(Component::Etcd) && pod.spec.node_name == node.name.as_str();
+        (node.name.clone(), pods.iter().find(is_its).and_then(Pod::version))
+    };
+    let members = nodes.iter().filter(|node| !node.is_worker() && config.runs(Component::Etcd));
+    StackedEtcd {
+        members: members.map(member).collect(),
+        pinned: Version::from_reported(config.overrides(Component::Etcd).1),
+    }
+}

@@ -1,0 +1,103 @@
+//! The upgrade as an operation.
+
+use std::sync::Mutex;
+
+use sealift_engine::{
+    cluster::health, finding::Finding, operation::Operation, options::RunOptions,
+};
+use sealift_manifests::{Digest, Error, NodeName, Result, Version};
+use sealift_this_node::ThisNode;
+
+use super::{
+    observed::{self, Outlook},
+    plan::{self, Plan, Step},
+    preflight, steps, workloads,
+};
+use crate::{addons, job::Job, kubeadm_addons};
+
+pub struct Upgrade<'a> {
+    pub job: &'a Job<'a>,
+    pub forecasts: addons::Forecasts,
+    options: RunOptions,
+    /// Behind the plan that the conductor was given last.
+    planned: Mutex<Option<Outlook>>,
+}
+
+impl<'a> Upgrade<'a> {
+    pub fn new(job: &'a Job<'a>) -> Self {
+        let options = job.options.for_the_engine();
+        Self { job, options, forecasts: Default::default(), planned: Mutex::default() }
+    }
+
+    /// What each addon in `plan` changes. If that cannot be found out, preflight says why.
+    pub fn addon_diffs(&self, plan: &Plan) -> Vec<addons::Diff> {
+        let forecasts = self.forecasts.of(self.job, &plan::addon_turns(plan)).unwrap_or_default();
+        forecasts.iter().map(|forecast| forecast.diff.clone()).collect()
+    }
+}
+
+impl Operation for Upgrade<'_> {
+    type Step = Step;
+
+    fn node(&self) -> &ThisNode {
+        &self.job.node
+    }
+
+    fn options(&self) -> &RunOptions {
+        &self.options
+    }
+
+    fn command(&self) -> &'static str {
+        "upgrade"
+    }
+
+    fn id(&self) -> Digest {
+        self.job.bundle.digest()
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        let outlook = observed::cluster(self.job)?;
+        Ok(self.planned.lock().expect("no holder panics").insert(outlook).plan.clone())
+    }
+
+    fn cluster_findings(&self) -> Vec<Finding> {
+        let planned = self.planned.lock().expect("no holder panics");
+        let outlook = planned.as_ref().expect("findings are for a plan");
+        match self.job.node.admin_api() {
+            Ok(api) => preflight::of_cluster(self.job, outlook, &api, &self.forecasts),
+            Err(error) => vec![Finding::could_not_check("cluster", error)],
+        }
+    }
+
+    fn node_findings(&self) -> Result<Vec<Finding>> {
+        preflight::of_node(self.job)
+    }
+
+    fn begin(&self) -> Result<()> {
+        workloads::begin(self.job)
+    }
+
+    fn check_drain(&self, node: &NodeName) -> Result<()> {
+        workloads::check_drain(self.job, node)
+    }
+
+    fn has_begun(&self) -> Result<bool> {
+        crate::upgrade::history::upgrade_has_begun(&self.job.node.host)
+    }
+
+    fn run(&self, step: Step) -> Result<()> {
+        steps::run(self.job, step)
+    }
+
+    fn health(&self, plan: &Plan, version: Version) -> Result<()> {
+        health::check(&self.job.node, &self.options, plan, version)?;
+        let config = self.job.node.admin_api()?.cluster_configuration()?;
+        match kubeadm_addons::unfinished(self.job, &config, version)?.first() {
+            None => workloads::check(self.job),
+            Some(addon) => Err(Error::failed(format!(
+                "{} has not been updated for {version}",
+                addon.component
+            ))),
+        }
+    }
+}

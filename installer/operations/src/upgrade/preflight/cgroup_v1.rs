@@ -1,0 +1,59 @@
+//! The node has cgroup v2, if a release to come refuses v1.
+
+use sealift_engine::finding::Finding;
+use sealift_manifests::{Result, Version};
+use sealift_this_node::kubelet::Unit;
+use serde_json::Value;
+
+use super::NodeSubject;
+
+/// Only the unified hierarchy has it.
+const V2_MARK: &str = "/sys/fs/cgroup/cgroup.controllers";
+
+pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
+    let host = &subject.job.node.host;
+    let refusing = subject.kubelet_hops().into_iter().find(|hop| hop.gates.refuses_cgroup_v1);
+    let Some(hop) = refusing.filter(|_| !host.exists(V2_MARK)) else { return Ok(Vec::new()) };
+    let ignored = &subject.job.options.ignore_preflight_errors;
+    let (config, unit) = (subject.next_kubelet_config()?, Unit::read(host)?);
+    let place = subject.kubelet_settings();
+    Ok(Vec::from_iter(judge(hop.version, (config, &place), unit.flag("fail-cgroupv1"), ignored)))
+}
+
+/// Staying on v1 takes the consent of both the kubelet and kubeadm.
+fn judge(
+    hop: Version,
+    (config, place): (&Value, &str),
+    flag: Option<&str>,
+    ignored: &[String],
+) -> Option<Finding> {
+    let kubelet_runs = flag.map_or(config["failCgroupV1"] == false, |value| value == "false");
+    let covers = |name: &String| matches!(&*name.to_lowercase(), "systemverification" | "all");
+    let refuser = match (kubelet_runs, ignored.iter().any(covers)) {
+        (true, true) => return None,
+        (true, false) => "kubeadm",
+        (false, _) => "the kubelet",
+    };
+    Some(Finding::new(
+        format!("this node has cgroup v1, which is refused by {refuser} {hop}"),
+        format!(
+            "boot it with systemd.unified_cgroup_hierarchy=1; or pass --ignore-preflight-errors SystemVerification, and set `failCgroupV1: false` in {place}"
+        ),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::support::testing::*, *};
+
+    #[test]
+    fn v1_passes_only_if_both_programs_are_told_to_accept_it() {
+        let (accepting, ignored) = (json!({"failCgroupV1": false}), ["SystemVerification".into()]);
+        only(judge(v("1.35.0"), (&json!({}), ""), None, &ignored), "refused by the kubelet");
+        only(judge(v("1.35.0"), (&accepting, ""), None, &[]), "refused by kubeadm");
+        assert_eq!(judge(v("1.35.0"), (&accepting, ""), None, &ignored), None);
+        assert_eq!(judge(v("1.35.0"), (&json!({}), ""), Some("false"), &ignored), None);
+    }
+}

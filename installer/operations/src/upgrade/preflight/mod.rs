@@ -1,0 +1,191 @@
+//! Preflight: all that can be known in advance, reported together. No check changes anything.
+//!
+//! A new check is one file with a `check` function, and one line in a list below.
+
+mod addon_images;
+mod addon_merge;
+mod addon_objects;
+mod addon_replacements;
+mod addon_values;
+mod admission;
+mod bare_pods;
+mod certificates;
+mod cgroup_v1;
+mod clock_skew;
+mod cluster_api;
+mod component_flags;
+mod configuration;
+mod container_runtime;
+pub mod containerd_version;
+mod corefile;
+mod crio_version;
+mod disk_space;
+mod disruption_budgets;
+mod etcd_data;
+mod etcd_health;
+mod etcd_version;
+mod explain;
+mod files;
+mod flags_and_gates;
+mod hand_edits;
+mod helm_deletions;
+mod helm_releases;
+mod helm_values;
+mod images_present;
+mod kubeadm;
+mod local_storage;
+mod nodes_ready;
+mod package_edits;
+mod package_managed;
+mod package_rollback;
+mod package_transaction;
+mod paths;
+mod pinned_addons;
+pub(crate) mod pod_images;
+mod removed_addons;
+mod removed_apis;
+mod static_pod_files;
+mod stuck_pods;
+pub mod support;
+mod system_pods;
+mod version_skew;
+
+pub use explain::{explain, refuse_if_unwritable};
+use sealift_engine::{
+    finding::{Finding, NODES_READY},
+    options::Skipped,
+};
+use sealift_kube::Kubectl;
+use sealift_manifests::Result;
+use support::subject::{ClusterSubject, NodeSubject};
+
+use super::observed::{self, Outlook};
+use crate::{addons::Forecasts, config::HAND_EDITS, job::Job};
+
+pub const CONTAINERD_VERSION: &str = "containerd-version";
+pub const POD_IMAGES: &str = "pod-images";
+const ADMISSION: &str = "admission";
+const CERTIFICATES: &str = "certificates";
+const ETCD_HEALTH: &str = "etcd-health";
+const STATIC_PODS: &str = "static-pods";
+
+type Check<Subject> = (&'static str, fn(&Subject) -> Result<Vec<Finding>>);
+
+fn node_checks<'a>() -> Vec<Check<NodeSubject<'a>>> {
+    vec![
+        ("paths", paths::check),
+        ("cluster-api", cluster_api::check),
+        ("container-runtime", container_runtime::check),
+        (CONTAINERD_VERSION, containerd_version::check),
+        ("crio-version", crio_version::check),
+        ("cgroup-v1", cgroup_v1::check),
+        (CERTIFICATES, certificates::check),
+        ("disk-space", disk_space::check),
+        ("package-managed", package_managed::check),
+        ("package-transaction", package_transaction::check),
+        ("package-edits", package_edits::check),
+        ("package-rollback", package_rollback::check),
+        ("files", files::check),
+        ("images-present", images_present::check),
+        ("kubeadm", kubeadm::check),
+        ("flags-and-gates", flags_and_gates::check),
+        ("flags-and-gates", component_flags::check),
+        (STATIC_PODS, static_pod_files::check),
+        ("etcd-data", etcd_data::check),
+        (ADMISSION, admission::check_node),
+        (crate::config::CHECK, configuration::check),
+        (HAND_EDITS, hand_edits::check),
+        ("version-skew", version_skew::check_node),
+    ]
+}
+
+fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
+    vec![
+        (NODES_READY, nodes_ready::check),
+        ("clock-skew", clock_skew::check),
+        ("version-skew", version_skew::check),
+        (ETCD_HEALTH, etcd_health::check),
+        ("etcd-version", etcd_version::check),
+        ("system-pods", system_pods::check),
+        (ADMISSION, admission::check),
+        ("removed-addons", removed_addons::check),
+        ("addon-merge", addon_merge::check),
+        ("pinned-addons", pinned_addons::check),
+        ("corefile", corefile::check),
+        ("removed-apis", removed_apis::check),
+        ("disruption-budgets", disruption_budgets::check),
+        ("stuck-pods", stuck_pods::check),
+        ("bare-pods", bare_pods::check),
+        ("local-storage", local_storage::check),
+        (POD_IMAGES, pod_images::check),
+        ("addon-values", addon_values::check),
+        ("addon-objects", addon_objects::check),
+        ("addon-replacements", addon_replacements::check),
+        ("addon-images", addon_images::check),
+        ("helm-releases", helm_releases::check),
+        ("helm-deletions", helm_deletions::check),
+        ("helm-values", helm_values::check),
+    ]
+}
+
+/// The findings of this node's own checks.
+pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
+    let outlook = observed::this_node(&job).map_err(|error| explain(job, error))?;
+    let subject = NodeSubject::new(job, &outlook);
+    Ok(run(node_checks(), &subject, &job.options.skipped)
+        .into_iter()
+        .map(|finding| finding.on(&job.node.name))
+        .collect())
+}
+
+/// The findings of the checks that look at the whole cluster.
+pub fn of_cluster(
+    job: &Job,
+    outlook: &Outlook,
+    api: &Kubectl,
+    forecasts: &Forecasts,
+) -> Vec<Finding> {
+    run(cluster_checks(), &ClusterSubject::new(job, outlook, api, forecasts), &job.options.skipped)
+}
+
+fn run<Subject>(checks: Vec<Check<Subject>>, subject: &Subject, skipped: &Skipped) -> Vec<Finding> {
+    let outcome = |(name, check): Check<Subject>| match check(subject) {
+        Ok(findings) => findings.into_iter().map(|finding| finding.named(name)).collect(),
+        Err(error) => vec![Finding::could_not_check(name, error)],
+    };
+    checks.into_iter().filter(|(name, _)| !skipped.contains(name)).flat_map(outcome).collect()
+}
+
+/// The name of every check.
+pub fn names() -> Vec<&'static str> {
+    let mut names: Vec<_> = node_checks()
+        .iter()
+        .map(|check| check.0)
+        .chain(cluster_checks().iter().map(|check| check.0))
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use sealift_manifests::Error;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_has_a_row_for_every_check() {
+        let manual = include_str!("../../../../../docs/preflight.md");
+        for name in names() {
+            assert!(manual.contains(&format!("\n| `{name}` |")), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_check_that_cannot_run_is_a_finding_unless_skipped() {
+        let checks = || -> Vec<Check<()>> { vec![("a", |()| Err(Error::failed("no")))] };
+        assert!(run(checks(), &(), &Skipped::default())[0].unchecked);
+        assert_eq!(run(checks(), &(), &Skipped { skip_check: vec!["a".into()] }), []);
+    }
+}
