@@ -2,11 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use sealift_bundle::cli::read_small;
-use sealift_manifests::inventory::{self, Inventory};
-use sealift_manifests::spec::Spec;
-use sealift_manifests::{Error, ErrorKind, Manifest, Result};
-use sealift_manifests::{etcd, lock::Lock, manifest::Component};
+use sealift_bundle::input::read_small;
+use sealift_manifests::{
+    Error, ErrorKind, Manifest, Result,
+    component::Component,
+    etcd,
+    inventory::{self, Inventory},
+    lock::{self, Lock},
+    spec::Spec,
+};
 
 /// An inventory, and where it was read from.
 pub struct InventoryFile {
@@ -57,7 +61,7 @@ pub fn check_etcd(
 ) -> Result<Option<String>> {
     let Some(InventoryFile { path, inventory }) = file else {
         let is_carried = |series| lock.etcd_bridges.get(series).is_some_and(Option::is_some);
-        let wanted = etcd::bridges_to_find(spec, &lock.hops);
+        let wanted = lock::bridges_to_find(spec, &lock.hops);
         let lacking = wanted.iter().find(|(series, _)| !is_carried(*series));
         return Ok(lacking.map(|(_, &least)| {
             format!(

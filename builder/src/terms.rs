@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use sealift_bundle::cli::read_small;
-use sealift_bundle::destination::{Destination, Kind, has_line};
-use sealift_manifests::spec::Spec;
-use sealift_manifests::terms::Terms;
-use sealift_manifests::{Error, ErrorKind, Result, bundle_version, text};
-use sealift_signing::rotation::{self, Draft};
-use sealift_signing::{PublicKey, Rotations};
+use sealift_bundle::{
+    destination::{Destination, Kind, has_line},
+    input::read_small,
+};
+use sealift_manifests::{Error, ErrorKind, Result, bundle_version, spec::Spec, terms::Terms, text};
+use sealift_signing::{
+    PublicKey, Rotations,
+    rotation::{self, Draft},
+};
 
 /// Reads a file of rotations whose newest may lack signatures.
 pub fn read_draft(path: &Path) -> Result<Draft> {

@@ -19,8 +19,8 @@ use sealift_signing::TrustPolicy;
 
 use crate::{
     Bundle,
-    archive::Archive,
-    layout, media, parallel,
+    archive::{Archive, names},
+    layout, parallel,
     stream::measure,
     supply::{Holder, Kept, Supply},
 };
@@ -122,10 +122,10 @@ pub(crate) fn all_beside(path: &Path, manifest: &Manifest) -> impl Iterator<Item
 }
 
 fn beside(delta: &Path, wanted: Digest) -> Option<Bundle> {
-    let parts = media::files(delta).ok()?;
+    let parts = names::files(delta).ok()?;
     let folders = BTreeSet::from_iter(parts.iter().filter_map(|part| part.parent()));
-    let files = folders.into_iter().flat_map(media::list).filter(|path| path.is_file());
-    let names = files.map(|path| media::stem(&path).to_owned());
+    let files = folders.into_iter().flat_map(names::list).filter(|path| path.is_file());
+    let names = files.map(|path| names::stem(&path).to_owned());
     BTreeSet::from_iter(names).into_iter().take(MAX_BESIDE).find_map(|path| {
         let manifest =
             Archive::open(&path).ok()?.small(layout::MANIFEST, layout::MAX_MANIFEST_SIZE);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-pub use sealift_manifests::limits::{MAX_MANIFEST_SIZE, MAX_MEMBERS};
+pub use sealift_manifests::manifest::limits::{MAX_MANIFEST_SIZE, MAX_MEMBERS};
 use sealift_manifests::{Digest, Manifest, Platform, manifest::Stored};
 use sealift_signing::PublicKey;
 

@@ -19,22 +19,20 @@ mod read;
 pub mod review;
 pub mod rpm;
 pub mod scratch;
-mod seal;
 pub mod shrink;
 mod sign;
 mod stream;
 mod summary;
 mod supply;
-mod tar_writer;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod trust_store;
 mod write;
 
+pub use archive::seal::pin;
 pub use base::{Bases, KEPT};
 pub use extract::extract;
 pub use read::Bundle;
-pub use seal::pin;
 pub use sign::{Detached, Signable};
 pub use stream::{hash, measure};
 pub use summary::Summary;

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io::Write, path::Path};
 use sealift_manifests::{Digest, ImageRef, Result};
 use serde_json::json;
 
-use crate::{Bundle, layout, tar_writer::TarWriter};
+use crate::{Bundle, archive::tar_writer::TarWriter, layout};
 
 pub(crate) const MARKER: (&str, &str) = ("oci-layout", r#"{"imageLayoutVersion":"1.0.0"}"#);
 pub(crate) const INDEX: &str = "index.json";

@@ -8,22 +8,20 @@ use std::{
 };
 
 use sealift_manifests::{
-    Digest, Error, IoContext, Manifest, Platform, Result,
-    manifest::{Encoding, Stored},
+    Digest, Error, IoContext, Manifest, Platform, Result, Version,
+    manifest::{Encoding, Hop, Stored},
     text,
 };
 use sealift_signing::{PublicKey, Rotations, TrustPolicy};
 
 use crate::{
     Bases, Summary,
-    archive::{Archive, damaged},
-    frame, layout, media, parallel,
+    archive::{Archive, damage, damaged, seal::Seal},
+    frame, layout, parallel,
     review::Review,
-    seal::Seal,
     stream::{Fault, copy_checked},
     supply::Holder,
 };
-use sealift_manifests::{Version, manifest::Hop};
 
 /// A bundle that a trusted key signed and whose every member matched its manifest.
 /// [`Bundle::open`] is the only way to get one.
@@ -55,7 +53,7 @@ impl Bundle {
             admit(&bundle.manifest, bundle.digest)?;
             bundle.checked()
         });
-        bundle.map_err(|error| media::explain(path, error))
+        bundle.map_err(|error| damage::explain(path, error))
     }
 
     /// Describes a bundle whose signatures match its manifest, whoever made them. Reads no blob.
@@ -70,7 +68,7 @@ impl Bundle {
 
     pub(crate) fn unverified(path: &Path) -> Result<Self> {
         Self::load(path, |seal| Ok((seal.signers(), None)))
-            .map_err(|error| media::explain(path, error))
+            .map_err(|error| damage::explain(path, error))
     }
 
     /// `judge` gives the signers that count, and [`Self::key_news`].
@@ -257,7 +255,7 @@ impl Bundle {
         self.key_news.as_deref()
     }
 
-    /// The name that it was opened by. It may stand for parts: see [`media::Plain`] for its bytes.
+    /// The name that it was opened by. It may stand for parts: see [`crate::media::Plain`] for its bytes.
     pub fn path(&self) -> &Path {
         &self.path
     }

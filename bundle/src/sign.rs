@@ -6,7 +6,9 @@ use sealift_manifests::{Digest, Manifest, Result, text};
 use sealift_signing::{PublicKey, Rotations, Signature, Signer, TrustPolicy};
 
 use crate::{
-    Bundle, Summary, layout,
+    Bundle, Summary,
+    archive::damage,
+    layout,
     media::{self, Shape, Target},
 };
 
@@ -33,7 +35,7 @@ impl Signable {
             },
             None => Ok((seal.signers(), None)),
         });
-        loaded.and_then(Bundle::checked).map(Self).map_err(|error| media::explain(path, error))
+        loaded.and_then(Bundle::checked).map(Self).map_err(|error| damage::explain(path, error))
     }
 
     /// All that a signature vouches for.

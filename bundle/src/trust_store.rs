@@ -12,7 +12,7 @@ use sealift_manifests::{Error, IoContext, Result, text};
 use sealift_signing::{Adopted, MAX_KEY_SIZE, PublicKey, Rotations, TrustPolicy};
 use serde::{Deserialize, Serialize};
 
-use crate::{cli::read_small, durable};
+use crate::{durable, input::read_small};
 
 const POLICY: &str = "policy.json";
 const FORMAT: u32 = 1;

@@ -2,13 +2,13 @@
 
 use std::{io::Read, path::Path};
 
-use sealift_manifests::{Digest, Error, IoContext, Manifest, Result, limits};
+use sealift_manifests::{Digest, Error, IoContext, Manifest, Result, manifest::limits};
 use sealift_signing::{Rotations, Signer};
 
 use crate::{
+    archive::seal::Seal,
     layout,
     media::{self, Shape, Target, Written},
-    seal::Seal,
     stream::{Fault, copy_checked},
 };
 

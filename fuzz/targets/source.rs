@@ -9,7 +9,8 @@ mod constants;
 use std::collections::BTreeMap;
 
 use sealift_fuzz::Parser;
-use sealift_manifests::{ImageRef, Version, manifest::Component};
+use sealift_manifests::{ImageRef, Version, component::Component};
+
 
 type ImageList = BTreeMap<Component, ImageRef>;
 

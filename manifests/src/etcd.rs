@@ -3,33 +3,14 @@
 //! etcd enters a series safely only from a late release of the one before, and kubeadm never brings
 //! that release. The bundle carries one as a *bridge*, and the members run it before the hop.
 
-use std::collections::BTreeMap;
-
 use crate::{
-    Error, ImageRef, Manifest, Minor, Result, Version,
-    gates::Gates,
-    kubeadm::ClusterConfiguration,
-    lock::LockedHop,
-    manifest::{Component, Hop},
-    spec::Spec,
+    Error, ImageRef, Manifest, Result, Version, component::Component,
+    kubeadm::ClusterConfiguration, manifest::Hop,
 };
 
 /// The release that an image's tag names. kubeadm goes by the tag too.
 pub fn version_of(image: &ImageRef) -> Option<Version> {
     Version::from_reported(image.tag()?)
-}
-
-/// Each series that the builder must find a bridge for, with the oldest release that will do.
-pub fn bridges_to_find(spec: &Spec, hops: &[LockedHop]) -> BTreeMap<Minor, Version> {
-    let least = |hop: &LockedHop| {
-        let (minor, next) = (hop.version.series(), version_of(hop.images.get(&Component::Etcd)?)?);
-        let before = Minor { minor: minor.minor.checked_sub(1)?, ..minor };
-        let gate = |minor| Gates::of(minor).etcd_upgrades.remove(&next.series());
-        let is_entered = spec.from.is_none_or(|from| from.series() < minor);
-        gate(minor).filter(|_| is_entered && gate(before).is_none())
-    };
-    let hops = hops.iter().filter(|_| spec.etcd_bridges.is_none());
-    hops.filter_map(least).map(|least| (least.series(), least)).collect()
 }
 
 /// The newest final release of `least`'s series among `tags`, if it is no older than `least`.

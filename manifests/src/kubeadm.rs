@@ -5,12 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, ImageRef, Manifest, Result, Version,
-    manifest::{Component, Hop},
+    component::{Component, DEFAULT_REPOSITORY},
+    manifest::Hop,
     text,
 };
-
-/// kubeadm's default `imageRepository`.
-pub const DEFAULT_REPOSITORY: &str = "registry.k8s.io";
 
 /// A cluster's kubeadm settings, in v1beta3 or v1beta4. Nothing here is secret.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

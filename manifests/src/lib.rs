@@ -47,10 +47,9 @@ macro_rules! schema_as_text {
 
 pub mod addon;
 pub mod addon_lock;
-pub mod addon_spec;
 pub mod bundle_version;
 pub mod cluster_config;
-pub mod delta;
+pub mod component;
 pub mod digest;
 mod document;
 pub mod error;
@@ -60,12 +59,10 @@ pub mod gates;
 pub mod image;
 pub mod inventory;
 pub mod kubeadm;
-pub mod limits;
 pub mod lock;
 pub mod manifest;
 pub mod names;
 pub mod node_name;
-pub mod package_lock;
 pub mod package_spec;
 pub mod packages;
 pub mod platform;

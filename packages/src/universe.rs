@@ -5,16 +5,12 @@ use std::{
     io::BufRead,
 };
 
-use sealift_manifests::{
-    Error, Platform, Result,
-    packages::{Format, Installed},
-    repository::architecture,
-};
+use sealift_manifests::{Error, Platform, Result, packages::Format, repository::architecture};
 
 use crate::{
-    Entry, Request, Unsolved, compare, deb,
+    Entry, compare, deb,
     relation::{Capability, Op},
-    rpm, solve,
+    rpm,
 };
 
 /// Debian has about 70,000.
@@ -99,21 +95,6 @@ impl Universe {
         let mut entries: Vec<_> = self.named(name).map(|id| &self.entries[id]).collect();
         entries.sort_by(|a, b| compare(self.format, &b.version, &a.version));
         entries
-    }
-
-    /// The requested packages and what a node with `installed` lacks for them, sorted by name. With
-    /// nothing installed, that is all that they depend on. No installed package is removed, and
-    /// none is downgraded unless a request says so.
-    pub fn resolve(
-        &self,
-        requests: &[Request],
-        installed: &[Installed],
-    ) -> Result<Vec<&Entry>, Unsolved> {
-        let mut closure: Vec<_> =
-            solve::solve(self, requests, installed)?.iter().map(|&id| &self.entries[id]).collect();
-        closure.sort_by_key(|entry| &entry.name);
-        closure.iter().try_for_each(|entry| entry.check())?;
-        Ok(closure)
     }
 
     pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = usize> {

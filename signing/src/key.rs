@@ -194,6 +194,18 @@ pub(crate) fn tidy(bytes: &[u8]) -> Result<String> {
         .collect())
 }
 
+/// Adds those of `keys` that `list` lacks.
+pub(crate) fn extend_distinct<'a>(
+    list: &mut Vec<PublicKey>,
+    keys: impl IntoIterator<Item = &'a PublicKey>,
+) {
+    for key in keys {
+        if !list.contains(key) {
+            list.push(key.clone());
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     PublicKey, Rotations,
+    key::extend_distinct,
     rotation::{KeySet, Rotation, Signed},
 };
 
@@ -129,17 +130,5 @@ impl TrustPolicy {
         };
         holds(&rotation.from)
             || holds(&rotation.to) && valid.iter().all(|key| rotation.to.keys.contains(key))
-    }
-}
-
-/// Adds those of `keys` that `list` lacks.
-pub(crate) fn extend_distinct<'a>(
-    list: &mut Vec<PublicKey>,
-    keys: impl IntoIterator<Item = &'a PublicKey>,
-) {
-    for key in keys {
-        if !list.contains(key) {
-            list.push(key.clone());
-        }
     }
 }

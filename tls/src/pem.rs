@@ -6,7 +6,7 @@ use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use sealift_bundle::cli::read_small;
+use sealift_bundle::input::read_small;
 use sealift_manifests::{Error, Result, text};
 
 const MAX_SIZE: u64 = 4 << 20;

@@ -1,30 +1,34 @@
 //! `sealift build`.
 
-use std::fmt;
-use std::fs::File;
-use std::path::PathBuf;
+use std::{fmt, fs::File, path::PathBuf};
 
 use schemars::JsonSchema;
-use sealift_bundle::cli::Output;
-use sealift_bundle::media::{Shape, Target, Written};
-use sealift_bundle::shrink::Shrink;
-use sealift_manifests::delta::Base;
-use sealift_manifests::inventory::Inventory;
-use sealift_manifests::lock::Lock;
-use sealift_manifests::{Digest, Error, IoContext, Platform, Result, Version, text};
+use sealift_bundle::{
+    cli::Output,
+    media::{Shape, Target, Written},
+    shrink::Shrink,
+};
+use sealift_manifests::{
+    Digest, Error, IoContext, Platform, Result, Version, inventory::Inventory, lock::Lock,
+    manifest::delta::Base, text,
+};
 use serde::Serialize;
 
 use super::options::{FetchOptions, SpecOption};
-use crate::assemble::assemble;
-use crate::fetcher::Fetcher;
-use crate::installers;
-use crate::project::Project;
-use crate::resolve::resolve;
-use crate::signer::KeyOptions;
-use crate::sources::addons::{self, Addons};
-use crate::sources::files;
-use crate::sources::provenance::{self, Past};
-use crate::terms;
+use crate::{
+    assemble::assemble,
+    fetcher::Fetcher,
+    installers,
+    project::Project,
+    resolve::resolve,
+    signer::KeyOptions,
+    sources::{
+        addons::{self, Addons},
+        files,
+        provenance::{self, Past},
+    },
+    terms,
+};
 
 /// The arguments.
 #[derive(clap::Args)]
@@ -176,7 +180,7 @@ fn current_lock(
             let mut differences = lock.differences(&project.spec, inventory);
             differences.extend(files::changed(project, lock)?);
             // A bundle is whole without a bridge, so --locked builds it, with a warning.
-            let mut bridges = sealift_manifests::etcd::bridges_to_find(&project.spec, &lock.hops);
+            let mut bridges = sealift_manifests::lock::bridges_to_find(&project.spec, &lock.hops);
             bridges.retain(|series, _| !locked && !lock.etcd_bridges.contains_key(series));
             differences
                 .extend(bridges.keys().map(|it| format!("no bridge of etcd {it} is pinned")));

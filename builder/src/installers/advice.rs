@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sealift_bundle::cli::read_small;
+use sealift_bundle::input::read_small;
 use sealift_manifests::Platform;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

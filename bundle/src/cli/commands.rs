@@ -10,7 +10,7 @@ use sealift_manifests::Result;
 use serde::Serialize;
 
 use super::{BaseArgs, Output, TrustArgs, review};
-use crate::{Summary, media};
+use crate::{Summary, archive::damage, media};
 
 /// Subcommands for either program to flatten into its own.
 #[derive(Debug, clap::Subcommand)]
@@ -94,7 +94,7 @@ impl BundleCommand {
         match self {
             Self::Verify { file, trust, bases } => {
                 let bundle = trust.open(file, root)?;
-                media::check_recovery(file, &bundle.archive)?;
+                damage::check_recovery(file, &bundle.archive)?;
                 let bundle = bases.prove(bundle, trust, root)?;
                 match output {
                     Output::Html => Output::write(&bundle.review().to_html()),

@@ -14,7 +14,8 @@ use docker_credential::{CredentialRetrievalError as Lookup, DockerCredential};
 use sealift_manifests::text;
 use serde_json::{Value, json};
 
-use super::{child, read_small};
+use super::child;
+use crate::input::read_small;
 
 /// The name under which Docker files its credentials for Docker Hub.
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";

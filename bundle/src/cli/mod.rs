@@ -15,5 +15,3 @@ pub use commands::BundleCommand;
 pub use output::{Failure, Output};
 pub use results::results;
 pub use trust::TrustArgs;
-
-pub use crate::input::read_small;

@@ -8,10 +8,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_manifests::{Digest, Error, IoContext, Result, limits};
+use sealift_manifests::{Digest, Error, IoContext, Result, manifest::limits};
 
 use super::{PRIVATE, follow_links, tree::Tree};
-use crate::{cli::read_small, durable, measure};
+use crate::{durable, input::read_small, measure};
 
 const RECORD: &str = ".sealift-files.json";
 /// Where the new tree is made.

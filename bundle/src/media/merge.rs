@@ -11,17 +11,16 @@ use std::{
 use sealift_manifests::{Digest, Error, Hasher, IoContext, Manifest, Result};
 
 use super::{
-    Target, Volume,
-    geometry::BLOCK,
+    Target,
     staging::Staging,
-    survey::is_blank,
     write::{self, Sink},
 };
 use crate::{
-    archive::{self, Archive, BLOCK as HEADER, END, span},
+    archive::{
+        self, Archive, BLOCK as HEADER, END, geometry::BLOCK, seal::Seal, span, survey::is_blank,
+        tar_writer::TarWriter, volume::Volume,
+    },
     layout,
-    seal::Seal,
-    tar_writer::TarWriter,
 };
 
 /// Copies are compared in pieces of this size.

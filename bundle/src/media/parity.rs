@@ -4,10 +4,10 @@ use std::{io, ops::Range};
 
 use reed_solomon_simd::{ReedSolomonDecoder, ReedSolomonEncoder};
 
-use super::{
-    Volume,
+use crate::archive::{
     geometry::{BLOCK, Geometry},
     survey::Runs,
+    volume::Volume,
 };
 
 /// Neighbouring groups are read together, so that each read has this many blocks.

@@ -9,8 +9,7 @@ use std::{
 
 use sealift_manifests::Result;
 
-use super::Volume;
-use crate::archive::{self, Archive, END};
+use crate::archive::{self, Archive, END, volume::Volume};
 
 /// Nothing in it is verified. Whoever gets it does that.
 pub struct Plain {

@@ -11,18 +11,22 @@ use sealift_manifests::{Digest, Error, IoContext, Result, text};
 use serde::Serialize;
 
 use super::{
-    Target, Volume, Written,
-    damage::Damage,
-    geometry::BLOCK,
-    index::{self, Index},
-    merge, parity, same_build,
+    Target, Written, merge, parity,
     staging::Staging,
-    survey::Survey,
     write::{self, Tally},
 };
 use crate::{
     Signable,
-    archive::{self, damaged},
+    archive::{
+        self,
+        damage::Damage,
+        damaged,
+        geometry::BLOCK,
+        index::{self, Index},
+        same_build,
+        survey::Survey,
+        volume::Volume,
+    },
 };
 
 /// What `repair` did.

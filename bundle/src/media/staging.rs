@@ -11,11 +11,12 @@ use std::{
 
 use sealift_manifests::{Error, IoContext, Result};
 
-use super::{
-    Target, Written, names,
-    volume::{Part, Volume},
-};
+use super::{Target, Written};
 use crate::{
+    archive::{
+        names,
+        volume::{Part, Volume},
+    },
     destination::{PRIVATE, follow_links},
     durable::{self, folder_of},
 };

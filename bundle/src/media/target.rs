@@ -7,10 +7,10 @@ use std::{
 
 use sealift_manifests::{Error, IoContext, Manifest, Result};
 
-use super::{Volume, index, names, staging};
+use super::staging;
 use crate::{
     Bundle,
-    archive::{BLOCK as HEADER, END},
+    archive::{BLOCK as HEADER, END, index, names, volume::Volume},
     base,
     destination::{self, Destination, Kind, PRIVATE, follow_links, is_same_file},
     durable, layout,

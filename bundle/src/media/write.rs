@@ -8,18 +8,18 @@ use std::{
 
 use sealift_manifests::{Hasher, IoContext, Manifest, Result};
 
-use super::{
-    DATA, INDEX, PartSize, Shape, Target, Volume, Written,
-    geometry::{BLOCK, Geometry, PER_PAGE},
-    index::{self, Label},
-    parity,
-    staging::Staging,
-};
+use super::{PartSize, Shape, Target, Written, parity, staging::Staging};
 use crate::{
-    archive::{BLOCK as HEADER, END, damaged, span},
+    archive::{
+        BLOCK as HEADER, DATA, END, INDEX, damaged,
+        geometry::{BLOCK, Geometry, PER_PAGE},
+        index::{self, Label},
+        seal::Seal,
+        span,
+        tar_writer::TarWriter,
+        volume::Volume,
+    },
     layout,
-    seal::Seal,
-    tar_writer::TarWriter,
 };
 
 /// Writes `seal`, then what `payload` adds, which must be the payload of `manifest`.

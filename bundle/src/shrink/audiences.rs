@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sealift_manifests::{Digest, Manifest, Version, delta::Audience};
+use sealift_manifests::{Digest, Manifest, Version, manifest::delta::Audience};
 
 /// Kinds of node, one bit each.
 pub type Set = u128;

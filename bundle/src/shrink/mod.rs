@@ -9,12 +9,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use audiences::Audiences;
+use pairing::Candidate;
 use sealift_codec::{deflate, patch, segments, sketch::sketch};
 use sealift_manifests::{
     Digest, Error, IoContext, Manifest, Result,
-    delta::{Base, Compact},
-    limits::MAX_DECODED,
-    manifest::{Blob, Encoding, Stored},
+    manifest::{
+        Blob, Encoding, Stored,
+        delta::{Base, Compact},
+        limits::MAX_DECODED,
+    },
     text,
 };
 
@@ -25,8 +29,6 @@ use crate::{
     stream::measure,
     supply::{self, Holder, Kept, Supply, Way},
 };
-use audiences::Audiences;
-use pairing::Candidate;
 
 /// Changes whenever the same input would give other bytes.
 pub const REVISION: u32 = 1;

@@ -16,8 +16,7 @@ use sealift_codec::{
 };
 use sealift_manifests::{
     Digest, Manifest,
-    delta::Compact,
-    manifest::{Blob, Encoding, Stored},
+    manifest::{Blob, Encoding, Stored, delta::Compact},
     packages::Format,
 };
 

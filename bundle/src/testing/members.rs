@@ -5,7 +5,7 @@ use std::{io::Read, path::Path};
 use sealift_manifests::Digest;
 use sealift_signing::SigningKey;
 
-use crate::{layout, tar_writer::TarWriter};
+use crate::{archive::tar_writer::TarWriter, layout};
 
 /// Names and contents, in the order of the archive.
 #[derive(Clone)]

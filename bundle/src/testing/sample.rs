@@ -7,8 +7,9 @@ use std::{
 
 use sealift_manifests::{
     Digest, ImageRef, Manifest, Platform, Version,
+    component::Component,
     gates::Gates,
-    manifest::{Binary, Blob, Component, Encoding, FORMAT, Hop, Image, Stored},
+    manifest::{Binary, Blob, Encoding, FORMAT, Hop, Image, Stored},
     packages::File,
 };
 use sealift_signing::{Rotations, Signer, SigningKey, TrustPolicy};

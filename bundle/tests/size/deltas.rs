@@ -11,8 +11,8 @@ use sealift_bundle::{
 };
 use sealift_manifests::{
     ErrorKind, Platform, Version,
-    delta::Audience,
-    manifest::{Binary, Component},
+    component::Component,
+    manifest::{Binary, delta::Audience},
 };
 use sealift_signing::SigningKey;
 use tempfile::TempDir;

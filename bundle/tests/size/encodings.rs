@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, fs, path::Path, process::Command};
 use sealift_bundle::testing::{self, Rng, Sample, content};
 use sealift_manifests::{
     Digest, Platform, Version,
-    delta::Compact,
-    manifest::{Blob, Component, Encoding},
+    component::Component,
+    manifest::{Blob, Encoding, delta::Compact},
 };
 
 use crate::{assert_gives, filter, go_gzip, open};

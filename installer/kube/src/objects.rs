@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sealift_manifests::{ImageRef, NodeName, Result, Version, manifest::Component};
+use sealift_manifests::{ImageRef, NodeName, Result, Version, component::Component};
 use serde::Deserialize;
 
 /// One page of a list.

@@ -1,6 +1,6 @@
 //! CoreDNS and kube-proxy, as kubeadm installs them.
 
-use sealift_manifests::manifest::Component;
+use sealift_manifests::component::Component;
 use serde_json::{Value, json};
 
 /// One of kubeadm's two addons.

@@ -17,9 +17,7 @@ use sealift_host::{
     json::{self, items},
 };
 use sealift_manifests::{
-    Error, IoContext, Result, Version,
-    manifest::{Binary, Component},
-    text, yaml,
+    Error, IoContext, Result, Version, component::Component, manifest::Binary, text, yaml,
 };
 use serde_json::{Value, json};
 

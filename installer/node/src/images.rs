@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_manifests::{
     ImageRef, Manifest, Result, Version,
+    component::Component,
     kubeadm::{self, ClusterConfiguration},
-    manifest::{Component, Hop},
+    manifest::Hop,
 };
 
 use crate::{etcd::restore_tool, static_pods};

@@ -14,8 +14,7 @@ use sealift_host::Host;
 use sealift_manifests::{
     Digest, Manifest, Result, Version,
     bundle_version::compare,
-    delta::Audience,
-    manifest::{Binary, Encoding},
+    manifest::{Binary, Encoding, delta::Audience},
     packages::Package,
     text,
 };

@@ -1,6 +1,9 @@
 //! The repositories that an image has in a registry other than its own.
 
-use sealift_manifests::{ImageRef, Manifest, kubeadm::DEFAULT_REPOSITORY, manifest::Component};
+use sealift_manifests::{
+    ImageRef, Manifest,
+    component::{Component, DEFAULT_REPOSITORY},
+};
 
 /// Its repository without the registry. kubeadm asks any registry but its default for `coredns`
 /// rather than `coredns/coredns`, so that image has both.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use schemars::JsonSchema;
-use sealift_bundle::cli::{Output, read_small};
+use sealift_bundle::{cli::Output, input::read_small};
 use sealift_engine::{
     cluster::observe,
     remote::{Ssh, SshOptions, Workspace, all_or_report},
@@ -16,9 +16,9 @@ use sealift_host::Host;
 use sealift_kube::objects::{Node, Pod};
 use sealift_manifests::{
     ImageRef, NodeName, Result,
+    component::Component,
     inventory::{self, ApiVersion, Inventory, Kind, NodeGroup, Role},
     kubeadm::ClusterConfiguration,
-    manifest::Component,
     packages::NodeSystem,
     text,
 };

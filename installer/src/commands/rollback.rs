@@ -8,7 +8,7 @@ use sealift_host::{
     Host,
     flags::{absolute, duration},
 };
-use sealift_manifests::{Error, NodeName, Result, Version, manifest::Component};
+use sealift_manifests::{Error, NodeName, Result, Version, component::Component};
 use sealift_operations::rollback::{
     self, Alone, Phase,
     losses::Losses,

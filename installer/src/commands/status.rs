@@ -14,7 +14,7 @@ use sealift_engine::{
 };
 use sealift_host::Host;
 use sealift_kube::objects::Pod;
-use sealift_manifests::{NodeName, Result, Version, manifest::Component, text};
+use sealift_manifests::{NodeName, Result, Version, component::Component, text};
 use sealift_operations::{
     addons::record::{self, Summary},
     rollback::way_back::WayBack,

@@ -8,7 +8,8 @@ use std::{
 
 use schemars::JsonSchema;
 use sealift_bundle::{
-    cli::{Output, read_small},
+    cli::Output,
+    input::read_small,
     trust_store::{TrustStore, read_public_key},
 };
 use sealift_host::Host;

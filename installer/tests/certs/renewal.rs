@@ -3,7 +3,7 @@
 use std::{os::unix::fs::PermissionsExt, time::Duration};
 
 use rcgen::ExtendedKeyUsagePurpose as Usage;
-use sealift_manifests::{ErrorKind, manifest::Component};
+use sealift_manifests::{ErrorKind, component::Component};
 use sealift_operations::certs::{
     issue::Request,
     neighbours,

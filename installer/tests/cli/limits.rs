@@ -9,8 +9,10 @@ use std::{
 use sealift_bundle::testing::{Members, key};
 use sealift_manifests::{
     Digest, Manifest,
-    limits::{MAX_CONTENT, MAX_MANIFEST_SIZE, MAX_MEMBERS, MAX_VALUES},
-    manifest::{Blob, Image, Stored},
+    manifest::{
+        Blob, Image, Stored,
+        limits::{MAX_CONTENT, MAX_MANIFEST_SIZE, MAX_MEMBERS, MAX_VALUES},
+    },
 };
 use serde_json::json;
 

@@ -10,8 +10,9 @@ use sealift_bundle::cli::{BaseArgs, TrustArgs};
 use sealift_host::{Host, RealSystem};
 use sealift_manifests::{
     Platform, Version,
+    component::Component,
     lock::Lock,
-    manifest::{Binary, Component, Encoding},
+    manifest::{Binary, Encoding},
     provenance::Provenance,
 };
 use sealift_operations::upgrade::history;

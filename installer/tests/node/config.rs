@@ -5,7 +5,7 @@ use std::time::Duration;
 use sealift_manifests::{
     Result,
     cluster_config::{ClusterConfig, Identity, Layer},
-    manifest::Component,
+    component::Component,
 };
 use sealift_operations::{
     config::{

@@ -6,7 +6,7 @@ use sealift_bundle::{
     Bundle,
     testing::{self, Sample, content, key},
 };
-use sealift_manifests::{Digest, ErrorKind, Version, manifest::Component};
+use sealift_manifests::{Digest, ErrorKind, Version, component::Component};
 use sealift_this_node::{ThisNode, admission::Rules, kept_blobs};
 
 use crate::{

@@ -1,7 +1,7 @@
 //! etcd runs the bridge or its old release, wherever the power fails.
 
 use sealift_bundle::{Bundle, testing::Sample};
-use sealift_manifests::{ImageRef, Result, manifest::Component};
+use sealift_manifests::{ImageRef, Result, component::Component};
 use sealift_operations::{
     config::undo,
     job::Job,

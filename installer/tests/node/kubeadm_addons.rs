@@ -5,7 +5,7 @@ use sealift_bundle::{Bundle, testing::Sample};
 use sealift_manifests::{
     Version,
     addon::{KubeadmAddon, Mode},
-    manifest::Component,
+    component::Component,
 };
 use sealift_operations::{
     job::{Job, options::Options},

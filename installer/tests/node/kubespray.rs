@@ -1,6 +1,6 @@
 //! A control plane whose files are where kubespray has them.
 
-use sealift_manifests::manifest::Component;
+use sealift_manifests::component::Component;
 use sealift_operations::config::{change::Change, findings};
 use sealift_this_node::{
     ThisNode,

@@ -1,6 +1,6 @@
 //! What preflight lets pass because the upgrade copes with it, and what it says of a dead control plane.
 
-use sealift_manifests::{Error, manifest::Component};
+use sealift_manifests::{Error, component::Component};
 use sealift_operations::{config::patches::Patches, job::Job, upgrade::preflight};
 use sealift_this_node::{
     ThisNode,

@@ -1,7 +1,7 @@
 //! The static pods go to a hop in one restart, or back, wherever the power fails.
 
 use sealift_bundle::testing::image;
-use sealift_manifests::{Result, manifest::Component};
+use sealift_manifests::{Result, component::Component};
 use sealift_operations::{job::Job, recovery, upgrade::plan::Step};
 use sealift_this_node::static_pods;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sealift_bundle::testing::{Sample, image};
 use sealift_host::replaced;
-use sealift_manifests::{ErrorKind, Version, manifest::Component};
+use sealift_manifests::{ErrorKind, Version, component::Component};
 use sealift_node::commands::status::Status;
 use sealift_this_node::{backup, etcd::snapshot::Snapshot, runtime::Runtime, static_pods};
 

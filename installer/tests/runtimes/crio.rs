@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use sealift_manifests::{ErrorKind, manifest::Component};
+use sealift_manifests::{ErrorKind, component::Component};
 
 use crate::{
     images::{self, SINGLE, WEB},

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{is_default, or_default};
-use crate::manifest::Component;
+use crate::component::Component;
 
 /// Any YAML mapping.
 pub type Fields = Map<String, Value>;

@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ImageRef, Platform, Result, Version, document::Document, kubeadm::ClusterConfiguration,
-    manifest::Component, packages::NodeSystem,
+    Error, ImageRef, Platform, Result, Version, component::Component, document::Document,
+    kubeadm::ClusterConfiguration, packages::NodeSystem,
 };
 
 /// The size over which a file is not taken for an inventory.

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Inventory, NodeGroup};
 use crate::{
-    ImageRef, Manifest, Platform, Result, Version, kubeadm,
-    manifest::Component,
+    ImageRef, Manifest, Platform, Result, Version,
+    component::Component,
+    kubeadm,
     packages::NodeSystem,
     systems, text,
     version::{MAX_KUBELET_LAG, OLDEST_SUPPORTED},

@@ -14,7 +14,7 @@ pub use request::Request;
 use rules::{Rule, Siblings};
 use sealift_manifests::{Error, Result, packages::Installed};
 
-use crate::Universe;
+use crate::{Entry, Universe};
 
 /// The problem is NP-complete. Real closures meet a few dead ends at most.
 const MAX_DEAD_ENDS: usize = 10_000;
@@ -185,3 +185,20 @@ impl fmt::Display for Unsolved {
 }
 
 impl std::error::Error for Unsolved {}
+
+impl Universe {
+    /// The requested packages and what a node with `installed` lacks for them, sorted by name. With
+    /// nothing installed, that is all that they depend on. No installed package is removed, and
+    /// none is downgraded unless a request says so.
+    pub fn resolve(
+        &self,
+        requests: &[Request],
+        installed: &[Installed],
+    ) -> Result<Vec<&Entry>, Unsolved> {
+        let mut closure: Vec<_> =
+            solve(self, requests, installed)?.iter().map(|&id| &self.entries[id]).collect();
+        closure.sort_by_key(|entry| &entry.name);
+        closure.iter().try_for_each(|entry| entry.check())?;
+        Ok(closure)
+    }
+}

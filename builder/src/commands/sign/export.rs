@@ -1,13 +1,17 @@
 //! `sign --export`. Guards against a directory that mixes two requests, or a request with
 //! signatures of another.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use sealift_bundle::cli::read_small;
-use sealift_bundle::destination::{Destination, Kind, has_line};
-use sealift_bundle::durable;
-use sealift_manifests::{Error, Result, limits, text};
+use sealift_bundle::{
+    destination::{Destination, Kind, has_line},
+    durable,
+    input::read_small,
+};
+use sealift_manifests::{Error, Result, manifest::limits, text};
 
 pub const SUMS: &str = "SHA256SUMS";
 pub const ROTATION: &str = "rotation.json";

@@ -1,16 +1,20 @@
 //! One addon, from its entry in the spec to its content and its images.
 
-use sealift_manifests::addon::{Addon, Content};
-use sealift_manifests::addon_spec::{AddonSpec, Chart, Source};
-use sealift_manifests::{Digest, Result, Version};
+use sealift_manifests::{
+    Digest, Result, Version,
+    addon::{Addon, Content},
+    spec::addons::{AddonSpec, Chart, Source},
+};
 use serde_json::{Map, Value};
 
-use super::discover::{self, Finding};
-use super::overrides::Overrides;
-use super::report::Report;
 use super::{
-    Addons, Context, chart, decide, helm, kustomize, lifetime, objects, placeholders, target,
-    warnings,
+    Addons, Context, chart, decide,
+    discover::{self, Finding},
+    helm, kustomize, lifetime, objects,
+    overrides::Overrides,
+    placeholders,
+    report::Report,
+    target, warnings,
 };
 
 /// An addon that is ready, but for the user's word on its images.

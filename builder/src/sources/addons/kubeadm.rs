@@ -1,13 +1,15 @@
 //! CoreDNS and kube-proxy: the user's choice, and the images that it brings.
 
-use sealift_manifests::addon::KubeadmAddon;
-use sealift_manifests::addon_spec::KubeadmSpec;
-use sealift_manifests::manifest::Component;
-use sealift_manifests::{Digest, Error, Result};
+use sealift_manifests::{
+    Digest, Error, Result, addon::KubeadmAddon, component::Component, spec::addons::KubeadmSpec,
+};
 
-use super::discover::{self, Evidence, Finding};
-use super::report::Report;
-use super::{Addons, Context, decide, kustomize, objects, placeholders};
+use super::{
+    Addons, Context, decide,
+    discover::{self, Evidence, Finding},
+    kustomize, objects, placeholders,
+    report::Report,
+};
 
 /// Adds the choice for `component` to `addons`.
 pub fn add(

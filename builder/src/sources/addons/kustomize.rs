@@ -2,14 +2,11 @@
 
 use std::path::{self, Path};
 
-use sealift_bundle::cli::read_small;
-use sealift_manifests::addon_spec::Patch;
-use sealift_manifests::{Error, IoContext, Result, yaml};
+use sealift_bundle::input::read_small;
+use sealift_manifests::{Error, IoContext, Result, spec::addons::Patch, yaml};
 use serde_json::{Value, json};
 
-use super::programs::Program;
-use super::scratch::Scratch;
-use super::{Context, objects, placeholders};
+use super::{Context, objects, placeholders, programs::Program, scratch::Scratch};
 
 /// The objects of a folder with a kustomization.
 pub fn build(context: &Context, folder: &str) -> Result<Vec<Value>> {

@@ -1,13 +1,14 @@
 //! Works out kubeadm's images from its source, for machines on which it does not run.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 use flate2::read::MultiGzDecoder;
-use sealift_manifests::manifest::Component;
-use sealift_manifests::{Error, Result, Version};
+use sealift_manifests::{Error, Result, Version, component::Component};
 
 use super::ImageList;
 

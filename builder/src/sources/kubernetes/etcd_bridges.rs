@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use sealift_manifests::lock::{Lock, LockedHop};
-use sealift_manifests::spec::Spec;
-use sealift_manifests::{ImageRef, Minor, Result, Version, etcd};
+use sealift_manifests::{
+    ImageRef, Minor, Result, Version, etcd,
+    lock::{self, Lock, LockedHop},
+    spec::Spec,
+};
 
-use crate::fetcher::Fetcher;
-use crate::sources::images::Registries;
+use crate::{fetcher::Fetcher, sources::images::Registries};
 
 /// For each series that the hops leave, its newest image, or none if the source has no fit one.
 pub fn resolve(
@@ -20,7 +21,7 @@ pub fn resolve(
         Some(Some(pinned)) => Ok((series, Some(pinned.clone()))),
         _ => Ok((series, newest(fetcher, spec, least)?)),
     };
-    etcd::bridges_to_find(spec, hops).into_iter().map(find).collect()
+    lock::bridges_to_find(spec, hops).into_iter().map(find).collect()
 }
 
 fn newest(fetcher: &Fetcher, spec: &Spec, least: Version) -> Result<Option<ImageRef>> {

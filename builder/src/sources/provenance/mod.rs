@@ -4,13 +4,12 @@
 mod certificate;
 mod checker;
 mod claim;
-mod crypto;
 mod find;
-mod policy;
 mod record;
 mod subject;
 mod verify;
 
-pub use self::checker::{Checker, Past, check_program, differences};
-pub use self::policy::Policy;
-pub use self::record::Records;
+pub use self::{
+    checker::{Checker, Past, check_program, differences},
+    record::Records,
+};

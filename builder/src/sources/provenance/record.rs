@@ -1,14 +1,17 @@
 //! The provenance of every artifact. It follows from the spec and the lock alone.
 
-use sealift_manifests::addon_spec::{AddonSpec, ChartOrigin, Source};
-use sealift_manifests::lock::Lock;
-use sealift_manifests::provenance::{Level, Provenance, Voucher};
-use sealift_manifests::{Digest, Error, Manifest, Result};
+use sealift_manifests::{
+    Digest, Error, Manifest, Result,
+    lock::Lock,
+    provenance::{Level, Provenance, Voucher},
+    spec::addons::{AddonSpec, ChartOrigin, Source},
+};
 
-use super::checker::applying;
-use super::subject::{Place, Subject};
-use crate::project::Project;
-use crate::sources::addons;
+use super::{
+    checker::applying,
+    subject::{Place, Subject},
+};
+use crate::{project::Project, sources::addons};
 
 const PUBLISHED: Provenance = Provenance::Checksum { from: Voucher::Source };
 const IN_SPEC: Provenance = Provenance::Checksum { from: Voucher::Spec };

@@ -4,13 +4,13 @@ use std::{collections::BTreeSet, fs, ops::Range};
 
 use super::{Built, joined, open, refusal, sample, verify};
 use crate::{
-    media::{
-        Plain, Volume,
+    archive::{
         geometry::{BLOCK, Geometry, Kind, PER_PAGE},
         index::Label,
-        repair::mend,
         survey::{Runs, Survey},
+        volume::Volume,
     },
+    media::{Plain, repair::mend},
     testing::Rng,
 };
 
@@ -128,7 +128,7 @@ fn sectors_that_cannot_be_read_are_mended() {
     let mut volume = Volume::open(&built.path).unwrap();
     let end = built.bytes.len() as u64;
     volume.unreadable = vec![0..3 * BLOCK, 300_000..300_512, 524_000..525_000, end - 6000..end];
-    let damage = crate::media::damage::examine(&mut volume).unwrap();
+    let damage = crate::archive::damage::examine(&mut volume).unwrap();
     refusal::<()>(
         Err(damage.into_error("", &built.path)),
         &["part001 has 3 blocks unreadable", "can be repaired"],
@@ -251,7 +251,7 @@ fn the_start_of_another_build_is_damage_like_any_other() {
 fn a_second_installer_behind_the_recovery_data_is_refused() {
     let built = Built::new(&sample(10, 1), "", "10%");
     let mut bytes = built.bytes[..built.bytes.len() - 1024].to_vec();
-    let mut tar = crate::tar_writer::TarWriter { to: &mut bytes, label: &built.path };
+    let mut tar = crate::archive::tar_writer::TarWriter { to: &mut bytes, label: &built.path };
     tar.add("bin/linux-amd64/sealift-node", b"other").unwrap();
     tar.finish().unwrap();
     fs::write(&built.path, bytes).unwrap();

@@ -11,9 +11,10 @@ use sealift_manifests::{Error, ErrorKind, Platform, Result};
 use sealift_signing::TrustPolicy;
 use tempfile::TempDir;
 
-use super::{Volume, check_recovery, files, geometry::Geometry, index, repair};
+use super::{files, repair};
 use crate::{
     Bundle,
+    archive::{damage::check_recovery, geometry::Geometry, index, volume::Volume},
     testing::{Sample, key},
 };
 

@@ -7,7 +7,7 @@ use sealift_kube::{
     objects::{Pod, Workload},
     system_addons::{ALL, Addon},
 };
-use sealift_manifests::{Error, Result, Version, manifest::Component};
+use sealift_manifests::{Error, Result, Version, component::Component};
 use sealift_this_node::{ThisNode, etcd::Etcd, static_pods};
 
 use crate::{

@@ -7,11 +7,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use sealift_host::{Host, json, record, replaced};
 use sealift_kube::kubeconfig::{KUBELET_KUBECONFIG, Kubeconfig};
-use sealift_manifests::{
-    ImageRef, Result, Version,
-    manifest::{Binary, Component},
-    text,
-};
+use sealift_manifests::{ImageRef, Result, Version, component::Component, manifest::Binary, text};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

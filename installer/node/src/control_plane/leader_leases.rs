@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use sealift_host::json::text;
-use sealift_manifests::manifest::Component;
+use sealift_manifests::component::Component;
 use serde_json::Value;
 
 use crate::ThisNode;

@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, fs::File, time::Duration};
 use sealift_bundle::durable;
 use sealift_host::{Command, Host};
 use sealift_kube::ApiError;
-use sealift_manifests::{Error, IoContext, Result, manifest::Component};
+use sealift_manifests::{Error, IoContext, Result, component::Component};
 
 use super::{
     leader_leases,

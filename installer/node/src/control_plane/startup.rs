@@ -10,7 +10,7 @@ use std::{
 
 use sealift_host::{Streak, json, redact::Redactor};
 use sealift_kube::Kubectl;
-use sealift_manifests::{Error, Result, manifest::Component, text};
+use sealift_manifests::{Error, Result, component::Component, text};
 use serde_json::Value;
 
 use crate::{

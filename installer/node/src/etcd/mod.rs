@@ -13,7 +13,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_kube::{ApiError, Kubectl, Reason};
-use sealift_manifests::{Error, ErrorKind, ImageRef, Result, Version, manifest::Component, text};
+use sealift_manifests::{Error, ErrorKind, ImageRef, Result, Version, component::Component, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

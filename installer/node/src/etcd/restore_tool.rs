@@ -7,7 +7,7 @@
 use std::{cmp::Reverse, path::Path, time::Duration};
 
 use sealift_host::Host;
-use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component};
+use sealift_manifests::{Error, ImageRef, Result, Version, component::Component};
 
 use crate::runtime::Runtime;
 

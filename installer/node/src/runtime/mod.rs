@@ -13,7 +13,7 @@ use std::{
 
 use sealift_bundle::{Bundle, oci::NamedImage};
 use sealift_host::Host;
-use sealift_manifests::{Digest, ImageRef, Platform, Result, manifest::Component, text};
+use sealift_manifests::{Digest, ImageRef, Platform, Result, component::Component, text};
 use serde::Deserialize;
 
 use self::{containerd::Containerd, crio::Crio};

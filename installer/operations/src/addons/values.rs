@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sealift_host::json::text;
 use sealift_kube::kubeconfig::ADMIN_KUBECONFIG;
 use sealift_manifests::{
-    Error, Result, addon::ClusterValue, kubeadm::DEFAULT_REPOSITORY, text::from_secret_yaml, yaml,
+    Error, Result, addon::ClusterValue, component::DEFAULT_REPOSITORY, text::from_secret_yaml, yaml,
 };
 use serde_json::Value;
 

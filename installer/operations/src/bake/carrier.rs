@@ -15,7 +15,8 @@ use sealift_bundle::Bundle;
 use sealift_host::Host;
 use sealift_manifests::{
     ImageRef, IoContext, Manifest, Platform, Result, Version,
-    manifest::{Binary, Blob, Component, FORMAT, Hop, Stored},
+    component::Component,
+    manifest::{Binary, Blob, FORMAT, Hop, Stored},
 };
 use sealift_signing::{SigningKey, TrustPolicy};
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use sealift_bundle::cli::read_small;
+use sealift_bundle::input::read_small;
 use sealift_host::Host;
 use sealift_manifests::{
-    Error, ErrorKind, ImageRef, Manifest, Result, Version, kubeadm::ClusterConfiguration,
-    manifest::Component, text, yaml,
+    Error, ErrorKind, ImageRef, Manifest, Result, Version, component::Component,
+    kubeadm::ClusterConfiguration, text, yaml,
 };
 use sealift_this_node::{
     images::{self, Needed},

@@ -12,7 +12,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_host::{Host, record};
 use sealift_kube::kubeconfig::Kubeconfig;
-use sealift_manifests::{Error, IoContext, Result, manifest::Component, text};
+use sealift_manifests::{Error, IoContext, Result, component::Component, text};
 use sealift_this_node::pki::{private_key::PrivateKey, x509::Certificate};
 use serde::{Deserialize, Serialize};
 

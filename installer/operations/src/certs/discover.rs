@@ -11,7 +11,7 @@ use sealift_kube::{
     kubeconfig::{KUBELET_KUBECONFIG, Kubeconfig},
     objects::Pod,
 };
-use sealift_manifests::{Error, manifest::Component, text};
+use sealift_manifests::{Error, component::Component, text};
 use sealift_this_node::{kubelet, static_pods};
 use serde::Deserialize;
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use sealift_bundle::cli::read_small;
+use sealift_bundle::input::read_small;
 use sealift_engine::{options::RunOptions, run};
 use sealift_manifests::{Error, ErrorKind, IoContext, NodeName, Result, text};
 use sealift_this_node::{ThisNode, journal, pki::x509::Certificate};

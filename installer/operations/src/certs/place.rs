@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_host::Host;
 use sealift_kube::kubeconfig::Kubeconfig;
-use sealift_manifests::{Error, Result, manifest::Component};
+use sealift_manifests::{Error, Result, component::Component};
 use sealift_this_node::pki::x509::Certificate;
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sealift_host::Host;
-use sealift_manifests::{Error, Result, manifest::Component, text};
+use sealift_manifests::{Error, Result, component::Component, text};
 use sealift_this_node::{
     ThisNode,
     control_plane::{readiness, restart},

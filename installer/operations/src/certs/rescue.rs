@@ -7,7 +7,7 @@ use std::{
 };
 
 use sealift_kube::kubeconfig::ADMIN_KUBECONFIG;
-use sealift_manifests::{Error, NodeName, Result, manifest::Component};
+use sealift_manifests::{Error, NodeName, Result, component::Component};
 use sealift_this_node::{ThisNode, etcd::Member, journal, pki::x509::Certificate, static_pods};
 
 use super::{

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use sealift_host::Streak;
-use sealift_manifests::{Error, Result, manifest::Component, text, yaml};
+use sealift_manifests::{Error, Result, component::Component, text, yaml};
 use sealift_this_node::{
     ThisNode,
     backup::{Backup, KUBELET_RECORD, PODS_RECORD, Part},

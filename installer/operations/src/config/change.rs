@@ -6,7 +6,7 @@ use sealift_host::Host;
 use sealift_manifests::{
     Error, Result,
     cluster_config::{Identity, Layer, NODES_OWN_FIELDS},
-    manifest::Component,
+    component::Component,
 };
 use sealift_this_node::{
     ThisNode,

@@ -6,7 +6,7 @@
 use sealift_host::json::items;
 use sealift_manifests::{
     cluster_config::{Fields, Patch, PatchType, PodSettings, Volume},
-    manifest::Component,
+    component::Component,
 };
 use sealift_this_node::static_pods::container::{flags_in, main_index, words};
 use serde_json::{Value, json};

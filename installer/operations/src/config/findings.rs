@@ -5,9 +5,7 @@ use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 use sealift_engine::finding::Finding;
 use sealift_host::{Command, Host};
 use sealift_manifests::{
-    ImageRef, IoContext, Result,
-    cluster_config::Layer,
-    manifest::{Binary, Component},
+    ImageRef, IoContext, Result, cluster_config::Layer, component::Component, manifest::Binary,
     text,
 };
 use sealift_this_node::{

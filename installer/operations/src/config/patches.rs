@@ -10,7 +10,7 @@ use sealift_bundle::durable;
 use sealift_manifests::{
     Error, IoContext, Result,
     cluster_config::{Fields, Layer, NODES_OWN_FIELDS, Patch, PatchType, Volume, flag_values},
-    manifest::Component,
+    component::Component,
     text,
 };
 use sealift_this_node::{

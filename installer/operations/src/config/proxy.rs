@@ -4,7 +4,7 @@
 //! have had them since `kubeadm init`. sealift gives kubeadm no such variable. It keeps each pod's own
 //! by a patch, which neither spreads them to other pods nor sends kubeadm's requests to the proxy.
 
-use sealift_manifests::{Result, manifest::Component};
+use sealift_manifests::{Result, component::Component};
 use sealift_this_node::{
     ThisNode, dry_run,
     static_pods::{self, container::main_index},

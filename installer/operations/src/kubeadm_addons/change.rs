@@ -4,7 +4,7 @@
 use std::fs;
 
 use sealift_host::json;
-use sealift_manifests::{Error, ImageRef, IoContext, Result, Version, manifest::Component};
+use sealift_manifests::{Error, ImageRef, IoContext, Result, Version, component::Component};
 use serde_json::Value;
 
 use super::{

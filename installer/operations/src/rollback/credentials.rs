@@ -9,7 +9,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_host::{Host, replaced};
 use sealift_kube::kubeconfig::Kubeconfig;
-use sealift_manifests::{Error, IoContext, Result, manifest::Component};
+use sealift_manifests::{Error, IoContext, Result, component::Component};
 use sealift_this_node::{
     backup::{Backup, Part},
     pki::x509::Certificate,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use sealift_host::Host;
 use sealift_kube::objects::Pod;
-use sealift_manifests::{Error, ImageRef, IoContext, Result, manifest::Component, text};
+use sealift_manifests::{Error, ImageRef, IoContext, Result, component::Component, text};
 use sealift_this_node::{
     backup::{self, Backup},
     etcd::{

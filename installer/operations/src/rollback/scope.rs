@@ -1,6 +1,6 @@
 //! How much must be undone. A pure decision.
 
-use sealift_manifests::{ImageRef, Version, manifest::Component};
+use sealift_manifests::{ImageRef, Version, component::Component};
 use sealift_this_node::{backup::Backup, journal::Scope};
 
 /// What the operator asks for.

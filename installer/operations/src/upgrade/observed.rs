@@ -9,7 +9,7 @@ use sealift_engine::{
     protocol::NodeView,
 };
 use sealift_kube::objects::{Node, Pod};
-use sealift_manifests::{Result, Version, kubeadm::ClusterConfiguration, manifest::Component};
+use sealift_manifests::{Result, Version, component::Component, kubeadm::ClusterConfiguration};
 use sealift_this_node::{
     journal::{Journal, Progress},
     static_pods,

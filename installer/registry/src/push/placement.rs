@@ -37,7 +37,9 @@ pub fn of<'a>(manifest: &'a Manifest, prefix: &str, keep_host: bool) -> Result<V
 #[cfg(test)]
 mod tests {
     use sealift_bundle::testing::Sample;
-    use sealift_manifests::{Digest, Platform, kubeadm::ClusterConfiguration, manifest::Component};
+    use sealift_manifests::{
+        Digest, Platform, component::Component, kubeadm::ClusterConfiguration,
+    };
 
     use super::*;
 

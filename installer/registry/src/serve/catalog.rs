@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use sealift_bundle::Bundle;
 use sealift_manifests::{
     Digest, ImageRef, Result,
+    component::Component,
     kubeadm::{self, ClusterConfiguration},
-    manifest::Component,
 };
 
 use crate::{documents::Document, names};

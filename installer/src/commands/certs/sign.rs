@@ -8,8 +8,9 @@ use std::{
 
 use schemars::JsonSchema;
 use sealift_bundle::{
-    cli::{Output, read_small},
+    cli::Output,
     destination::{Destination, Kind},
+    input::read_small,
 };
 use sealift_host::Host;
 use sealift_manifests::{Error, NodeName, Result, text};

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sealift_bundle::cli::{Output, read_small};
+use sealift_bundle::{cli::Output, input::read_small};
 use sealift_host::{Host, flags};
 use sealift_manifests::{
     Error, Result,

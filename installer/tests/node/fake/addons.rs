@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use sealift_bundle::testing::image;
-use sealift_manifests::{Version, manifest::Component};
+use sealift_manifests::{Version, component::Component};
 use serde_json::{Value, json};
 
 use super::machine::{Fault, Machine, Reply};

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_bundle::testing::{self, Members};
-use sealift_manifests::{Digest, ImageRef, manifest::Component};
+use sealift_manifests::{Digest, ImageRef, component::Component};
 use serde_json::Value;
 
 use super::machine::{Fault, Machine, Reply};

@@ -8,7 +8,7 @@ use std::{
 
 use sealift_bundle::testing::image;
 use sealift_kube::kubeconfig::KUBELET_KUBECONFIG;
-use sealift_manifests::{Version, manifest::Component};
+use sealift_manifests::{Version, component::Component};
 use sealift_this_node::{kubelet, static_pods};
 use serde_json::json;
 

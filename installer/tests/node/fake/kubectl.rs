@@ -1,6 +1,6 @@
 //! kubectl, as a client of the API server and of etcd.
 
-use sealift_manifests::{kubeadm::ClusterConfiguration, manifest::Component};
+use sealift_manifests::{component::Component, kubeadm::ClusterConfiguration};
 use serde_json::{Value, json};
 
 use super::{

@@ -9,10 +9,7 @@ use std::{
 
 use sealift_bundle::testing::{binary, image};
 use sealift_kube::kubeconfig::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG};
-use sealift_manifests::{
-    Version,
-    manifest::{Binary, Component},
-};
+use sealift_manifests::{Version, component::Component, manifest::Binary};
 use sealift_operations::upgrade::plan::Step;
 use sealift_this_node::{kubelet, static_pods};
 

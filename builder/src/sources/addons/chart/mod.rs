@@ -9,13 +9,18 @@ mod render;
 
 use std::path::Path;
 
-use sealift_bundle::cli::read_small;
-use sealift_manifests::addon_spec::{ChartOrigin, Values};
-use sealift_manifests::{Error, Result, yaml};
+use sealift_bundle::input::read_small;
+use sealift_manifests::{
+    Error, Result,
+    spec::addons::{ChartOrigin, Values},
+    yaml,
+};
 use serde_json::{Map, Value};
 
-pub use self::archive::Archive;
-pub use self::render::{Rendering, render};
+pub use self::{
+    archive::Archive,
+    render::{Rendering, render},
+};
 use super::{Context, placeholders};
 use crate::net::Access;
 

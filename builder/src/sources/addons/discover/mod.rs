@@ -9,9 +9,7 @@ mod words;
 #[cfg(test)]
 mod tests;
 
-use sealift_manifests::addon::ClusterValue;
-use sealift_manifests::kubeadm::DEFAULT_REPOSITORY;
-use sealift_manifests::{ImageRef, Result};
+use sealift_manifests::{ImageRef, Result, addon::ClusterValue, component::DEFAULT_REPOSITORY};
 use serde_json::Value;
 
 pub use self::implied::implied;

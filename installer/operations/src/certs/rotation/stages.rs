@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use sealift_host::Host;
-use sealift_manifests::{Error, Result, manifest::Component};
+use sealift_manifests::{Error, Result, component::Component};
 use sealift_this_node::{
     ThisNode,
     pki::{private_key::PrivateKey, x509::Certificate},

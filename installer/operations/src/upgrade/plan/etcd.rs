@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sealift_manifests::{Manifest, NodeName, Version, etcd, manifest::Component};
+use sealift_manifests::{Manifest, NodeName, Version, component::Component, etcd};
 
 /// A stacked etcd, by its images' tags.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 
 use sealift_engine::{finding::Finding, protocol::NodeView};
 use sealift_kube::{ApiError, Reason, objects::Node};
-use sealift_manifests::{Result, manifest::Component};
+use sealift_manifests::{Result, component::Component};
 use sealift_this_node::ThisNode;
 use serde_json::{Value, json};
 

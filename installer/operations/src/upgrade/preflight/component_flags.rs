@@ -10,8 +10,7 @@ use regex::Regex;
 use sealift_engine::finding::Finding;
 use sealift_host::{Command, Finished, Host, redact::Redactor};
 use sealift_manifests::{
-    Error, ImageRef, Result, Version, kubeadm,
-    manifest::{Component, Hop},
+    Error, ImageRef, Result, Version, component::Component, kubeadm, manifest::Hop,
 };
 use sealift_this_node::{
     image_program,

@@ -1,7 +1,7 @@
 //! Each CoreDNS to come can parse the Corefile that it will be given.
 
 use sealift_engine::finding::Finding;
-use sealift_manifests::{ImageRef, Result, kubeadm, manifest::Component};
+use sealift_manifests::{ImageRef, Result, component::Component, kubeadm};
 
 use super::ClusterSubject;
 use crate::kubeadm_addons::{

@@ -10,7 +10,8 @@ use sealift_engine::finding::Finding;
 use sealift_host::{Filesystem, Host};
 use sealift_manifests::{
     Error, IoContext, Result,
-    manifest::{Binary, Component, Hop},
+    component::Component,
+    manifest::{Binary, Hop},
     packages::KUBERNETES_CNI,
     text,
 };

@@ -7,7 +7,7 @@ use std::{
 
 use sealift_engine::finding::Finding;
 use sealift_host::Host;
-use sealift_manifests::{Result, manifest::Component};
+use sealift_manifests::{Result, component::Component};
 use sealift_this_node::{dry_run, static_pods};
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Every etcd member is healthy, since each will restart, and stacked etcd has one per control plane.
 
 use sealift_engine::finding::Finding;
-use sealift_manifests::{ErrorKind, Result, manifest::Component};
+use sealift_manifests::{ErrorKind, Result, component::Component};
 
 use super::{ClusterSubject, support::subject::EtcdProbe};
 

@@ -3,9 +3,8 @@
 
 use sealift_engine::finding::Finding;
 use sealift_manifests::{
-    Error, Result, Version, etcd,
-    kubeadm::ClusterConfiguration,
-    manifest::{Component, Hop},
+    Error, Result, Version, component::Component, etcd, kubeadm::ClusterConfiguration,
+    manifest::Hop,
 };
 
 use super::ClusterSubject;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sealift_engine::finding::Finding;
-use sealift_manifests::{ImageRef, Result, manifest::Component};
+use sealift_manifests::{ImageRef, Result, component::Component};
 use sealift_this_node::images;
 
 use super::NodeSubject;

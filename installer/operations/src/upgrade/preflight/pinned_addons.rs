@@ -2,7 +2,7 @@
 
 use sealift_engine::finding::Finding;
 use sealift_kube::system_addons::Addon;
-use sealift_manifests::{ImageRef, Result, Version, manifest::Component};
+use sealift_manifests::{ImageRef, Result, Version, component::Component};
 
 use super::ClusterSubject;
 

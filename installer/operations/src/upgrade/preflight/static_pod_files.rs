@@ -7,7 +7,7 @@ use std::{
 
 use sealift_engine::finding::Finding;
 use sealift_host::Host;
-use sealift_manifests::{Result, Version, manifest::Component};
+use sealift_manifests::{Result, Version, component::Component};
 use sealift_this_node::{
     dry_run,
     kubelet::Unit,

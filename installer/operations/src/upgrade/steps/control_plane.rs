@@ -11,11 +11,7 @@ use std::{
 };
 
 use sealift_host::Host;
-use sealift_manifests::{
-    Error, Result, Version,
-    manifest::{Binary, Component},
-    text,
-};
+use sealift_manifests::{Error, Result, Version, component::Component, manifest::Binary, text};
 use sealift_this_node::{
     ThisNode,
     backup::{self, Backup, Part},

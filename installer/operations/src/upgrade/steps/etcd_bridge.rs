@@ -3,7 +3,7 @@
 //! Releases of one series read each other's data, so a member that does not come up simply goes back.
 
 use sealift_host::Host;
-use sealift_manifests::{Error, ImageRef, Result, Version, etcd, manifest::Component, yaml};
+use sealift_manifests::{Error, ImageRef, Result, Version, component::Component, etcd, yaml};
 use sealift_this_node::{
     ThisNode, dry_run,
     etcd::Etcd,

@@ -5,7 +5,7 @@
 //! that may come back. All else is removed or unpinned.
 
 use sealift_host::Host;
-use sealift_manifests::{Result, manifest::Component};
+use sealift_manifests::{Result, component::Component};
 use sealift_this_node::{
     backup::{self, Backup},
     etcd::restore_tool,

@@ -2,7 +2,7 @@
 
 use sealift_host::record;
 use sealift_kube::objects::Pod;
-use sealift_manifests::{Error, ImageRef, Result, Version, manifest::Component};
+use sealift_manifests::{Error, ImageRef, Result, Version, component::Component};
 use sealift_this_node::{
     ThisNode, backup,
     etcd::{

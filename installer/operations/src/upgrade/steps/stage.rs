@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use sealift_bundle::{oci::NamedImage, parallel};
 use sealift_manifests::{
-    Digest, ImageRef, Result, Version,
-    kubeadm::ClusterConfiguration,
-    manifest::{Binary, Component},
-    packages::Package,
+    Digest, ImageRef, Result, Version, component::Component, kubeadm::ClusterConfiguration,
+    manifest::Binary, packages::Package,
 };
 use sealift_this_node::{
     images, kept_blobs,

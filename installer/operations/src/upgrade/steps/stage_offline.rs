@@ -2,8 +2,8 @@
 
 use sealift_manifests::{
     Error, ImageRef, Result,
+    component::Component,
     kubeadm::{ClusterConfiguration, LocalEtcd},
-    manifest::Component,
 };
 use sealift_this_node::{kubelet::Unit, runtime::Runtime, static_pods};
 

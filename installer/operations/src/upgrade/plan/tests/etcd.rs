@@ -11,7 +11,7 @@ fn into_34(minor: u32, members: [&str; 2], change: impl FnOnce(&mut ClusterState
     let mut manifest = Sample::new(Platform::Amd64, &["1.33.0", "1.34.0"]).manifest;
     let image = |tag| format!("registry.k8s.io/etcd:{tag}").parse().unwrap();
     for (hop, tag) in manifest.hops.iter_mut().zip(["3.5.21-0", "3.6.5-0"]) {
-        hop.images.insert(sealift_manifests::manifest::Component::Etcd, image(tag));
+        hop.images.insert(sealift_manifests::component::Component::Etcd, image(tag));
     }
     manifest.etcd_bridges.insert(image("3.5.30-0"));
     let mut cluster = cluster(minor, 2, 0);

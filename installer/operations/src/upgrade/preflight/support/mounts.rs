@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sealift_manifests::manifest::Component;
+use sealift_manifests::component::Component;
 use sealift_this_node::static_pods::container::{flags_in, main_index, words};
 use serde_json::Value;
 

@@ -2,10 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sealift_manifests::{
-    Error, Result,
-    manifest::{Component, Hop},
-};
+use sealift_manifests::{Error, Result, component::Component, manifest::Hop};
 use sealift_this_node::{
     dry_run::{self, Kubeadm},
     static_pods,

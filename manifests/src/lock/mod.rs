@@ -2,6 +2,8 @@
 //!
 //! It names no source, so its pins hold whichever mirror serves them.
 
+pub mod packages;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
@@ -10,11 +12,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Digest, Error, ImageRef, Minor, Platform, Release, Result, Version,
     addon_lock::AddonPins,
+    component::Component,
     document::Document,
     etcd,
+    gates::Gates,
     inventory::Inventory,
-    manifest::{Binary, Component},
-    package_lock::{self, LockedFile, LockedSet},
+    lock::packages::{LockedFile, LockedSet},
+    manifest::Binary,
     provenance_lock::Checked,
     spec::Spec,
 };
@@ -131,7 +135,7 @@ impl Lock {
         }
         found.extend(kept.iter().flat_map(|hop| hop.differences(&spec.platforms)));
 
-        let wanted = etcd::bridges_to_find(spec, &self.hops);
+        let wanted = bridges_to_find(spec, &self.hops);
         for series in self.etcd_bridges.keys().filter(|series| !wanted.contains_key(series)) {
             found.push(format!(
                 "a bridge of etcd {series} is pinned, but the spec does not ask for it"
@@ -147,7 +151,7 @@ impl Lock {
         for image in self.images.keys().filter(|image| !images.contains(image)) {
             found.push(format!("the image {image} is pinned, but the spec does not ask for it"));
         }
-        found.extend(package_lock::differences(self, spec, inventory));
+        found.extend(packages::differences(self, spec, inventory));
         found
     }
 }
@@ -181,4 +185,18 @@ impl LockedHop {
         }
         found
     }
+}
+
+/// Each series that the builder must find a bridge for, with the oldest release that will do.
+pub fn bridges_to_find(spec: &Spec, hops: &[LockedHop]) -> BTreeMap<Minor, Version> {
+    let least = |hop: &LockedHop| {
+        let (minor, next) =
+            (hop.version.series(), etcd::version_of(hop.images.get(&Component::Etcd)?)?);
+        let before = Minor { minor: minor.minor.checked_sub(1)?, ..minor };
+        let gate = |minor| Gates::of(minor).etcd_upgrades.remove(&next.series());
+        let is_entered = spec.from.is_none_or(|from| from.series() < minor);
+        gate(minor).filter(|_| is_entered && gate(before).is_none())
+    };
+    let hops = hops.iter().filter(|_| spec.etcd_bridges.is_none());
+    hops.filter_map(least).map(|least| (least.series(), least)).collect()
 }

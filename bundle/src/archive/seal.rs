@@ -8,11 +8,8 @@ use sealift_signing::{
     Signer, TrustPolicy, rotation,
 };
 
-use crate::{
-    archive::{Archive, damaged},
-    layout,
-    tar_writer::TarWriter,
-};
+use super::{Archive, damaged, tar_writer::TarWriter};
+use crate::layout;
 
 /// A manifest's bytes, with signatures that are all right, whoever made them.
 pub struct Seal {

@@ -1,5 +1,8 @@
 //! `manifest.json`: all that a bundle holds. It is the one document that is signed.
 
+pub mod delta;
+pub mod limits;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
@@ -12,8 +15,9 @@ use crate::{
     Digest, Error, ImageRef, Platform, Release, Result, Version,
     addon::{Addon, Content, KubeadmAddon},
     cluster_config::ClusterConfig,
-    delta::{Base, Compact},
+    component::Component,
     gates::Gates,
+    manifest::delta::{Base, Compact},
     packages::{File, PackageSet},
     provenance::Provenance,
     terms::Terms,
@@ -106,21 +110,6 @@ pub enum Binary {
     Kubelet,
 }
 
-/// Something that kubeadm runs from an image.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Component {
-    KubeApiserver,
-    KubeControllerManager,
-    KubeScheduler,
-    KubeProxy,
-    Coredns,
-    Pause,
-    Etcd,
-}
-
 /// An image, exactly as its registry served it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -179,45 +168,7 @@ impl Binary {
     }
 }
 
-impl Component {
-    /// Every component.
-    pub const ALL: [Self; 7] = [
-        Self::KubeApiserver,
-        Self::KubeControllerManager,
-        Self::KubeScheduler,
-        Self::KubeProxy,
-        Self::Coredns,
-        Self::Pause,
-        Self::Etcd,
-    ];
-
-    /// The last part of its image's repository, and the name of its static pod if it has one.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::KubeApiserver => "kube-apiserver",
-            Self::KubeControllerManager => "kube-controller-manager",
-            Self::KubeScheduler => "kube-scheduler",
-            Self::KubeProxy => "kube-proxy",
-            Self::Coredns => "coredns",
-            Self::Pause => "pause",
-            Self::Etcd => "etcd",
-        }
-    }
-
-    /// Its image in kubeadm's default repository, with no tag. Only that keeps CoreDNS in a folder.
-    pub fn upstream(self) -> String {
-        let folder = if self == Self::Coredns { "coredns/" } else { "" };
-        format!("{}/{folder}{self}", crate::kubeadm::DEFAULT_REPOSITORY)
-    }
-}
-
 impl fmt::Display for Binary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl fmt::Display for Component {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
@@ -248,7 +199,7 @@ impl Manifest {
             Error::untrusted(format!("cannot read manifest.json: {cause}"))
                 .hint(USE_CARRIED_INSTALLER)
         };
-        crate::limits::check_text(bytes)
+        crate::manifest::limits::check_text(bytes)
             .map_err(|error| error.with_kind(crate::ErrorKind::Untrusted))?;
         let Header { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
         if format != FORMAT {
@@ -297,7 +248,7 @@ impl Manifest {
                 }
             }
         }
-        crate::limits::check_content(self)?;
+        crate::manifest::limits::check_content(self)?;
         self.check_chains()?;
         (self.packages.iter().try_for_each(PackageSet::validate))
             .and_then(|()| self.files.iter().try_for_each(File::validate))

@@ -5,10 +5,13 @@
 use std::{collections::BTreeMap, os::unix::fs::FileExt};
 
 use super::{
-    Parity, PartSize, Shape, Volume,
     geometry::{BLOCK, Geometry, Kind, PER_PAGE},
+    volume::Volume,
 };
-use crate::archive;
+use crate::archive::{
+    self,
+    shape::{Parity, PartSize, Shape},
+};
 
 const MAGIC: &[u8; 16] = b"sealift index 1\n";
 const SUMS_AT: usize = 92;

@@ -7,7 +7,7 @@ use std::{
 
 use sealift_manifests::{IoContext, Result};
 
-use crate::archive::{BLOCK, END};
+use super::{BLOCK, END};
 
 /// Writes a tar stream whose headers depend on nothing but names, sizes and modes.
 pub struct TarWriter<'a> {

@@ -1,6 +1,7 @@
 //! What no manifest may exceed. Anybody can sign one, and `inspect` reads it whoever did.
 
-use crate::{Error, Manifest, Result, manifest::Encoding, text};
+use super::Encoding;
+use crate::{Error, Manifest, Result, text};
 
 pub const MAX_MANIFEST_SIZE: u64 = 64 << 20;
 /// Of arrays and objects.

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, io, ops::Range};
 
 use super::{
-    Volume,
     geometry::{BLOCK, Geometry, Kind},
     index::{Index, Label},
+    volume::Volume,
 };
 
 /// Blocks that are read at once.

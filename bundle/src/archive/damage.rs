@@ -6,13 +6,14 @@ use sealift_manifests::{Error, Result, text};
 use serde::Serialize;
 
 use super::{
-    Volume,
+    Archive, damaged,
     geometry::{BLOCK, Geometry},
     index::Index,
     names,
     survey::{Counts, Survey},
+    volume::Volume,
 };
-use crate::archive::{self, Archive, damaged};
+use crate::archive;
 
 /// How many runs of damage are listed.
 const MAX_RUNS: usize = 100;
@@ -20,7 +21,7 @@ const USABLE: &str = "its content is intact and can be used, but its recovery da
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Damage {
+pub(crate) struct Damage {
     files: Vec<Fault>,
     /// The first runs of bytes that are damaged or absent, counted through all parts.
     ranges: Vec<Range<u64>>,
@@ -98,7 +99,7 @@ pub fn check_recovery(path: &Path, archive: &Archive) -> Result<()> {
 }
 
 /// `None` if there is no index.
-pub(super) fn examine(volume: &mut Volume) -> Option<Damage> {
+pub(crate) fn examine(volume: &mut Volume) -> Option<Damage> {
     let volumes = slice::from_mut(volume);
     let index = Index::find(volumes, false)?;
     let (geometry, volume) = (&index.label.geometry, &volumes[0]);

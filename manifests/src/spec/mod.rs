@@ -1,5 +1,7 @@
 //! `sealift.yaml`: what the user wants in a bundle.
 
+pub mod addons;
+
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
@@ -7,9 +9,7 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use crate::{
-    API_VERSION, ImageRef, Minor, Platform, Release, Result, Version,
-    addon_spec::{self, Addons},
-    cluster_config,
+    API_VERSION, ImageRef, Minor, Platform, Release, Result, Version, cluster_config,
     document::Document,
     etcd,
     file_spec::{self, FileSpec},
@@ -17,6 +17,7 @@ use crate::{
     package_spec::{self, Packages},
     provenance_spec::{self, ProvenanceSpec},
     sources::Sources,
+    spec::addons::Addons,
     terms::{self, Clusters, Expiry},
     version::OLDEST_SUPPORTED,
 };
@@ -104,16 +105,16 @@ pub(crate) struct File {
     /// The file that `sealift-node inventory` wrote for a cluster that the bundle must serve.
     inventory: Option<String>,
     /// Manifests, kustomize folders and Helm charts.
-    #[schemars(with = "Option<Vec<addon_spec::Entry>>")]
-    addons: Option<Vec<Spanned<addon_spec::Entry>>>,
+    #[schemars(with = "Option<Vec<addons::Entry>>")]
+    addons: Option<Vec<Spanned<addons::Entry>>>,
     /// What becomes of kubeadm's CoreDNS.
-    #[schemars(with = "Option<addon_spec::KubeadmSection>")]
-    coredns: Option<Spanned<addon_spec::KubeadmSection>>,
+    #[schemars(with = "Option<addons::KubeadmSection>")]
+    coredns: Option<Spanned<addons::KubeadmSection>>,
     /// What becomes of kubeadm's kube-proxy.
-    #[schemars(with = "Option<addon_spec::KubeadmSection>")]
-    kube_proxy: Option<Spanned<addon_spec::KubeadmSection>>,
+    #[schemars(with = "Option<addons::KubeadmSection>")]
+    kube_proxy: Option<Spanned<addons::KubeadmSection>>,
     /// The Helm that the bundle carries for its charts.
-    helm: Option<addon_spec::HelmSection>,
+    helm: Option<addons::HelmSection>,
     /// Settings of the control plane and the kubelets, or the path of a file that holds them.
     cluster: Option<cluster_config::Section>,
 }
@@ -194,7 +195,7 @@ impl Spec {
             cluster: file.cluster,
         };
         let File { addons, coredns, kube_proxy, helm, .. } = file;
-        let sections = addon_spec::Sections { addons, coredns, kube_proxy, helm };
+        let sections = addons::Sections { addons, coredns, kube_proxy, helm };
         Ok(Self { addons: sections.check(&spec, &document)?, ..spec })
     }
 

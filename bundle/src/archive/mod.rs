@@ -1,15 +1,27 @@
 //! The tar container, before anything in it is trusted. Guards against archives that stock `tar`
 //! and this reader would see differently: links, extension headers, repeated names, hidden tails.
 
+pub mod damage;
+pub mod geometry;
+pub mod index;
+pub mod names;
+pub mod same_build;
+pub mod seal;
+pub mod shape;
+pub mod survey;
+pub mod tar_writer;
+pub mod volume;
+
 use std::{collections::BTreeMap, io::Read, ops::Range, path::Path};
 
 use sealift_manifests::{Error, Result, text};
 
-use crate::{
-    layout,
-    media::{self, Volume},
-};
+use crate::{archive::volume::Volume, layout};
 
+/// The member that follows the manifest in a bundle that is split or has parity.
+pub(crate) const INDEX: &str = "recovery/index";
+/// The last member of such a bundle.
+pub(crate) const DATA: &str = "recovery/data";
 pub const BLOCK: u64 = 512;
 /// Tar ends with two zero blocks.
 pub const END: u64 = 2 * BLOCK;
@@ -81,13 +93,13 @@ impl Archive {
     }
 
     pub fn of(mut volume: Volume) -> Result<Self> {
-        media::fit(&mut volume);
+        index::fit(&mut volume);
         let (size, members) = (volume.size(), BTreeMap::new());
         let mut archive = Self { volume, size, members, index: None, fault: None };
         let walked = archive.walk();
         if has_index(&archive.volume) {
-            archive.index = archive.members.remove(media::INDEX);
-            archive.members.remove(media::DATA);
+            archive.index = archive.members.remove(INDEX);
+            archive.members.remove(DATA);
         }
         let is_past_seal = archive.members.keys().any(|name| layout::is_installer(name));
         match walked {
@@ -232,12 +244,12 @@ fn second_name(volume: &Volume) -> Option<String> {
 
 /// Whether its first headers show that it has recovery data.
 pub fn has_index(volume: &Volume) -> bool {
-    second_name(volume).is_some_and(|name| name == media::INDEX)
+    second_name(volume).is_some_and(|name| name == INDEX)
 }
 
 /// Whether they show that it has none.
 pub fn is_plain(volume: &Volume) -> bool {
-    second_name(volume).is_some_and(|name| name != media::INDEX)
+    second_name(volume).is_some_and(|name| name != INDEX)
 }
 
 fn bytes(volume: &Volume, range: Range<u64>) -> Result<Vec<u8>> {
@@ -270,7 +282,7 @@ mod tests {
     use sealift_manifests::IoContext;
 
     use super::*;
-    use crate::tar_writer::TarWriter;
+    use crate::archive::tar_writer::TarWriter;
 
     /// Leaves a hole in the file for each long write, which is one of zeros.
     struct Sparse(File);

@@ -23,17 +23,17 @@ const MAX_OPEN: usize = 16;
 
 pub struct Volume {
     /// By index, from 0. There is one at least.
-    pub(super) parts: BTreeMap<u64, Part>,
+    pub(crate) parts: BTreeMap<u64, Part>,
     /// `None` for one whole file.
-    pub(super) part_size: Option<u64>,
+    pub(crate) part_size: Option<u64>,
     is_writable: bool,
     open: Mutex<VecDeque<(u64, Arc<File>)>>,
     /// Stands in for sectors that a drive cannot read.
     #[cfg(test)]
-    pub(super) unreadable: Vec<Range<u64>>,
+    pub(crate) unreadable: Vec<Range<u64>>,
 }
 
-pub(super) struct Part {
+pub(crate) struct Part {
     pub path: PathBuf,
     pub size: u64,
 }
@@ -84,7 +84,7 @@ impl Volume {
         }
     }
 
-    pub(super) fn new(
+    pub(crate) fn new(
         parts: BTreeMap<u64, Part>,
         part_size: Option<u64>,
         is_writable: bool,
@@ -99,7 +99,7 @@ impl Volume {
         }
     }
 
-    pub(super) fn stride(&self) -> u64 {
+    pub(crate) fn stride(&self) -> u64 {
         self.part_size.unwrap_or(u64::MAX)
     }
 
@@ -137,7 +137,7 @@ impl Volume {
         runs
     }
 
-    pub(super) fn file(&self, index: u64) -> io::Result<Arc<File>> {
+    pub(crate) fn file(&self, index: u64) -> io::Result<Arc<File>> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, file)) = open.iter().find(|(known, _)| *known == index) {
             return Ok(file.clone());
@@ -171,13 +171,13 @@ impl Volume {
     }
 
     /// Reads what can be read, and says for each block of `buffer` whether that was all of it.
-    pub(super) fn salvage(&self, buffer: &mut [u8], offset: u64) -> Vec<bool> {
+    pub(crate) fn salvage(&self, buffer: &mut [u8], offset: u64) -> Vec<bool> {
         let is_whole = self.read_exact_at(buffer, offset).is_ok();
         let blocks = buffer.chunks_mut(BLOCK as usize).zip((offset..).step_by(BLOCK as usize));
         blocks.map(|(block, at)| is_whole || self.read_exact_at(block, at).is_ok()).collect()
     }
 
-    pub(super) fn write_at(&self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
+    pub(crate) fn write_at(&self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
         while !bytes.is_empty() {
             let (index, within) = (offset / self.stride(), offset % self.stride());
             let (now, later) =

@@ -1,18 +1,26 @@
 //! A spec on disk, and the lock beside it.
 
+pub mod crypto;
+pub mod signers;
+
 use std::path::{Path, PathBuf};
 
-use sealift_bundle::cli::read_small;
-use sealift_bundle::destination::{Destination, Kind, has_line};
-use sealift_manifests::addon_spec::{AddonSpec, ChartOrigin, Location, Patch, Source, Values};
-use sealift_manifests::cluster_config::{self, ClusterConfig, Section};
-use sealift_manifests::file_spec::Origin;
-use sealift_manifests::lock::{self, Lock};
-use sealift_manifests::spec::{self, Spec};
-use sealift_manifests::{Error, Result};
+use sealift_bundle::{
+    destination::{Destination, Kind, has_line},
+    input::read_small,
+};
+use sealift_manifests::{
+    Error, Result,
+    cluster_config::{self, ClusterConfig, Section},
+    file_spec::Origin,
+    lock::{self, Lock},
+    spec::{
+        self, Spec,
+        addons::{AddonSpec, ChartOrigin, Location, Patch, Source, Values},
+    },
+};
 
-use crate::inventory::InventoryFile;
-use crate::sources::provenance::Policy;
+use crate::{inventory::InventoryFile, project::signers::Policy};
 
 /// The user's files.
 pub struct Project {

@@ -6,12 +6,11 @@ use std::{collections::BTreeSet, ops::Range};
 
 use sealift_manifests::{Digest, Error, Result};
 
-use super::{Volume, geometry::BLOCK, survey::is_blank};
-use crate::{
-    Bundle,
-    archive::{BLOCK as HEADER, Member, header_at, manifest_end},
-    layout,
+use super::{
+    BLOCK as HEADER, Member, geometry::BLOCK, header_at, manifest_end, survey::is_blank,
+    volume::Volume,
 };
+use crate::{Bundle, layout};
 
 /// What ends `SHA256SUMS`, after the manifest's digest.
 const LAST_LINE: &[u8] = b"  manifest.json\n";

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Entry, KubeadmSpec, Patch};
 use crate::{
-    ImageRef, Version, addon::Mode, manifest::Component, spec::Spec, version::MAX_KUBELET_LAG,
+    ImageRef, Version, addon::Mode, component::Component, spec::Spec, version::MAX_KUBELET_LAG,
 };
 
 #[derive(Deserialize, JsonSchema)]

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Lock;
 use crate::{
     Digest, Platform, Version,
     file_spec::{FileSpec, Placement},
     inventory::Inventory,
-    lock::Lock,
     package_spec::System,
     packages::{NodeSystem, PackageSet},
     spec::Spec,

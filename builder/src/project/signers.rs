@@ -1,17 +1,23 @@
 //! Who is trusted to sign what: the spec's signers with their files read, and Kubernetes' own.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use sealift_bundle::cli::read_small;
-use sealift_manifests::provenance_spec::{Party, ProvenanceSpec, SignerSpec};
-use sealift_manifests::{Digest, Error, ErrorKind, ImageRef, Result, text};
+use sealift_bundle::input::read_small;
+use sealift_manifests::{
+    Digest, Error, ErrorKind, ImageRef, Result,
+    provenance_spec::{Party, ProvenanceSpec, SignerSpec},
+    text,
+};
 use serde_json::json;
-use sigstore_verify::Verifier;
-use sigstore_verify::crypto::KeyAlgorithm;
-use sigstore_verify::trust_root::trusted_root::{CertChain, PublicKey};
-use sigstore_verify::trust_root::{SIGSTORE_PRODUCTION_TRUSTED_ROOT, TrustedRoot};
-use sigstore_verify::types::DerPublicKey;
+use sigstore_verify::{
+    Verifier,
+    crypto::KeyAlgorithm,
+    trust_root::{
+        SIGSTORE_PRODUCTION_TRUSTED_ROOT, TrustedRoot,
+        trusted_root::{CertChain, PublicKey},
+    },
+    types::DerPublicKey,
+};
 
 use super::crypto;
 
@@ -19,7 +25,7 @@ const MAX_FILE: u64 = 1 << 20;
 
 /// Every signer.
 pub struct Policy {
-    pub(super) own: Vec<Trusted>,
+    pub own: Vec<Trusted>,
     upstream: Vec<Trusted>,
 }
 
@@ -81,7 +87,7 @@ impl Policy {
     }
 
     /// The spec's signers that `covers` picks, or else Kubernetes' own.
-    pub(super) fn signers(&self, covers: impl Fn(&SignerSpec) -> bool) -> Vec<&Trusted> {
+    pub fn signers(&self, covers: impl Fn(&SignerSpec) -> bool) -> Vec<&Trusted> {
         let own = Vec::from_iter(self.own.iter().filter(|signer| covers(&signer.spec)));
         if own.is_empty() {
             return self.upstream.iter().filter(|signer| covers(&signer.spec)).collect();
@@ -91,7 +97,7 @@ impl Policy {
 
     /// Who else may sign an image that has just Kubernetes' own signer. The release process signs
     /// an image as it does the binaries, and the promoter sometimes fails to add its signature.
-    pub(super) fn staging_signer(&self, image: &ImageRef) -> Option<&Trusted> {
+    pub fn staging_signer(&self, image: &ImageRef) -> Option<&Trusted> {
         let covers = |signers: &[Trusted]| signers.iter().any(|own| own.spec.covers_image(image));
         let is_upstreams = covers(&self.upstream) && !covers(&self.own);
         self.upstream.iter().find(|signer| is_upstreams && signer.spec.binaries)

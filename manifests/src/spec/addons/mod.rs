@@ -14,14 +14,14 @@ use serde_saphyr::Spanned;
 
 pub(crate) use self::{entry::Entry, kubeadm::Section as KubeadmSection};
 pub use self::{patch::Patch, range::Range};
+use super::Spec;
 use crate::{
     ImageRef, Minor, Result, Version,
     addon::{Mode, Place},
+    component::Component,
     document::Document,
-    manifest::Component,
     repository::Login,
     sources::SourceUrl,
-    spec::Spec,
     text,
 };
 

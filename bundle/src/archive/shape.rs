@@ -21,11 +21,11 @@ pub struct Shape {
 
 /// Bytes, in whole blocks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct PartSize(pub(super) u64);
+pub struct PartSize(pub(crate) u64);
 
 /// Thousandths, from 1 to 1,000.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Parity(pub(super) u64);
+pub struct Parity(pub(crate) u64);
 
 impl FromStr for PartSize {
     type Err = String;
@@ -91,7 +91,7 @@ pub struct Written {
 }
 
 impl Written {
-    pub(super) fn with_parts(self, parts: &[PathBuf], part_size: u64) -> Self {
+    pub(crate) fn with_parts(self, parts: &[PathBuf], part_size: u64) -> Self {
         let parts = parts.iter().map(|path| path.display().to_string()).collect();
         Self { parts, part_size: Some(part_size.min(self.size)), ..self }
     }

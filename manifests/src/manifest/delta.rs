@@ -5,12 +5,11 @@ use std::{collections::BTreeSet, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Digest, Error, Manifest, Platform, Result, Version,
+use super::{
+    Blob, Encoding,
     limits::{MAX_CHAIN, MAX_DECODED},
-    manifest::{Blob, Component, Encoding},
-    text,
 };
+use crate::{Digest, Error, Manifest, Platform, Result, Version, component::Component, text};
 
 /// The bundle that a delta was built on.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -12,8 +12,8 @@ use std::ops::Range;
 
 use sealift_manifests::{Error, Result, text};
 
-use super::Shape;
-use crate::archive::{BLOCK as HEADER, END};
+use super::{BLOCK as HEADER, END};
+use crate::archive::shape::Shape;
 
 pub const BLOCK: u64 = 4096;
 /// Checksums in a page of the index.
