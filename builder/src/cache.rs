@@ -17,7 +17,7 @@ use sealift_bundle::{
     durable,
     input::{self, read_small},
 };
-use sealift_manifests::{Digest, IoContext, Result, manifest::Stored};
+use sealift_manifests::{Cause, Digest, IoContext, Result, manifest::Stored};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -101,7 +101,11 @@ impl Cache {
         [&self.root, &self.root.join(BLOBS), &folder]
             .into_iter()
             .try_for_each(|directory| durable::create_private_dir(directory))
-            .map_err(|error| error.hint("name a folder that you may write to with --cache"))?;
+            .map_err(|error| {
+                error
+                    .hint("name a folder that you may write to with --cache")
+                    .caused_by(Cause::Cache)
+            })?;
         // A file of its own, never removed: a lock on one that is renamed would exclude nobody.
         let path = folder.join(format!("{}.lock", digest.hex()));
         let lock = File::create(&path).at("create", &path)?;
@@ -112,9 +116,9 @@ impl Cache {
                 lock.lock().at("lock", &path)?;
             }
             Err(TryLockError::Error(cause)) => {
-                return Err(cause)
-                    .at("lock", &path)
-                    .map_err(|error| error.hint("name a folder on a local disk with --cache"));
+                return Err(cause).at("lock", &path).map_err(|error| {
+                    error.hint("name a folder on a local disk with --cache").caused_by(Cause::Cache)
+                });
             }
         }
         Ok(Claim { scratch: folder.join(digest.hex()), _lock: lock })

@@ -1,16 +1,19 @@
 //! Downloads into the cache. Each is capped, resumed where it broke off, and checked before it counts.
 
-use std::fs::{File, OpenOptions};
-use std::io::Write;
-use std::path::Path;
-use std::time::Instant;
+use std::{
+    fs::{File, OpenOptions},
+    io::Write,
+    path::Path,
+    time::Instant,
+};
 
-use sealift_manifests::manifest::Stored;
-use sealift_manifests::{Digest, Error, Hasher, IoContext, Result};
+use sealift_manifests::{Cause, Digest, Error, Hasher, IoContext, Result, manifest::Stored};
 
-use crate::cache::Cache;
-use crate::net::{Again, Attempt, Body, Failure, Net, is_fast_enough};
-use crate::progress::Progress;
+use crate::{
+    cache::Cache,
+    net::{Again, Attempt, Body, Failure, Net, is_fast_enough},
+    progress::Progress,
+};
 
 /// What every source works with.
 pub struct Fetcher {
@@ -39,7 +42,7 @@ const WRONG_BYTES: &str = "the source, or a proxy on the way, does not serve wha
 
 /// Gives `error` another hint if it is that a download had the wrong bytes.
 pub fn if_wrong_bytes(error: Error, hint: &str) -> Error {
-    if error.hint.as_deref() == Some(WRONG_BYTES) { error.hint(hint) } else { error }
+    if error.cause == Some(Cause::WrongBytes) { error.hint(hint) } else { error }
 }
 
 impl Fetcher {
@@ -126,7 +129,7 @@ impl Fetcher {
         partial.clear()?;
         // After a resume the fault may lie in the earlier bytes, and a whole download will tell.
         let again = if body.offset > 0 { Again::Later(None) } else { Again::Once };
-        Err(Failure::new(again, cause, WRONG_BYTES))
+        Err(Failure { kind: Some(Cause::WrongBytes), ..Failure::new(again, cause, WRONG_BYTES) })
     }
 }
 

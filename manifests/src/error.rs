@@ -34,6 +34,27 @@ impl ErrorKind {
     }
 }
 
+/// What callers tell errors apart by, since the wording of a message or a hint may change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// A server has judged the request itself. Sending it again changes nothing.
+    Rejected,
+    /// A server forbids it. One that has just started, or a quota, may allow it a little later.
+    Forbidden,
+    /// A registry asks for a login, and there is none.
+    NoLogin,
+    /// A server cannot be reached, or does not have what was asked for.
+    Source,
+    /// A download does not have its pinned digest.
+    WrongBytes,
+    /// The download cache cannot be written.
+    Cache,
+    /// A bundle's bytes are not what the builder wrote.
+    Damaged,
+    /// The same, in a way that no bad medium causes.
+    Altered,
+}
+
 /// An error whose message names the object and the cause, and whose hint names the next step.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
@@ -44,11 +65,13 @@ pub struct Error {
     /// What the message says, for programs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<Box<serde_json::Value>>,
+    #[serde(skip)]
+    pub cause: Option<Cause>,
 }
 
 impl Error {
     fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, details: None }
+        Self { kind, message: message.into(), hint: None, details: None, cause: None }
     }
 
     /// Exit code 1.
@@ -89,6 +112,10 @@ impl Error {
     /// Puts the object that the error is about in front of the message.
     pub fn about(self, object: impl fmt::Display) -> Self {
         Self { message: format!("{object}: {}", self.message), ..self }
+    }
+
+    pub fn caused_by(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     /// Changes the class.

@@ -83,7 +83,7 @@ pub mod version;
 pub mod yaml;
 
 pub use digest::{Digest, Hasher};
-pub use error::{Error, ErrorKind, IoContext, Result};
+pub use error::{Cause, Error, ErrorKind, IoContext, Result};
 pub use image::ImageRef;
 pub use manifest::Manifest;
 pub use node_name::NodeName;

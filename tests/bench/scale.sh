@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Time per byte and peak memory for a bundle of 10 GB with 500 images and a layer of 4.4 GB, against a tenth of each.
-# The node is a folder with a real containerd; a script stands for its kubelet, kubectl and systemd.
+# The node is a folder with a real containerd; a script stands for its kubelet and systemd, and files for its API server.
 # usage: scale.sh     Needs root, and `make build` or SEALIFT_BIN. SEALIFT_SCALE_MB replaces the 10000.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
@@ -11,10 +11,10 @@ if [[ ! $LARGE =~ ^[1-9][0-9]*$ ]] || ((LARGE < 400)); then die "SEALIFT_SCALE_M
 "$REPO/tools/need" python3 jq
 CONTAINERD=$("$REPO/tools/program" containerd1)
 WORK=$(mktemp -d -p "${TMPDIR:-/var/tmp}" sealift-scale.XXXX)
-NODE=$WORK/node SERVER='' DAEMON=''
+NODE=$WORK/node SERVER='' DAEMON='' API=''
 
 stop() { [[ -z $1 ]] || { kill "$1"; wait "$1"; } 2>/dev/null || true; }
-trap 'stop "$SERVER"; stop "$DAEMON"; rm -rf --one-file-system "$WORK"' EXIT
+trap 'stop "$SERVER"; stop "$DAEMON"; stop "$API"; rm -rf --one-file-system "$WORK"' EXIT
 trap 'exit 130' INT TERM HUP
 
 # At the worst there are the bundle, containerd's copy of each layer, and what it unpacks.
@@ -51,7 +51,7 @@ new_node() {
   ln -s "$CONTAINERD" "${CONTAINERD%/*}/ctr" "$(command -v sync)" "$NODE/usr/bin/"
   for name in kubeadm kubectl kubelet systemctl; do ln -s "$REPO/installer/tests/cli/stand-in" "$NODE/usr/bin/$name"; done
   put node1.crt <"$REPO/installer/tests/support/node1.crt"
-  put etc/kubernetes/kubelet.conf <<<'{clusters: [{cluster: {server: none}}], users: [{user: {client-certificate: /node1.crt}}]}'
+  put etc/kubernetes/kubelet.conf <<<"{clusters: [{cluster: {server: 'http://127.0.0.1:$API_PORT'}}], users: [{user: {client-certificate: /node1.crt}}]}"
   put unit <<<'ExecStart={ path=/usr/bin/kubelet ; argv[]=/usr/bin/kubelet ; pid=7 }'
   put kubelet-version <<<"Kubernetes v$BASE"
   jq -n '{data: {ClusterConfiguration: "kubernetesVersion: v\($version)"}}' --arg version $BASE |
@@ -98,6 +98,9 @@ measure_at() {
 per_gigabyte() { calculate "$(seconds "$1-$2") * 1000 / $(cat "$WORK/size-$2")"; }
 
 SMALL=$((LARGE / 10))
+exec 7< <(exec python3 -u -m http.server --bind 127.0.0.1 --directory "$NODE/api" 0 2>/dev/null)
+API=$!
+read -r _ _ _ _ _ API_PORT _ <&7
 quietly "$SEALIFT" keygen "$WORK/release"
 measure_at $SMALL 3
 measure_at "$LARGE" 1

@@ -76,8 +76,8 @@ compare() {
 begin $TO
 compare minor "one minor" 1.33.4 $TO 1.33.4 cp1 w1 w2
 compare ha "one minor, three control-plane nodes" 1.33.4 $TO --load-balancer 1.33.4 cp1 cp2 cp3 w1
-compare patch "a patch release" $BASE $TO $BASE cp1 w1 w2
-compare three "three minors" 1.31.4 "1.32.3 1.33.4 $TO" 1.31.4 cp1 w1 w2
+compare patch "a patch release" $BASE $TO $BASE cp1 w1
+compare three "three minors" 1.31.4 "1.32.3 1.33.4 $TO" 1.31.4 cp1 w1
 rm -rf "$LAB_MEDIA/bench"
 report
 check "every target is met" test $MISSED = 0

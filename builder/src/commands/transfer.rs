@@ -1,19 +1,26 @@
 //! `sealift push` and `sealift pull`.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use schemars::JsonSchema;
-use sealift_bundle::cli::{Output, TrustArgs};
-use sealift_bundle::{Bundle, Summary, durable, media};
-use sealift_manifests::{Error, ImageRef, Result, text};
+use sealift_bundle::{
+    Bundle, Summary,
+    cli::{Output, TrustArgs},
+    durable, media,
+};
+use sealift_manifests::{Cause, Error, ImageRef, Result, text};
 use serde::Serialize;
 
 use super::options::NetOptions;
-use crate::artifact::{self, Address};
-use crate::cache::Cache;
-use crate::fetcher::{Fetcher, if_wrong_bytes};
-use crate::progress::Progress;
+use crate::{
+    artifact::{self, Address},
+    cache::Cache,
+    fetcher::{Fetcher, if_wrong_bytes},
+    progress::Progress,
+};
 
 /// The arguments of `push`.
 #[derive(clap::Args)]
@@ -111,14 +118,12 @@ fn examine(file: &Path, trust: &TrustArgs) -> Result<Summary> {
 
 /// The network's hints are for a build, which has a spec and a cache.
 fn own_hint(error: Error) -> Error {
-    match error.hint.as_deref() {
-        Some(hint) if hint.contains("`sources`") => error.hint(
+    match error.cause {
+        Some(Cause::Source) => error.hint(
             "check the address, the network and HTTPS_PROXY, and run the command again; \
              a registry without TLS needs http:// before its host",
         ),
-        Some(hint) if hint.contains("--cache") => {
-            error.hint("give -o a folder on a local disk that you may write to")
-        }
+        Some(Cause::Cache) => error.hint("give -o a folder on a local disk that you may write to"),
         _ => error,
     }
 }

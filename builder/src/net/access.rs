@@ -48,7 +48,9 @@ impl Access {
             let (chain, key) = pem::certificates(&folder.join(certificate))
                 .and_then(|chain| Ok((chain, pem::private_key(&key)?)))
                 .map_err(|error| unusable(error.message))?;
-            let failed = |failure: Failure| Error::failed(failure.cause).hint(failure.hint);
+            let failed = |failure: Failure| {
+                Error { cause: failure.kind, ..Error::failed(failure.cause) }.hint(failure.hint)
+            };
             let tls = net.trust().map_err(failed)?.with_client_auth_cert(chain, key);
             let tls = tls.map_err(|cause| unusable(cause.to_string()))?;
             access.client = Some(net.make_client(tls).map_err(failed)?);

@@ -1,11 +1,12 @@
 //! The body of an answer, read from a plain thread. Guards against one that trickles in for days.
 
-use std::io;
-use std::time::{Duration, Instant};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
-use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::{Response, StatusCode};
 use tokio::runtime::Handle;
 
@@ -73,7 +74,7 @@ impl Body {
         let mut bytes = Vec::new();
         while let Some(chunk) = self.chunk()? {
             if (bytes.len() + chunk.len()) as u64 > limit {
-                return Err(Failure::new(
+                return Err(Failure::of_source(
                     Again::Never,
                     format!("the answer is longer than the limit of {limit} bytes"),
                     "check the address under `sources`; a proxy's login page can cause this too",

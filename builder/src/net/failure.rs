@@ -2,12 +2,11 @@
 //!
 //! A URL can hold a password, and a redirect's a signed token, so no cause made here quotes one.
 
-use std::error::Error as StdError;
-use std::io;
-use std::time::Duration;
+use std::{error::Error as StdError, io, time::Duration};
 
 use reqwest::StatusCode;
 use rustls::AlertDescription as Alert;
+use sealift_manifests::Cause;
 
 const CHECK_NETWORK: &str = "check the address under `sources`, the network, and HTTPS_PROXY, HTTP_PROXY and NO_PROXY; \
                              a second run resumes where this one stopped";
@@ -39,17 +38,24 @@ pub struct Failure {
     pub again: Again,
     /// The server's answer, if it gave one.
     pub status: Option<StatusCode>,
+    /// What the error that it becomes is told apart by.
+    pub kind: Option<Cause>,
 }
 
 impl Failure {
     /// A failure with no HTTP status.
     pub fn new(again: Again, cause: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { cause: cause.into(), hint: hint.into(), again, status: None }
+        Self { cause: cause.into(), hint: hint.into(), again, status: None, kind: None }
+    }
+
+    /// The address may be wrong, or the server may be away.
+    pub fn of_source(again: Again, cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { kind: Some(Cause::Source), ..Self::new(again, cause, hint) }
     }
 
     /// The connection ended or stalled before the answer was complete.
     pub fn interrupted(cause: impl Into<String>) -> Self {
-        Self::new(Again::Later(None), cause, CHECK_NETWORK)
+        Self::of_source(Again::Later(None), cause, CHECK_NETWORK)
     }
 
     /// The server answered, but not with the content.
@@ -73,6 +79,7 @@ impl Failure {
         };
         Self {
             status: Some(status),
+            kind: (status != 407).then_some(Cause::Source),
             ..Self::new(again, format!("the server answered {status}"), hint)
         }
     }
@@ -102,7 +109,7 @@ impl Failure {
                 tls.to_string(),
                 "if the server or a proxy has a private CA or signs its own certificate, pass that certificate with --ca-file",
             ),
-            Some(tls @ rustls::Error::InvalidMessage(_)) => Self::new(
+            Some(tls @ rustls::Error::InvalidMessage(_)) => Self::of_source(
                 Again::Once,
                 format!("the server does not speak TLS ({tls})"),
                 "if it serves plain HTTP, give its http:// address under `sources`",

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, LOCATION, RANGE, RETRY_AFTER};
-use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use reqwest::{
+    RequestBuilder, Response, StatusCode, Url,
+    header::{AUTHORIZATION, HeaderMap, LOCATION, RANGE, RETRY_AFTER},
+};
 use sealift_manifests::sources::SourceUrl;
 
 use super::{Access, Again, Attempt, Body, Failure, Net, credentials};
@@ -55,7 +57,7 @@ impl Net {
                 None => return Ok(response),
             }
         }
-        Err(Failure::new(
+        Err(Failure::of_source(
             Again::Once,
             format!("the server redirects more than {MAX_REDIRECTS} times"),
             "check the address under `sources`; a proxy's login page can cause this too",

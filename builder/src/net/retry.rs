@@ -1,7 +1,9 @@
 //! Tries a request again, with back-off.
 
-use std::hash::{BuildHasher, RandomState};
-use std::time::Duration;
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
 
 use sealift_manifests::{Error, Result};
 
@@ -52,8 +54,8 @@ impl Net {
                 _ => Some(backoff),
             };
             let Some(wait) = wait else {
-                return Err(Error::failed(format!("cannot {verb} {what}: {}", failure.cause))
-                    .hint(failure.hint));
+                let error = Error::failed(format!("cannot {verb} {what}: {}", failure.cause));
+                return Err(Error { cause: failure.kind, ..error }.hint(failure.hint));
             };
             self.progress.line(format_args!(
                 "Retrying {what} in {:.1} s: {}",

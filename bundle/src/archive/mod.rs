@@ -14,7 +14,7 @@ pub mod volume;
 
 use std::{collections::BTreeMap, io::Read, ops::Range, path::Path};
 
-use sealift_manifests::{Error, Result, text};
+use sealift_manifests::{Cause, Error, Result, text};
 
 use crate::{archive::volume::Volume, layout};
 
@@ -38,17 +38,17 @@ const ALTERED: &str = "this copy was altered: copy the bundle again from its sou
 
 /// The error for a sound header that breaks a rule, which is never passed over.
 fn altered(cause: String) -> Error {
-    Error::untrusted(cause).hint(ALTERED)
+    Error::untrusted(cause).hint(ALTERED).caused_by(Cause::Altered)
 }
 
 /// The error for bytes that are not what the builder wrote.
 pub fn damaged(cause: impl Into<String>) -> Error {
-    Error::untrusted(cause).hint(COPY_AGAIN)
+    Error::untrusted(cause).hint(COPY_AGAIN).caused_by(Cause::Damaged)
 }
 
 /// Whether bad media could have caused it.
 pub fn is_damage(error: &Error) -> bool {
-    matches!(error.hint.as_deref(), Some(COPY_AGAIN | AS_BUILT | ALTERED))
+    matches!(error.cause, Some(Cause::Damaged | Cause::Altered))
 }
 
 /// What a member of this size takes, with its header and padding.
@@ -104,9 +104,7 @@ impl Archive {
         let is_past_seal = archive.members.keys().any(|name| layout::is_installer(name));
         match walked {
             Err(fault)
-                if archive.has_index()
-                    && is_past_seal
-                    && fault.hint.as_deref() != Some(ALTERED) =>
+                if archive.has_index() && is_past_seal && fault.cause != Some(Cause::Altered) =>
             {
                 archive.fault = Some(fault)
             }
@@ -201,7 +199,8 @@ pub fn header_at(volume: &Volume, offset: u64) -> Result<Option<(String, Member)
         return Err(Error::untrusted(
             "not a sealift bundle, or its start is damaged: it does not begin with manifest.json",
         )
-        .hint(AS_BUILT));
+        .hint(AS_BUILT)
+        .caused_by(Cause::Damaged));
     }
     if left < END {
         return Err(damaged(format!(

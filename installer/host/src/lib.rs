@@ -76,9 +76,10 @@ pub trait System: Send + Sync {
     fn say(&self, line: &str);
     /// Writes a line into the log alone.
     fn note(&self, _line: &str) {}
-    /// Whether this process may open connections itself. A simulation answers commands instead.
-    fn has_network(&self) -> bool {
-        false
+    /// A simulation's reply to a request for an API server or etcd, or why there is none. `None`
+    /// leaves the request to the network.
+    fn simulate(&self, _request: &net::Request) -> Option<Result<net::Response, String>> {
+        Some(Err("this machine has no network".into()))
     }
     /// Makes this process the only one that may change the node, until it ends.
     fn take_over(&self, root: &Path) -> Result<()>;

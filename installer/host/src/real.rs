@@ -16,7 +16,10 @@ use sealift_bundle::durable;
 use sealift_manifests::{Error, ErrorKind, IoContext, Result, text};
 
 use crate::{
-    Command, Feed, Finished, LOG, Running, STATE, System, USUAL_FOLDERS, log::Log, process::Process,
+    Command, Feed, Finished, LOG, Running, STATE, System, USUAL_FOLDERS,
+    log::Log,
+    net::{Request, Response},
+    process::Process,
 };
 
 /// Runs real commands in real time. It writes nothing until [`System::take_over`].
@@ -134,8 +137,8 @@ impl System for RealSystem {
         }
     }
 
-    fn has_network(&self) -> bool {
-        true
+    fn simulate(&self, _: &Request) -> Option<Result<Response, String>> {
+        None
     }
 
     fn take_over(&self, root: &Path) -> Result<()> {

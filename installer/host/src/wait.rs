@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use sealift_manifests::{Error, ErrorKind, Result};
+use sealift_manifests::{Cause, Error, ErrorKind, Result};
 
 use crate::Host;
 
+/// An API server that has just started forbids everything, until it has read who may do what.
+const FOR_RIGHTS: Duration = Duration::from_secs(120);
+
 impl Host {
     /// Asks until `probe` succeeds: five times a second at first, and in the end once. The error
-    /// quotes its last objection.
+    /// quotes its last objection. It does not wait out what a server has rejected, and not long
+    /// what one forbids.
     pub fn wait_until<T>(
         &self,
         what: &str,
@@ -16,16 +20,23 @@ impl Host {
         mut probe: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         let start = self.system.elapsed();
-        let mut next_word = Duration::from_secs(10);
+        let (mut next_word, mut forbidden_since) = (Duration::from_secs(10), None);
         loop {
             let objection = match probe() {
                 Ok(value) => return Ok(value),
                 Err(objection) => objection,
             };
             let waited = self.system.elapsed() - start;
-            if waited >= timeout {
-                let message = format!("waited {} s for {what}: {objection}", timeout.as_secs());
-                return Err(Error { hint: objection.hint, ..Error::failed(message) });
+            forbidden_since = forbidden_since
+                .or(Some(waited))
+                .filter(|_| objection.cause == Some(Cause::Forbidden));
+            if objection.cause == Some(Cause::Rejected) {
+                return Err(objection);
+            }
+            let patience = forbidden_since.map_or(timeout, |since| timeout.min(since + FOR_RIGHTS));
+            if waited >= patience {
+                let message = format!("waited {} s for {what}: {objection}", patience.as_secs());
+                return Err(Error { message, ..objection }.with_kind(ErrorKind::Failed));
             }
             if waited >= next_word {
                 self.say(format!("waiting for {what}: {objection}"));

@@ -1,15 +1,14 @@
-//! Why a request failed, in the server's own words. kubectl's complaint is read here, once.
+//! Why a request failed, as a type, and what the operator can do about it.
 
 use std::{
     fmt,
     path::{Path, PathBuf},
 };
 
-use sealift_manifests::{Error, text};
+use sealift_manifests::{Cause, Error, text};
 
-use crate::kubeconfig::ADMIN_KUBECONFIG;
+use crate::{Status, kubeconfig::ADMIN_KUBECONFIG};
 
-const LONGEST: usize = 1000;
 const LOOK: &str =
     "check the control plane with `kubectl get --raw /readyz`, then run the same command again";
 
@@ -20,15 +19,16 @@ pub enum ApiError {
     /// Somebody else changed or made the object first.
     Conflict,
     /// There is more to say than that the server is away.
-    Refused(Refusal),
+    Refused(Box<Refusal>),
     /// The server is away. A write may have taken effect all the same.
-    Other(String),
+    NoAnswer(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
     pub reason: Reason,
-    pub message: String,
+    /// Without an answer from the server, it has only a message.
+    pub status: Status,
     /// The kubeconfig of the request.
     pub credentials: PathBuf,
 }
@@ -39,9 +39,14 @@ pub enum Reason {
     Unauthorized,
     /// 403: the client has no right to this request. A server that has just started says so too.
     NoRights,
-    /// Validation, a quota, a policy or a webhook has judged the request itself.
+    /// Validation, a policy or a webhook has judged the request itself.
     Rejected,
-    /// 429 or 5xx: the server, its etcd or a webhook is in trouble. A write may have taken effect.
+    /// 403 from the server's own admission, such as for a namespace that is being deleted.
+    NotAdmitted,
+    OverQuota,
+    /// A webhook that must be asked does not answer.
+    WebhookDown,
+    /// 429 or 5xx: the server or its etcd is in trouble. A write may have taken effect.
     Trouble,
     /// The client does not accept the server's certificate.
     Untrusted,
@@ -50,44 +55,37 @@ pub enum Reason {
 }
 
 impl ApiError {
-    /// From all that a failed kubectl printed. `what` is the object of the request.
-    pub fn of_kubectl(stderr: &str, what: &str, credentials: &Path) -> Self {
-        let is_noise = |line: &str| {
-            line.starts_with("Warning:")
-                || line.get(1..5).is_some_and(|it| it.parse::<u16>().is_ok())
-        };
-        let mut said =
-            Vec::from_iter(stderr.lines().map(str::trim).filter(|it| !is_noise(it))).join(" ");
-        said.truncate(said.floor_char_boundary(LONGEST));
-        let message = text::one_line(said.trim().trim_start_matches("error: "));
-        let has = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
-        let is = |reasons: &[&str]| {
-            reasons.iter().any(|reason| message.contains(&format!("Error from server ({reason})")))
-        };
-        let reason = match () {
-            () if is(&["NotFound"]) => return Self::NotFound(what.to_owned()),
-            () if is(&["Conflict", "AlreadyExists"]) => return Self::Conflict,
-            () if has(&["denied the request", "denied request"]) => Reason::Rejected,
-            () if is(&["Forbidden"]) && has(&["forbidden: User \""]) => Reason::NoRights,
-            () if is(&["Forbidden", "BadRequest", "Invalid", "RequestEntityTooLarge"]) => {
+    /// `what` is the object of the request.
+    pub fn of(status: Status, what: &str, credentials: &Path) -> Self {
+        let reason = match status.code {
+            _ if status.is_denied_by_admission() || status.is_against_the_schema() => {
                 Reason::Rejected
             }
-            () if has(&["Error from server"]) => Reason::Trouble,
-            () if message.starts_with("The ") && has(&[" is invalid"]) => Reason::Rejected,
-            () if has(&["You must be logged in", "remote error: tls:"]) => Reason::Unauthorized,
-            () if has(&["x509: "]) => Reason::Untrusted,
-            () if has(&[
-                "error loading config file",
-                "Error in configuration",
-                "invalid configuration",
-            ]) || message.starts_with("tls: ") =>
-            {
-                Reason::BadKubeconfig
+            404 if status.details.kind == "namespaces" => {
+                return Self::NotFound(format!("namespace {}", status.details.name));
             }
-            () if message.is_empty() => return Self::Other("kubectl failed".into()),
-            () => return Self::Other(message),
+            404 => return Self::NotFound(what.to_owned()),
+            409 => return Self::Conflict,
+            401 => Reason::Unauthorized,
+            403 if status.is_denied_by_authorization() => Reason::NoRights,
+            403 if status.is_over_quota() => Reason::OverQuota,
+            403 => Reason::NotAdmitted,
+            400 | 413 | 422 => Reason::Rejected,
+            _ if status.is_webhook_down() => Reason::WebhookDown,
+            _ => Reason::Trouble,
         };
-        Self::Refused(Refusal { reason, message, credentials: credentials.to_owned() })
+        Self::Refused(Refusal { reason, status, credentials: credentials.to_owned() }.into())
+    }
+
+    /// For a connection that these credentials cannot make.
+    pub fn of_connection(reason: Reason, message: String, credentials: &Path) -> Self {
+        let status = Status { message, ..Status::default() };
+        Self::Refused(Refusal { reason, status, credentials: credentials.to_owned() }.into())
+    }
+
+    /// The refusal, if validation or admission has judged the object in the request.
+    pub fn verdict(&self) -> Option<&Refusal> {
+        self.refusal(&[Reason::Rejected, Reason::NotAdmitted, Reason::OverQuota])
     }
 
     /// The refusal, if it is for one of `reasons`.
@@ -105,6 +103,11 @@ impl ApiError {
 }
 
 impl Refusal {
+    /// The server's words, on one line.
+    pub fn message(&self) -> String {
+        shortened(&self.status.message)
+    }
+
     fn remedy(&self) -> String {
         let (file, is_admin) =
             (self.credentials.display(), self.credentials == Path::new(ADMIN_KUBECONFIG));
@@ -114,9 +117,9 @@ impl Refusal {
             Reason::Unauthorized => format!("check this node's clock, and whether the certificate in {file} has expired or is of another CA: `sealift-node certs check` says, and `sealift-node certs renew` replaces it"),
             Reason::Untrusted => format!("check this node's clock and the server's address in {file}; on a control-plane node, `sealift-node certs check` shows the server's certificate, and `sealift-node certs renew` replaces an expired one"),
             Reason::BadKubeconfig => format!("correct {file}, or restore it from a backup"),
-            Reason::Rejected => "correct what the server names, or exempt this request from that policy or webhook".into(),
-            Reason::Trouble if self.message.contains("etcdserver:") => "the trouble is etcd's: `sealift-node plan` on a control-plane node shows what its members say".into(),
-            Reason::Trouble if self.message.contains("failed calling webhook") => "bring that webhook's server back, or set its failurePolicy to Ignore for the upgrade".into(),
+            Reason::Rejected | Reason::NotAdmitted | Reason::OverQuota => "correct what the server names, or exempt this request from that policy or webhook".into(),
+            Reason::Trouble if self.status.is_from_etcd() => "the trouble is etcd's: `sealift-node plan` on a control-plane node shows what its members say".into(),
+            Reason::WebhookDown => "bring that webhook's server back, or set its failurePolicy to Ignore for the upgrade".into(),
             Reason::Trouble => LOOK.into(),
         }
     }
@@ -130,12 +133,16 @@ impl fmt::Display for Refusal {
                 write!(f, "the API server does not accept the credentials in {file} (401)")
             }
             Reason::NoRights => write!(f, "the user of {file} lacks rights (403)"),
-            Reason::Rejected => write!(f, "the API server rejects the request"),
-            Reason::Trouble => write!(f, "the API server answers with an error"),
+            Reason::Rejected | Reason::NotAdmitted | Reason::OverQuota => {
+                write!(f, "the API server rejects the request")
+            }
+            Reason::Trouble | Reason::WebhookDown => {
+                write!(f, "the API server answers with an error")
+            }
             Reason::Untrusted => write!(f, "the API server's certificate is not valid for {file}"),
             Reason::BadKubeconfig => write!(f, "kubectl cannot use {file}"),
         }?;
-        write!(f, ": {}", self.message)
+        write!(f, ": {}", self.message())
     }
 }
 
@@ -145,18 +152,32 @@ impl fmt::Display for ApiError {
             Self::NotFound(what) => write!(f, "the API server has no {what}"),
             Self::Conflict => f.write_str("the object was changed by somebody else"),
             Self::Refused(refusal) => refusal.fmt(f),
-            Self::Other(cause) => write!(f, "no answer from the API server: {cause}"),
+            Self::NoAnswer(cause) => write!(f, "no answer from the API server: {cause}"),
         }
     }
 }
 
-/// Any of them may pass once a server has finished starting, so none is final here.
+/// A refusal may quote a whole value, such as a pod template, between the field and the reason.
+pub fn shortened(message: &str) -> String {
+    const KEPT: usize = 500;
+    let line = text::one_line(&Vec::from_iter(message.split_whitespace()).join(" "));
+    if line.len() <= 2 * KEPT {
+        return line;
+    }
+    let (head, tail) = (line.floor_char_boundary(KEPT), line.ceil_char_boundary(line.len() - KEPT));
+    format!("{} … {}", &line[..head], &line[tail..])
+}
+
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
-        Self::failed(error.to_string()).hint(match &error {
-            ApiError::Refused(refusal) => refusal.remedy(),
-            _ => LOOK.into(),
-        })
+        let failed = Self::failed(error.to_string());
+        let ApiError::Refused(refusal) = error else { return failed.hint(LOOK) };
+        let cause = match refusal.reason {
+            Reason::Rejected => Some(Cause::Rejected),
+            Reason::NoRights | Reason::NotAdmitted | Reason::OverQuota => Some(Cause::Forbidden),
+            _ => None,
+        };
+        Self { cause, ..failed }.hint(refusal.remedy())
     }
 }
 
@@ -164,57 +185,54 @@ impl From<ApiError> for Error {
 mod tests {
     use super::{Reason::*, *};
 
-    fn of(stderr: &str) -> ApiError {
-        ApiError::of_kubectl(stderr, "x", ADMIN_KUBECONFIG.as_ref())
+    fn of(code: u16, message: &str) -> ApiError {
+        let status = Status { code, message: message.into(), ..Status::default() };
+        ApiError::of(status, "x", ADMIN_KUBECONFIG.as_ref())
     }
 
     #[test]
     fn a_server_that_answered_is_never_called_silent() {
-        for (reason, said) in [
-            (
-                NoRights,
-                r#"Error from server (Forbidden): nodes is forbidden: User "a" cannot list resource "nodes""#,
-            ),
-            (Unauthorized, "error: You must be logged in to the server (Unauthorized)"),
-            (
-                Rejected,
-                r#"Error from server (Forbidden): pods "a" is forbidden: a mirror pod may not reference secrets"#,
-            ),
-            (Rejected, r#"Error from server: admission webhook "a" denied the request: x509: no"#),
+        let template = "é".repeat(2000);
+        for (reason, code, said) in [
+            (NoRights, 403, r#"nodes is forbidden: User "a" cannot list resource "nodes""#),
+            (Unauthorized, 401, "Unauthorized"),
+            (NotAdmitted, 403, r#"pods "a" is forbidden: a mirror pod may not reference secrets"#),
+            (OverQuota, 403, r#"pods "a" is forbidden: exceeded quota: small"#),
             (
                 Rejected,
-                "The Pod \"a\" is invalid: \n* spec.a: Required value\n* spec.b: Required value",
-            ),
-            (Trouble, "Error from server: etcdserver: mvcc: database space exceeded"),
-            (
-                Trouble,
-                r#"Error from server (InternalError): failed calling webhook "a": x509: expired"#,
+                404,
+                "admission webhook \"a\" denied the request:\n first\n then: the cause",
             ),
             (
-                Untrusted,
-                "Unable to connect to the server: tls: failed to verify certificate: x509: certificate has expired",
+                Rejected,
+                401,
+                r#"pods "a" is forbidden: ValidatingAdmissionPolicy 'a' with binding 'a' denied request: no"#,
             ),
-            (BadKubeconfig, "error: tls: private key does not match public key"),
+            (
+                Rejected,
+                422,
+                &format!(r#"Job "a" is invalid: spec.template: {template}: field is immutable"#),
+            ),
+            (Rejected, 500, "failed to create typed patch object: field not declared in schema"),
+            (Trouble, 500, "etcdserver: mvcc: database space exceeded"),
+            (
+                WebhookDown,
+                500,
+                r#"Internal error occurred: failed calling webhook "a": x509: expired"#,
+            ),
         ] {
-            let error =
-                of(&format!("E0102 08:00:00.1 memcache.go:265] noise\nWarning: old\n{said}\n"));
+            let error = of(code, said);
             assert!(error.refusal(&[reason]).is_some(), "{error:?}");
             let (shown, last) = (error.to_string(), said.rsplit(": ").next().unwrap());
-            assert!(
-                shown.ends_with(last) && !shown.contains("no answer") && !shown.contains("noise"),
-                "{shown}"
-            );
+            assert!(shown.ends_with(last) && !shown.contains("no answer"), "{shown}");
+            assert_eq!(Error::from(error).cause == Some(Cause::Rejected), reason == Rejected);
         }
-        let away = of("The connection to the server 10.0.0.1:6443 was refused");
-        assert!(away.to_string().starts_with("no answer from the API server: The connection"));
-        assert_eq!(of("Error from server (AlreadyExists): a"), ApiError::Conflict);
+        assert_eq!(of(409, "a"), ApiError::Conflict);
     }
 
     #[test]
     fn a_lack_of_rights_names_the_file_and_the_binding() {
-        let error = Error::from(of(
-            r#"Error from server (Forbidden): a is forbidden: User "b" cannot get"#,
-        ));
+        let error = Error::from(of(403, r#"a is forbidden: User "b" cannot get"#));
         assert!(error.message.contains("admin.conf lacks rights"), "{error}");
         assert!(error.hint.unwrap().contains("create clusterrolebinding kubeadm:cluster-admins"));
     }

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use crate::{ApiError, Kubectl, Reason, objects::ConfigMap};
+use crate::{ApiError, Client, Reason, objects::ConfigMap};
 
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 pub const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles";
 pub const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
-pub fn get(api: &Kubectl, name: &str) -> Result<Option<ConfigMap>, ApiError> {
+pub fn get(api: &Client, name: &str) -> Result<Option<ConfigMap>, ApiError> {
     match api.get_if_exists(&format!("{CONFIG_MAPS}/{name}")) {
         // A kubelet may not even ask until the Role is there.
         Err(error) if error.refusal(&[Reason::NoRights]).is_some() => Ok(None),
@@ -18,7 +18,7 @@ pub fn get(api: &Kubectl, name: &str) -> Result<Option<ConfigMap>, ApiError> {
 }
 
 /// Makes or replaces the three objects, the ConfigMap last.
-pub fn put(api: &Kubectl, name: &str, key: &str, text: &str) -> Result<(), ApiError> {
+pub fn put(api: &Client, name: &str, key: &str, text: &str) -> Result<(), ApiError> {
     let role = json!({
         "apiVersion": format!("{RBAC}/v1"),
         "kind": "Role",

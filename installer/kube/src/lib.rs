@@ -1,12 +1,17 @@
-//! The Kubernetes API, asked directly where the kubeconfig allows, and otherwise through kubectl.
+//! The one client of the Kubernetes API and of etcd, the objects that the installer reads, and the
+//! one judge of whether a workload has rolled out.
 
-mod direct;
+mod client;
+mod connection;
 mod error;
 pub mod for_kubelets;
 pub mod kubeconfig;
-mod kubectl;
 pub mod objects;
+mod proxy;
+pub mod rollout;
+mod status;
 pub mod system_addons;
 
-pub use error::{ApiError, Reason, Refusal};
-pub use kubectl::{Kubectl, url};
+pub use client::{Client, url};
+pub use error::{ApiError, Reason, Refusal, shortened};
+pub use status::Status;

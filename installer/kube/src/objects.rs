@@ -283,9 +283,6 @@ pub struct WorkloadSpec {
 #[serde(rename_all = "camelCase", default)]
 pub struct WorkloadStatus {
     pub observed_generation: u64,
-    pub replicas: usize,
-    pub updated_replicas: usize,
-    pub available_replicas: usize,
     pub desired_number_scheduled: usize,
     pub updated_number_scheduled: usize,
     pub number_unavailable: usize,

@@ -8,7 +8,7 @@ use std::{
 
 use sealift_host::{Command, Host};
 use sealift_kube::{
-    Kubectl,
+    Client,
     kubeconfig::{ADMIN_KUBECONFIG, KUBELET_KUBECONFIG},
 };
 use sealift_manifests::{Error, NodeName, Platform, Result, Version, manifest::Binary};
@@ -60,20 +60,20 @@ impl ThisNode {
             .ok_or_else(|| Error::failed(format!("`{command}` printed no version: {printed:?}")))
     }
 
-    fn kubectl(&self, kubeconfig: &str) -> Kubectl {
+    fn kubectl(&self, kubeconfig: &str) -> Client {
         let installed = self.host.path(self.path_of(Binary::Kubectl));
         let program: &Path =
             self.borrowed_kubectl.as_ref().map_or(&installed, |borrowed| borrowed.path());
-        Kubectl::new(&self.host, program, kubeconfig)
+        Client::new(&self.host, program, kubeconfig)
     }
 
     /// The API with the kubelet's credentials: this Node, its pods, and kubeadm's ConfigMaps.
-    pub fn kubelet_api(&self) -> Kubectl {
+    pub fn kubelet_api(&self) -> Client {
         self.kubectl(KUBELET_KUBECONFIG)
     }
 
     /// The API with the administrator's credentials, which only a control plane has.
-    pub fn admin_api(&self) -> Result<Kubectl> {
+    pub fn admin_api(&self) -> Result<Client> {
         match (self.is_control_plane, self.host.exists(ADMIN_KUBECONFIG)) {
             (true, true) => Ok(self.kubectl(ADMIN_KUBECONFIG)),
             (true, false) => Err(Error::refused(format!(

@@ -23,7 +23,7 @@ fn systemctl(node: &ThisNode, args: &[&str]) -> Result<()> {
 pub fn node(node: &ThisNode, program: &Path, settings: Settings) -> Result<()> {
     let host = &node.host;
     image::check_static()?;
-    let asked = node.kubelet_api().command().args(["version", "--client"]);
+    let asked = node.kubelet_api().kubectl().args(["version", "--client"]);
     host.run(&asked).map_err(|error| {
         Error::refused(format!("the agent needs {} on this node: {error}", Binary::Kubectl.name()))
             .hint("install it, or run `sealift-node stage` with a bundle here once")
@@ -100,7 +100,7 @@ pub fn remove_objects(node: &ThisNode) -> Result<()> {
 fn kubectl(node: &ThisNode, args: &[&str], items: Vec<serde_json::Value>) -> Result<()> {
     let command = node
         .admin_api()?
-        .command()
+        .kubectl()
         .args(args)
         .arg("--filename=-")
         .timeout(Duration::from_secs(300));

@@ -12,7 +12,7 @@ use rustls::{
     RootCertStore, ServerConfig, ServerConnection, StreamOwned, server::WebPkiClientVerifier,
 };
 use sealift_host::{Host, RealSystem};
-use sealift_kube::{ApiError, Kubectl, Reason};
+use sealift_kube::{ApiError, Client, Reason};
 use serde_json::{Value, json};
 
 use crate::support::put;
@@ -69,8 +69,8 @@ fn serve(ca: &Ca, replies: Vec<(&'static str, String)>) -> (String, mpsc::Receiv
     (format!("https://{address}"), told)
 }
 
-/// Its kubectl only prints its arguments.
-fn client(root: &Path, server: &str, trusted: &Ca, more: &str) -> Kubectl {
+/// Its kubectl ends at once.
+fn client(root: &Path, server: &str, trusted: &Ca, more: &str) -> Client {
     let (certificate, key) = issue(trusted);
     put(root, "/ca.crt", 0o600, trusted.pem());
     put(root, "/own.pem", 0o600, certificate.pem() + &key.serialize_pem());
@@ -83,9 +83,9 @@ fn client(root: &Path, server: &str, trusted: &Ca, more: &str) -> Kubectl {
          users: [{{user: {{client-certificate: /own.pem, client-key: /own.pem{more}}}}}]"
         ),
     );
-    Kubectl::new(
+    Client::new(
         &Host::new(root, Arc::new(RealSystem::default())),
-        Path::new("/bin/echo"),
+        Path::new("/bin/false"),
         "/kubeconfig",
     )
 }
@@ -119,7 +119,7 @@ fn requests_go_out_with_the_client_certificate_and_failures_keep_their_kind() {
     for reason in [Reason::Unauthorized, Reason::NoRights, Reason::Rejected, Reason::Trouble] {
         let error = api.get_text("/a").unwrap_err();
         assert!(
-            error.refusal(&[reason]).is_some_and(|it| !it.message.contains("ping")),
+            error.refusal(&[reason]).is_some_and(|it| !it.message().contains("ping")),
             "{error:?}"
         );
     }
@@ -128,9 +128,11 @@ fn requests_go_out_with_the_client_certificate_and_failures_keep_their_kind() {
 #[test]
 fn a_server_of_another_ca_gets_no_request_and_a_credential_plugin_is_left_to_kubectl() {
     let (root, own) = (tempfile::tempdir().unwrap(), ca());
-    for (trusted, more) in [(&ca(), ""), (&own, ", exec: {command: login}")] {
+    for (trusted, more, reason) in
+        [(&ca(), "", Reason::Untrusted), (&own, ", exec: {command: login}", Reason::BadKubeconfig)]
+    {
         let (server, told) = serve(&own, vec![("200 OK", "direct".into())]);
-        let reply = client(root.path(), &server, trusted, more).get_text("/a").unwrap();
-        assert!(reply.ends_with("get --raw /a\n") && told.try_recv().is_err(), "{reply}");
+        let error = client(root.path(), &server, trusted, more).get_text("/a").unwrap_err();
+        assert!(error.refusal(&[reason]).is_some() && told.try_recv().is_err(), "{error}");
     }
 }

@@ -5,6 +5,8 @@ mod bake;
 #[path = "../support/bakeable.rs"]
 mod bakeable;
 mod direct;
+#[path = "../support/file_server.rs"]
+mod file_server;
 mod hostile;
 mod keys;
 mod limits;

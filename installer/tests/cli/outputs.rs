@@ -25,7 +25,10 @@ fn give_ca_and_request(worker: &Worker) {
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
     worker.put("root/etc/kubernetes/pki/ca.crt", ca.pem());
     worker.put("root/etc/kubernetes/pki/ca.key", ca.key().serialize_pem());
-    worker.put("root/etc/kubernetes/admin.conf", support::kubeconfig(support::SERVER));
+    worker.put(
+        "root/etc/kubernetes/admin.conf",
+        std::fs::read(worker.path("root/etc/kubernetes/kubelet.conf")).unwrap(),
+    );
     worker.put("root/etc/kubernetes/manifests/kube-scheduler.yaml", "spec: {containers: []}");
     let nodes =
         json!({"metadata": {}, "items": [support::node("1.32.3".parse().unwrap(), true, false)]});

@@ -96,12 +96,10 @@ fn the_new_kubelet_judges_its_next_configuration_before_anything_changes() {
 #[test]
 fn credentials_that_the_server_denies_are_named_at_once() {
     let worker = Worker::at("1.33.4");
-    let denied =
-        r#"Error from server (Forbidden): configmaps is forbidden: User "node1" cannot get"#;
-    let kubectl =
-        format!("#!/bin/sh\ncase $* in */readyz) exit ;; esac\necho '{denied}' >&2; exit 1\n");
-    fs::remove_file(worker.path("root/usr/bin/kubectl")).unwrap();
-    support::put(&worker.path("root"), "/usr/bin/kubectl", 0o755, kubectl);
+    let denied = r#"configmaps is forbidden: User "node1" cannot get"#;
+    worker.ask(&crate::file_server::serve(|path| {
+        Some((if path == "/readyz" { 200 } else { 403 }, denied.into()))
+    }));
     worker.assert_refused(
         &["plan FILE", "upgrade FILE --yes"],
         4,

@@ -72,8 +72,9 @@ fn a_bundle_for_another_cluster_is_refused() {
         let ca = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
         (ca.cert.pem(), Digest::of(ca.signing_key.subject_public_key_info()))
     });
+    let kubeconfig =
+        std::fs::read_to_string(worker.path("root/etc/kubernetes/kubelet.conf")).unwrap();
     let join = |line: String| {
-        let kubeconfig = support::kubeconfig(support::SERVER);
         let kubeconfig = kubeconfig.replace("    server:", &format!("    {line}\n    server:"));
         worker.put("root/etc/kubernetes/kubelet.conf", kubeconfig);
     };

@@ -7,7 +7,10 @@ use sealift_manifests::Version;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{self, put};
+use crate::{
+    file_server,
+    support::{self, put},
+};
 
 pub const BUNDLE: &str = "prod.sealift";
 
@@ -39,6 +42,10 @@ impl Worker {
     pub fn at(version: &str) -> Self {
         let (worker, version) = (Self::bare(), version.parse::<Version>().unwrap());
         support::join(&worker.path("root"));
+        let files = worker.path("api");
+        worker.ask(&file_server::serve(move |path| {
+            Some(file_server::content_of(files.join(&path[1..])))
+        }));
         worker.put("root/etc/sealift/trusted/release.pub", key().public().to_openssh());
         worker.put("unit", support::UNIT);
         worker.put("kubelet-version", format!("Kubernetes {version}\n"));
@@ -49,6 +56,11 @@ impl Worker {
         );
         Sample::new(support::platform(), &["1.33.4", "1.34.3"]).write(&worker.path(BUNDLE));
         worker
+    }
+
+    /// Points the kubelet's kubeconfig at `server`.
+    pub fn ask(&self, server: &str) {
+        self.put("root/etc/kubernetes/kubelet.conf", support::kubeconfig(server));
     }
 
     /// A path from the folder in which commands run. The node's own files are under `root`.

@@ -196,7 +196,7 @@ impl World {
 }
 
 fn timed_out() -> ApiError {
-    ApiError::Other("timed out".into())
+    ApiError::NoAnswer("timed out".into())
 }
 
 fn at_first(scenario: &Scenario, node: usize) -> (Machine, Node) {

@@ -7,7 +7,10 @@ use sealift_manifests::Version;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{self, put};
+use crate::{
+    file_server,
+    support::{self, put},
+};
 
 pub const BUNDLE: &str = "media/prod.sealift";
 pub const NODES: [&str; 3] = [support::NAME, "w1", "w2"];
@@ -31,11 +34,16 @@ impl Site {
     /// A cluster at `version`, whose nodes trust the bundle for 1.34.3 that `node1` has.
     pub fn at(version: &str) -> Self {
         let (site, version) = (Self(tempfile::tempdir().unwrap()), version.parse().unwrap());
+        let (files, is_down) = (site.path("api"), site.path("api-down"));
+        let kubeconfig = support::kubeconfig(&file_server::serve(move |path| {
+            (!is_down.exists()).then(|| file_server::content_of(files.join(path.replace('/', "_"))))
+        }));
         let certificates =
             [include_str!("../support/node1.crt"), include_str!("w1.crt"), include_str!("w2.crt")];
         for (node, certificate) in NODES.into_iter().zip(certificates) {
             let root = site.path(&format!("{node}/root"));
             support::join(&root);
+            put(&root, "/etc/kubernetes/kubelet.conf", 0o600, &kubeconfig);
             put(&root, "/var/lib/kubelet/pki/kubelet-client-current.pem", 0o600, certificate);
             put(&root, "/etc/sealift/trusted/release.pub", 0o644, key().public().to_openssh());
             for folder in ["usr/bin", "usr/local", "opt", "run", "var/lib/containerd"] {
@@ -49,7 +57,7 @@ impl Site {
         site.put("unit", support::UNIT);
         site.put("version", format!("{version}"));
         site.put("media/release.pub", key().public().to_openssh());
-        site.put("node1/root/etc/kubernetes/admin.conf", support::kubeconfig(support::SERVER));
+        site.put("node1/root/etc/kubernetes/admin.conf", kubeconfig);
         site.serve_control_plane(version);
         site.serve_nodes(version, |_| {});
         sample().write(&site.path(BUNDLE));

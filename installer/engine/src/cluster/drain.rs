@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use sealift_host::{Host, Running};
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{Error, NodeName, Result};
 
 use super::last_dns_pod::{self, Departure, Verdict};
@@ -29,14 +29,14 @@ struct Hold {
 /// The drains under way.
 pub struct Drains {
     host: Host,
-    api: Kubectl,
+    api: Client,
     options: DrainOptions,
     running: BTreeMap<NodeName, Drain>,
     held: BTreeMap<NodeName, Hold>,
 }
 
 impl Drains {
-    pub fn new(host: &Host, api: &Kubectl, options: &DrainOptions) -> Self {
+    pub fn new(host: &Host, api: &Client, options: &DrainOptions) -> Self {
         Self {
             host: host.clone(),
             api: api.clone(),
@@ -119,7 +119,7 @@ impl Drains {
         };
         let options = &self.options;
         let left = options.drain_timeout.saturating_sub(now - began).as_secs() + 1;
-        let command = (self.api.command().args([
+        let command = (self.api.kubectl().args([
             "drain",
             node.as_str(),
             "--ignore-daemonsets",

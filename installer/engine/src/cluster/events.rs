@@ -1,6 +1,6 @@
 //! Events, so that `kubectl describe node` and the site's monitoring show the upgrade.
 
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{NodeName, Result};
 use sealift_this_node::ThisNode;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 const MAX_MESSAGE: usize = 1000;
 
 /// Best effort: an Event that cannot be written is no reason to stop.
-pub fn record(api: &Kubectl, conductor: &ThisNode, node: &NodeName, outcome: &Result<String>) {
+pub fn record(api: &Client, conductor: &ThisNode, node: &NodeName, outcome: &Result<String>) {
     let (kind, reason, message) = match outcome {
         Ok(message) => ("Normal", "UpgradeStepDone", message),
         Err(error) => ("Warning", "UpgradeStepFailed", &error.message),

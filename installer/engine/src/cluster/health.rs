@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sealift_kube::{
-    Kubectl,
+    Client,
     objects::{Pod, Workload},
     system_addons::{ALL, Addon},
 };
@@ -88,7 +88,7 @@ fn unready(pod: &Pod) -> Option<String> {
 }
 
 fn addon_troubles(
-    api: &Kubectl,
+    api: &Client,
     &Addon { component, selector, .. }: &Addon,
     workload: &Workload,
     away: &BTreeSet<&str>,

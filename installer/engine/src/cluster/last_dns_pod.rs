@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sealift_kube::{
-    Kubectl,
+    Client,
     objects::Pod,
     system_addons::{self, COREDNS},
 };
@@ -35,7 +35,7 @@ pub enum Verdict {
 
 /// One look. If all of CoreDNS is on the departing node, one pod is released from its ReplicaSet:
 /// it answers until the drain evicts it, and its successor starts elsewhere now.
-pub fn look(api: &Kubectl, departure: &Departure) -> Result<Verdict> {
+pub fn look(api: &Client, departure: &Departure) -> Result<Verdict> {
     let pods = api.system_pods(COREDNS.selector)?;
     let (verdict, release) = judge(&pods, departure);
     if let Some(pod) = release {

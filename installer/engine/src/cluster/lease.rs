@@ -1,7 +1,7 @@
 //! The conductor's Lease as a Kubernetes object.
 
 use jiff::Timestamp;
-use sealift_kube::{ApiError, Kubectl, objects::Meta};
+use sealift_kube::{ApiError, Client, objects::Meta};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ struct Spec {
     lease_transitions: u32,
 }
 
-pub fn get(api: &Kubectl) -> Result<Option<Lease>, ApiError> {
+pub fn get(api: &Client) -> Result<Option<Lease>, ApiError> {
     Ok(api.get_if_exists(&format!("{COLLECTION}/{NAME}"))?.map(|Object { metadata, spec }| Lease {
         resource_version: Some(metadata.resource_version),
         holder: spec
@@ -38,7 +38,7 @@ pub fn get(api: &Kubectl) -> Result<Option<Lease>, ApiError> {
 }
 
 /// `now` is only for people, and to make each renewal a change.
-pub fn put(api: &Kubectl, lease: &Lease, now: Timestamp) -> Result<(), ApiError> {
+pub fn put(api: &Client, lease: &Lease, now: Timestamp) -> Result<(), ApiError> {
     let object = json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",

@@ -15,7 +15,7 @@ use std::{
     thread,
 };
 
-use sealift_kube::{ApiError, Kubectl};
+use sealift_kube::{ApiError, Client};
 use sealift_manifests::{NodeName, Result, Version};
 
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
 /// The cluster behind this control plane's `admin.conf`.
 pub struct LiveCluster<'a, O> {
     operation: &'a O,
-    api: Kubectl,
+    api: Client,
     watch: NodeWatch,
     drains: drain::Drains,
     gates: BTreeMap<NodeName, gate::Gate>,

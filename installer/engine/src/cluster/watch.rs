@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use sealift_host::{Host, Running};
 use sealift_kube::{
-    ApiError, Kubectl,
+    ApiError, Client,
     objects::{List, Node},
     url,
 };
@@ -27,7 +27,7 @@ struct Event {
 /// All Nodes, or with a kubelet's credentials its own.
 pub struct NodeWatch {
     host: Host,
-    kubectl: Kubectl,
+    client: Client,
     field_selector: String,
     nodes: BTreeMap<NodeName, NodeView>,
     stream: Option<Box<dyn Running>>,
@@ -36,26 +36,26 @@ pub struct NodeWatch {
 }
 
 impl NodeWatch {
-    pub fn new(host: &Host, kubectl: &Kubectl, only: Option<&NodeName>) -> Self {
+    pub fn new(host: &Host, client: &Client, only: Option<&NodeName>) -> Self {
         Self {
             host: host.clone(),
-            kubectl: kubectl.clone(),
+            client: client.clone(),
             field_selector: only.map(|name| format!("metadata.name={name}")).unwrap_or_default(),
             nodes: BTreeMap::new(),
             stream: None,
-            outage: (ApiError::Other("not asked yet".into()), Duration::ZERO),
+            outage: (ApiError::NoAnswer("not asked yet".into()), Duration::ZERO),
         }
     }
 
     fn connect(&mut self) -> Result<(), ApiError> {
         let selector = ("fieldSelector", self.field_selector.as_str());
-        let list: List<Node> = self.kubectl.list(PATH, &[selector])?;
+        let list: List<Node> = self.client.list(PATH, &[selector])?;
         let path = url(
             PATH,
             &[selector, ("watch", "1"), ("resourceVersion", &list.metadata.resource_version)],
         );
-        let stream = self.host.system.start(&self.kubectl.command().args(["get", "--raw", &path]));
-        self.stream = Some(stream.map_err(|error| ApiError::Other(error.message))?);
+        let stream = self.host.system.start(&self.client.kubectl().args(["get", "--raw", &path]));
+        self.stream = Some(stream.map_err(|error| ApiError::NoAnswer(error.message))?);
         self.nodes.clear();
         list.items.iter().for_each(|node| self.remember(node));
         Ok(())
@@ -101,8 +101,10 @@ impl Nodes for NodeWatch {
             return Err(self.outage.0.clone());
         }
         let connected = self.connect();
-        let cause =
-            connected.clone().err().unwrap_or_else(|| ApiError::Other("the watch was cut".into()));
+        let cause = connected
+            .clone()
+            .err()
+            .unwrap_or_else(|| ApiError::NoAnswer("the watch was cut".into()));
         self.outage = (cause, self.host.system.elapsed() + RECONNECT_AFTER);
         connected
     }
@@ -112,7 +114,7 @@ impl Nodes for NodeWatch {
     }
 
     fn change(&mut self, seen: &NodeView, change: NodeChange) -> Result<(), ApiError> {
-        let patched = self.kubectl.patch_node(&seen.name, &change.merge_patch(seen));
+        let patched = self.client.patch_node(&seen.name, &change.merge_patch(seen));
         // After a failure the view is in doubt: the write may have happened, or the stream be stuck.
         let node = patched.inspect_err(|error| {
             if *error != ApiError::Conflict {

@@ -1,7 +1,11 @@
-//! What the registry, the agent and the certificates share of TLS and HTTP.
+//! TLS and HTTP.
 
 pub mod http_client;
 mod timed;
 
 pub use sealift_tls::pem;
 pub use timed::Timed;
+pub use ureq::http;
+
+pub type Request = http::Request<String>;
+pub type Response = http::Response<String>;

@@ -125,7 +125,7 @@ impl Restart<'_> {
         self.runtime.ask_to_end(&running, grace)?;
         let closed = node.host.wait_until("the API server to close its port", grace, || {
             match startup::own_api_server(node).map(|api| api.get_text("/readyz")) {
-                Err(_) | Ok(Err(ApiError::Other(_))) => Ok(()),
+                Err(_) | Ok(Err(ApiError::NoAnswer(_))) => Ok(()),
                 Ok(_) => Err(Error::failed("it still answers")),
             }
         });

@@ -9,7 +9,7 @@ use std::{
 };
 
 use sealift_host::{Streak, json, redact::Redactor};
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{Error, Result, component::Component, text};
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ use crate::{
     etcd::Etcd,
     kubelet,
     runtime::{ContainerName, Runtime},
-    static_pods,
+    static_pods::{self, container},
 };
 
 const LOGS: &str = "/var/log/pods";
@@ -35,23 +35,22 @@ pub struct Startup<'a> {
 }
 
 /// The API server of this very node, whichever one `admin.conf` names.
-pub fn own_api_server(node: &ThisNode) -> Result<Kubectl> {
+pub fn own_api_server(node: &ThisNode) -> Result<Client> {
     let endpoint = static_pods::local_endpoint(&node.host)?;
     let address = json::text(&endpoint, "/advertiseAddress");
-    Ok(node.admin_api()?.with([server("https", address, &endpoint["bindPort"])]))
+    Ok(node.admin_api()?.at(server("https", address, &endpoint["bindPort"])))
 }
 
 fn server(scheme: &str, host: &str, port: &Value) -> String {
     let place = host.parse().map_or(format!("{host}:{port}"), |ip| {
         SocketAddr::new(ip, port.as_u64().unwrap_or_default() as u16).to_string()
     });
-    format!("--server={}://{place}", scheme.to_lowercase())
+    format!("{}://{place}", scheme.to_lowercase())
 }
 
-/// The `--server` and the path of the liveness probe, if that is a request.
+/// The server and the path of the liveness probe, if that is a request.
 fn liveness_request(component: Component, manifest: &Value) -> Option<(String, String)> {
-    let containers = json::items(manifest, "/spec/containers");
-    let main = containers.iter().find(|it| it["name"] == component.name())?;
+    let main = &manifest["spec"]["containers"][container::main_index(component, manifest)?];
     let probe = &main["livenessProbe"]["httpGet"];
     let named = json::items(main, "/ports").iter().find(|it| it["name"] == probe["port"]);
     let port = named.map_or(&probe["port"], |it| &it["containerPort"]);
@@ -68,9 +67,8 @@ pub fn is_up(node: &ThisNode, component: Component) -> Result<()> {
     match (component, liveness_request(component, &text::from_secret_yaml(&bytes)?)) {
         (Component::Etcd, _) => Etcd::of(node)?.probe_own().map(drop),
         (Component::KubeApiserver, _) => Ok(own_api_server(node)?.get_text("/readyz").map(drop)?),
-        // They make up a certificate as they start.
         (_, Some((server, path))) => {
-            let api = node.admin_api()?.with([server, "--insecure-skip-tls-verify".into()]);
+            let api = node.admin_api()?.at(server).unverified();
             Ok(api.get_text(&path).map(drop)?)
         }
         (_, None) if !running(node, component)?.is_empty() => Ok(()),
@@ -216,8 +214,8 @@ mod tests {
                 json!({"httpGet": {"host": host, "port": port, "path": "/livez", "scheme": "HTTPS"}}),
             )
         };
-        assert_eq!(get("::1", "probe-port".into()).unwrap(), "--server=https://[::1]:10259/livez");
-        assert_eq!(get("127.0.0.1", 1.into()).unwrap(), "--server=https://127.0.0.1:1/livez");
+        assert_eq!(get("::1", "probe-port".into()).unwrap(), "https://[::1]:10259/livez");
+        assert_eq!(get("127.0.0.1", 1.into()).unwrap(), "https://127.0.0.1:1/livez");
         assert_eq!(request(json!({"tcpSocket": {"port": 10259}})), None);
     }
 }

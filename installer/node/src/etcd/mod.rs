@@ -12,7 +12,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use sealift_kube::{ApiError, Kubectl, Reason};
+use sealift_kube::{ApiError, Client, Reason};
 use sealift_manifests::{Error, ErrorKind, ImageRef, Result, Version, component::Component, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -62,14 +62,8 @@ impl<'a> Etcd<'a> {
         given.map(|(name, path)| format!("--{name}={}", place(path).display())).collect()
     }
 
-    fn client(&self, endpoint: &str) -> Kubectl {
-        let tls = self
-            .tls_flags(["certificate-authority", "client-certificate", "client-key"], |path| {
-                self.node.host.path(path)
-            });
-        self.node
-            .kubelet_api()
-            .connected_by(tls.into_iter().chain([format!("--server={endpoint}")]))
+    fn client(&self, endpoint: &str) -> Client {
+        self.node.kubelet_api().for_etcd(endpoint, self.tls.clone())
     }
 
     pub fn members(&self) -> Result<Vec<Member>> {
@@ -154,7 +148,7 @@ impl<'a> Etcd<'a> {
         })?)
     }
 
-    /// kubectl drops the body of a failed `/health`, so a member that is up is asked for its status.
+    /// A failed `/health` names no alarm's size, so a member that is up is asked for its status.
     fn diagnose(&self, endpoint: &str, error: ApiError) -> Error {
         let status = || self.client(endpoint).post("/v3/maintenance/status", &json!({})).ok();
         let status = error.refusal(&[Reason::Trouble]).and_then(|_| status());

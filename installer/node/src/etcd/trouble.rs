@@ -26,19 +26,19 @@ struct Header {
 pub fn of_request(endpoint: &str, error: ApiError) -> Error {
     const CERTIFICATES: &str = "check the clocks; `sealift-node certs check` on that member's node and on this one shows the certificates, and `sealift-node certs renew` replaces expired ones";
     let (what, hint) = match error {
-        ApiError::Other(cause) => (format!("does not answer: {cause}"), LOOK),
+        ApiError::NoAnswer(cause) => (format!("does not answer: {cause}"), LOOK),
         ApiError::Refused(it) => match it.reason {
             Reason::Untrusted => {
-                (format!("has a certificate that is not valid: {}", it.message), CERTIFICATES)
+                (format!("has a certificate that is not valid: {}", it.message()), CERTIFICATES)
             }
             Reason::Unauthorized | Reason::BadKubeconfig => (
                 format!(
                     "cannot be reached with the API server's client certificate: {}",
-                    it.message
+                    it.message()
                 ),
                 CERTIFICATES,
             ),
-            _ => (format!("is not healthy: {}", it.message), LOOK),
+            _ => (format!("is not healthy: {}", it.message()), LOOK),
         },
         _ => ("does not answer as etcd does".into(), LOOK),
     };
@@ -97,7 +97,10 @@ mod tests {
     #[test]
     fn an_expired_certificate_is_not_taken_for_a_dead_member() {
         let expired = "Unable to connect to the server: x509: certificate has expired";
-        let error = of_request("e", ApiError::of_kubectl(expired, "", "".as_ref()));
+        let error = of_request(
+            "e",
+            ApiError::of_connection(Reason::Untrusted, expired.into(), "".as_ref()),
+        );
         assert!(
             error.message.ends_with("has expired") && error.hint.unwrap().contains("certs renew")
         );

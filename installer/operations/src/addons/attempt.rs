@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use sealift_host::{STATE, json::remove};
+use sealift_kube::ApiError;
 use sealift_manifests::{Error, ErrorKind, Result, addon::Addon};
 use serde_json::Value;
 
@@ -210,7 +211,8 @@ impl<'a> Attempt<'a> {
                 old["metadata"]["resourceVersion"] = now["metadata"]["resourceVersion"].clone();
                 api.put(&old, &manager.0, false).map(drop)
             }
-            None => api.create(&old, &manager.0, false),
+            None if api.create(&old, &manager.0, false)? => Ok(()),
+            None => Err(ApiError::Conflict.into()),
         };
         if let Err(refusal) = api.patiently(write) {
             self.replacer().make_way(&old, manager, refusal)?;
@@ -265,7 +267,7 @@ mod tests {
 
     #[test]
     fn an_addon_whose_way_back_is_refused_is_left_running_with_what_it_added() {
-        let webhook = r#"(Invalid): admission webhook "a" denied the request: field is immutable"#;
+        let webhook = r#"admission webhook "a" denied the request: field is immutable"#;
         for (refusal, flags) in [
             (Some(webhook), &[][..]),
             (Some(webhook), &["--delete-and-recreate=web"]),

@@ -2,12 +2,15 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sealift_host::json::{items, remove, text};
-use sealift_kube::Kubectl;
-use sealift_manifests::Result;
+use sealift_kube::Client;
+use sealift_manifests::{Cause, Error, Result};
 use serde_json::{Value, json};
 
 use super::object::Id;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 /// A kind, in a version that is served.
 pub struct Served {
@@ -17,7 +20,7 @@ pub struct Served {
 }
 
 pub struct Discovery {
-    kubectl: Kubectl,
+    client: Client,
     /// By path. `Null` is what the server does not have.
     replies: RefCell<BTreeMap<String, Value>>,
 }
@@ -27,19 +30,27 @@ fn root(api_version: &str) -> String {
 }
 
 impl Served {
-    /// Where objects like this one are listed and made.
-    pub fn collection(&self, id: &Id) -> String {
-        let (root, plural) = (root(&self.api_version), &self.plural);
-        match self.namespaced {
-            true => format!("{root}/namespaces/{}/{plural}", id.namespace),
-            false => format!("{root}/{plural}"),
-        }
+    /// Where the object is. Guards against a name that would stand for its whole collection, or for
+    /// something else.
+    pub fn path(&self, id: &Id) -> Result<String> {
+        let segment =
+            |name: &str| match ["", ".", ".."].contains(&name) || name.contains(['/', '%']) {
+                true => Err(Error::failed(format!("{id}: no object can have the name {name:?}"))
+                    .hint("correct it in the addon, and build the bundle again")
+                    .caused_by(Cause::Rejected)),
+                false => Ok(utf8_percent_encode(name, ESCAPED).to_string()),
+            };
+        let (root, plural, name) = (root(&self.api_version), &self.plural, segment(&id.name)?);
+        Ok(match self.namespaced {
+            true => format!("{root}/namespaces/{}/{plural}/{name}", segment(&id.namespace)?),
+            false => format!("{root}/{plural}/{name}"),
+        })
     }
 }
 
 impl Discovery {
-    pub fn new(kubectl: Kubectl) -> Self {
-        Self { kubectl, replies: RefCell::default() }
+    pub fn new(client: Client) -> Self {
+        Self { client, replies: RefCell::default() }
     }
 
     /// For when CRDs have changed.
@@ -50,7 +61,7 @@ impl Discovery {
     fn ask<T>(&self, path: &str, read: impl FnOnce(&Value) -> T) -> Result<T> {
         let mut replies = self.replies.borrow_mut();
         if !replies.contains_key(path) {
-            replies.insert(path.to_owned(), self.kubectl.get_if_exists(path)?.unwrap_or_default());
+            replies.insert(path.to_owned(), self.client.get_if_exists(path)?.unwrap_or_default());
         }
         Ok(read(&replies[path]))
     }

@@ -23,7 +23,7 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{Error, Manifest, Result, addon::Addon};
 
 use self::{api::Api, attempt::Attempt, content::Content, values::ClusterValues};
@@ -35,11 +35,11 @@ pub use self::{
 use crate::{addons::state::AddonState, job::Job};
 
 /// What the planner needs to know. A bundle without addons asks nothing.
-pub fn states(kubectl: &Kubectl, manifest: &Manifest) -> Result<BTreeMap<String, AddonState>> {
+pub fn states(client: &Client, manifest: &Manifest) -> Result<BTreeMap<String, AddonState>> {
     if manifest.addons.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let summaries = record::summaries(kubectl)?.into_iter();
+    let summaries = record::summaries(client)?.into_iter();
     Ok(summaries.filter_map(|(name, summary)| Some((name, summary.state()?))).collect())
 }
 

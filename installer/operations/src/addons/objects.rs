@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use sealift_kube::rollout::{self, Readiness};
 use sealift_manifests::Result;
 use serde_json::{Value, json};
 
@@ -10,7 +11,6 @@ use super::{
     attempt::Attempt,
     object::{self, Id, Objects, stub},
     ownership::Manager,
-    readiness::{self, Readiness},
     record::{Detail, Record},
 };
 
@@ -58,14 +58,15 @@ pub fn apply(attempt: &Attempt, objects: &[Value]) -> Result<Objects> {
             let mut adopted = live.values().filter_map(|object| manager.adopted(object));
             adopted.try_for_each(|object| api.put(&object, &manager.0, false).map(drop))?;
             // A Job that has failed, be it by a power cut, would never run again.
-            let has_failed = |job: &&Value| matches!(readiness::of(job, 0), Readiness::Failed(_));
+            let has_failed = |job: &&Value| matches!(rollout::of(job, 0), Readiness::Failed(_));
             api.delete(live.values().filter(|it| Id::of(it).is_job()).filter(has_failed))
         })?;
-        match api.patiently(|| api.apply(&wave, &manager.0, false)) {
+        match api.patiently(|| api.apply(&wave, &manager.0)) {
             Err(error) if is_lasting(&error) => {
                 for object in &wave {
                     let outcome = apply_or_replace(attempt, object, &manager);
-                    applied.extend(outcome.map_err(|error| error.about(Id::of(object)))?);
+                    let stored = outcome.map_err(|error| error.about(Id::of(object)))?;
+                    applied.insert(Id::of(&stored), stored);
                 }
             }
             outcome => applied.extend(outcome?),
@@ -79,9 +80,9 @@ pub fn apply(attempt: &Attempt, objects: &[Value]) -> Result<Objects> {
     Ok(applied)
 }
 
-fn apply_or_replace(attempt: &Attempt, object: &Value, manager: &Manager) -> Result<Objects> {
+fn apply_or_replace(attempt: &Attempt, object: &Value, manager: &Manager) -> Result<Value> {
     let api = attempt.api;
-    let apply = || api.patiently(|| api.apply(&[object], &manager.0, false));
+    let apply = || api.patiently(|| Ok(api.try_apply(object, &manager.0, false)??));
     apply().or_else(|refusal| {
         attempt.replacer().make_way(object, manager, refusal).and_then(|()| apply())
     })
@@ -99,7 +100,7 @@ fn make_namespace(attempt: &Attempt, objects: &[Value]) -> Result<()> {
         return Ok(());
     }
     api.patiently(|| match api.get([&wanted])?.is_empty() {
-        true => api.create(&wanted, "sealift", false),
+        true => api.create(&wanted, "sealift", false).map(drop),
         false => Ok(()),
     })
 }

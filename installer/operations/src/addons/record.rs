@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, fmt};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
 use sealift_host::json::text;
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{Digest, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -104,8 +104,8 @@ impl fmt::Display for Summary {
 }
 
 /// Of every addon that sealift has tried here, by name.
-pub fn summaries(kubectl: &Kubectl) -> Result<BTreeMap<String, Summary>> {
-    let secrets = kubectl.list::<Value>(SECRETS, &[("labelSelector", LABEL)])?.items;
+pub fn summaries(client: &Client) -> Result<BTreeMap<String, Summary>> {
+    let secrets = client.list::<Value>(SECRETS, &[("labelSelector", LABEL)])?.items;
     let name = |secret| text(secret, "/metadata/name").trim_start_matches(PREFIX).to_owned();
     secrets.iter().map(|secret| Ok((name(secret), head(secret)?.summary))).collect()
 }
@@ -133,7 +133,7 @@ fn head(secret: &Value) -> Result<Head> {
 impl Record {
     /// An addon that sealift has never tried has an empty record.
     pub fn load(api: &Api, addon: &str) -> Result<Self> {
-        let get = |name: &str| Ok(api.kubectl.get_if_exists(&format!("{SECRETS}/{name}"))?);
+        let get = |name: &str| Ok(api.client.get_if_exists(&format!("{SECRETS}/{name}"))?);
         get(&format!("{PREFIX}{addon}"))?
             .map_or(Ok(Self::default()), |first| Self::decode(&first, get))
     }
@@ -142,10 +142,10 @@ impl Record {
         let secrets = self.encode(addon);
         let saved = api.patiently(|| {
             for secret in &secrets {
-                api.apply(&[secret], "sealift", false)?;
+                api.apply(&[secret], "sealift")?;
             }
             let selector = format!("{PART_LABEL}={addon}");
-            let parts = api.kubectl.list::<Value>(SECRETS, &[("labelSelector", &selector)])?.items;
+            let parts = api.client.list::<Value>(SECRETS, &[("labelSelector", &selector)])?.items;
             let names = parts.iter().map(|part| text(part, "/metadata/name"));
             let stale =
                 names.filter(|name| secrets.iter().all(|it| it["metadata"]["name"] != *name));

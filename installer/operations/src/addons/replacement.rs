@@ -2,24 +2,15 @@
 //! permission, the API server's own verdict that a field is immutable, and a dry run of the creation.
 
 use sealift_host::json::remove;
+use sealift_kube::shortened;
 use sealift_manifests::{Error, Result};
 use serde_json::Value;
 
 use super::{
-    api::{Api, is_lasting, shortened},
+    api::{Api, is_lasting},
     object::Id,
     ownership::Manager,
 };
-
-/// How the API server's validation words a field that cannot change.
-const IMMUTABLE: [&str; 6] = [
-    "immutable",
-    "may not change",
-    "may not be changed",
-    "cannot change roleRef",
-    "Forbidden: updates to",
-    "Forbidden: pod updates",
-];
 
 /// What goes with a live object when it is deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,20 +50,9 @@ impl Loss {
 
 /// The API server's own words, if it cannot turn the live object into `object`.
 pub fn verdict(api: &Api, object: &Value, manager: &Manager) -> Option<String> {
-    let complaint = api.complaint_in_full(&as_new(object), &manager.0).ok()?;
-    immutable_field(&Id::of(object), &complaint)
-}
-
-/// The server puts its own words before those of a webhook or a policy, so only its validation
-/// begins with the object's kind.
-fn immutable_field(id: &Id, complaint: &str) -> Option<String> {
-    let kind = format!("{}.{}", id.kind, id.group);
-    let (kind, name) = (kind.trim_end_matches('.'), &id.name);
-    let opening = format!("Error from server (Invalid): {kind} \"{name}\" is invalid: ");
-    let lines = complaint.lines().skip_while(|line| !line.starts_with("Error from server"));
-    let said = Vec::from_iter(lines).join(" ");
-    let cause = said.strip_prefix(&opening)?.split(&opening).next()?.trim();
-    IMMUTABLE.iter().any(|words| cause.contains(words)).then(|| shortened(cause))
+    let error = api.try_apply(&as_new(object), &manager.0, true).ok()?.err()?;
+    let Id { group, kind, name, .. } = Id::of(object);
+    error.verdict()?.status.immutable_field(&group, &kind, &name).map(shortened)
 }
 
 /// `object` without what the server gave it when it was stored.
@@ -93,11 +73,8 @@ pub fn check_creation(api: &Api, object: &Value, manager: &Manager) -> Result<()
         ports.into_iter().flatten().for_each(|port| remove(port, "", &["nodePort"]));
     }
     // The name is the last thing that the server checks.
-    api.patiently(|| match api.create(&trial, &manager.0, true) {
-        Err(error) if error.message.starts_with("Error from server (AlreadyExists)") => Ok(()),
-        outcome => outcome,
-    })
-    .map_err(|error| error.about("it was not deleted, since it could not be made anew"))
+    api.patiently(|| api.create(&trial, &manager.0, true).map(drop))
+        .map_err(|error| error.about("it was not deleted, since it could not be made anew"))
 }
 
 /// What may be deleted for one addon.
@@ -136,28 +113,8 @@ mod tests {
     use super::*;
     use crate::addons::testing::Server;
 
-    const OWN: &str = r#"Error from server (Invalid): Deployment.apps "web" is invalid: spec.selector: Invalid value: {}: field is immutable"#;
-
     fn deployment() -> Value {
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "a", "name": "web"}})
-    }
-
-    #[test]
-    fn only_the_servers_own_validation_makes_a_field_immutable() {
-        let of = |said: &str| immutable_field(&Id::of(&deployment()), &format!("{said}\n{said}\n"));
-        let cause = "spec.selector: Invalid value: {}: field is immutable";
-        assert_eq!(of(OWN).unwrap(), cause);
-        assert!(of(&format!("Warning: old\n{OWN}")).unwrap().starts_with(cause));
-        for other in [
-            r#"Error from server: admission webhook "a" denied the request: the image is immutable"#,
-            r#"Error from server (Invalid): admission webhook "a" denied the request: Deployment.apps "web" is invalid: spec.x: field is immutable"#,
-            r#"Error from server (Invalid): deployments.apps "web" is forbidden: ValidatingAdmissionPolicy 'a' with binding 'a' denied request: field is immutable"#,
-            r#"Error from server (Invalid): Deployment.apps "web" is invalid: spec.replicas: must be greater than or equal to 0"#,
-            r#"The Deployment "web" is invalid: spec.selector: field is immutable"#,
-            &format!("Error from server: admission webhook \"a\" denied the request:\n{OWN}"),
-        ] {
-            assert_eq!(of(other), None, "{other}");
-        }
     }
 
     #[test]
@@ -178,7 +135,10 @@ mod tests {
             let server = Server::with([object.clone()]);
             server.finds_immutable(&object);
             server.state().admits_creation = admits_creation;
-            let (api, refusal) = (server.api(), Error::failed("The object is invalid"));
+            let (api, refusal) = (
+                server.api(),
+                Error::failed("it is invalid").caused_by(sealift_manifests::Cause::Rejected),
+            );
             let replacer = Replacer { api: &api, addon: "web", is_allowed };
             let outcome = replacer.make_way(&object, &Manager::of_addon("web"), refusal);
             assert_eq!(server.state().deleted.len(), usize::from(objection.is_none()), "{object}");

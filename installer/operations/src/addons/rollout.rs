@@ -3,13 +3,14 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use sealift_host::json::{items, text};
+use sealift_kube::rollout::{self, Readiness};
 use sealift_manifests::{Error, Result, text::list};
 use serde_json::Value;
 
 use super::{
     api::Api,
     object::{Id, Objects},
-    readiness::{self, Readiness},
+    readiness,
 };
 
 /// A container without a probe is Ready between its crashes, which at first come 10 s apart.
@@ -96,7 +97,7 @@ impl<'a> Rollout<'a> {
         }
         let state = |id: Id| {
             let state = match live.get(&id) {
-                Some(object) => readiness::of(object, self.pods_away(object, &away)?),
+                Some(object) => rollout::of(object, self.pods_away(object, &away)?),
                 // A Job may be set to go once it has ended.
                 None if id.is_job() => Readiness::Ready,
                 None => Readiness::Failed("it has been deleted".to_owned()),
@@ -116,7 +117,7 @@ impl<'a> Rollout<'a> {
     }
 
     fn nodes_away(&self) -> Result<BTreeSet<String>> {
-        let nodes = if self.excuses_nodes { self.api.kubectl.nodes()? } else { Vec::new() };
+        let nodes = if self.excuses_nodes { self.api.client.nodes()? } else { Vec::new() };
         Ok(nodes.into_iter().filter(|it| !it.is_ready()).map(|it| it.metadata.name).collect())
     }
 
@@ -149,8 +150,7 @@ impl<'a> Rollout<'a> {
         }
         let path = format!("/api/v1/namespaces/{}/pods", id.namespace);
         let selector = selector(&workload["spec"]["selector"]);
-        let mut pods =
-            self.api.kubectl.list::<Value>(&path, &[("labelSelector", &selector)])?.items;
+        let mut pods = self.api.client.list::<Value>(&path, &[("labelSelector", &selector)])?.items;
         // The items of a list do not say what they are.
         pods.iter_mut()
             .for_each(|pod| (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into()));
@@ -174,7 +174,7 @@ impl<'a> Rollout<'a> {
             let path = format!("/api/v1/namespaces/{}/pods/{}/log", id.namespace, id.name);
             let query =
                 format!("container={}&tailLines=200&limitBytes=65536", text(container, "/name"));
-            self.api.kubectl.get_text(&format!("{path}?{query}")).ok()
+            self.api.client.get_text(&format!("{path}?{query}")).ok()
         });
         let node = pod["spec"]["nodeName"].as_str().map(|node| format!(" on {node}"));
         Some(Culprit { description: format!("{id}{}: {why}", node.unwrap_or_default()), log })

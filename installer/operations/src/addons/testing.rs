@@ -1,4 +1,4 @@
-//! kubectl and an API server in memory, for the tests of what is deleted.
+//! An API server in memory, for the tests of what is deleted.
 
 use std::{
     collections::BTreeMap,
@@ -8,8 +8,11 @@ use std::{
 };
 
 use jiff::Timestamp;
-use sealift_host::{Command, Feed, Finished, Host, Running, System, json::items};
-use sealift_kube::Kubectl;
+use sealift_host::{
+    Command, Feed, Finished, Host, Running, System,
+    net::{Request, Response, http},
+};
+use sealift_kube::Client;
 use sealift_manifests::Result;
 use serde_json::{Value, json};
 
@@ -45,53 +48,50 @@ impl Server {
     pub fn finds_immutable(&self, object: &Value) {
         let id = Id::of(object);
         let subject = format!("{}.{} {:?}", id.kind, id.group, id.name);
-        let said = format!("(Invalid): {subject} is invalid: spec.selector: field is immutable");
+        let said = format!("{subject} is invalid: spec.selector: field is immutable");
         self.state().refusals.insert(id, said);
     }
 
     pub fn api(self: &Arc<Self>) -> Api {
         let host = Host::new("/nonexistent", self.clone());
-        let kubectl = Kubectl::new(&host, Path::new("kubectl"), "/admin.conf");
-        Api::with(host, kubectl, Duration::from_secs(3)).unwrap()
+        let kubectl = Client::new(&host, Path::new("kubectl"), "/admin.conf");
+        Api::with(host, kubectl, Duration::from_secs(3))
     }
 }
 
 impl State {
-    fn answer(&mut self, args: &[String], input: &Value) -> Result<Value, String> {
-        let has = |word: &str| args.iter().any(|arg| arg.contains(word));
-        let verb = args.iter().find(|arg| !arg.starts_with('-')).unwrap();
-        let listed = Vec::from_iter(items(input, "/items").iter().map(Id::of));
-        let is_dry = has("dryRun=All") || has("--dry-run=server");
-        match (verb.as_str(), has("--raw")) {
-            ("get", true) => {
-                let kind = |kind| json!({"kind": kind, "name": "objects", "namespaced": true});
-                Ok(json!({"resources": KINDS.map(kind), "metadata": {}, "items": []}))
-            }
-            ("get", false) => {
-                let found = Vec::from_iter(listed.iter().filter_map(|id| self.objects.get(id)));
-                Ok(json!({"kind": "List", "items": found}))
-            }
-            ("delete", _) => {
-                self.objects.retain(|id, _| !listed.contains(id));
-                self.refusals.retain(|id, _| !listed.contains(id));
-                self.deleted.extend(listed);
+    fn answer(&mut self, request: &Request) -> Result<Value, (u16, String)> {
+        let object: Value = serde_json::from_str(request.body()).unwrap_or_default();
+        let is_dry = request.uri().query().is_some_and(|query| query.contains("dryRun=All"));
+        let Some((_, place)) = request.uri().path().split_once("/namespaces/") else {
+            let kind = |kind| json!({"kind": kind, "name": kind, "namespaced": true});
+            return Ok(json!({"resources": KINDS.map(kind), "metadata": {}, "items": []}));
+        };
+        let is_meant = |id: &&Id| place == format!("{}/{}/{}", id.namespace, id.kind, id.name);
+        let live = self.objects.keys().find(is_meant).cloned().ok_or((404, String::new()));
+        match request.method().as_str() {
+            "GET" if place.matches('/').count() == 1 => Ok(json!({"metadata": {}, "items": []})),
+            "GET" => Ok(self.objects[&live?].clone()),
+            "DELETE" => {
+                let id = live?;
+                self.objects.remove(&id);
+                self.refusals.remove(&id);
+                self.deleted.push(id);
                 Ok(json!({}))
             }
-            ("create", _) if !self.admits_creation => {
-                Err(r#"(Forbidden): admission webhook "a" denied the request: no"#.into())
+            "POST" if !self.admits_creation => {
+                Err((403, r#"admission webhook "a" denied the request: no"#.into()))
             }
-            ("create", _) if self.objects.contains_key(&Id::of(input)) => {
-                Err("(AlreadyExists): it exists".into())
-            }
-            ("create" | "replace", _) => self.write(input, is_dry),
-            ("apply", _) => self.write(&input["items"][0], is_dry),
-            _ => Ok(json!({})),
+            "POST" if self.objects.contains_key(&Id::of(&object)) => Err((409, "it exists".into())),
+            // A merge patch.
+            _ if object["kind"].is_null() => Ok(json!({})),
+            _ => self.write(&object, is_dry),
         }
     }
 
-    fn write(&mut self, object: &Value, is_dry: bool) -> Result<Value, String> {
+    fn write(&mut self, object: &Value, is_dry: bool) -> Result<Value, (u16, String)> {
         if let Some(refusal) = self.refusals.get(&Id::of(object)) {
-            return Err(refusal.clone());
+            return Err((422, refusal.clone()));
         }
         if !is_dry {
             self.objects.insert(Id::of(object), object.clone());
@@ -101,15 +101,16 @@ impl State {
 }
 
 impl System for Server {
-    fn run(&self, command: &Command, feed: Option<Feed>) -> Result<Finished> {
-        let mut input = Vec::new();
-        feed.map_or(Ok(()), |feed| feed(&mut input))?;
-        let input = serde_json::from_slice(&input).unwrap_or_default();
-        let (code, stdout, stderr) = match self.state().answer(&command.args, &input) {
-            Ok(reply) => (0, reply.to_string(), String::new()),
-            Err(status) => (1, String::new(), format!("Error from server {status}\n")),
+    fn simulate(&self, request: &Request) -> Option<Result<Response, String>> {
+        let (code, body) = match self.state().answer(request) {
+            Ok(reply) => (200, reply),
+            Err((code, message)) => (code, json!({"reason": "Invalid", "message": message})),
         };
-        Ok(Finished { code: Some(code), stdout, stderr })
+        Some(Ok(http::Response::builder().status(code).body(body.to_string()).unwrap()))
+    }
+
+    fn run(&self, command: &Command, _: Option<Feed>) -> Result<Finished> {
+        unreachable!("{command}")
     }
 
     fn start(&self, command: &Command) -> Result<Box<dyn Running>> {

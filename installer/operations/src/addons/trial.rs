@@ -7,17 +7,10 @@ use serde_json::Value;
 
 use super::{api::Api, object::Id, ownership::Manager};
 
-/// Each object as it would be stored, or the server's refusal. kubectl prints no object if it fails
-/// on one, so a batch that fails is halved.
+/// Each object as it would be stored, or the server's refusal.
 pub fn dry_run(api: &Api, objects: &[&Value], manager: &Manager) -> BTreeMap<Id, Result<Value>> {
-    match (api.apply(objects, &manager.0, true), objects) {
-        (Ok(stored), _) => stored.into_iter().map(|(id, object)| (id, Ok(object))).collect(),
-        (Err(error), [object]) => [(Id::of(object), Err(error))].into(),
-        (Err(_), _) => {
-            let halves = objects.chunks(objects.len().div_ceil(2));
-            halves.flat_map(|half| dry_run(api, half, manager)).collect()
-        }
-    }
+    let tried = |object| Ok(api.try_apply(object, &manager.0, true)??);
+    objects.iter().map(|object| (Id::of(object), tried(object))).collect()
 }
 
 /// What `live` will become, given its dry run: an adoption also drops fields, and the server then

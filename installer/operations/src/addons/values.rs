@@ -20,10 +20,10 @@ pub struct ClusterValues(BTreeMap<ClusterValue, String>);
 impl ClusterValues {
     pub fn observe(api: &Api) -> Result<Self> {
         let setting = |config_map, key| -> Result<Value> {
-            from_secret_yaml(api.kubectl.system_setting(config_map, key)?.as_bytes())
+            from_secret_yaml(api.client.system_setting(config_map, key)?.as_bytes())
         };
         let service =
-            api.kubectl.get_if_exists("/api/v1/namespaces/kube-system/services/kube-dns")?;
+            api.client.get_if_exists("/api/v1/namespaces/kube-system/services/kube-dns")?;
         let dns_address = match service {
             Some::<Value>(service) => text(&service, "/spec/clusterIP").to_owned(),
             None => text(&setting("kubelet-config", "kubelet")?, "/clusterDNS/0").to_owned(),

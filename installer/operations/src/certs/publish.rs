@@ -3,10 +3,15 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use sealift_kube::{Kubectl, objects::Workload, system_addons::ALL};
+use sealift_kube::{
+    Client,
+    objects::Workload,
+    rollout::{self, Readiness},
+    system_addons::ALL,
+};
 use sealift_manifests::{Error, Result, text};
 use sealift_this_node::{ThisNode, pki::x509::Certificate};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     inventory::{Ca, Inventory},
@@ -22,7 +27,7 @@ const AUTHENTICATION: &str =
 pub type Wanted<'a> = &'a dyn Fn(&[Certificate]) -> Vec<Certificate>;
 
 /// cluster-info as it should be, unless it is so already.
-fn revised_cluster_info(api: &Kubectl, wanted: Wanted) -> Result<Option<Value>> {
+fn revised_cluster_info(api: &Client, wanted: Wanted) -> Result<Option<Value>> {
     let Some(mut object) = api.get_if_exists::<Value>(CLUSTER_INFO)? else { return Ok(None) };
     let kubeconfig = object["data"]["kubeconfig"].as_str().unwrap_or_default();
     let parsed: Value =
@@ -38,14 +43,14 @@ fn revised_cluster_info(api: &Kubectl, wanted: Wanted) -> Result<Option<Value>> 
 }
 
 /// What `kubeadm join` trusts. The controller manager signs it anew for every bootstrap token.
-pub fn cluster_info(api: &Kubectl, wanted: Wanted) -> Result<()> {
+pub fn cluster_info(api: &Client, wanted: Wanted) -> Result<()> {
     let revised = revised_cluster_info(api, wanted)?;
     revised.iter().try_for_each(|object| Ok(api.put::<Value>(CLUSTER_INFO, object).map(drop)?))
 }
 
 /// API servers only ever add to this ConfigMap. Through it the scheduler and every aggregated API
 /// server would go on accepting a dropped CA.
-pub fn authentication(api: &Kubectl, wanted: Wanted) -> Result<()> {
+pub fn authentication(api: &Client, wanted: Wanted) -> Result<()> {
     let Some(before) = api.get_if_exists::<Value>(AUTHENTICATION)? else { return Ok(()) };
     let mut object = before.clone();
     for key in ["client-ca-file", "requestheader-client-ca-file"] {
@@ -82,12 +87,11 @@ pub fn restart_addons(node: &ThisNode) -> Result<Vec<&'static str>> {
         let workload: Option<Workload> = api.get_if_exists(&addon.workload_path())?;
         if workload.is_some_and(|workload| workload.rolls_by_itself()) {
             host.say(format!("restarting {}", addon.title));
-            host.run(&api.command().args([
-                "--namespace=kube-system",
-                "rollout",
-                "restart",
-                addon.path,
-            ]))?;
+            // As `kubectl rollout restart` does it.
+            let now = format!("{:.0}", host.system.now());
+            let metadata = json!({"annotations": {"kubectl.kubernetes.io/restartedAt": now}});
+            let path = addon.workload_path() + "?fieldManager=kubectl-rollout";
+            api.patch::<Value>(&path, &json!({"spec": {"template": {"metadata": metadata}}}))?;
             restarted.push(addon.path);
         }
     }
@@ -95,22 +99,20 @@ pub fn restart_addons(node: &ThisNode) -> Result<Vec<&'static str>> {
 }
 
 pub fn await_rollouts(node: &ThisNode, workloads: &[&str], patience: Duration) -> Result<()> {
-    let status = node.admin_api()?.command().args(["--namespace=kube-system", "rollout", "status"]);
+    let api = node.admin_api()?;
     for workload in workloads {
-        // kube-proxy rolls one node at a time, so the patience counts from the last news.
-        let mut last = String::new();
-        loop {
-            let news = node.host.wait_until(workload, patience, || {
-                let said = node.host.run(&status.clone().args([workload, "--watch=false"]))?;
-                if said == last { Err(Error::failed(said.trim())) } else { Ok(said) }
-            });
-            last = news.map_err(|it| {
-                it.hint("see `kubectl -n kube-system get pods`, then run the same command again")
-            })?;
-            if last.contains("successfully rolled out") {
-                break;
+        // kube-proxy rolls one node at a time, so the patience counts from the last progress.
+        let (path, mut best) = (format!("/apis/apps/v1/namespaces/kube-system/{workload}"), None);
+        let mut look = || match rollout::of(&api.get(&path)?, 0) {
+            Readiness::Ready => Ok(true),
+            Readiness::Waiting { progress, .. } if Some(progress) > best => {
+                best = Some(progress);
+                Ok(false)
             }
-        }
+            Readiness::Waiting { why, .. } | Readiness::Failed(why) => Err(Error::failed(why)
+                .hint("see `kubectl -n kube-system get pods`, then run the same command again")),
+        };
+        while !node.host.wait_until(workload, patience, &mut look)? {}
     }
     Ok(())
 }

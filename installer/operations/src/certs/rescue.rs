@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use sealift_kube::kubeconfig::ADMIN_KUBECONFIG;
 use sealift_manifests::{Error, NodeName, Result, component::Component};
 use sealift_this_node::{ThisNode, etcd::Member, journal, pki::x509::Certificate, static_pods};
 
@@ -79,20 +78,10 @@ pub fn etcd_members(node: &ThisNode) -> Result<Vec<(NodeName, SocketAddr)>> {
     let pod = static_pods::read(&node.host, Component::Etcd)?.unwrap_or_default();
     let flag = |name| pod.flag(name).ok_or_else(|| Error::refused("etcd does not run here"));
     let own = flag("listen-peer-urls")?.split(',').next().unwrap_or_default();
-    let mut connection = vec![format!("--server={own}")];
-    for (ours, theirs) in [
-        ("certificate-authority", "peer-trusted-ca-file"),
-        ("client-certificate", "peer-cert-file"),
-        ("client-key", "peer-key-file"),
-    ] {
-        connection.push(format!("--{ours}={}", node.host.path(flag(theirs)?).display()));
-    }
-    // On this port, HTTP/2 is taken for gRPC.
-    let kubectl = node.kubelet_api().connected_by(connection).command().env("DISABLE_HTTP2", 1);
-    let reply =
-        node.host.run(&kubectl.args(["--request-timeout=5s", "get", "--raw", "/members"]))?;
-    let members: Vec<Member> = serde_json::from_str(&reply)
-        .map_err(|cause| Error::failed(format!("cannot read etcd's members: {cause}")))?;
+    let tls = ["peer-trusted-ca-file", "peer-cert-file", "peer-key-file"]
+        .map(|it| pod.flag(it).map(Into::into));
+    let members: Vec<Member> =
+        node.kubelet_api().for_etcd(own, tls).within(Duration::from_secs(5)).get("/members")?;
     let known = |member: &Member| {
         let address = member.peer_urls.first()?.strip_prefix("https://")?.parse().ok()?;
         Some((member.name.parse().ok()?, address))
@@ -139,11 +128,5 @@ fn own_server_is_ready(node: &ThisNode) -> Result<()> {
     let address = inventory.leaves.iter().filter(is_server).find_map(|leaf| leaf.used.served_at);
     let address = address.ok_or_else(|| Error::failed("its manifest names no certificate"))?;
     inventory.leaves.iter().try_for_each(|leaf| reload::is_served(&inventory, leaf))?;
-    let kubeconfig = format!("--kubeconfig={}", node.host.path(ADMIN_KUBECONFIG).display());
-    let api = node.admin_api()?.connected_by([kubeconfig, format!("--server=https://{address}")]);
-    api.get_text("/readyz").map(drop).map_err(|cause| match cause.to_string() {
-        // The reply lists every check, passed or not.
-        said if said.contains("readyz check failed") => Error::failed("it is not ready"),
-        said => Error::failed(said),
-    })
+    Ok(node.admin_api()?.at(format!("https://{address}")).get_text("/readyz").map(drop)?)
 }

@@ -7,7 +7,7 @@ use sealift_host::{
     Host,
     json::{copy, items, set, text},
 };
-use sealift_kube::{ApiError, Kubectl, Reason, Refusal};
+use sealift_kube::{ApiError, Client};
 use sealift_manifests::{Error, Result};
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The administrator's API, with patience for a server that is away.
 pub struct Api {
     pub host: Host,
-    pub kubectl: Kubectl,
+    pub client: Client,
 }
 
 impl Api {
@@ -29,8 +29,9 @@ impl Api {
         mut request: impl FnMut() -> Result<T, ApiError>,
     ) -> Result<T> {
         self.host.wait_until(what, PATIENCE, || match request() {
-            Err(ApiError::Refused(Refusal { reason: Reason::Rejected, message, .. })) => {
-                Ok(Err(Error::refused(format!("the API server refuses {what}: {message}"))))
+            Err(ref error) if let Some(refusal) = error.verdict() => {
+                let message = format!("the API server refuses {what}: {}", refusal.message());
+                Ok(Err(Error::refused(message)))
             }
             outcome => Ok(Ok(outcome?)),
         })?
@@ -38,7 +39,7 @@ impl Api {
 
     /// `Null` if it does not exist.
     pub fn get(&self, path: &str) -> Result<Value> {
-        Ok(self.patiently(path, || self.kubectl.get_if_exists(path))?.unwrap_or_default())
+        Ok(self.patiently(path, || self.client.get_if_exists(path))?.unwrap_or_default())
     }
 
     /// Those of `paths` that exist.
@@ -64,20 +65,20 @@ impl Api {
     fn send(&self, object: &Value, query: &str) -> Result<Value> {
         let path = path_of(object).ok_or_else(|| Error::failed("an object has no name"))?;
         self.patiently(&format!("the {}", title(object)), || {
-            let (mut body, live) = (object.clone(), self.kubectl.get_if_exists::<Value>(&path)?);
+            let (mut body, live) = (object.clone(), self.client.get_if_exists::<Value>(&path)?);
             READ_ONLY.iter().for_each(|field| set(&mut body, field, Value::Null));
             let Some(live) = live else {
                 set(&mut body, &["metadata", "resourceVersion"], Value::Null);
                 let (collection, _) = path.rsplit_once('/').unwrap_or_default();
-                return self.kubectl.post(&format!("{collection}?{query}"), &body);
+                return self.client.post(&format!("{collection}?{query}"), &body);
             };
             BOOKKEEPING.iter().for_each(|field| copy(&live, &mut body, field));
-            self.kubectl.put(&format!("{path}?{query}"), &body)
+            self.client.put(&format!("{path}?{query}"), &body)
         })
     }
 
     pub fn delete(&self, path: &str) -> Result<()> {
-        self.patiently(path, || self.kubectl.delete_if_exists(path))
+        self.patiently(path, || self.client.delete_if_exists(path))
     }
 
     /// Makes each of `paths` what it is in `objects`, or removes it if it is not there and not the user's.

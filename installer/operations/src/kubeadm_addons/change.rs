@@ -143,7 +143,7 @@ impl Context<'_> {
         for (number, patch) in (1..).zip(&wish.patches) {
             fs::write(&object_file, workload.to_string()).at("write", &object_file)?;
             fs::write(&patch_file, patch).at("write", &patch_file)?;
-            let command = (self.api.kubectl.command())
+            let command = (self.api.client.kubectl())
                 .args(["patch", "--local", "--type=strategic", "--output=json"])
                 .arg(format!("--filename={}", object_file.display()))
                 .arg(format!("--patch-file={}", patch_file.display()));

@@ -5,9 +5,11 @@ use std::time::Duration;
 use sealift_host::{Streak, json};
 use sealift_kube::{
     objects::Workload,
+    rollout::Readiness,
     system_addons::{Addon, COREDNS},
 };
 use sealift_manifests::{Error, ErrorKind, Result};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -128,23 +130,20 @@ fn gentle_strategy(deployment: &Value) -> Option<Value> {
 }
 
 fn has_rolled_out(context: &Context, addon: &Addon) -> Result<()> {
-    let api = &context.api.kubectl;
-    let workload: Workload = api.get(&addon.workload_path())?;
-    let status = &workload.status;
-    let is_done = match workload.spec.replicas {
-        _ if !workload.rolls_by_itself() => return Ok(()),
-        Some(wanted) => [status.replicas, status.updated_replicas, status.available_replicas]
-            .iter()
-            .all(|count| *count == wanted),
-        None => {
-            // The rollout halts at a node that is away.
-            let away = api.nodes()?.iter().filter(|node| !node.is_ready()).count();
-            let (updated, down) = (status.updated_number_scheduled, status.number_unavailable);
-            updated >= down + ENOUGH_NODES
-                || down <= away && (away > 0 || updated == status.desired_number_scheduled)
-        }
-    };
-    if is_done && status.observed_generation >= workload.metadata.generation {
+    let api = &context.api.client;
+    let object: Value = api.get(&addon.workload_path())?;
+    let workload = Workload::deserialize(&object).unwrap_or_default();
+    let (status, mut away) = (&workload.status, 0);
+    if workload.spec.replicas.is_none() {
+        away = api.nodes()?.iter().filter(|node| !node.is_ready()).count() as u64;
+    }
+    let works_on_enough_nodes = status.updated_number_scheduled
+        >= status.number_unavailable + ENOUGH_NODES
+        && status.observed_generation >= workload.metadata.generation;
+    if !workload.rolls_by_itself()
+        || works_on_enough_nodes
+        || sealift_kube::rollout::of(&object, away) == Readiness::Ready
+    {
         return Ok(());
     }
     let pods = api.system_pods(addon.selector)?;

@@ -55,7 +55,7 @@ pub struct Situation {
 
 impl<'a> Context<'a> {
     pub fn new(job: &'a Job<'a>, config: ClusterConfiguration, floor: Version) -> Result<Self> {
-        let api = Api { host: job.node.host.clone(), kubectl: job.node.admin_api()? };
+        let api = Api { host: job.node.host.clone(), client: job.node.admin_api()? };
         Ok(Self { job, api, config, floor })
     }
 

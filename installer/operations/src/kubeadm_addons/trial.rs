@@ -35,7 +35,7 @@ pub fn run(context: &Context, deployment: &Value, config_map: &Value) -> Result<
     clean_up(context)?;
 
     // That node has what the pod's volumes need.
-    let pods = api.kubectl.system_pods(COREDNS.selector)?;
+    let pods = api.client.system_pods(COREDNS.selector)?;
     let node = pods.iter().find(|pod| pod.is_ready()).map(|pod| pod.spec.node_name.as_str());
     let node = node.unwrap_or(context.job.node.name.as_str());
     let owner = owned_by(&api.get(&COREDNS.workload_path())?);

@@ -12,7 +12,7 @@ use sealift_host::{
     Host,
     net::{http_client, pem},
 };
-use sealift_manifests::{Error, ImageRef};
+use sealift_manifests::{Cause, Error, ImageRef};
 
 use super::{
     Target,
@@ -51,7 +51,7 @@ pub struct Obstacle {
 
 impl From<Error> for Obstacle {
     fn from(error: Error) -> Self {
-        let wants_login = error.message.ends_with(NO_LOGIN);
+        let wants_login = error.cause == Some(Cause::NoLogin);
         Self { cause: error.message, may_pass: false, wants_login }
     }
 }

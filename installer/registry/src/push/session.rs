@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sealift_bundle::cli::docker_login::{self, Login};
 use sealift_host::Host;
-use sealift_manifests::{Error, Result, redact};
+use sealift_manifests::{Cause, Error, Result, redact};
 use serde_json::Value;
 use ureq::http::Request;
 
@@ -195,12 +195,12 @@ impl<'a> Session<'a> {
                     "check the password, that {target} exists, and that this user may push to it"
                 ))
             }
-            Err(why) => {
-                Error::failed(format!("{objection}, and there is no login: {why}")).hint(format!(
+            Err(why) => Error::failed(format!("{objection}, and there is no login: {why}"))
+                .caused_by(Cause::NoLogin)
+                .hint(format!(
                     "pass --username and --password-stdin, or run `docker login {}`",
                     target.host
-                ))
-            }
+                )),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use sealift_bundle::testing::image;
+use sealift_host::net::Request;
 use sealift_manifests::{Version, component::Component};
 use serde_json::{Value, json};
 
@@ -91,17 +92,18 @@ pub fn patch_locally(args: &[&str]) -> Reply {
     Ok(object.to_string())
 }
 
-/// `kubectl create`, `replace` or `delete`.
-pub fn write(machine: &mut Machine, verb: &str, url: &str, input: &[u8]) -> Reply {
-    let object = stored(serde_json::from_slice(input).unwrap_or_default());
-    let mut path = url.split('?').next().unwrap().to_owned();
-    if verb == "create" {
+/// A POST, PUT or DELETE.
+pub fn write(machine: &mut Machine, request: &Request) -> Reply {
+    let (verb, url) = (request.method().as_str(), request.uri().to_string());
+    let object = stored(serde_json::from_str(request.body()).unwrap_or_default());
+    let mut path = request.uri().path().to_owned();
+    if verb == "POST" {
         path = format!("{path}/{}", object["metadata"]["name"].as_str().unwrap());
     }
     let objects = &mut machine.state.cluster.objects;
-    match (verb == "create", objects.get(&path)) {
-        (true, Some(_)) => return Err("Error from server (AlreadyExists)".into()),
-        (false, None) => return Err("Error from server (NotFound)".into()),
+    match (verb == "POST", objects.get(&path)) {
+        (true, Some(_)) => return Err("AlreadyExists".into()),
+        (false, None) => return Err("NotFound".into()),
         _ if url.contains("dryRun=All") => return Ok(object.to_string()),
         (_, Some(old)) if path == DNS && old["spec"]["template"] != object["spec"]["template"] => {
             let down = &object["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"];
@@ -110,7 +112,7 @@ pub fn write(machine: &mut Machine, verb: &str, url: &str, input: &[u8]) -> Repl
         _ => {}
     }
     match verb {
-        "delete" => objects.remove(&path),
+        "DELETE" => objects.remove(&path),
         _ => objects.insert(path.clone(), object.clone()),
     };
     machine.point(format_args!("{verb} {path}"));
@@ -137,7 +139,7 @@ pub fn get(machine: &Machine, path: &str) -> Option<Value> {
         let up = if runs(machine, pod) { wanted } else { 0 };
         object["status"] = json!({
             "replicas": wanted, "updatedReplicas": wanted, "availableReplicas": up,
-            "desiredNumberScheduled": 1, "updatedNumberScheduled": 1, "numberUnavailable": wanted - up,
+            "desiredNumberScheduled": 1, "updatedNumberScheduled": 1, "numberAvailable": up, "numberUnavailable": wanted - up,
         });
     }
     Some(object)

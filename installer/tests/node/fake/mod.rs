@@ -8,9 +8,9 @@ pub mod addons;
 mod ctr;
 mod cut;
 mod kubeadm;
-mod kubectl;
 mod kubelet;
 mod machine;
+mod servers;
 
 use std::{
     collections::BTreeMap,
@@ -23,7 +23,10 @@ pub use cut::Cut;
 use jiff::Timestamp;
 pub use machine::{Fault, Machine};
 use sealift_bundle::testing::tree;
-use sealift_host::{Command, Feed, Finished, Host, Running, System};
+use sealift_host::{
+    Command, Feed, Finished, Host, Running, System,
+    net::{Request, Response},
+};
 use sealift_manifests::{Result, Version};
 use sealift_this_node::journal::Journal;
 use tempfile::TempDir;
@@ -110,7 +113,7 @@ impl System for FakeSystem {
         let args: Vec<&str> = command.args.iter().map(String::as_str).collect();
         let reply = match name {
             "kubeadm" => kubeadm::run(machine, version, &args, &command.syncing),
-            "kubectl" => kubectl::run(machine, &args, &input),
+            "kubectl" => addons::patch_locally(&args),
             "kubelet" => kubelet::run(machine, version, &args),
             "systemctl" => kubelet::systemctl(machine, &args),
             "journalctl" => Ok("panic: the kubelet's last words".into()),
@@ -126,6 +129,10 @@ impl System for FakeSystem {
             Ok(stdout) => Finished { code: Some(0), stdout, stderr: String::new() },
             Err(stderr) => Finished { code: Some(1), stdout: String::new(), stderr },
         })
+    }
+
+    fn simulate(&self, request: &Request) -> Option<Result<Response, String>> {
+        Some(servers::serve(&mut self.machine(), request))
     }
 
     fn start(&self, command: &Command) -> Result<Box<dyn Running>> {

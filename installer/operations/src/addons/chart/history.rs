@@ -25,7 +25,7 @@ impl<'a> History<'a> {
     pub fn read(api: &Api, addon: &'a Addon) -> Result<Self> {
         let selector = format!("owner=helm,name={}", addon.name);
         let secrets =
-            api.kubectl.list::<Value>("/api/v1/secrets", &[("labelSelector", &selector)])?;
+            api.client.list::<Value>("/api/v1/secrets", &[("labelSelector", &selector)])?;
         let mut revisions = Vec::from_iter(secrets.items.iter().map(|secret| Revision {
             namespace: text(secret, "/metadata/namespace").to_owned(),
             number: text(secret, "/metadata/labels/version").parse().unwrap_or(0),

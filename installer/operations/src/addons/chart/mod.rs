@@ -112,7 +112,7 @@ pub fn run(job: &Job, mut attempt: Attempt, chart: &Chart) -> Result<()> {
     let history = api.patiently(|| History::read(api, addon))?;
     history.obstacle(&attempt.record).map_or(Ok(()), Err)?;
     let release = Release::new(job, api, addon, chart, &history, &attempt.record)?;
-    let crds = release.crds(api.patiently(|| Ok(api.kubectl.server_version()?))?)?;
+    let crds = release.crds(api.patiently(|| Ok(api.client.server_version()?))?)?;
     attempt.record.detail.before.release = Some(release.before);
     attempt.cover(crds.iter().chain(&release.old_objects()?))?;
     match upgrade(&mut attempt, &release, &history, &crds) {
@@ -210,7 +210,7 @@ fn keep(api: &Api, objects: &[Value]) -> Result<()> {
         api.get(objects)?.values().try_for_each(|live| {
             let mut kept = stub(live);
             annotate(&mut kept, "annotations", "helm.sh/resource-policy", "keep");
-            api.apply(&[&kept], "sealift", false).map(drop)
+            api.apply(&[&kept], "sealift").map(drop)
         })
     })
 }

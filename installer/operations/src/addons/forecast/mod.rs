@@ -81,7 +81,7 @@ impl Forecasts {
 
 fn look(job: &Job, turns: &[Turn]) -> Result<Vec<Forecast>> {
     let api = Api::new(job)?;
-    let (values, version) = (ClusterValues::observe(&api)?, api.kubectl.server_version()?);
+    let (values, version) = (ClusterValues::observe(&api)?, api.client.server_version()?);
     let mut forecaster =
         Forecaster { job, api: &api, values, version, after_a_hop: false, coming: BTreeSet::new() };
     let mut forecasts = Vec::new();

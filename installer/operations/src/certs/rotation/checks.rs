@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use sealift_host::json::items;
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{Error, Result, text};
 use sealift_this_node::{ThisNode, journal::Journal};
 use serde_json::Value;
@@ -69,7 +69,7 @@ pub fn nothing_needs_the_old(inventory: &Inventory) -> Result<()> {
 
 /// Clients read their CA once. One that started before the new CA was published cannot reach an
 /// API server whose certificate is from it.
-pub fn no_old_pods(api: &Kubectl, published: Timestamp) -> Result<()> {
+pub fn no_old_pods(api: &Client, published: Timestamp) -> Result<()> {
     let running =
         api.list::<Value>("/api/v1/pods", &[("fieldSelector", "status.phase=Running")])?;
     let is_old = |pod: &&Value| {

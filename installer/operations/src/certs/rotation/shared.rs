@@ -12,7 +12,7 @@ use ring::{
     hkdf::{HKDF_SHA256, Salt},
 };
 use sealift_kube::{
-    Kubectl,
+    Client,
     for_kubelets::{self, BINDINGS, CONFIG_MAPS, ROLES},
     objects::ConfigMap,
 };
@@ -39,7 +39,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn get(api: &Kubectl) -> Result<Option<Self>> {
+    pub fn get(api: &Client) -> Result<Option<Self>> {
         let read = |map: ConfigMap| {
             serde_json::from_str(map.data.get(KEY).map_or("", String::as_str)).map_err(|cause| {
                 Error::refused(format!("cannot read the ConfigMap {NAME}: {cause}")).hint(
@@ -50,12 +50,12 @@ impl Shared {
         for_kubelets::get(api, NAME)?.map(read).transpose()
     }
 
-    pub fn put(&self, api: &Kubectl) -> Result<()> {
+    pub fn put(&self, api: &Client) -> Result<()> {
         Ok(for_kubelets::put(api, NAME, KEY, &json!(self).to_string())?)
     }
 
     /// The ConfigMap goes last: until then, a rerun finds the rotation.
-    pub fn remove(api: &Kubectl) -> Result<()> {
+    pub fn remove(api: &Client) -> Result<()> {
         [SECRETS, BINDINGS, ROLES, CONFIG_MAPS]
             .iter()
             .try_for_each(|collection| Ok(api.delete_if_exists(&format!("{collection}/{NAME}"))?))
@@ -63,18 +63,18 @@ impl Shared {
 }
 
 /// `sealed` is from [`seal`].
-pub fn offer_keys(api: &Kubectl, sealed: &BTreeMap<Ca, String>) -> Result<()> {
+pub fn offer_keys(api: &Client, sealed: &BTreeMap<Ca, String>) -> Result<()> {
     let secret =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": NAME}, "data": sealed});
     Ok(api.create_or_replace(SECRETS, NAME, &secret)?)
 }
 
-pub fn offered_keys(api: &Kubectl) -> Result<BTreeMap<Ca, String>> {
+pub fn offered_keys(api: &Client) -> Result<BTreeMap<Ca, String>> {
     let secret = api.get_if_exists::<Value>(&format!("{SECRETS}/{NAME}"))?;
     Ok(secret.and_then(|secret| Deserialize::deserialize(&secret["data"]).ok()).unwrap_or_default())
 }
 
-pub fn withdraw_keys(api: &Kubectl) -> Result<()> {
+pub fn withdraw_keys(api: &Client) -> Result<()> {
     Ok(api.delete_if_exists(&format!("{SECRETS}/{NAME}"))?)
 }
 

@@ -31,7 +31,7 @@ pub fn of_mirror_pods<'a>(
     for (component, manifest) in manifests {
         let reply = api.post::<Value>(PODS, &mirror_pod(manifest, &own));
         // A mirror pod takes the place of another.
-        let reply = reply.err().filter(|error| !error.to_string().contains("exceeded quota"));
+        let reply = reply.err().filter(|error| error.refusal(&[Reason::OverQuota]).is_none());
         let what = format!("the mirror pod of {component}, for which kubeadm would wait in vain");
         if let Some(finding) = judge(&what, reply, || Ok(node.admin_api()?.nodes()?))? {
             return Ok(vec![finding]);
@@ -91,14 +91,12 @@ fn judge(
     match error {
         // Admission comes before the server sees that the name is taken.
         None | Some(ApiError::Conflict) => Ok(None),
-        Some(ApiError::Refused(it)) if it.reason == Reason::Rejected => {
-            Ok(Some(found(&it.message)))
-        }
-        Some(ApiError::Refused(it)) if it.message.contains("failed calling webhook") => {
+        Some(ref error) if let Some(it) = error.verdict() => Ok(Some(found(&it.message()))),
+        Some(ApiError::Refused(it)) if it.reason == Reason::WebhookDown => {
             // The webhook's pod may be waiting for the very node that a rerun would uncordon.
             let is_drained = NodeView::all(&nodes()?)?.iter().any(|node| node.cordon.is_some());
             let remedy = format!("bring that webhook's server back, or {EXEMPT}");
-            Ok((!is_drained).then(|| Finding { remedy, ..found(&it.message) }.transient()))
+            Ok((!is_drained).then(|| Finding { remedy, ..found(&it.message()) }.transient()))
         }
         Some(error) => Err(error.into()),
     }
@@ -108,25 +106,29 @@ fn judge(
 mod tests {
     use super::{super::support::testing::*, *};
 
-    fn found(stderr: &str, node: Node) -> Result<Option<Finding>> {
-        judge("it", Some(ApiError::of_kubectl(stderr, "", "".as_ref())), || Ok(vec![node]))
+    fn found(code: u16, message: &str, node: Node) -> Result<Option<Finding>> {
+        let status = sealift_kube::Status { code, message: message.into(), ..Default::default() };
+        judge("it", Some(ApiError::of(status, "", "".as_ref())), || Ok(vec![node]))
     }
 
     #[test]
     fn a_refusal_is_quoted_and_an_outage_is_no_pass() {
-        let found = |stderr| found(stderr, node("cp1"));
-        assert_eq!(found("Error from server (AlreadyExists): etcd-cp1"), Ok(None));
-        let secret = r#"Error from server (Forbidden): pods "a" is forbidden: a mirror pod may not reference secrets"#;
-        assert!(!only(found(secret).unwrap(), "may not reference secrets").transient);
-        assert!(found("The connection to the server was refused").is_err());
+        let found = |code, message| found(code, message, node("cp1"));
+        assert_eq!(found(409, "etcd-cp1"), Ok(None));
+        let secret = r#"pods "a" is forbidden: a mirror pod may not reference secrets"#;
+        assert!(!only(found(403, secret).unwrap(), "may not reference secrets").transient);
+        assert!(
+            judge("it", Some(ApiError::NoAnswer("refused".into())), || Ok(Vec::new())).is_err()
+        );
     }
 
     #[test]
     fn a_webhook_that_is_down_does_not_keep_a_drained_node_from_its_uncordon() {
-        let (down, mut drained) =
-            (r#"Error from server (InternalError): failed calling webhook "a""#, node("cp1"));
-        assert!(only(found(down, drained.clone()).unwrap(), "failed calling webhook").transient);
+        let (down, mut drained) = (r#"failed calling webhook "a""#, node("cp1"));
+        assert!(
+            only(found(500, down, drained.clone()).unwrap(), "failed calling webhook").transient
+        );
         drained.metadata.annotations.insert("sealift.dev/cordon".into(), "\"sealift\"".into());
-        assert_eq!(found(down, drained), Ok(None));
+        assert_eq!(found(500, down, drained), Ok(None));
     }
 }

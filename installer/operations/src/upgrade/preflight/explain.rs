@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use sealift_engine::finding::{Finding, refusal};
-use sealift_kube::{ApiError, Kubectl, Reason};
+use sealift_kube::{ApiError, Client, Reason};
 use sealift_manifests::{Error, ErrorKind, Result};
 use sealift_this_node::{ThisNode, control_plane::startup, dry_run, etcd::Etcd, static_pods};
 
@@ -55,7 +55,7 @@ fn refused_mirror_pods(node: &ThisNode) -> Result<Vec<Finding>> {
 }
 
 /// The reason for which these credentials do not work, time after time.
-fn denial(node: &ThisNode, api: &Kubectl) -> Option<ApiError> {
+fn denial(node: &ThisNode, api: &Client) -> Option<ApiError> {
     let ask = || {
         let error = api.system_setting("kubeadm-config", "ClusterConfiguration").err()?;
         let reasons =

@@ -69,7 +69,8 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         let finished = flags::never_empty(&node.host, &copy, version, || run(upgrade))?;
         if let Some(finding) = of_files(version, &finished) {
             // The next hop would not find the files that this one should have left.
-            let was_denied = finding.message.contains("(403)");
+            let mut errors = cluster.replies.values().filter_map(|reply| reply.as_ref().err());
+            let was_denied = errors.any(|error| error.refusal(&[Reason::NoRights]).is_some());
             // An API server that is starting denies everything for a moment.
             findings.push(Finding { transient: was_denied, ..finding });
             break;

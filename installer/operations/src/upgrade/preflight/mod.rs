@@ -55,7 +55,7 @@ use sealift_engine::{
     finding::{Finding, NODES_READY},
     options::Skipped,
 };
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::Result;
 use support::subject::{ClusterSubject, NodeSubject};
 
@@ -142,7 +142,7 @@ pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
 pub fn of_cluster(
     job: &Job,
     outlook: &Outlook,
-    api: &Kubectl,
+    api: &Client,
     forecasts: &Forecasts,
 ) -> Vec<Finding> {
     run(cluster_checks(), &ClusterSubject::new(job, outlook, api, forecasts), &job.options.skipped)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sealift_engine::finding::Finding;
-use sealift_kube::{Kubectl, objects::Node, system_addons::COREDNS};
+use sealift_kube::{Client, objects::Node, system_addons::COREDNS};
 use sealift_manifests::{Error, ImageRef, NodeName, Result, Version, text};
 use sealift_this_node::images;
 
@@ -52,7 +52,7 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
 /// The same for one node, just before its drain. What cannot be told has been accepted in preflight.
 pub fn check_drain(
     job: &Job,
-    api: &Kubectl,
+    api: &Client,
     node: &NodeName,
     nodes: &[Node],
     closed: BTreeSet<String>,
@@ -74,7 +74,7 @@ pub fn check_drain(
 
 /// Whether a lone control-plane node may be drained before CoreDNS gets an image that is staged
 /// everywhere. kubeadm's health check then needs a worker too, and tolerates no taint of theirs.
-pub fn can_drain_early(api: &Kubectl, nodes: &[Node], cluster: &ClusterState) -> Result<bool> {
+pub fn can_drain_early(api: &Client, nodes: &[Node], cluster: &ClusterState) -> Result<bool> {
     let mut control_planes = cluster.nodes.iter().filter(|node| !node.is_worker());
     let (Some(lone), None) = (control_planes.next(), control_planes.next()) else {
         return Ok(false);
@@ -94,7 +94,7 @@ pub fn can_drain_early(api: &Kubectl, nodes: &[Node], cluster: &ClusterState) ->
         && wants(&workloads, &BTreeSet::new(), None).is_empty())
 }
 
-fn findings(job: &Job, api: &Kubectl, wants: &Wants) -> Result<Vec<Finding>> {
+fn findings(job: &Job, api: &Client, wants: &Wants) -> Result<Vec<Finding>> {
     let pulled = wants.keys().filter(|(_, policy)| *policy != Policy::Never);
     let pulls = pulled.map(|(pull, _)| pull.clone()).collect();
     Ok(judge(wants, &registries::obstacles(&job.node.host, api, pulls)?))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use sealift_kube::{
-    Kubectl,
+    Client,
     objects::{Condition, Waiting, Workload},
 };
 use sealift_manifests::Result;
@@ -137,7 +137,7 @@ pub struct Census {
 }
 
 impl Census {
-    pub fn take(api: &Kubectl, now: Timestamp) -> Result<Self> {
+    pub fn take(api: &Client, now: Timestamp) -> Result<Self> {
         let mut desired = Counts::new();
         for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
             let path = format!("/apis/apps/v1/{}s", kind.to_lowercase());

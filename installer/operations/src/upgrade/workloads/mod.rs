@@ -9,7 +9,7 @@ mod census;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_engine::{cluster::health, protocol::NodeView};
 use sealift_host::json::text;
-use sealift_kube::{Kubectl, for_kubelets::CONFIG_MAPS, objects::Node};
+use sealift_kube::{Client, for_kubelets::CONFIG_MAPS, objects::Node};
 use sealift_manifests::{Error, NodeName, Result};
 use serde_json::{Value, json};
 
@@ -61,7 +61,7 @@ pub fn end(job: &Job) -> Result<()> {
     job.node.host.wait_until("the API server", job.options.health_timeout, || forget(&api))
 }
 
-pub fn forget(api: &Kubectl) -> Result<()> {
+pub fn forget(api: &Client) -> Result<()> {
     Ok(api.delete_if_exists(&format!("{CONFIG_MAPS}/{NAME}"))?)
 }
 
@@ -73,7 +73,7 @@ fn judge(shortfalls: Vec<String>) -> Result<()> {
     })
 }
 
-fn census(job: &Job, api: &Kubectl) -> Result<Census> {
+fn census(job: &Job, api: &Client) -> Result<Census> {
     Census::take(api, job.node.host.system.now())
 }
 
@@ -88,7 +88,7 @@ fn closed(job: &Job, nodes: &[Node]) -> Result<ClosedNodes> {
     Ok(all.iter().filter_map(|node| Some((node.name.to_string(), why(node)?))).collect())
 }
 
-fn load(job: &Job, api: &Kubectl) -> Result<Option<Baseline>> {
+fn load(job: &Job, api: &Client) -> Result<Option<Baseline>> {
     let stored = api.get_if_exists::<Value>(&format!("{CONFIG_MAPS}/{NAME}"))?;
     let baseline = stored.map(|stored| {
         decode(&stored).ok_or_else(|| {
@@ -99,7 +99,7 @@ fn load(job: &Job, api: &Kubectl) -> Result<Option<Baseline>> {
     Ok(baseline.transpose()?.map(|it| it.carried_over_to(job.bundle.digest())))
 }
 
-fn save(api: &Kubectl, baseline: &Baseline) -> Result<()> {
+fn save(api: &Client, baseline: &Baseline) -> Result<()> {
     Ok(api.create_or_replace(CONFIG_MAPS, NAME, &encode(baseline))?)
 }
 

@@ -11,7 +11,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sealift_bundle::{cli::docker_login::Login, parallel};
 use sealift_host::{Host, json::text};
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{ImageRef, Result};
 pub use sealift_registry::push::lookup::Obstacle;
 use sealift_registry::push::lookup::{Endpoint, split_url};
@@ -37,7 +37,7 @@ type Logins = Vec<(String, Login)>;
 /// Those of `pulls` that would fail, and why.
 pub fn obstacles(
     host: &Host,
-    api: &Kubectl,
+    api: &Client,
     pulls: BTreeSet<Pull>,
 ) -> Result<BTreeMap<Pull, Obstacle>> {
     if pulls.is_empty() {

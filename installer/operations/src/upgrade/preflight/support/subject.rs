@@ -8,7 +8,7 @@ use std::{
 };
 
 use sealift_bundle::parallel;
-use sealift_kube::Kubectl;
+use sealift_kube::Client;
 use sealift_manifests::{
     Error, ErrorKind, Result, Version,
     manifest::{Binary, Hop},
@@ -258,7 +258,7 @@ pub struct ClusterSubject<'a> {
     pub job: &'a Job<'a>,
     pub outlook: &'a Outlook,
     /// With the administrator's credentials.
-    pub api: &'a Kubectl,
+    pub api: &'a Client,
     forecasts: &'a addons::Forecasts,
     etcd: OnceCell<Result<Vec<EtcdProbe>>>,
     workloads: OnceCell<Result<Workloads<'a>>>,
@@ -270,7 +270,7 @@ impl<'a> ClusterSubject<'a> {
     pub fn new(
         job: &'a Job<'a>,
         outlook: &'a Outlook,
-        api: &'a Kubectl,
+        api: &'a Client,
         forecasts: &'a addons::Forecasts,
     ) -> Self {
         Self {

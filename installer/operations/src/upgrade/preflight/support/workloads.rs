@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sealift_kube::{Kubectl, objects::Node};
+use sealift_kube::{Client, objects::Node};
 use sealift_manifests::{Result, text};
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -126,7 +126,7 @@ impl<'a> Workloads<'a> {
         Self { pods: by_namespace, nodes, drained, closed: BTreeSet::new() }
     }
 
-    pub fn gather(api: &Kubectl, outlook: &'a Outlook, options: &Options) -> Result<Self> {
+    pub fn gather(api: &Client, outlook: &'a Outlook, options: &Options) -> Result<Self> {
         let drained: BTreeSet<_> = outlook.plan.drained().iter().map(ToString::to_string).collect();
         let pods = if drained.is_empty() { Vec::new() } else { api.live_pods()? };
         let mut workloads = Self::new(pods, &outlook.nodes, drained);

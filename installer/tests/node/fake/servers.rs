@@ -1,5 +1,6 @@
-//! kubectl, as a client of the API server and of etcd.
+//! The API server and etcd.
 
+use sealift_host::net::{Request, Response, http};
 use sealift_manifests::{component::Component, kubeadm::ClusterConfiguration};
 use serde_json::{Value, json};
 
@@ -10,15 +11,26 @@ use super::{
 };
 use crate::support;
 
-const REFUSED: &str = "The connection to the server was refused";
+const REFUSED: &str = "the connection was refused";
 
 const CRI_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
-pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
-    if args.contains(&"--local") {
-        return addons::patch_locally(args);
-    }
-    if args.contains(&"patch") {
+/// A failure is the reason of a `Status`, or that the server is away.
+pub fn serve(machine: &mut Machine, request: &Request) -> Result<Response, String> {
+    let (code, body) = match answer(machine, request) {
+        Ok(body) => (200, body),
+        Err(reason) if reason == "NotFound" => (404, reason),
+        Err(reason) if reason == "AlreadyExists" => (409, reason),
+        Err(away) => return Err(away),
+    };
+    Ok(http::Response::builder().status(code).body(body).unwrap())
+}
+
+fn answer(machine: &mut Machine, request: &Request) -> Reply {
+    let (method, url, input) =
+        (request.method().as_str(), request.uri().to_string(), request.body().as_bytes());
+    let (path, is_for_etcd) = (request.uri().path(), url.starts_with(ETCD));
+    if method == "PATCH" {
         machine.api_server().ok_or(REFUSED)?;
         let patch: Value = serde_json::from_slice(input).unwrap();
         assert_eq!(
@@ -29,12 +41,7 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
         machine.point("the Node's patch");
         return Ok(node(machine).to_string());
     }
-    let raw = args.iter().position(|arg| *arg == "--raw");
-    let raw = raw.unwrap_or_else(|| unimplemented!("kubectl {args:?}"));
-    let (verb, url) = (args[raw - 1], args[raw + 1]);
-    let path = url.split('?').next().unwrap();
-    let is_for_etcd = args.contains(&format!("--server={ETCD}").as_str());
-    if verb != "get" && !is_for_etcd {
+    if method != "GET" && !is_for_etcd {
         machine.api_server().ok_or(REFUSED)?;
         if path.ends_with("/kubeadm-config") {
             let written: Value = serde_json::from_slice(input).unwrap();
@@ -44,9 +51,10 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
             machine.point("kubeadm-config's change");
             return Ok(written.to_string());
         }
-        return addons::write(machine, verb, url, input);
+        return addons::write(machine, request);
     }
-    if is_for_etcd { etcd(machine, path) } else { api(machine, path, url) }.map(|it| it.to_string())
+    if is_for_etcd { etcd(machine, path) } else { api(machine, path, &url) }
+        .map(|it| it.to_string())
 }
 
 fn api(machine: &Machine, path: &str, url: &str) -> Result<Value, String> {
@@ -68,7 +76,7 @@ fn api(machine: &Machine, path: &str, url: &str) -> Result<Value, String> {
         "/api/v1/namespaces/kube-system/configmaps/kubeadm-config" => {
             support::kubeadm_config(machine.state.cluster.configured)
         }
-        _ => addons::get(machine, path).ok_or(format!("Error from server (NotFound): {path}"))?,
+        _ => addons::get(machine, path).ok_or("NotFound")?,
     })
 }
 

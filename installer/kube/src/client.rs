@@ -1,96 +1,96 @@
-//! Requests to the API server. Reads use raw paths, so they need no discovery and write no cache.
+//! Requests to the API server, and to etcd's JSON gateway.
 
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use sealift_host::{Command, Host, feed};
+use sealift_host::{Command, Host, net::http};
 use sealift_manifests::{Error, NodeName, Result, Version, kubeadm::ClusterConfiguration};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    ApiError, Reason,
-    direct::{self, Direct},
+    ApiError, Reason, Status,
+    connection::Connection,
     objects::{ConfigMap, List, Node, Pod},
 };
 
-const DISCOVERY_CACHE: &str = "/run/sealift/kubectl";
-
-/// kubectl with one set of credentials.
+/// A client with one set of credentials.
 #[derive(Clone)]
-pub struct Kubectl {
-    host: Host,
-    program: PathBuf,
-    credentials: PathBuf,
-    connection: Vec<String>,
-}
+pub struct Client(Connection);
 
-impl Kubectl {
-    /// `program` is a real path; `kubeconfig` is the node's.
-    pub fn new(host: &Host, program: &Path, kubeconfig: impl AsRef<Path>) -> Self {
-        let credentials = kubeconfig.as_ref().to_owned();
-        let connection = vec![format!("--kubeconfig={}", host.path(kubeconfig).display())];
-        Self { host: host.clone(), program: program.to_owned(), credentials, connection }
+impl Client {
+    /// `kubectl` is a real path; `kubeconfig` is the node's.
+    pub fn new(host: &Host, kubectl: &Path, kubeconfig: impl AsRef<Path>) -> Self {
+        Self(Connection {
+            host: host.clone(),
+            kubectl: kubectl.to_owned(),
+            kubeconfig: Some(kubeconfig.as_ref().to_owned()),
+            server: None,
+            tls: Default::default(),
+            verifies_server: true,
+            timeout: Duration::from_secs(20),
+        })
     }
 
-    /// The same kubectl as a plain HTTPS client of another server, such as etcd.
-    pub fn connected_by(&self, flags: impl IntoIterator<Item = String>) -> Self {
-        Self {
-            connection: ["--kubeconfig=/dev/null".to_owned()].into_iter().chain(flags).collect(),
-            ..self.clone()
-        }
+    /// The same credentials, for the server at this URL.
+    pub fn at(self, server: String) -> Self {
+        Self(Connection { server: Some(server), ..self.0 })
     }
 
-    /// The same credentials, with flags that override the kubeconfig.
-    pub fn with(mut self, flags: impl IntoIterator<Item = String>) -> Self {
-        self.connection.extend(flags);
-        self
+    /// A client of etcd, with the node's files of a CA, a certificate and its key.
+    pub fn for_etcd(self, server: &str, tls: [Option<PathBuf>; 3]) -> Self {
+        Self(Connection { kubeconfig: None, tls, ..self.0 }).at(server.into())
     }
 
-    /// kubectl with its credentials and no subcommand yet.
-    pub fn command(&self) -> Command {
-        let cache = format!("--cache-dir={}", self.host.path(DISCOVERY_CACHE).display());
-        Command::new(&self.program).env("KUBERC", "off").args(&self.connection).arg(cache)
+    /// For a component on this node that makes up its certificate as it starts.
+    pub fn unverified(self) -> Self {
+        Self(Connection { verifies_server: false, ..self.0 })
     }
 
-    /// `what` names the object in an error. `args` make kubectl send the same.
-    fn request(
-        &self,
-        (method, path): (&str, &str),
-        what: &str,
-        args: &[&str],
-        body: Option<&Value>,
-    ) -> Result<String, ApiError> {
-        let direct = Direct::of(&self.host, &self.connection);
-        let reply = match direct.and_then(|direct| direct.send(method, path, body)) {
-            Some(reply) => reply,
-            None => {
-                let timeout = format!("--request-timeout={}s", direct::TIMEOUT.as_secs());
-                let input = body.map(|body| feed(body.to_string(), "kubectl"));
-                let finished = self.host.system.run(&self.command().arg(timeout).args(args), input);
-                let finished = finished.map_err(|error| ApiError::Other(error.message))?;
-                if finished.succeeded() { Ok(finished.stdout) } else { Err(finished.stderr) }
-            }
-        };
-        reply.map_err(|complaint| ApiError::of_kubectl(&complaint, what, &self.credentials))
+    /// With this long for each request.
+    pub fn within(self, timeout: Duration) -> Self {
+        Self(Connection { timeout, ..self.0 })
     }
 
-    fn raw(
+    /// kubectl with these credentials, for what stays a program's job, such as a drain.
+    pub fn kubectl(&self) -> Command {
+        self.0.kubectl()
+    }
+
+    /// `body` comes with its subtype of `application`.
+    fn send(
         &self,
         method: &str,
-        verb: &str,
         path: &str,
-        body: Option<&Value>,
+        body: Option<(&str, &Value)>,
     ) -> Result<String, ApiError> {
-        let args =
-            Vec::from_iter([verb, "--raw", path].into_iter().chain(body.map(|_| "--filename=-")));
-        self.request((method, path), path, &args, body)
+        let head = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("accept", "application/json, */*");
+        let request = match body {
+            Some((kind, body)) => {
+                head.header("content-type", format!("application/{kind}")).body(body.to_string())
+            }
+            None => head.body(String::new()),
+        };
+        let request = request.map_err(|_| ApiError::NotFound(path.into()))?;
+        let outcome = self.0.send(&request).and_then(|reply| match reply.status().is_success() {
+            true => Ok(reply.into_body()),
+            false => Err(ApiError::of(Status::of(&reply), path, self.0.credentials())),
+        });
+        // A verdict may quote the object, and that may be a Secret.
+        if let Some(error) = outcome.as_ref().err().filter(|error| error.verdict().is_none()) {
+            self.0.host.system.note(&error.to_string());
+        }
+        outcome
     }
 
     pub fn get_text(&self, path: &str) -> Result<String, ApiError> {
-        self.raw("GET", "get", path, None)
+        self.send("GET", path, None)
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
@@ -121,15 +121,15 @@ impl Kubectl {
     }
 
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, ApiError> {
-        parse(path, &self.raw("POST", "create", path, Some(body))?)
+        parse(path, &self.send("POST", path, Some(("json", body)))?)
     }
 
     pub fn put<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, ApiError> {
-        parse(path, &self.raw("PUT", "replace", path, Some(body))?)
+        parse(path, &self.send("PUT", path, Some(("json", body)))?)
     }
 
     pub fn delete_if_exists(&self, path: &str) -> Result<(), ApiError> {
-        match self.raw("DELETE", "delete", path, None) {
+        match self.send("DELETE", path, None) {
             Err(ApiError::NotFound(_)) => Ok(()),
             deleted => deleted.map(drop),
         }
@@ -150,17 +150,17 @@ impl Kubectl {
     }
 
     /// Applies a JSON merge patch.
+    pub fn patch<T: DeserializeOwned>(&self, path: &str, patch: &Value) -> Result<T, ApiError> {
+        parse(path, &self.send("PATCH", path, Some(("merge-patch+json", patch)))?)
+    }
+
+    /// A server-side apply. The query of `path` names the `fieldManager`.
+    pub fn apply(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        parse(path, &self.send("PATCH", path, Some(("apply-patch+yaml", object)))?)
+    }
+
     pub fn patch_node(&self, name: &NodeName, patch: &Value) -> Result<Node, ApiError> {
-        let args = [
-            "patch",
-            "node",
-            name.as_str(),
-            "--type=merge",
-            "--patch-file=/dev/stdin",
-            "--output=json",
-        ];
-        let (path, what) = (format!("/api/v1/nodes/{name}"), format!("Node {name}"));
-        parse(&what, &self.request(("PATCH", &path), &what, &args, Some(patch))?)
+        self.patch(&format!("/api/v1/nodes/{name}"), patch)
     }
 
     pub fn nodes(&self) -> Result<Vec<Node>, ApiError> {
@@ -175,14 +175,14 @@ impl Kubectl {
     pub fn server_version(&self) -> Result<Version, ApiError> {
         let reply: Value = self.get("/version")?;
         let version = reply["gitVersion"].as_str().and_then(Version::from_reported);
-        version.ok_or_else(|| ApiError::Other(format!("its version is {}", reply["gitVersion"])))
+        version.ok_or_else(|| ApiError::NoAnswer(format!("its version is {}", reply["gitVersion"])))
     }
 
     /// The Nodes that the user's label selector matches.
     pub fn node_names(&self, selector: &str) -> Result<BTreeSet<NodeName>> {
         match self.list::<Node>("/api/v1/nodes", &[("labelSelector", selector)]) {
             Err(ApiError::Refused(refusal)) if refusal.reason == Reason::Rejected => {
-                Err(Error::usage(format!("--selector {selector:?}: {}", refusal.message))
+                Err(Error::usage(format!("--selector {selector:?}: {}", refusal.message()))
                     .hint("write it as for `kubectl get nodes -l`"))
             }
             listed => listed?.items.iter().map(Node::name).collect(),
@@ -227,7 +227,7 @@ impl Kubectl {
 
 fn parse<T: DeserializeOwned>(what: &str, reply: &str) -> Result<T, ApiError> {
     serde_json::from_str(reply)
-        .map_err(|cause| ApiError::Other(format!("cannot read its reply for {what}: {cause}")))
+        .map_err(|cause| ApiError::NoAnswer(format!("cannot read its reply for {what}: {cause}")))
 }
 
 /// A path with a query whose values stay values.

@@ -1,0 +1,81 @@
+//! Preflight's checks of the cluster.
+
+use sealift_manifests::Error;
+use sealift_operations::{
+    job::Job,
+    upgrade::{observed, preflight},
+};
+use serde_json::{Value, json};
+
+use crate::{controllers, node, server::Server, webhook};
+
+/// The others need pods that run, or a registry.
+const CHECKS: [&str; 6] =
+    ["admission", "bare-pods", "disruption-budgets", "etcd-health", "local-storage", "nodes-ready"];
+
+fn pod(name: &str, volumes: Value, owners: Value) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}, "ownerReferences": owners},
+        "spec": {"nodeName": "cp1", "volumes": volumes, "containers": [{"name": "a", "image": "a"}]},
+    })
+}
+
+#[test]
+fn what_would_stop_a_drain_or_kubeadm_is_found_together() {
+    let Some(server) = Server::start() else { return };
+    let (_controllers, host) = (controllers::start(&server), server.join("cp1"));
+    let mut options = node::options("");
+    options
+        .skipped
+        .skip_check
+        .extend(preflight::names().into_iter().filter(|it| !CHECKS.contains(it)).map(String::from));
+    let bundle = server.bundle(&node::sample());
+    let job = Job::new(&host, &bundle, &options).unwrap();
+    let findings = || {
+        preflight::of_cluster(
+            &job,
+            &observed::cluster(&job).unwrap(),
+            &server.api,
+            &Default::default(),
+        )
+    };
+    assert_eq!(findings(), []);
+
+    let owners = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "db", "uid": "1", "controller": true}]);
+    let budget = json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "strict"},
+        "spec": {"maxUnavailable": 0, "selector": {"matchLabels": {"app": "db"}}},
+    });
+    server.apply(&[
+        pod("bare", Value::Null, Value::Null),
+        pod("db", json!([{"name": "a", "emptyDir": {}}]), owners),
+        budget,
+    ]);
+    let status = json!({"observedGeneration": 1, "disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+    let budget = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/strict/status";
+    server.api.patch::<Value>(budget, &json!({"status": status})).unwrap();
+    webhook::register(&server, "jobs", |_| {
+        Some(json!({"message": "images must come\nfrom our registry"}))
+    });
+    server.join("cp2");
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    server.api.patch::<Value>("/api/v1/nodes/cp2/status", &unready).unwrap();
+
+    let expected = [
+        ("nodes-ready", "cp2"),
+        ("etcd-health", "1 of the 2 members"),
+        ("admission", "images must come from our registry"),
+        ("disruption-budgets", "default/strict"),
+        ("bare-pods", "default/bare"),
+        ("local-storage", "default/db"),
+    ];
+    // The server takes a moment to learn of a webhook.
+    let found = server.eventually(|| match findings() {
+        found if found.len() < expected.len() => Err(Error::failed(format!("{found:?}"))),
+        found => Ok(found),
+    });
+    assert_eq!(Vec::from_iter(found.iter().map(|it| it.check.as_str())), expected.map(|it| it.0));
+    for (finding, (_, words)) in found.iter().zip(expected) {
+        assert!(!finding.unchecked && finding.to_string().contains(words), "{finding}");
+    }
+}
