@@ -20,7 +20,7 @@ build:
 	cargo build --release --locked -p sealift
 	cargo rustc --release $(INSTALLER) $(PACKED)
 
-# With SEALIFT_BIN, the programs in that folder are packed, and none is built.
+# With SEALIFT_BIN, the programs in that directory are packed, and none is built.
 dist: $(if $(SEALIFT_BIN),,build)
 	tools/need jq readelf=binutils rpmbuild=rpm dpkg-deb=dpkg
 	rm -rf $(TARGET)/share && mkdir -p $(TARGET)/share/doc/sealift
@@ -35,7 +35,7 @@ generated:
 advisories:
 	"$$(tools/program cargo-deny)" --locked check advisories
 
-# The fuzz targets are checked without libFuzzer, in the same target folder.
+# The fuzz targets are checked without libFuzzer, in the same target directory.
 lint: fuzz/Cargo.lock
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check

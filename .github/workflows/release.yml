@@ -73,11 +73,11 @@ jobs:
       - name: Pack each sealift with both installers
         run: |
           git config --global --add safe.directory "$PWD"
-          for folder in built/*; do
+          for directory in built/*; do
             for arch in amd64 arm64; do
-              cp "built/linux-$arch/sealift-node" "$folder/sealift-node-linux-$arch"
+              cp "built/linux-$arch/sealift-node" "$directory/sealift-node-linux-$arch"
             done
-            make dist SEALIFT_BIN="$folder"
+            make dist SEALIFT_BIN="$directory"
           done
       - uses: actions/upload-artifact@v7
         with:

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 const BLOBS: &str = "blobs";
 const PARTIAL: &str = "partial";
 
-/// One cache folder.
+/// One cache directory.
 pub struct Cache {
     root: PathBuf,
     checked: Mutex<HashMap<Digest, Stored>>,
@@ -50,7 +50,7 @@ impl Cache {
         self.entries().join(digest.hex())
     }
 
-    /// The folder of all entries.
+    /// The directory of all entries.
     pub fn entries(&self) -> PathBuf {
         self.root.join(BLOBS).join("sha256")
     }
@@ -97,17 +97,17 @@ impl Cache {
 
     /// Claims the work on `digest`. If somebody else is at it, calls `waiting` and waits.
     pub fn claim(&self, digest: Digest, waiting: impl FnOnce()) -> Result<Claim> {
-        let folder = self.root.join(PARTIAL);
-        [&self.root, &self.root.join(BLOBS), &folder]
+        let directory = self.root.join(PARTIAL);
+        [&self.root, &self.root.join(BLOBS), &directory]
             .into_iter()
             .try_for_each(|directory| durable::create_private_dir(directory))
             .map_err(|error| {
                 error
-                    .hint("name a folder that you may write to with --cache")
+                    .hint("name a directory that you may write to with --cache")
                     .caused_by(Cause::Cache)
             })?;
         // A file of its own, never removed: a lock on one that is renamed would exclude nobody.
-        let path = folder.join(format!("{}.lock", digest.hex()));
+        let path = directory.join(format!("{}.lock", digest.hex()));
         let lock = File::create(&path).at("create", &path)?;
         match lock.try_lock() {
             Ok(()) => {}
@@ -117,11 +117,13 @@ impl Cache {
             }
             Err(TryLockError::Error(cause)) => {
                 return Err(cause).at("lock", &path).map_err(|error| {
-                    error.hint("name a folder on a local disk with --cache").caused_by(Cause::Cache)
+                    error
+                        .hint("name a directory on a local disk with --cache")
+                        .caused_by(Cause::Cache)
                 });
             }
         }
-        Ok(Claim { scratch: folder.join(digest.hex()), _lock: lock })
+        Ok(Claim { scratch: directory.join(digest.hex()), _lock: lock })
     }
 
     /// Turns a claim's scratch file, which the caller has hashed, into an entry.

@@ -27,7 +27,7 @@ impl InventoryFile {
             Inventory::parse(&read_small(path, inventory::MAX_SIZE)?).map_err(|error| {
                 error
                     .about(path.display())
-                    .or_hint("write it again with `sealift-node inventory` on a control plane")
+                    .or_hint("write it again with `sealift-node inventory` on a control-plane node")
             })?;
         Ok(Self { path: path.to_owned(), inventory })
     }

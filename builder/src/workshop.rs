@@ -1,23 +1,23 @@
 //! The cache as the place where blobs are compacted, so that the next build only copies.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::{self, BufWriter, Read, Write},
+    path::PathBuf,
+};
 
 use sealift_bundle::shrink::{Made, Workshop};
-use sealift_manifests::manifest::Stored;
-use sealift_manifests::{Digest, IoContext, Result};
+use sealift_manifests::{Digest, IoContext, Result, manifest::Stored};
 use zstd::zstd_safe;
 
-use crate::cache;
-use crate::fetcher::Fetcher;
+use crate::{cache, fetcher::Fetcher};
 
 impl Workshop for Fetcher {
     fn open(&self, stored: Digest) -> io::Result<Box<dyn Read + '_>> {
         Ok(Box::new(File::open(self.cache.path(stored))?))
     }
 
-    fn folder(&self) -> Option<PathBuf> {
+    fn directory(&self) -> Option<PathBuf> {
         Some(self.cache.entries())
     }
 

@@ -25,9 +25,9 @@ use crate::{
     supply::{Holder, Kept, Supply},
 };
 
-/// Where a node keeps blobs, in a folder for each bundle.
+/// Where a node keeps blobs, in a directory for each bundle.
 pub const KEPT: &str = "/var/lib/sealift/store/blobs";
-/// Of the files in a delta's folder that are looked at, and of the bases behind one delta.
+/// Of the files in a delta's directory that are looked at, and of the bases behind one delta.
 const MAX_BESIDE: usize = 1000;
 const MAX_BASES: usize = 16;
 
@@ -71,15 +71,15 @@ impl Holder for Earlier {
 
 impl Bases {
     /// The bundles `given`, which must be named by a delta or be trusted by `trust`; the bases that
-    /// lie in the folder of a delta; and what the machine at `root` has kept.
+    /// lie in the directory of a delta; and what the machine at `root` has kept.
     pub fn gather(
         bundle: &Bundle,
         given: &[PathBuf],
         trust: impl Fn() -> Result<TrustPolicy>,
         root: &Path,
     ) -> Result<Self> {
-        let folders = fs::read_dir(root.join(&KEPT[1..])).into_iter().flatten().flatten();
-        let kept = Kept::new(folders.map(|entry| entry.path()).collect());
+        let directories = fs::read_dir(root.join(&KEPT[1..])).into_iter().flatten().flatten();
+        let kept = Kept::new(directories.map(|entry| entry.path()).collect());
         if bundle.manifest().base.is_none() {
             return Ok(Self { bundles: Vec::new(), kept });
         }
@@ -123,8 +123,8 @@ pub(crate) fn all_beside(path: &Path, manifest: &Manifest) -> impl Iterator<Item
 
 fn beside(delta: &Path, wanted: Digest) -> Option<Bundle> {
     let parts = names::files(delta).ok()?;
-    let folders = BTreeSet::from_iter(parts.iter().filter_map(|part| part.parent()));
-    let files = folders.into_iter().flat_map(names::list).filter(|path| path.is_file());
+    let directories = BTreeSet::from_iter(parts.iter().filter_map(|part| part.parent()));
+    let files = directories.into_iter().flat_map(names::list).filter(|path| path.is_file());
     let names = files.map(|path| names::stem(&path).to_owned());
     BTreeSet::from_iter(names).into_iter().take(MAX_BESIDE).find_map(|path| {
         let manifest =
@@ -197,7 +197,7 @@ impl Bundle {
         let named = at_hand.iter().filter_map(|it| it.manifest().base.as_ref());
         let hint = match [base].into_iter().chain(named).find(|base| !is_at_hand(base.digest)) {
             Some(absent) => format!(
-                "put {absent} (manifest {}) in the same folder, or name it with --base; or bring a bundle built without --base",
+                "put {absent} (manifest {}) in the same directory, or name it with --base; or bring a bundle built without --base",
                 absent.digest
             ),
             None => {

@@ -16,8 +16,8 @@ pub fn write(path: &Path, mode: u32, bytes: impl AsRef<[u8]>) -> Result<()> {
     write_with(path, mode, |to| to.write_all(bytes.as_ref()).at("write", path))
 }
 
-/// Replaces `path` with what `content` writes: temporary file, fsync, rename, fsync of the folder.
-/// Missing folders are made. After an error `path` is as it was.
+/// Replaces `path` with what `content` writes: temporary file, fsync, rename, fsync of the
+/// directory. Missing directories are made. After an error `path` is as it was.
 pub fn write_with(
     path: &Path,
     mode: u32,
@@ -34,8 +34,8 @@ pub fn replace(
     content: impl FnOnce(&mut dyn Write) -> Result<()>,
     written: impl FnOnce(&File) -> Result<()>,
 ) -> Result<()> {
-    let folder = folder_of(path);
-    create_dir(folder)?;
+    let directory = directory_of(path);
+    create_dir(directory)?;
     let temporary =
         temporary_for(path, if mode.is_some() { 0o600 } else { 0o666 }).at("write", path)?;
     let mut buffered = BufWriter::new(temporary.as_file());
@@ -48,7 +48,7 @@ pub fn replace(
         None => temporary.as_file().sync_all().at("write", path)?,
     }
     temporary.persist(path).map_err(|failure| failure.error).at("replace", path)?;
-    sync(folder)
+    sync(directory)
 }
 
 /// Gives a new file its mode, and puts it on the disk. Errors call it `path`.
@@ -63,23 +63,23 @@ pub(crate) fn set_mode(file: &File, mode: u32, path: &Path) -> Result<()> {
     ignoring(chmod, io::ErrorKind::PermissionDenied).at("set the mode of", path)
 }
 
-/// Moves a file or folder within one filesystem.
+/// Moves a file or directory within one filesystem.
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    create_dir(folder_of(to))?;
+    create_dir(directory_of(to))?;
     fs::rename(from, to).at("move", from)?;
-    sync(folder_of(to))?;
-    sync(folder_of(from))
+    sync(directory_of(to))?;
+    sync(directory_of(from))
 }
 
-/// Removes a file, or a folder with all that it holds. It is no error if it is not there.
+/// Removes a file, or a directory with all that it holds. It is no error if it is not there.
 pub fn remove(path: &Path) -> Result<()> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
     if metadata.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
         .at("remove", path)?;
-    sync(folder_of(path))
+    sync(directory_of(path))
 }
 
-/// Makes a folder and those above it.
+/// Makes a directory and those above it.
 pub fn create_dir(path: &Path) -> Result<()> {
     create_dir_with(path, 0o777)
 }
@@ -93,23 +93,26 @@ fn create_dir_with(path: &Path, mode: u32) -> Result<()> {
     if path.is_dir() {
         return Ok(());
     }
-    create_dir(folder_of(path))?;
+    create_dir(directory_of(path))?;
     let created = DirBuilder::new().mode(mode).create(path);
     ignoring(created, io::ErrorKind::AlreadyExists).at("create", path)?;
-    sync(folder_of(path))
+    sync(directory_of(path))
 }
 
-pub(crate) fn sync(folder: &Path) -> Result<()> {
-    // Some filesystems cannot sync a folder, and say so with EINVAL.
-    ignoring(File::open(folder).and_then(|folder| folder.sync_all()), io::ErrorKind::InvalidInput)
-        .at("sync", folder)
+pub(crate) fn sync(directory: &Path) -> Result<()> {
+    // Some filesystems cannot sync a directory, and say so with EINVAL.
+    ignoring(
+        File::open(directory).and_then(|directory| directory.sync_all()),
+        io::ErrorKind::InvalidInput,
+    )
+    .at("sync", directory)
 }
 
 fn ignoring(result: io::Result<()>, kind: io::ErrorKind) -> io::Result<()> {
     result.or_else(|cause| if cause.kind() == kind { Ok(()) } else { Err(cause) })
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
+pub(crate) fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -124,13 +127,13 @@ fn temporary_for(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
     for number in 0.. {
         let mut name = prefix.clone();
         name.push(format!(".sealift-{number}"));
-        let candidate = folder_of(path).join(&name);
+        let candidate = directory_of(path).join(&name);
         if let Some(_locked) = crate::input::open(&candidate).ok().filter(abandoned) {
             let _ = fs::remove_file(&candidate);
         }
         let mut builder = tempfile::Builder::new();
         builder.prefix(&name).rand_bytes(0).permissions(Permissions::from_mode(mode));
-        match builder.tempfile_in(folder_of(path)) {
+        match builder.tempfile_in(directory_of(path)) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
             // Some network filesystems have no locks. There nothing is taken back either.
             created => return created.inspect(|temporary| drop(temporary.as_file().lock())),

@@ -61,8 +61,8 @@ fn blobs(bundle: &Bundle) -> BTreeMap<PathBuf, (Digest, u32)> {
         files.insert(images.join(layout::blob(*digest)), (*digest, 0o644));
     }
     for set in &manifest.packages {
-        let folder = Path::new("packages").join(&set.system).join(set.platform.arch());
-        files.extend(set.files().map(|(path, digest)| (folder.join(path), (digest, 0o644))));
+        let directory = Path::new("packages").join(&set.system).join(set.platform.arch());
+        files.extend(set.files().map(|(path, digest)| (directory.join(path), (digest, 0o644))));
     }
     for platform in manifest.platforms() {
         for file in manifest.files.iter().filter(|file| file.is_for(platform)) {
@@ -80,10 +80,10 @@ fn blobs(bundle: &Bundle) -> BTreeMap<PathBuf, (Digest, u32)> {
                 ("kustomization.json", kustomization),
             ],
         };
-        let folder = Path::new("addons").join(&addon.name).join(&addon.version);
+        let directory = Path::new("addons").join(&addon.name).join(&addon.version);
         // They may hold secrets.
         files.extend(
-            parts.iter().filter_map(|(name, blob)| Some((folder.join(name), ((*blob)?, 0o600)))),
+            parts.iter().filter_map(|(name, blob)| Some((directory.join(name), ((*blob)?, 0o600)))),
         );
     }
     for (platform, digest) in &manifest.helm {

@@ -15,7 +15,7 @@ use crate::{
 const MAX_CONTENT: u64 = 8 << 30;
 const MAX_NAME: u64 = 4096;
 
-/// Anything but a folder.
+/// Anything but a directory.
 pub struct Member<'a> {
     /// With no `./` in front.
     pub path: &'a str,
@@ -112,7 +112,7 @@ pub(crate) fn data_of_deb(mut from: impl Read) -> io::Result<impl Read> {
 fn walk_cpio<T>(mut from: impl Read, mut visit: impl Visit<T>) -> io::Result<Option<T>> {
     const HEADER: usize = 110;
     const KIND: u64 = 0o170000;
-    const FOLDER: u64 = 0o040000;
+    const DIRECTORY: u64 = 0o040000;
     const REGULAR: u64 = 0o100000;
     loop {
         let header = read::<HEADER>(&mut from)?;
@@ -130,7 +130,7 @@ fn walk_cpio<T>(mut from: impl Read, mut visit: impl Visit<T>) -> io::Result<Opt
         let mut content = (&mut from).take(size);
         let (kind, mode) = (mode & KIND, (mode & !KIND) as u32);
         let is_regular = kind == REGULAR;
-        if kind != FOLDER
+        if kind != DIRECTORY
             && let found @ Some(_) =
                 visit(Member { path: &path, mode, is_regular, content: &mut content })?
         {

@@ -18,9 +18,9 @@ const POLICY: &str = "policy.json";
 const FORMAT: u32 = 1;
 const MAX_POLICY_SIZE: u64 = 1 << 20;
 
-/// The trust store of the machine whose root folder was given.
+/// The trust store of the machine whose root directory was given.
 pub struct TrustStore {
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 /// `policy.json`. A store without one has these defaults.
@@ -61,7 +61,7 @@ pub fn read_public_key(path: &Path) -> Result<PublicKey> {
 impl TrustStore {
     /// The store under `root`, which need not exist yet.
     pub fn under(root: &Path) -> Self {
-        Self { folder: root.join("etc/sealift/trusted") }
+        Self { directory: root.join("etc/sealift/trusted") }
     }
 
     /// What the machine accepts.
@@ -81,7 +81,7 @@ impl TrustStore {
 
     /// Whether this user is kept from seeing if there is a quorum or a revocation at all.
     pub fn is_hidden(&self) -> bool {
-        let found = self.folder.join(POLICY).symlink_metadata();
+        let found = self.directory.join(POLICY).symlink_metadata();
         found.is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
     }
 
@@ -95,15 +95,16 @@ impl TrustStore {
         if !changed()?.0 && self.rules()?.pending.is_none() {
             return Ok(false);
         }
-        if !self.folder.exists() {
-            durable::create_dir(&self.folder)?;
+        if !self.directory.exists() {
+            durable::create_dir(&self.directory)?;
             // `verify` needs no root, whatever root's umask is.
-            for folder in self.folder.ancestors().take(2) {
-                fs::set_permissions(folder, Permissions::from_mode(0o755)).at("open", folder)?;
+            for directory in self.directory.ancestors().take(2) {
+                fs::set_permissions(directory, Permissions::from_mode(0o755))
+                    .at("open", directory)?;
             }
         }
-        let lock = File::open(&self.folder).at("read", &self.folder)?;
-        lock.lock().at("lock", &self.folder)?;
+        let lock = File::open(&self.directory).at("read", &self.directory)?;
+        lock.lock().at("lock", &self.directory)?;
         let (is_changed, policy) = changed()?;
         self.save(&policy).map(|()| is_changed)
     }
@@ -122,7 +123,7 @@ impl TrustStore {
         let (keys, rules, files) = (policy.valid_keys(), Rules::of(policy), self.files()?);
         let write = |rules: &Rules| {
             let text = serde_json::to_string_pretty(rules).expect("every key is a string") + "\n";
-            durable::write(&self.folder.join(POLICY), 0o644, text)
+            durable::write(&self.directory.join(POLICY), 0o644, text)
         };
         write(&Rules { pending: Some(keys.clone()), ..rules.clone() })?;
         for (path, _) in files.iter().filter(|(_, key)| !keys.contains(key)) {
@@ -130,20 +131,20 @@ impl TrustStore {
         }
         for key in keys.iter().filter(|key| files.iter().all(|(_, held)| held != *key)) {
             durable::write(
-                &self.folder.join(format!("{}.pub", key.id())),
+                &self.directory.join(format!("{}.pub", key.id())),
                 0o644,
                 key.to_openssh(),
             )?;
         }
         if rules == Rules::none() {
-            durable::remove(&self.folder.join(POLICY))
+            durable::remove(&self.directory.join(POLICY))
         } else {
             write(&rules)
         }
     }
 
     fn rules(&self) -> Result<Rules> {
-        let path = self.folder.join(POLICY);
+        let path = self.directory.join(POLICY);
         if path.symlink_metadata().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound) {
             return Ok(Rules::none());
         }
@@ -162,11 +163,11 @@ impl TrustStore {
 
     /// Every key, with its file. Files may have any name that ends in `.pub`.
     fn files(&self) -> Result<Vec<(PathBuf, PublicKey)>> {
-        let entries = match fs::read_dir(&self.folder) {
+        let entries = match fs::read_dir(&self.directory) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries
                 .and_then(Iterator::collect::<io::Result<Vec<_>>>)
-                .at("read", &self.folder)?,
+                .at("read", &self.directory)?,
         };
         let is_key = |name: &str| name.ends_with(".pub") && !name.starts_with('.');
         let mut paths: Vec<_> = entries

@@ -10,7 +10,7 @@ use clap::{Command, CommandFactory, Parser};
 use sealift_bundle::{cli::Output, durable};
 use sealift_manifests::{IoContext, Result};
 
-/// Files by their paths inside the folder that is written to.
+/// Files by their paths inside the directory that is written to.
 type Files = Vec<(String, Vec<u8>)>;
 
 #[derive(Parser)]
@@ -18,7 +18,7 @@ enum Task {
     /// Write what is committed: ROOT/schemas and ROOT/docs/commands.md
     Generated { root: PathBuf },
     /// Write man pages and completions, as they lie under /usr/share
-    Share { folder: PathBuf },
+    Share { directory: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -26,17 +26,17 @@ fn main() -> ExitCode {
 }
 
 fn run(task: Task) -> Result<()> {
-    let (folder, files) = match task {
+    let (directory, files) = match task {
         Task::Generated { root } => {
             let files = [schemas::files()?, reference::files()].concat();
             durable::remove(&root.join("schemas"))?;
             (root, files)
         }
-        Task::Share { folder } => (folder, share::files()),
+        Task::Share { directory } => (directory, share::files()),
     };
     for (name, bytes) in files {
-        let path = folder.join(name);
-        durable::create_dir(path.parent().expect("it is inside the folder"))?;
+        let path = directory.join(name);
+        durable::create_dir(path.parent().expect("it is inside the directory"))?;
         fs::write(&path, bytes).at("write", &path)?;
     }
     Ok(())

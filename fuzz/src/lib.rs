@@ -21,13 +21,13 @@ macro_rules! target {
     };
 }
 
-/// Writes the seeds into the folder `FUZZ_CORPUS`, before libFuzzer reads it.
+/// Writes the seeds into the directory `FUZZ_CORPUS`, before libFuzzer reads it.
 pub fn sow(parsers: &[Parser]) {
-    let Some(folder) = env::var_os("FUZZ_CORPUS").map(PathBuf::from) else { return };
+    let Some(directory) = env::var_os("FUZZ_CORPUS").map(PathBuf::from) else { return };
     for (which, parser) in parsers.iter().enumerate() {
         for (number, seed) in (parser.seeds)().into_iter().enumerate() {
             let input = [vec![which as u8], seed].concat();
-            fs::write(folder.join(format!("seed-{which}-{number}")), input).unwrap();
+            fs::write(directory.join(format!("seed-{which}-{number}")), input).unwrap();
         }
     }
 }
@@ -37,6 +37,6 @@ pub const SIGNED: &[u8] = b"Suite: stable\n";
 
 /// Files that `fuzz/run` has those programs make.
 pub fn made_by_tools(names: &[&str]) -> Vec<Vec<u8>> {
-    let folder = PathBuf::from(env::var_os("FUZZ_FILES").expect("fuzz/run sets FUZZ_FILES"));
-    names.iter().map(|name| fs::read(folder.join(name)).unwrap()).collect()
+    let directory = PathBuf::from(env::var_os("FUZZ_FILES").expect("fuzz/run sets FUZZ_FILES"));
+    names.iter().map(|name| fs::read(directory.join(name)).unwrap()).collect()
 }

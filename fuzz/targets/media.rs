@@ -24,8 +24,8 @@ const PARSERS: &[Parser] = &[
 static PLAIN: LazyLock<Vec<u8>> = LazyLock::new(|| built("", ""));
 
 fn built(split: &str, parity: &str) -> Vec<u8> {
-    let (folder, sample) = (TempDir::new().unwrap(), Sample::new(Platform::Amd64, &["1.34.3"]));
-    let files = sample.write_shaped(&folder.path().join("built"), split, parity);
+    let (directory, sample) = (TempDir::new().unwrap(), Sample::new(Platform::Amd64, &["1.34.3"]));
+    let files = sample.write_shaped(&directory.path().join("built"), split, parity);
     files.iter().flat_map(|file| fs::read(file).unwrap()).collect()
 }
 
@@ -57,8 +57,8 @@ fn beside_a_plain_copy(bytes: &[u8]) {
 
 /// A repair gives a bundle, or nothing.
 fn examine<'a>(files: impl IntoIterator<Item = (String, &'a [u8])>, copies: &[&str]) {
-    let folder = TempDir::new().unwrap();
-    let path = |name: &str| folder.path().join(name);
+    let directory = TempDir::new().unwrap();
+    let path = |name: &str| directory.path().join(name);
     files.into_iter().for_each(|(name, bytes)| fs::write(path(&name), bytes).unwrap());
     _ = Bundle::inspect(&path("in"));
     _ = media::Plain::open(&path("in")).map(|plain| plain.size());

@@ -48,10 +48,11 @@ impl Component {
         }
     }
 
-    /// Its image in kubeadm's default repository, with no tag. Only that keeps CoreDNS in a folder.
+    /// Its image in kubeadm's default repository, with no tag. Only that keeps CoreDNS in a
+    /// directory.
     pub fn upstream(self) -> String {
-        let folder = if self == Self::Coredns { "coredns/" } else { "" };
-        format!("{}/{folder}{self}", crate::component::DEFAULT_REPOSITORY)
+        let directory = if self == Self::Coredns { "coredns/" } else { "" };
+        format!("{}/{directory}{self}", crate::component::DEFAULT_REPOSITORY)
     }
 }
 

@@ -26,7 +26,7 @@ pub struct FileSpec {
 #[derive(Debug, Clone)]
 pub enum Origin {
     Url(SourceUrl),
-    /// From the spec's folder.
+    /// From the spec's directory.
     Path(String),
 }
 
@@ -34,7 +34,7 @@ pub enum Origin {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Placement {
-    /// A folder if `unpack` is set.
+    /// A directory if `unpack` is set.
     pub destination: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<u32>,
@@ -128,8 +128,8 @@ impl Destinations {
     /// Adds one file. `None` is every platform.
     pub fn take(&mut self, path: &str, platform: Option<Platform>) -> Result<()> {
         allow(path)?;
-        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-        if folder.ends_with("bin") && Binary::ALL.iter().any(|binary| binary.name() == name) {
+        let (directory, name) = path.rsplit_once('/').unwrap_or_default();
+        if directory.ends_with("bin") && Binary::ALL.iter().any(|binary| binary.name() == name) {
             return Err(Error::usage(format!(
                 "{path} is a Kubernetes binary, which the upgrade itself installs"
             )));
@@ -140,7 +140,7 @@ impl Destinations {
                 .filter(|(other, file)| *other == own && file.starts_with(&inside))
                 .map(|(_, file)| (path, file.as_str()));
             let above = (path.match_indices('/').map(|(end, _)| (&path[..end], path)))
-                .find(|(folder, _)| self.0.contains(&(own, (*folder).to_owned())));
+                .find(|(directory, _)| self.0.contains(&(own, (*directory).to_owned())));
             if let Some((outer, inner)) = below.or(above) {
                 return Err(Error::usage(format!("{outer} is a file, so it cannot hold {inner}")));
             }

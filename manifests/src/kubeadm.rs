@@ -44,7 +44,7 @@ pub struct Etcd {
     pub external: Option<ExternalEtcd>,
 }
 
-/// etcd as a static pod on each control plane.
+/// etcd as a static pod on each control-plane node.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LocalEtcd {

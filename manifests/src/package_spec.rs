@@ -69,7 +69,7 @@ impl Kubernetes {
 }
 
 impl Packages {
-    /// The keys and certificates that it names, from the spec's folder.
+    /// The keys and certificates that it names, from the spec's directory.
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         self.keys_and_logins().flat_map(|(key, login)| {
             let key = if let Key::File(path, _) = key { Some(path) } else { None };

@@ -7,7 +7,7 @@ use serde_saphyr::Spanned;
 use crate::{
     ImageRef, Result,
     document::Document,
-    provenance::{Level, Level::Checksum, Level::RepositoryKey},
+    provenance::Level::{self, Checksum, RepositoryKey},
     text,
 };
 
@@ -23,7 +23,7 @@ pub struct ProvenanceSpec {
     pub require: Demands,
     /// The spec's own.
     pub signers: Vec<SignerSpec>,
-    /// From the spec's folder. It stands in for the root of the public Sigstore.
+    /// From the spec's directory. It stands in for the root of the public Sigstore.
     pub trusted_root: Option<String>,
 }
 
@@ -58,7 +58,7 @@ pub struct SignerSpec {
 /// How a signer is recognised.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Party {
-    /// A PEM file, from the spec's folder.
+    /// A PEM file, from the spec's directory.
     Key(String),
     /// `identity` is a pattern.
     Keyless { identity: String, issuer: String },
@@ -119,7 +119,7 @@ impl ProvenanceSpec {
         ]
     }
 
-    /// The keys and roots that it names, from the spec's folder.
+    /// The keys and roots that it names, from the spec's directory.
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         let of_signers = self.signers.iter().flat_map(|signer| {
             let key = if let Party::Key(path) = &signer.party { Some(path) } else { None };
@@ -139,14 +139,14 @@ impl SignerSpec {
         self.files.iter().any(|pattern| text::fits(pattern, destination))
     }
 
-    /// Whether it covers `folder`, or any file that an archive could put there.
-    pub fn covers_folder(&self, folder: &str) -> bool {
-        let inside = format!("{}/", folder.trim_end_matches('/'));
+    /// Whether it covers `directory`, or any file that an archive could put there.
+    pub fn covers_directory(&self, directory: &str) -> bool {
+        let inside = format!("{}/", directory.trim_end_matches('/'));
         let reaches = |pattern: &String| {
             pattern.starts_with(&inside)
                 || pattern.split_once('*').is_some_and(|(start, _)| inside.starts_with(start))
         };
-        self.covers_file(folder) || self.files.iter().any(reaches)
+        self.covers_file(directory) || self.files.iter().any(reaches)
     }
 }
 

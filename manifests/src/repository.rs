@@ -16,7 +16,7 @@ pub struct Repository {
     pub url: SourceUrl,
     /// Stands in for `url` on these platforms.
     pub ports: BTreeMap<Platform, SourceUrl>,
-    /// Of an apt repository. A flat one has none, or a folder that ends in `/`.
+    /// Of an apt repository. A flat one has none, or a directory that ends in `/`.
     pub suite: Option<String>,
     pub components: Vec<String>,
     pub key: Key,
@@ -30,7 +30,7 @@ pub struct Repository {
 #[derive(Debug, Clone, PartialEq, Eq, JsonSchema)]
 #[schemars(with = "Short<KeyFields>")]
 pub enum Key {
-    /// From the spec's folder. With a fingerprint, only that key of the file counts.
+    /// From the spec's directory. With a fingerprint, only that key of the file counts.
     File(String, Option<Fingerprint>),
     Url(SourceUrl, Fingerprint),
     /// The repository's own copy: `Release.key`, or `repodata/repomd.xml.key`.
@@ -62,7 +62,7 @@ pub struct Login {
     pub user: Option<String>,
     /// The environment variable that holds the password.
     pub password_env: Option<String>,
-    /// A PEM file, from the spec's folder.
+    /// A PEM file, from the spec's directory.
     pub certificate: Option<String>,
     /// Another, unless `certificate` holds the key too.
     pub private_key: Option<String>,

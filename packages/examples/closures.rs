@@ -3,8 +3,8 @@
 //! usage: closures ARCH INSTALLED OUT NAME[,NAME...]...
 //!
 //! INSTALLED has a line of `NAME<tab>VERSION<tab>PROVIDES` for each package, as dpkg-query prints
-//! them. Each further argument is one closure. It gets a folder in OUT with its index, and a file
-//! `wanted` with a line of `SHA256 LOCATION FILE` for each package.
+//! them. Each further argument is one closure. It gets a directory in OUT with its index, and a
+//! file `wanted` with a line of `SHA256 LOCATION FILE` for each package.
 
 use std::{env, fs, io, path::Path, process::ExitCode};
 
@@ -44,10 +44,10 @@ fn run(args: &[String]) -> Result<()> {
                 format!("{} {} {}\n", entry.digest()?.hex(), entry.location, entry.file_name());
             files.entry("wanted".into()).or_default().extend(line.bytes());
         }
-        let folder = Path::new(out).join(names);
-        fs::create_dir_all(&folder).at("create", &folder)?;
+        let directory = Path::new(out).join(names);
+        fs::create_dir_all(&directory).at("create", &directory)?;
         for (name, bytes) in files {
-            fs::write(folder.join(name), bytes).at("write to", &folder)?;
+            fs::write(directory.join(name), bytes).at("write to", &directory)?;
         }
     }
     Ok(())

@@ -20,7 +20,7 @@ pub use version::compare;
 /// An index file, as a repository's signed list describes it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct IndexFile {
-    /// Relative to the folder that holds `Release`, or to the one that holds `repodata`.
+    /// Relative to the directory that holds `Release`, or to the one that holds `repodata`.
     pub location: String,
     pub digest: Digest,
     /// Old rpm repositories give none.

@@ -33,7 +33,7 @@ same() { [[ $1 == "$2" ]] || fail "expected '$1', found '$2'"; }
 
 mkdir -p programs node1 node2 bin/linux-{amd64,arm64}
 for name in ssh systemd-run systemctl; do ln -s "$REPO/tests/ansible/stand-in" programs/$name; done
-for folder in bin/*; do cp "$REPO/tests/ansible/stand-in" "$folder/sealift-node"; done
+for directory in bin/*; do cp "$REPO/tests/ansible/stand-in" "$directory/sealift-node"; done
 for name in release other; do ssh-keygen -q -t ed25519 -N '' -f $name; done
 sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' release.pub
 echo '{}' | tee manifest.json >"old one.sealift"

@@ -9,14 +9,14 @@ FROM=1.33.4 NODES=(cp1)
 MEDIA=/media/bench # as the nodes see it
 
 fill_media() {
-  local folder=$LAB_MEDIA/bench name
-  rm -rf "$folder"
-  fill_by_hand $TO "$folder"
+  local directory=$LAB_MEDIA/bench name
+  rm -rf "$directory"
+  fill_by_hand $TO "$directory"
   for name; do
     need_bundle "$name"
-    ln "$BUNDLES/$name.sealift" "$folder/"
+    ln "$BUNDLES/$name.sealift" "$directory/"
   done
-  cp "$BENCH/measure" "$BUNDLES/release.pub" "$SEALIFT-node" "$folder/"
+  cp "$BENCH/measure" "$BUNDLES/release.pub" "$SEALIFT-node" "$directory/"
 }
 
 new_cluster() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Time per byte and peak memory for a bundle of 10 GB with 500 images and a layer of 4.4 GB, against a tenth of each.
-# The node is a folder with a real containerd; a script stands for its kubelet and systemd, and files for its API server.
+# The node is a directory with a real containerd; a script stands for its kubelet and systemd, and files for its API server.
 # usage: scale.sh     Needs root, and `make build` or SEALIFT_BIN. SEALIFT_SCALE_MB replaces the 10000.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"

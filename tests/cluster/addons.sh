@@ -30,7 +30,7 @@ web_manifests() {
   jq -n --argjson version "$1" --arg image "$2" --arg command "$3" --arg idle "${4:-idle}" -f "$SOURCES/web.jq"
 }
 
-# instantiate FOLDER VERSION [COMMAND]: prints the path of the copy.
+# instantiate DIRECTORY VERSION [COMMAND]: prints the path of the copy.
 instantiate() {
   local copy
   copy=$(mktemp -d "$WORK/$1-XXXX")

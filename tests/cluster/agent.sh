@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# With sshd stopped, resources take a control plane and two workers across a minor, from a bundle that lay on one worker.
+# With sshd stopped, resources take a control-plane node and two workers across a minor, from a bundle that lay on one worker.
 # On a kept cluster, the names of parts as arguments run only those.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
@@ -120,7 +120,7 @@ part_window() {
 
   step "A pause"
   change upgrade/prod '{"paused": true}'
-  must "the control plane is finished, and the conductor holds" eventually 600 on cp1 grep -q "held by the resource" /run/sealift/unit/log
+  must "the control plane is finished, and the leader holds" eventually 600 on cp1 grep -q "held by the resource" /run/sealift/unit/log
   check "the status says so" eventually 90 shows upgrade/prod '.reason == "Paused"'
   check "no kubelet has moved" nodes_ready $FROM
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Certificates on three control planes and a worker: renewal under load, an external CA, two kinds of expiry, and a
+# Certificates on three control-plane nodes and a worker: renewal under load, an external CA, two kinds of expiry, and a
 # rotation of the CAs with a power cut. Arguments name the parts to run; by default all.
 # shellcheck source-path=SCRIPTDIR disable=SC2016  # The nodes' shells and jq expand what is in single quotes.
 source "$(dirname "$0")/lib.sh"
@@ -221,7 +221,7 @@ part_by_hand() {
   certs cp2 1 check
   check "check names what has expired" grep -q 'apiserver.crt .*expired at 2021-01-01' "$WORK/cp2.log"
   certs cp1 0 renew --yes
-  check "the first control plane says what etcd waits for" grep -qE 'no quorum yet.* cp[23], cp[23] ' "$WORK/cp1.log"
+  check "the first control-plane node says what etcd waits for" grep -qE 'no quorum yet.* cp[23], cp[23] ' "$WORK/cp1.log"
   for node in cp2 cp3; do certs $node 0 renew --yes; done
   certs w1 4 renew --yes --within 30d
   check "the worker says how to go on" contains "certs sign" "$WORK/w1.log"
@@ -253,7 +253,7 @@ part_expired() {
   check "the CA has its old key and new dates, alike on all nodes" equal "1 $(openssl x509 -in "$WORK/cas/ca.crt" -noout -pubkey)" \
     "$(jq '[.nodes[].certificates[] | select(.file | endswith("pki/ca.crt")).fingerprint] | unique | length' "$WORK/now.json") $(on w1 cat $PKI/ca.crt | openssl x509 -noout -pubkey)"
   check "cluster-info has it" cmp <(cluster_info | embedded certificate-authority) <(on cp1 cat $PKI/ca.crt)
-  check "w1 has got no key of a control plane" no_admin_credentials w1
+  check "w1 has got no key of a control-plane node" no_admin_credentials w1
 }
 
 old_ca_is_refused() {
@@ -311,7 +311,7 @@ part_rotate() {
   certs cp2 0 renew --yes --within 400d
   check "a renewal in between keeps both CAs" equal 2 "$(on cp2 cat $ETC/scheduler.conf | embedded certificate-authority | grep -c BEGIN)"
 
-  step "Reissue, with a power cut on the control plane that conducts"
+  step "Reissue, with a power cut on the leader"
   start_installer cp1 certs rotate-ca reissue --cluster --yes
   must "cp1 begins to replace its files" timeout 300 sh -c 'until [ -e "$1" ]; do sleep 0.02; done' sh "$(disk_of cp1)/var/lib/sealift/certs/pending.json"
   power_cut cp1

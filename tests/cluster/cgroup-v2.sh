@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The lab's container nodes on a host with cgroup v2 and systemd. That host is the lab's virtual machine.
-# Emulation is too slow for a control plane, so the node's kubelet runs a static pod by itself.
+# Emulation is too slow for a control-plane node, so the node's kubelet runs a static pod by itself.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 

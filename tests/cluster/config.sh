@@ -115,7 +115,7 @@ cut_off() {
 }
 
 adopted() {
-  step "Hand edits, a deprecated flag and a folder of patches"
+  step "Hand edits, a deprecated flag and a directory of patches"
   on cp1 sed -i 's/^\( *\)- --leader-elect=true/&\n\1- --profiling=false/; s/cpu: 100m/cpu: 90m/' $MANIFESTS/kube-scheduler.yaml
   on w1 sh -ec 'printf "podPidsLimit: 4000\nproviderID: lab://w1\n" >>/var/lib/kubelet/config.yaml
     sed -i "s/ARGS=\"/&--container-log-max-files=7 /" /var/lib/kubelet/kubeadm-flags.env'
@@ -160,7 +160,7 @@ rejoined() {
   kubectl wait --for=condition=Ready node/w2 --timeout=120s
   config w2 4 diff
   check "it lacks its group's setting" contains "+ maxPods: 30" "$WORK/w2.log"
-  check "and is not owed the old machine's" equal 0 "$(grep -c registryBurst "$WORK/w2.log")"
+  check "and does not get the old machine's" equal 0 "$(grep -c registryBurst "$WORK/w2.log")"
 
   config w2 0 patches /root/by-hand
   check "kubeadm run by hand would give it" on w2 grep -r '"maxPods": 30' /root/by-hand

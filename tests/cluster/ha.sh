@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Three control planes behind a load balancer and two workers go through a hop by one command on cp1, under load.
+# Three control-plane nodes behind a load balancer and two workers go through a hop by one command on cp1, under load.
 # Then they go back.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
@@ -209,14 +209,14 @@ invocations >"$WORK/units.before"
 
 step "Pausing"
 must "pause succeeds" on cp1 sealift-node pause
-must "the conductor holds still" shown 900 "paused: no further node starts"
+must "the leader holds still" shown 900 "paused: no further node starts"
 check "the nodes finish what they have begun" eventually 600 all_idle
-check "status shows the pause, and that cp1 conducts" status_shows_pause
+check "status shows the pause, and that cp1 is the leader" status_shows_pause
 check "no step starts" nothing_starts
 must "resume succeeds" on cp1 sealift-node resume
 
 step "Killing the attached command, and reattaching"
-must "kubeadm is at work on the first control plane" shown 600 "| [upgrade"
+must "kubeadm is at work on the first control-plane node" shown 600 "| [upgrade"
 stop_installer cp1
 await_installer cp1
 check "the command was killed" test "$(cat "$WORK/cp1.status")" -gt 4

@@ -7,11 +7,11 @@ source "$(dirname "$0")/lib.sh"
 FROM=1.33.4 PACKAGED=1.34.0 FROM_GIT=1.34.3
 BUILT=$(dirname "$SEALIFT")
 read -ra INSTALL_FLAGS <<<"${SEALIFT_INSTALL_FLAGS:-}"
-# sudo keeps the user's cargo on PATH, but not the home folder that has its toolchain.
+# sudo keeps the user's cargo on PATH, but not the home directory that has its toolchain.
 OWNERS_HOME=$(getent passwd "${SUDO_USER:-root}" | cut -d: -f6)
 export RUSTUP_HOME=${RUSTUP_HOME:-$OWNERS_HOME/.rustup}
 
-# away COMMAND...: runs it in WORK, where the checkout and the programs that it built are empty folders.
+# away COMMAND...: runs it in WORK, where the checkout and the programs that it built are empty directories.
 # shellcheck disable=SC2016  # The inner shell expands these.
 away() {
   unshare --mount sh -ec 'cd "$1"; mount -t tmpfs none "$2"; mount -t tmpfs none "$3"; shift 3; exec "$@"' \

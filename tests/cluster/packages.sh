@@ -145,7 +145,7 @@ on w3 mkdir /usr/local/bin/site-tool
 check "it is refused" plan 4 "${LAB_FLAGS[@]}"
 check "for a removal" finds package-transaction w1 "the removal of rival"
 check "for an edit that a package would undo" finds package-edits w2 $DROP_IN
-check "for a file's destination" finds files w3 "is a folder"
+check "for a file's destination" finds files w3 "is a directory"
 on w1 dpkg --purge rival >/dev/null
 on w2 cp -p /root/drop-in $DROP_IN
 on w3 rmdir /usr/local/bin/site-tool

@@ -66,7 +66,7 @@ for node in w1 cp1; do
   await_installer $node
   must "the installer on $node exits 1" exited $node 1
 done
-check "the conductor says what state w1 is in" contains "The kubelet v$FROM and its configuration are back" "$WORK/cp1.log"
+check "the leader says what state w1 is in" contains "The kubelet v$FROM and its configuration are back" "$WORK/cp1.log"
 check "w1 is Ready at v$FROM" node_is w1 $FROM
 check "its binaries and configuration are as they were" diff "$WORK/w1.files" <(kubelet_files w1)
 

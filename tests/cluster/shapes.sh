@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A less usual cluster: external etcd, its own image repository, a control plane whose kubelet goes through
+# A less usual cluster: external etcd, its own image repository, a control-plane node whose kubelet goes through
 # the load balancer, a worker without kubectl that is drained once for two hops, and one that is off and catches up.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A control plane with plain binaries and a worker with held debs go through two hops with one bundle and one command on each node.
+# A control-plane node with plain binaries and a worker with held debs go through two hops with one bundle and one command on each node.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 

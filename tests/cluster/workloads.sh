@@ -168,7 +168,7 @@ lose() {
 }
 
 outage() {
-  step "A control plane that has lost its images"
+  step "A control-plane node that has lost its images"
   lose cp1 '/kube-apiserver:|/pause:'
   lose w1 /kube-proxy:
   ctr cp1 tasks kill --signal SIGKILL "$(ctr cp1 tasks list --quiet |

@@ -15,7 +15,7 @@ conda_install() {
   touch "$prefix/.whole"
 }
 
-# ---- Layers: each function fills the folder that is its last argument. ----
+# ---- Layers: each function fills the directory that is its last argument. ----
 
 base_files() {
   local tool suffix
@@ -47,7 +47,7 @@ name_files() { echo "$1" >"$2/name"; }
 
 arm64_files() { echo "This image only fills a place in an index." >"$1/stand-in"; }
 
-# pack COMMAND... FILE: a reproducible tar of what COMMAND puts in a folder.
+# pack COMMAND... FILE: a reproducible tar of what COMMAND puts in a directory.
 pack() {
   local file=${*: -1} dir=$CONDA/scratch
   rm -rf --one-file-system "$dir"

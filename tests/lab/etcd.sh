@@ -33,7 +33,7 @@ ETCD_KEY_FILE=/etc/etcd/server.key
 E
 }
 
-# Only cp1 needs the client's files: kubeadm hands them to the control planes that join.
+# Only cp1 needs the client's files: kubeadm hands them to the control-plane nodes that join.
 use_external_etcd() {
   local pki=/etc/kubernetes/pki
   install -D -m 644 -t "$CLUSTER/cp1/rootfs$pki/etcd" "$ETCD_PKI/ca.crt"

@@ -1,4 +1,4 @@
-# Makes a recipe into a deb or an rpm, and a folder of those into a signed repository.
+# Makes a recipe into a deb or an rpm, and a directory of those into a signed repository.
 # shellcheck shell=bash disable=SC2034  # The recipes read the conditions.
 
 # ---- Keys. gpg starts an agent, which must not keep the lab's lock. ----
@@ -48,7 +48,7 @@ write_deb() {
 }
 
 rpm_spec() {
-  local folder
+  local directory
   printf '%s\n' "Name: $1" "Version: ${2%-*}" "Release: ${2##*-}" "Summary: $1, as the lab packages it" \
     "License: Apache-2.0" "AutoReqProv: no" ${DEPENDS:+"Requires: $DEPENDS"} ${PROVIDES:+"Provides: $PROVIDES"} \
     %description "%{summary}." %install "cp -a '$TREE/.' '%{buildroot}'"
@@ -56,7 +56,7 @@ rpm_spec() {
   [[ -z $PRERM ]] || { echo %preun; script "$1" prerm "$PRERM"; }
   [[ -z $POSTRM ]] || { echo %postun; script "$1" postrm "$POSTRM"; }
   echo %files
-  for folder in "${FOLDERS[@]}"; do echo "%dir $folder"; done
+  for directory in "${DIRECTORIES[@]}"; do echo "%dir $directory"; done
   find "$TREE" -type f -printf '/%P\n' | sed "s|^$CONFFILE\$|%config(noreplace) &|"
 }
 
@@ -77,7 +77,7 @@ write_rpm() {
 # shellcheck disable=SC2016  # The conditions are for the package's scripts to expand.
 package() {
   local FORMAT=$1 key=$2 dir=$3 name=$4 version=$5; shift 5
-  local TREE=$LAB/run/package/tree DEPENDS='' PROVIDES='' CONFFILE='' FOLDERS=() POSTINST='' PRERM='' POSTRM=''
+  local TREE=$LAB/run/package/tree DEPENDS='' PROVIDES='' CONFFILE='' DIRECTORIES=() POSTINST='' PRERM='' POSTRM=''
   local FIRST_INSTALL REMOVAL
   FIRST_INSTALL=$(by_format '[ "$1" = configure ] && [ -z "$2" ]' '[ "$1" = 1 ]')
   REMOVAL=$(by_format '[ "$1" = remove ]' '[ "$1" = 0 ]')

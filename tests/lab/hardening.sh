@@ -1,7 +1,7 @@
 # What a regulated site does to its machines.
 # shellcheck shell=bash
 
-# The login admin, with umask 077, and sudo with Red Hat's secure_path. On a control plane it may log in to every node.
+# The login admin, with umask 077, and sudo with Red Hat's secure_path. On a control-plane node it may log in to every node.
 furnish_admin() {
   local root=$CLUSTER/$1/rootfs
   chroot "$root" useradd --create-home --shell /bin/bash --comment umask=0077 admin

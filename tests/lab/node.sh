@@ -30,7 +30,7 @@ furnish_system() {
   done
 }
 
-# Root on a control plane may log in to every node. Workers hold no key.
+# Root on a control-plane node may log in to every node. Workers hold no key.
 furnish_ssh() {
   local root=$CLUSTER/$1/rootfs
   rm -f "$root"/etc/ssh/ssh_host_*

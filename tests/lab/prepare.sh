@@ -31,7 +31,7 @@ choose_source() {
   mv "$LAB/source.part" "$LAB/source"
 }
 
-# Sets SOURCE, BINARIES, REGISTRY, and FETCHED: the folder for downloads, which no two sources share.
+# Sets SOURCE, BINARIES, REGISTRY, and FETCHED: the directory for downloads, which no two sources share.
 load_source() {
   [[ -f $LAB/source ]] || die "run 'lab prepare' first"
   read -r SOURCE BINARIES REGISTRY <"$LAB/source"

@@ -1,6 +1,6 @@
-# What the lab's packages hold. A recipe fills the folder $TREE for the format $FORMAT, and may set:
+# What the lab's packages hold. A recipe fills the directory $TREE for the format $FORMAT, and may set:
 #   DEPENDS, PROVIDES          lists with commas, as rpm writes them
-#   CONFFILE, FOLDERS          what the administrator may edit; folders that the package owns
+#   CONFFILE, DIRECTORIES          what the administrator may edit; directories that the package owns
 #   POSTINST, PRERM, POSTRM    shell code, in which $FIRST_INSTALL and $REMOVAL are conditions
 # shellcheck shell=bash disable=SC2034  # formats.sh reads what a recipe sets.
 
@@ -16,9 +16,9 @@ kubelet_defaults() { by_format /etc/default/kubelet /etc/sysconfig/kubelet; }
 
 kubernetes_binary() { put "/usr/bin/$1" 755 <"$FETCHED/v$2/$1"; }
 
-# own_folder PACKAGE FOLDER: upstream's debs keep an empty folder by a file in it.
-own_folder() {
-  FOLDERS+=("$2")
+# own_directory PACKAGE DIRECTORY: upstream's debs keep an empty directory by a file in it.
+own_directory() {
+  DIRECTORIES+=("$2")
   mkdir -p "$TREE$2"
   [[ $FORMAT == rpm ]] || touch "$TREE$2/.$1-keep"
 }
@@ -31,7 +31,7 @@ recipe_kubeadm() {
   kubernetes_binary kubeadm "$1"
   DEPENDS="cri-tools >= 1.30.0"
   ! older_than "$1" 30 || DEPENDS="cri-tools >= 1.28.0"
-  FOLDERS=("$UNITS/kubelet.service.d")
+  DIRECTORIES=("$UNITS/kubelet.service.d")
   put "$UNITS/kubelet.service.d/10-kubeadm.conf" <<E
 [Service]
 Environment="KUBELET_KUBECONFIG_ARGS=--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf"
@@ -46,9 +46,9 @@ E
 recipe_kubelet() {
   kubernetes_binary kubelet "$1"
   DEPENDS="iptables >= 1.4.21, kubernetes-cni >= 1.2.0, util-linux, $(by_format 'mount, libc6' 'libc.so.6()(64bit)')"
-  FOLDERS=(/etc/kubernetes)
-  own_folder kubelet /etc/kubernetes/manifests
-  own_folder kubelet /var/lib/kubelet
+  DIRECTORIES=(/etc/kubernetes)
+  own_directory kubelet /etc/kubernetes/manifests
+  own_directory kubelet /var/lib/kubelet
   # dpkg asks about an edited conffile only if the package's has changed too, hence the version in it.
   CONFFILE=$(kubelet_defaults)
   printf '# As packaged with %s\nKUBELET_EXTRA_ARGS=\n' "$1" | put "$CONFFILE"
@@ -75,8 +75,8 @@ crictl_for() { sed "s/@VERSION@/$1/" "$HERE/stand-ins/crictl"; }
 recipe_cri-tools() { crictl_for "$1" | put /usr/bin/crictl 755; }
 
 recipe_kubernetes-cni() {
-  FOLDERS=(/opt/cni /opt/cni/bin /etc/cni)
-  own_folder kubernetes-cni /etc/cni/net.d
+  DIRECTORIES=(/opt/cni /opt/cni/bin /etc/cni)
+  own_directory kubernetes-cni /etc/cni/net.d
   install -D -t "$TREE/opt/cni/bin" "$LAB"/rootfs/usr/lib/cni/{host-local,loopback,portmap,ptp}
 }
 

@@ -89,7 +89,7 @@ impl Args {
         let project = Project::load(&self.spec.path)?;
         let inventory = project.read_inventory()?;
         let rotations_path =
-            project.spec.rotations.as_ref().map(|name| project.folder().join(name));
+            project.spec.rotations.as_ref().map(|name| project.directory().join(name));
         let rotations = rotations_path.as_deref().map(terms::read_rotations).transpose()?;
         let key = self.key.signer()?;
         let signer = key.as_ref().map(|key| key.public());

@@ -1,15 +1,19 @@
 //! `sealift init`.
 
-use std::collections::BTreeSet;
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use schemars::JsonSchema;
-use sealift_bundle::cli::Output;
-use sealift_bundle::destination::{Destination, Kind};
-use sealift_manifests::inventory::Inventory;
-use sealift_manifests::packages::NodeSystem;
-use sealift_manifests::{Platform, Result, systems, text};
+use sealift_bundle::{
+    cli::Output,
+    destination::{Destination, Kind},
+};
+use sealift_manifests::{
+    Platform, Result, inventory::Inventory, packages::NodeSystem, systems, text,
+};
 use serde::Serialize;
 
 use super::options::SpecOption;
@@ -44,7 +48,7 @@ impl Args {
         match self.inventory.as_deref().map(InventoryFile::load).transpose()? {
             None => destination.create(TEMPLATE)?,
             Some(file) => {
-                // The spec goes into git, so it names no file outside its own folder.
+                // The spec goes into git, so it names no file outside its own directory.
                 let inside = name_beside(spec, &file.path);
                 let content = filled_in(&file.inventory, inside.as_deref().unwrap_or(COPY))
                     .map_err(|error| {
@@ -62,10 +66,10 @@ impl Args {
     }
 }
 
-/// The path of `file` from the folder of `spec`, if it lies in there.
+/// The path of `file` from the directory of `spec`, if it lies in there.
 fn name_beside(spec: &Path, file: &Path) -> Option<String> {
-    let folder = std::path::absolute(spec).ok()?.parent()?.canonicalize().ok()?;
-    Some(file.canonicalize().ok()?.strip_prefix(folder).ok()?.to_str()?.to_owned())
+    let directory = std::path::absolute(spec).ok()?.parent()?.canonicalize().ok()?;
+    Some(file.canonicalize().ok()?.strip_prefix(directory).ok()?.to_str()?.to_owned())
 }
 
 fn filled_in(inventory: &Inventory, name: &str) -> Result<String> {

@@ -31,7 +31,7 @@ platforms: [linux/amd64]
 images:
 #  - registry.k8s.io/metrics-server/metrics-server:v0.8.0
 
-# The CNI and other addons, from `manifests`, a `kustomize` folder or a Helm `chart`. Their images are
+# The CNI and other addons, from `manifests`, a `kustomize` directory or a Helm `chart`. Their images are
 # found and carried: `sealift addons` lists them. `when` is `before 1.34`, `after 1.34` or `end`.
 addons:
 #  - {name: flannel, version: 0.27.4, manifests: [kube-flannel.yml], when: before 1.34, patches: [network.yaml]}
@@ -58,7 +58,7 @@ kubeProxy:
   # extra: [jq]
 
 # Anything else for every node, by url with its sha256, or by path. `member` takes one file
-# out of a tar archive, and `unpack: true` puts all of them into a folder.
+# out of a tar archive, and `unpack: true` puts all of them into a directory.
 files:
 #  - {path: crictl.tar.gz, member: crictl, destination: /usr/local/bin/crictl, mode: 0755}
 

@@ -1,15 +1,15 @@
 //! Options that several subcommands share.
 
-use std::env;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{env, path::PathBuf, time::Duration};
 
 use sealift_manifests::{Error, Result};
 
-use crate::cache::Cache;
-use crate::fetcher::Fetcher;
-use crate::net::{Net, Settings};
-use crate::progress::Progress;
+use crate::{
+    cache::Cache,
+    fetcher::Fetcher,
+    net::{Net, Settings},
+    progress::Progress,
+};
 
 /// `-f`.
 #[derive(clap::Args)]
@@ -48,8 +48,8 @@ impl FetchOptions {
     /// Sets up the cache and the network. Nothing is contacted yet.
     pub fn fetcher(self) -> Result<Fetcher> {
         let cache = self.cache.or_else(default_cache).ok_or_else(|| {
-            Error::usage("there is no home folder to keep the cache in")
-                .hint("name a folder with --cache")
+            Error::usage("there is no home directory to keep the cache in")
+                .hint("name a directory with --cache")
         })?;
         let progress = Progress::default();
         Ok(Fetcher { net: self.net.net(progress.clone())?, cache: Cache::new(cache), progress })

@@ -82,7 +82,7 @@ impl Push {
 }
 
 impl Pull {
-    /// The download lies in a folder beside the file, so that it resumes, and ends in a rename.
+    /// The download lies in a directory beside the file, so that it resumes, and ends in a rename.
     pub fn run(self, output: Output) -> Result<()> {
         let address = Address::parse(&self.address, None)?;
         let target = media::Target::check(&self.out, false, &[], &self.trust.trust)?;
@@ -90,9 +90,9 @@ impl Pull {
             self.trust.policy(Path::new("/"))?;
         }
         let name = target.path().file_name().unwrap_or_default().display();
-        let folder = target.path().with_file_name(format!(".{name}.pull"));
+        let directory = target.path().with_file_name(format!(".{name}.pull"));
         let progress = Progress::default();
-        let (net, cache) = (self.net.net(progress.clone())?, Cache::new(folder.clone()));
+        let (net, cache) = (self.net.net(progress.clone())?, Cache::new(directory.clone()));
         let fetcher = Fetcher { net, cache, progress };
 
         let (reference, stored) = artifact::pull(&fetcher, &address)
@@ -100,7 +100,7 @@ impl Pull {
         let fetched = fetcher.cache.path(stored.digest);
         let placed = examine(&fetched, &self.trust)
             .and_then(|bundle| target.adopt(&fetched).map(|()| bundle));
-        durable::remove(&folder)?;
+        durable::remove(&directory)?;
         let bundle = placed.map_err(|error| Error {
             message: error.message.replace(&fetched.display().to_string(), &address.to_string()),
             ..error
@@ -123,7 +123,9 @@ fn own_hint(error: Error) -> Error {
             "check the address, the network and HTTPS_PROXY, and run the command again; \
              a registry without TLS needs http:// before its host",
         ),
-        Some(Cause::Cache) => error.hint("give -o a folder on a local disk that you may write to"),
+        Some(Cause::Cache) => {
+            error.hint("give -o a directory on a local disk that you may write to")
+        }
         _ => error,
     }
 }

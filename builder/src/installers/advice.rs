@@ -7,7 +7,8 @@ use sealift_manifests::Platform;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The next step for a sealift in the folder `own`, which has no static installer for `platform`.
+/// The next step for a sealift in the directory `own`, which has no static installer for
+/// `platform`.
 pub fn how_to_get(platform: Platform, own: &Path) -> String {
     let name = format!("sealift-node-linux-{}", platform.arch());
     let (place, is_native) = (own.join(&name), Platform::host() == Some(platform));

@@ -5,15 +5,19 @@
 mod advice;
 mod crates;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::env;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
 
-use elf::endian::{AnyEndian, EndianParse};
-use elf::{ElfStream, abi, file::Class};
-use sealift_manifests::manifest::Stored;
-use sealift_manifests::{Error, ErrorKind, IoContext, Platform, Result};
+use elf::{
+    ElfStream, abi,
+    endian::{AnyEndian, EndianParse},
+    file::Class,
+};
+use sealift_manifests::{Error, ErrorKind, IoContext, Platform, Result, manifest::Stored};
 
 use self::advice::how_to_get;
 pub use self::crates::Crate;
@@ -39,7 +43,7 @@ pub fn find(
     platforms: &BTreeSet<Platform>,
     given: &[PathBuf],
 ) -> Result<BTreeMap<Platform, Installer>> {
-    let beside = &own_folder()?;
+    let beside = &own_directory()?;
     let mut named = BTreeMap::new();
     for path in given {
         let (platform, linkage) = examine(path)?;
@@ -80,7 +84,7 @@ fn load(path: PathBuf) -> Result<Installer> {
     Ok(Installer { stored: cache::measure(&path).at("read", &path)?, crates, path })
 }
 
-fn own_folder() -> Result<PathBuf> {
+fn own_directory() -> Result<PathBuf> {
     let mut path =
         env::current_exe().and_then(fs::canonicalize).at("find", "the running sealift")?;
     path.pop();
@@ -94,7 +98,7 @@ enum Linkage {
 }
 
 fn look_in(
-    folder: &Path,
+    directory: &Path,
     platform: Platform,
     named: &BTreeMap<Platform, (PathBuf, Linkage)>,
 ) -> Result<(PathBuf, Linkage)> {
@@ -102,8 +106,9 @@ fn look_in(
     let mut others: Vec<_> =
         named.iter().map(|(other, (path, _))| (*other, path.clone())).collect();
     // Where the archive and the packages keep one for each platform.
-    let packaged = folder.parent().unwrap_or(folder).join("lib/sealift");
-    let places = [folder.join(&own_name), packaged.join(&own_name), folder.join("sealift-node")];
+    let packaged = directory.parent().unwrap_or(directory).join("lib/sealift");
+    let places =
+        [directory.join(&own_name), packaged.join(&own_name), directory.join("sealift-node")];
     for path in places.into_iter().filter(|path| path.exists()) {
         match examine(&path)? {
             (found, linkage) if found == platform => return Ok((path, linkage)),
@@ -114,10 +119,10 @@ fn look_in(
         others.iter().map(|(other, path)| format!("; {} is for {other}", path.display())).collect();
     let message = format!(
         "there is no installer for {platform}, as {own_name} in {} or {}{others}",
-        folder.display(),
+        directory.display(),
         packaged.display()
     );
-    Err(Error::usage(message).hint(how_to_get(platform, folder)))
+    Err(Error::usage(message).hint(how_to_get(platform, directory)))
 }
 
 fn examine(path: &Path) -> Result<(Platform, Linkage)> {

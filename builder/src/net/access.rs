@@ -24,8 +24,8 @@ pub struct Access {
 }
 
 impl Access {
-    /// Reads them from the environment, and from files under `folder`. No error quotes them.
-    pub fn new(net: &Net, login: &Login, folder: &Path) -> Result<Self> {
+    /// Reads them from the environment, and from files under `directory`. No error quotes them.
+    pub fn new(net: &Net, login: &Login, directory: &Path) -> Result<Self> {
         let mut access = Self::default();
         if let Some((user, name)) = login.user.as_ref().zip(login.password_env.as_ref()) {
             let password =
@@ -44,8 +44,8 @@ impl Access {
                     "give it in PEM, with its unencrypted key in the same file or as `login.privateKey`",
                 )
             };
-            let key = folder.join(login.private_key.as_ref().unwrap_or(certificate));
-            let (chain, key) = pem::certificates(&folder.join(certificate))
+            let key = directory.join(login.private_key.as_ref().unwrap_or(certificate));
+            let (chain, key) = pem::certificates(&directory.join(certificate))
                 .and_then(|chain| Ok((chain, pem::private_key(&key)?)))
                 .map_err(|error| unusable(error.message))?;
             let failed = |failure: Failure| {

@@ -54,7 +54,7 @@ impl Project {
     }
 
     /// What the spec's paths start from.
-    pub fn folder(&self) -> &Path {
+    pub fn directory(&self) -> &Path {
         self.lock_path.parent().unwrap_or(Path::new(""))
     }
 
@@ -78,7 +78,7 @@ impl Project {
         });
         let names = names.chain(cluster).chain(patches).chain(addons.list.iter().flat_map(sources));
         let names = names.chain(&self.spec.rotations).chain(&self.spec.inventory);
-        names.map(|name| self.folder().join(name)).collect()
+        names.map(|name| self.directory().join(name)).collect()
     }
 
     /// Reads the lock, if there is one.
@@ -96,8 +96,12 @@ impl Project {
 
     /// Reads the inventory, if the spec names one.
     pub fn read_inventory(&self) -> Result<Option<InventoryFile>> {
-        let folder = self.folder();
-        self.spec.inventory.as_ref().map(|name| InventoryFile::load(&folder.join(name))).transpose()
+        let directory = self.directory();
+        self.spec
+            .inventory
+            .as_ref()
+            .map(|name| InventoryFile::load(&directory.join(name)))
+            .transpose()
     }
 
     /// Where to write the lock. It replaces another, also one that a merge has made unreadable.

@@ -55,12 +55,12 @@ pub struct Root {
 }
 
 impl Policy {
-    /// Reads the keys and roots that `spec` names in `folder`.
-    pub fn load(spec: &ProvenanceSpec, folder: &Path) -> Result<Self> {
+    /// Reads the keys and roots that `spec` names in `directory`.
+    pub fn load(spec: &ProvenanceSpec, directory: &Path) -> Result<Self> {
         crypto::install();
         let named_root = |name: &String| {
             let hint = "name a trusted_root.json, as `cosign trusted-root create` writes it";
-            read(&folder.join(name), "a Sigstore trusted root", hint, Root::parse).map(Arc::new)
+            read(&directory.join(name), "a Sigstore trusted root", hint, Root::parse).map(Arc::new)
         };
         let default = match &spec.trusted_root {
             Some(name) => named_root(name)?,
@@ -74,7 +74,7 @@ impl Policy {
                 Party::Keyless { identity, issuer } => Who::Keyless { identity, issuer },
                 Party::Key(name) => {
                     let hint = "name the cosign.pub of `cosign generate-key-pair`, or what `cosign public-key` prints";
-                    Who::Key(read(&folder.join(name), "a public key", hint, public_key)?)
+                    Who::Key(read(&directory.join(name), "a public key", hint, public_key)?)
                 }
             };
             let root = signer.trusted_root.as_ref().map_or(Ok(default.clone()), named_root)?;

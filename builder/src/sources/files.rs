@@ -100,7 +100,7 @@ pub fn assemble(fetcher: &Fetcher, project: &Project, lock: &Lock) -> Result<Car
 }
 
 fn local(project: &Project, name: &str) -> Result<PathBuf> {
-    let path = project.folder().join(name);
+    let path = project.directory().join(name);
     let metadata = fs::metadata(&path).at("read", &path)?;
     if !metadata.is_file() || metadata.len() > MAX_SIZE {
         let limit = text::size(MAX_SIZE);
@@ -108,7 +108,7 @@ fn local(project: &Project, name: &str) -> Result<PathBuf> {
             "{} is not a regular file of at most {limit}",
             path.display()
         ))
-        .hint("to carry a folder, pack it with tar and set `unpack: true`"));
+        .hint("to carry a directory, pack it with tar and set `unpack: true`"));
     }
     Ok(path)
 }

@@ -1,20 +1,26 @@
 //! Passwords, proxies and private CAs.
 
-use std::fs::{self, Permissions};
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::os::unix::fs::PermissionsExt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use std::{
+    fs::{self, Permissions},
+    io::{self, BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    os::unix::fs::PermissionsExt,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::server::WebPkiClientVerifier;
 use serde_json::json;
 
-use crate::support::server::{Reply, Server};
-use crate::support::upstream::Upstream;
-use crate::support::{BUILD, Outcome, Site};
+use crate::support::{
+    BUILD, Outcome, Site,
+    server::{Reply, Server},
+    upstream::Upstream,
+};
 
 pub const PASSWORD: &str = "hunter2";
 /// `me:hunter2` in base64.
@@ -56,9 +62,9 @@ fn demand_bearer(site: &Site, public: bool) {
     });
 }
 
-fn docker_login(site: &Site, folder: &str, login: &str) {
+fn docker_login(site: &Site, directory: &str, login: &str) {
     site.write(
-        &format!("{folder}/config.json"),
+        &format!("{directory}/config.json"),
         json!({"auths": {&site.upstream.server.host: {"auth": login}}}).to_string(),
     );
 }

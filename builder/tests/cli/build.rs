@@ -1,7 +1,6 @@
 //! The bundle that comes out, and the cache on the way.
 
-use std::fs;
-use std::thread;
+use std::{fs, thread};
 
 use serde_json::json;
 
@@ -64,10 +63,10 @@ fn damage_to_any_file_of_the_cache_is_repaired() {
         .unwrap()
         .flatten()
         .find(|entry| entry.file_name().to_string_lossy().starts_with("zstd"));
-    for (folder, refetches) in
+    for (directory, refetches) in
         [(site.path("cache/blobs/sha256"), true), (notes.unwrap().path(), false)]
     {
-        for entry in fs::read_dir(folder).unwrap().flatten() {
+        for entry in fs::read_dir(directory).unwrap().flatten() {
             let mut bytes = fs::read(entry.path()).unwrap();
             *bytes.last_mut().unwrap() ^= 1;
             fs::write(entry.path(), bytes).unwrap();

@@ -1,11 +1,10 @@
 //! Which `sealift-node` a bundle carries.
 
-use std::fs;
-use std::io::Read;
+use std::{fs, io::Read};
 
 use crate::support::{AARCH64, BARE_BUILD, Outcome, SEALIFT, Site, X86_64, elf};
 
-/// Runs a sealift that lies in the site's own `bin` folder.
+/// Runs a sealift that lies in the site's own `bin` directory.
 fn build_beside(site: &Site, extra: &str) -> Outcome {
     let program = site.path("bin/sealift");
     if !program.exists() {

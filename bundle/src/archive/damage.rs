@@ -232,5 +232,5 @@ fn lines(faults: &[Fault]) -> String {
 }
 
 fn elsewhere(path: &str) -> String {
-    format!("if parts are on other media, add their folders, as in {path}:/media/b:/media/c")
+    format!("if parts are on other media, add their directories, as in {path}:/media/b:/media/c")
 }

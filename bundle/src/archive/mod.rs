@@ -262,7 +262,7 @@ fn is_zero(volume: &Volume, range: Range<u64>) -> Result<bool> {
     Ok(bytes(volume, range)?.iter().all(|&byte| byte == 0))
 }
 
-/// Whether stock `tar` would unpack it inside its folder.
+/// Whether stock `tar` would unpack it inside its directory.
 fn is_safe(name: &str) -> bool {
     name.bytes().all(|byte| byte.is_ascii_graphic())
         && !name.starts_with('/')

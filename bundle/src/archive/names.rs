@@ -1,4 +1,4 @@
-//! From what the operator typed to the files of a bundle: `FILE`, or `FILE:FOLDER:FOLDER`.
+//! From what the operator typed to the files of a bundle: `FILE`, or `FILE:DIRECTORY:DIRECTORY`.
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,7 @@ use std::{
 use sealift_manifests::{Error, IoContext, Result};
 
 use super::geometry::MAX_PARTS;
-use crate::{destination::follow_links, durable::folder_of};
+use crate::{destination::follow_links, durable::directory_of};
 
 const MARK: &str = ".part";
 
@@ -52,14 +52,14 @@ pub fn find(path: &Path) -> Result<Found> {
     }
     let entries = entries(path);
     let [file, more @ ..] = &entries[..] else { return Ok(Found::Whole(path.to_owned())) };
-    if more.is_empty() || !folder_of(file).is_dir() {
+    if more.is_empty() || !directory_of(file).is_dir() {
         return Ok(Found::Whole(path.to_owned()));
     }
-    let folders = more.iter().map(|entry| {
-        let folder = if entry.is_file() { folder_of(entry) } else { entry };
-        fs::read_dir(folder).at("look for parts in", folder).map(|_| folder)
+    let directories = more.iter().map(|entry| {
+        let directory = if entry.is_file() { directory_of(entry) } else { entry };
+        fs::read_dir(directory).at("look for parts in", directory).map(|_| directory)
     });
-    Ok(search(file, &folders.collect::<Result<Vec<_>>>()?).unwrap_or(Found::Whole(file.into())))
+    Ok(search(file, &directories.collect::<Result<Vec<_>>>()?).unwrap_or(Found::Whole(file.into())))
 }
 
 fn entries(path: &Path) -> Vec<&Path> {
@@ -85,8 +85,8 @@ fn search(file: &Path, more: &[&Path]) -> Option<Found> {
         parse(file).filter(|_| file.is_file()).map(|(_, index)| (index, file.to_owned())),
     );
     let mut whole = None;
-    for folder in [file.parent()?].iter().chain(more) {
-        let mut alike = list(folder);
+    for directory in [file.parent()?].iter().chain(more) {
+        let mut alike = list(directory);
         alike.retain(|path| is_alike(stem(path)) && path.is_file());
         alike.sort_by_key(|path| (stem(path).file_name() != Some(wanted), path.clone()));
         for path in alike {
@@ -102,10 +102,10 @@ fn search(file: &Path, more: &[&Path]) -> Option<Found> {
     }
 }
 
-/// What a folder holds, as far as it can be read. The empty path is the current folder.
-pub fn list(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten();
-    entries.map_while(Result::ok).map(|entry| folder.join(entry.file_name())).collect()
+/// What a directory holds, as far as it can be read. The empty path is the current directory.
+pub fn list(directory: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(Path::new(".").join(directory)).into_iter().flatten();
+    entries.map_while(Result::ok).map(|entry| directory.join(entry.file_name())).collect()
 }
 
 /// The files that `path` stands for, in order. They need not be all of the bundle.
@@ -121,18 +121,18 @@ pub fn exists(path: &Path) -> bool {
     files(path).is_ok_and(|files| files[0].exists())
 }
 
-/// Refuses to write to what would be read as a list of folders.
+/// Refuses to write to what would be read as a list of directories.
 pub fn check_target(path: &Path) -> Result<()> {
     match &entries(path)[..] {
         [_, more @ ..] if more.iter().any(|it| it.exists()) && search(path, &[]).is_none() => {
-            Err(Error::usage(format!("cannot write to several folders: {}", path.display()))
+            Err(Error::usage(format!("cannot write to several directories: {}", path.display()))
                 .hint("give -o one name, and copy the parts from there to the media"))
         }
         _ => Ok(()),
     }
 }
 
-/// A name for the same bundle that holds in any working folder.
+/// A name for the same bundle that holds in any working directory.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
     let entries = if search(path, &[]).is_some() { vec![path] } else { entries(path) };
     let entries = entries.into_iter().map(|it| path::absolute(it).map(OsString::from));

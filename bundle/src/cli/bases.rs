@@ -10,7 +10,7 @@ use crate::{Bases, Bundle};
 /// `--base`.
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct BaseArgs {
-    /// The bundle that a delta was built on, unless it lies in the same folder or this node has
+    /// The bundle that a delta was built on, unless it lies in the same directory or this node has
     /// staged it; may be repeated
     #[arg(long, value_name = "OLD")]
     pub base: Vec<PathBuf>,

@@ -89,7 +89,7 @@ impl BundleCommand {
         matches!(self, Self::Verify { .. } | Self::Inspect { .. } | Self::Diff { .. })
     }
 
-    /// Runs the command on the machine whose root folder is `root`.
+    /// Runs the command on the machine whose root directory is `root`.
     pub fn run(&self, root: &Path, output: Output) -> Result<()> {
         match self {
             Self::Verify { file, trust, bases } => {

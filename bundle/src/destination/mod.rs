@@ -17,7 +17,7 @@ use std::{
 pub(crate) use directory::Directory;
 use sealift_manifests::{Error, IoContext, Result, text};
 
-use crate::durable::{self, folder_of};
+use crate::durable::{self, directory_of};
 
 /// For whatever can hold a secret.
 pub(crate) const PRIVATE: u32 = 0o600;
@@ -104,13 +104,13 @@ impl Destination {
         if is_empty(path) {
             durable::remove(path)?;
         }
-        durable::create_dir(folder_of(path))?;
+        durable::create_dir(directory_of(path))?;
         let mut options = File::options();
         options.write(true).create_new(true).mode(self.mode.unwrap_or(0o666));
         let mut file = options.open(path).at("create", path)?;
         let written = file.write_all(bytes.as_ref()).and_then(|()| file.sync_all());
         written.at("write", path).inspect_err(|_| drop(fs::remove_file(path)))?;
-        durable::sync(folder_of(path))
+        durable::sync(directory_of(path))
     }
 }
 
@@ -147,14 +147,13 @@ fn is_within(file: &Path, directory: &Path) -> bool {
 
 /// Whether two paths name one file, or would once it is written.
 pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
-    let place = |path: &Path| {
-        let path = path::absolute(follow_links(path).ok()?).ok()?;
-        Some(
-            folder_of(&path)
-                .canonicalize()
-                .map_or(path.clone(), |folder| folder.join(path.file_name().unwrap_or_default())),
-        )
-    };
+    let place =
+        |path: &Path| {
+            let path = path::absolute(follow_links(path).ok()?).ok()?;
+            Some(directory_of(&path).canonicalize().map_or(path.clone(), |directory| {
+                directory.join(path.file_name().unwrap_or_default())
+            }))
+        };
     match (one.metadata(), other.metadata()) {
         (Ok(one), Ok(other)) => (one.dev(), one.ino()) == (other.dev(), other.ino()),
         (Err(_), Err(_)) => place(one).is_some_and(|one| Some(one) == place(other)),

@@ -1,5 +1,5 @@
 //! Replaces a set of files, which no one rename can do. Guards against a cut that leaves parts of
-//! two builds under one name, or loses both: the new set is made in a hidden folder, whose name
+//! two builds under one name, or loses both: the new set is made in a hidden directory, whose name
 //! says how far it has come, and the first part is the first to go and the last to arrive.
 
 use std::{
@@ -18,7 +18,7 @@ use crate::{
         volume::{Part, Volume},
     },
     destination::{PRIVATE, follow_links},
-    durable::{self, folder_of},
+    durable::{self, directory_of},
 };
 
 const WRITING: &str = "writing";
@@ -43,16 +43,16 @@ impl Staging {
             Error::usage(format!("cannot write to {}, which is not a regular file", path.display()))
                 .hint("give -o a file name, such as bundle.tar")
         })?;
-        let folder = hidden(&target, WRITING);
-        if folder.symlink_metadata().is_err() {
-            durable::create_dir(&folder)?;
+        let directory = hidden(&target, WRITING);
+        if directory.symlink_metadata().is_err() {
+            durable::create_dir(&directory)?;
         }
-        let lock = lock(&folder, &target)?;
-        names::list(&folder)
+        let lock = lock(&directory, &target)?;
+        names::list(&directory)
             .iter()
             .try_for_each(|left| fs::remove_file(left).at("remove", left))?;
 
-        let (stem, count) = (folder.join(name), part_size.map_or(1, |part| size.div_ceil(part)));
+        let (stem, count) = (directory.join(name), part_size.map_or(1, |part| size.div_ceil(part)));
         let part = |index| match part_size {
             None => Part { path: stem.clone(), size },
             Some(part) => {
@@ -107,8 +107,8 @@ pub fn resume(path: &Path) -> Result<()> {
     let path = follow_links(names::stem(path)).unwrap_or(path.to_owned());
     let target = names::stem(&path);
     let begun = [WHOLE, PLACING].map(|state| hidden(target, state));
-    let Some(folder) = begun.iter().find(|folder| folder.is_dir()) else { return Ok(()) };
-    let _lock = lock(folder, target)?;
+    let Some(directory) = begun.iter().find(|directory| directory.is_dir()) else { return Ok(()) };
+    let _lock = lock(directory, target)?;
     place(target)
 }
 
@@ -117,13 +117,13 @@ fn place(target: &Path) -> Result<()> {
     let is_own = |file: &PathBuf| {
         [file.as_path(), names::stem(file)].iter().any(|it| it.file_name() == target.file_name())
     };
-    for folder in [&whole, &placing].into_iter().filter(|folder| folder.exists()) {
-        let files = names::list(folder);
-        if !is_own_folder(folder)
+    for directory in [&whole, &placing].into_iter().filter(|directory| directory.exists()) {
+        let files = names::list(directory);
+        if !is_own_directory(directory)
             || !files.iter().all(is_own)
-            || *folder == whole && files.is_empty()
+            || *directory == whole && files.is_empty()
         {
-            return Err(stranger(folder));
+            return Err(stranger(directory));
         }
     }
     if whole.is_dir() {
@@ -140,13 +140,13 @@ fn place(target: &Path) -> Result<()> {
     files.sort();
     for (index, file) in files.iter().enumerate().rev() {
         if index == 0 {
-            durable::sync(folder_of(target))?;
+            durable::sync(directory_of(target))?;
         }
         let to = target.with_file_name(file.file_name().unwrap_or_default());
         fs::rename(file, &to).at("replace", &to)?;
     }
     fs::remove_dir(&placing).at("remove", &placing)?;
-    durable::sync(folder_of(target))
+    durable::sync(directory_of(target))
 }
 
 /// Removes the parts that have this stem, the first one first.
@@ -163,7 +163,7 @@ pub fn parts_of(target: &Path) -> Vec<(u64, PathBuf)> {
         let is_alike = stem.file_name()?.eq_ignore_ascii_case(target.file_name()?);
         (is_alike && twin.symlink_metadata().is_ok()).then_some((index, twin))
     };
-    let mut parts = Vec::from_iter(names::list(folder_of(target)).iter().filter_map(is_own));
+    let mut parts = Vec::from_iter(names::list(directory_of(target)).iter().filter_map(is_own));
     parts.sort();
     parts.dedup();
     parts
@@ -173,29 +173,29 @@ fn hidden(target: &Path, state: &str) -> PathBuf {
     let mut name = OsString::from(".");
     name.push(target.file_name().unwrap_or_default());
     name.push(format!(".sealift-{state}"));
-    folder_of(target).join(name)
+    directory_of(target).join(name)
 }
 
 /// Not a link, and owned as a new file beside it would be: FAT gives all files one owner.
-fn is_own_folder(folder: &Path) -> bool {
-    let new = tempfile::tempfile_in(folder_of(folder)).and_then(|file| file.metadata());
-    let own = folder.symlink_metadata();
+fn is_own_directory(directory: &Path) -> bool {
+    let new = tempfile::tempfile_in(directory_of(directory)).and_then(|file| file.metadata());
+    let own = directory.symlink_metadata();
     matches!((own, new), (Ok(own), Ok(new)) if own.is_dir() && own.uid() == new.uid())
 }
 
-fn stranger(folder: &Path) -> Error {
+fn stranger(directory: &Path) -> Error {
     Error::refused(format!(
         "{} is in the way, and is not what this user's sealift left",
-        folder.display()
+        directory.display()
     ))
     .hint("look at it and remove it, or give -o another name")
 }
 
-fn lock(folder: &Path, target: &Path) -> Result<File> {
-    if !is_own_folder(folder) {
-        return Err(stranger(folder));
+fn lock(directory: &Path, target: &Path) -> Result<File> {
+    if !is_own_directory(directory) {
+        return Err(stranger(directory));
     }
-    let lock = File::open(folder).at("write", target)?;
+    let lock = File::open(directory).at("write", target)?;
     match lock.try_lock() {
         Err(TryLockError::WouldBlock) => {
             Err(Error::refused(format!("another sealift is writing {}", target.display()))

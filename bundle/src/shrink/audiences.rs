@@ -1,5 +1,5 @@
 //! Which kinds of node need a blob of the new bundle, and which have kept one of its base. Guards
-//! against a delta that a worker, say, could only decode with a control plane's image.
+//! against a delta that a worker, say, could only decode with a control-plane node's image.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -44,8 +44,8 @@ pub type Made = (Compact, Stored);
 /// Holds the stored bytes of the plain bundle, and takes those that are made here.
 pub trait Workshop: Sync {
     fn open(&self, stored: Digest) -> io::Result<Box<dyn Read + '_>>;
-    /// A folder that may have blobs of earlier bundles, named by their digests.
-    fn folder(&self) -> Option<PathBuf>;
+    /// A directory that may have blobs of earlier bundles, named by their digests.
+    fn directory(&self) -> Option<PathBuf>;
     /// What was recorded for `job`, if its bytes are still here. Otherwise it records what `make` gives.
     fn once(&self, job: Digest, make: &dyn Fn() -> Result<Option<Made>>) -> Result<Option<Made>>;
     /// Takes in what `write` writes.
@@ -107,7 +107,7 @@ impl Shrink {
             return Ok(plain);
         }
         let bases =
-            Bases { bundles: self.bases, kept: Kept::new(Vec::from_iter(workshop.folder())) };
+            Bases { bundles: self.bases, kept: Kept::new(Vec::from_iter(workshop.directory())) };
         let base = bases.bundles.first().map(|base| &base.bundle);
         let (holder, mut small) = (Plain(&plain, workshop), plain.clone());
         let supply = bases.behind(&holder);
@@ -228,7 +228,7 @@ fn lacks(base: &Bundle, bases: &Bases, missing: &BTreeSet<Digest>) -> Error {
     match named.find(|named| all().all(|it| it.digest() != named.digest)) {
         Some(absent) => {
             Error::usage(format!("{path} is a delta itself, and its {user} needs {absent}"))
-                .hint("name that bundle with a second --base, or put it in the same folder")
+                .hint("name that bundle with a second --base, or put it in the same directory")
         }
         None => Error::untrusted(format!("{path}, or its own base, is damaged in {user}"))
             .hint("`verify` it, then repair or replace it"),

@@ -6,21 +6,22 @@ use sealift_manifests::Digest;
 
 use crate::stream::measure;
 
-/// Folders of files that are named by their digests. None is believed before it has been hashed.
+/// Directories of files that are named by their digests. None is believed before it has been
+/// hashed.
 #[derive(Default)]
 pub struct Kept {
-    folders: Vec<PathBuf>,
+    directories: Vec<PathBuf>,
     intact: Mutex<HashSet<PathBuf>>,
 }
 
 impl Kept {
-    pub fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, intact: Mutex::default() }
+    pub fn new(directories: Vec<PathBuf>) -> Self {
+        Self { directories, intact: Mutex::default() }
     }
 
     pub fn find(&self, digest: Digest) -> Option<PathBuf> {
         let intact = || self.intact.lock().expect("no thread panics with the lock");
-        let mut paths = self.folders.iter().map(|folder| folder.join(digest.hex()));
+        let mut paths = self.directories.iter().map(|directory| directory.join(digest.hex()));
         let found = paths.find(|path| {
             let is_known = intact().contains(path) && path.exists();
             is_known || File::open(path).and_then(measure).is_ok_and(|it| it.digest == digest)

@@ -22,7 +22,7 @@ impl Workshop for InMemory {
         Ok(Box::new(Cursor::new(self.0.lock().unwrap()[&stored].clone())))
     }
 
-    fn folder(&self) -> Option<PathBuf> {
+    fn directory(&self) -> Option<PathBuf> {
         None
     }
 

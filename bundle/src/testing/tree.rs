@@ -1,4 +1,4 @@
-//! A folder's state as a value, to show that it has or has not changed.
+//! A directory's state as a value, to show that it has or has not changed.
 
 use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, path::Path};
 
@@ -6,15 +6,15 @@ use sealift_manifests::Digest;
 
 /// Everything under `root` by its relative path, with its mode and its digest or link target.
 pub fn tree(root: &Path) -> BTreeMap<String, String> {
-    let (mut found, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    let (mut found, mut directories) = (BTreeMap::new(), vec![root.to_owned()]);
+    while let Some(directory) = directories.pop() {
+        for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
             let metadata = path.symlink_metadata().unwrap();
             let content = if metadata.is_symlink() {
                 fs::read_link(&path).unwrap().display().to_string()
             } else if metadata.is_dir() {
-                folders.push(path.clone());
-                "folder".to_owned()
+                directories.push(path.clone());
+                "directory".to_owned()
             } else {
                 Digest::of(fs::read(&path).unwrap()).to_string()
             };

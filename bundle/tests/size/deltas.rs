@@ -36,23 +36,24 @@ fn release(patch: u32) -> Sample {
     sample
 }
 
-/// Release 0 in full, and each later one as a delta on the one before, each in a folder of its own.
+/// Release 0 in full, and each later one as a delta on the one before, each in a directory of its
+/// own.
 fn series<const N: usize>() -> (TempDir, [PathBuf; N]) {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let paths: [_; N] =
-        std::array::from_fn(|patch| folder.path().join(format!("{patch}/r{patch}.sealift")));
+        std::array::from_fn(|patch| directory.path().join(format!("{patch}/r{patch}.sealift")));
     for (patch, path) in paths.iter().enumerate() {
         let bases = Vec::from_iter(paths[..patch].iter().rev().map(PathBuf::as_path));
         release(patch as u32).shrunk(true, &bases).unwrap().write(path);
     }
-    (folder, paths)
+    (directory, paths)
 }
 
 fn keep(bundle: &Bundle, audience: Audience, root: &Path) -> Vec<PathBuf> {
-    let folder = root.join(&KEPT[1..]).join("of-sample");
-    fs::create_dir_all(&folder).unwrap();
+    let directory = root.join(&KEPT[1..]).join("of-sample");
+    fs::create_dir_all(&directory).unwrap();
     Vec::from_iter(bundle.manifest().needs(audience).into_iter().map(|digest| {
-        let path = folder.join(digest.hex());
+        let path = directory.join(digest.hex());
         bundle.copy_blob(digest, &mut fs::File::create(&path).unwrap(), &path).unwrap();
         path
     }))
@@ -60,8 +61,8 @@ fn keep(bundle: &Bundle, audience: Audience, root: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn a_missing_base_is_named_before_anything_is_extracted() {
-    let (folder, [old, new]) = series();
-    let (delta, out) = (open(&new, &[], folder.path()).unwrap(), folder.path().join("out"));
+    let (directory, [old, new]) = series();
+    let (delta, out) = (open(&new, &[], directory.path()).unwrap(), directory.path().join("out"));
     assert!(delta.summary().size < fs::metadata(&old).unwrap().len() / 4);
     assert!(delta.summary().to_string().contains("a delta on sample r0"));
 
@@ -75,8 +76,8 @@ fn a_missing_base_is_named_before_anything_is_extracted() {
 
 #[test]
 fn bases_are_given_in_any_order_or_lie_beside_it() {
-    let (folder, [first, second, third]) = series();
-    let root = folder.path();
+    let (directory, [first, second, third]) = series();
+    let root = directory.path();
     let error = open(&third, &[&second], root).unwrap().require_all().unwrap_err();
     assert!(error.hint.unwrap().starts_with("put sample r0"));
     let error = release(2).shrunk(true, &[&second]).err().unwrap();
@@ -93,32 +94,32 @@ fn bases_are_given_in_any_order_or_lie_beside_it() {
 
 #[test]
 fn another_build_of_the_base_will_do_if_it_is_trusted() {
-    let (folder, [_, new]) = series();
-    let other = folder.path().join("plain");
+    let (directory, [_, new]) = series();
+    let other = directory.path().join("plain");
     release(0).write(&other);
-    open(&new, &[&other], folder.path()).unwrap().check_rebuilt().unwrap();
+    open(&new, &[&other], directory.path()).unwrap().check_rebuilt().unwrap();
     release(0).write_signed(&other, &[SigningKey::from_seed([9; 32], "stranger")], None);
-    assert_eq!(open(&new, &[&other], folder.path()).err().unwrap().kind, ErrorKind::Untrusted);
+    assert_eq!(open(&new, &[&other], directory.path()).err().unwrap().kind, ErrorKind::Untrusted);
 }
 
 #[test]
 fn a_damaged_base_is_named() {
-    let (folder, [old, new]) = series();
+    let (directory, [old, new]) = series();
     let mut bytes = fs::read(&old).unwrap();
     let blobs = Bundle::inspect(&old).unwrap().bytes[0].stored as usize;
     let content = programs(0)[0][1000..1012].to_vec();
     let at = bytes.windows(12).position(|it| it == content).unwrap_or(bytes.len() - blobs / 2);
     bytes[at] ^= 1;
     fs::write(&old, bytes).unwrap();
-    let error = open(&new, &[&old], folder.path()).unwrap().require_all().unwrap_err();
+    let error = open(&new, &[&old], directory.path()).unwrap().require_all().unwrap_err();
     assert!(error.hint.unwrap().contains("the copy of sample r0 is damaged"));
 }
 
 #[test]
 fn each_kind_of_node_needs_only_what_it_has_kept_and_believes_none_of_it() {
-    let (folder, [old, new]) = series();
+    let (directory, [old, new]) = series();
     for is_control_plane in [true, false] {
-        let root = folder.path().join(format!("node-{is_control_plane}"));
+        let root = directory.path().join(format!("node-{is_control_plane}"));
         let audience =
             Audience { platform: Platform::Amd64, is_control_plane, since: Version::new(1, 34, 0) };
         let kept = keep(&open(&old, &[], &root).unwrap(), audience, &root);

@@ -36,8 +36,8 @@ fn wrapped(rng: &mut Rng, plain: &[u8]) -> Vec<u8> {
 
 #[test]
 fn any_content_survives_every_encoding_bit_for_bit() {
-    let (folder, mut seen) = (tempfile::tempdir().unwrap(), BTreeSet::new());
-    let [old_path, new_path] = ["old", "new"].map(|name| folder.path().join(name));
+    let (directory, mut seen) = (tempfile::tempdir().unwrap(), BTreeSet::new());
+    let [old_path, new_path] = ["old", "new"].map(|name| directory.path().join(name));
     for seed in 0..30 {
         let rng = &mut Rng::new(seed);
         let size = rng.below(150_000);
@@ -50,7 +50,7 @@ fn any_content_survives_every_encoding_bit_for_bit() {
 
         let base = sample(&old).shrunk(rng.one_in(2), &[]).unwrap().write(&old_path);
         sample(&new).shrunk(rng.one_in(2), &[&old_path]).unwrap().write(&new_path);
-        let delta = open(&new_path, &[], folder.path()).unwrap();
+        let delta = open(&new_path, &[], directory.path()).unwrap();
         for (bundle, layers) in [(&base, &old[..]), (&delta, &new)] {
             for layer in layers {
                 assert_gives(bundle, layer);
@@ -70,8 +70,8 @@ fn any_content_survives_every_encoding_bit_for_bit() {
 #[test]
 fn related_layers_are_stored_about_once_and_always_alike() {
     let layers = [1, 2, 3].map(|build| go_gzip(&content::program(1, build, 400_000), 6, 512));
-    let folder = tempfile::tempdir().unwrap();
-    let [first, second] = ["a", "b"].map(|name| folder.path().join(name));
+    let directory = tempfile::tempdir().unwrap();
+    let [first, second] = ["a", "b"].map(|name| directory.path().join(name));
     let bundle = sample(&layers).shrunk(true, &[]).unwrap().write(&first);
     sample(&layers).shrunk(true, &[]).unwrap().write(&second);
     assert_eq!(fs::read(&first).unwrap(), fs::read(second).unwrap());
@@ -84,25 +84,25 @@ fn related_layers_are_stored_about_once_and_always_alike() {
     assert!(format!("{summary:#}").contains("MiB  image registry.k8s.io/kube-proxy:v1.34.0\n"));
 }
 
-fn deb(folder: &Path, program: &[u8]) -> Vec<u8> {
+fn deb(directory: &Path, program: &[u8]) -> Vec<u8> {
     let control = "Package: tool\nVersion: 1\nArchitecture: all\nMaintainer: -\nDescription: -\n";
-    fs::create_dir_all(folder.join("tree/DEBIAN")).unwrap();
-    fs::write(folder.join("tree/DEBIAN/control"), control).unwrap();
-    fs::write(folder.join("tree/tool"), program).unwrap();
+    fs::create_dir_all(directory.join("tree/DEBIAN")).unwrap();
+    fs::write(directory.join("tree/DEBIAN/control"), control).unwrap();
+    fs::write(directory.join("tree/tool"), program).unwrap();
     filter(
-        Command::new("dpkg-deb").args(["-Zgzip", "-b", "tree", "tool.deb"]).current_dir(folder),
+        Command::new("dpkg-deb").args(["-Zgzip", "-b", "tree", "tool.deb"]).current_dir(directory),
         b"",
     );
-    fs::read(folder.join("tool.deb")).unwrap()
+    fs::read(directory.join("tool.deb")).unwrap()
 }
 
 #[test]
 fn a_package_is_patched_against_its_earlier_self_and_still_gives_its_program() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let [old_path, new_path, same_path] =
-        ["old", "new", "same"].map(|name| folder.path().join(name));
+        ["old", "new", "same"].map(|name| directory.path().join(name));
     let programs = [1, 2].map(|build| content::program(1, build, 300_000));
-    let debs = programs.each_ref().map(|program| deb(folder.path(), program));
+    let debs = programs.each_ref().map(|program| deb(directory.path(), program));
     let with_package = |index: usize| {
         let mut sample = sample(&debs[index..=index]);
         let stored = sample.manifest.blobs[&Digest::of(&debs[index])].stored;
@@ -113,7 +113,7 @@ fn a_package_is_patched_against_its_earlier_self_and_still_gives_its_program() {
     with_package(0).write(&old_path);
     for (index, path) in [(1, &new_path), (0, &same_path)] {
         with_package(index).shrunk(false, &[&old_path]).unwrap().write(path);
-        let delta = open(path, &[], folder.path()).unwrap();
+        let delta = open(path, &[], directory.path()).unwrap();
         assert!(delta.summary().size < 60_000);
         assert_gives(&delta, &debs[index]);
         assert_gives(&delta, &programs[index]);

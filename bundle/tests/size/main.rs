@@ -33,14 +33,14 @@ fn go_gzip(plain: &[u8], level: u8, write_size: usize) -> Vec<u8> {
     static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
         let here = Path::new(env!("CARGO_MANIFEST_DIR"));
         let go = filter(Command::new(here.join("../tools/program")).arg("go"), b"");
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
         let mut build = Command::new(str::from_utf8(&go).unwrap().trim());
         build
             .args(["build", "-o"])
-            .arg(folder.join("go-gzip"))
+            .arg(directory.join("go-gzip"))
             .arg(here.join("tests/size/gzip.go"));
-        filter(build.env("CGO_ENABLED", "0").env("GOCACHE", folder.join("go-cache")), b"");
-        folder.join("go-gzip")
+        filter(build.env("CGO_ENABLED", "0").env("GOCACHE", directory.join("go-cache")), b"");
+        directory.join("go-gzip")
     });
     filter(Command::new(&*PROGRAM).args([level.to_string(), write_size.to_string()]), plain)
 }
@@ -49,7 +49,7 @@ fn trust() -> TrustPolicy {
     TrustPolicy::any_of(vec![testing::key().public()])
 }
 
-/// As on a machine whose root folder is `root`.
+/// As on a machine whose root directory is `root`.
 fn open(path: &Path, bases: &[&Path], root: &Path) -> Result<Bundle> {
     let (bundle, given) = (Bundle::open(path, &trust())?, bases.iter().map(PathBuf::from));
     let bases = Bases::gather(&bundle, &Vec::from_iter(given), || Ok(trust()), root)?;

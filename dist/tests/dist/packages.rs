@@ -9,30 +9,34 @@ use crate::{
     programs::{has, run},
 };
 
-fn shell(folder: &TempDir, script: &str) -> String {
+fn shell(directory: &TempDir, script: &str) -> String {
     let mut bash = Command::new("bash");
-    bash.args(["-euo", "pipefail", "-c", script]).current_dir(folder);
+    bash.args(["-euo", "pipefail", "-c", script]).current_dir(directory);
     run(bash.env("PACK", format!("{REPO}/dist/pack")).env("SOURCE_DATE_EPOCH", "1700000000"))
 }
 
 /// `bin` and `share`. The installer for arm64 is the other with that machine in its header.
 fn inputs() -> Option<TempDir> {
     let tools = ["rpmbuild", "dpkg-deb", "readelf", "busybox true"];
-    let folder = (cfg!(target_arch = "x86_64") && tools.into_iter().all(has)).then(TempDir::new)?;
-    let folder = folder.unwrap();
-    run(Command::new(DIST).arg("share").arg(folder.path().join("share")));
-    shell(&folder, "mkdir bin; cp /bin/true bin/sealift; cp $(type -P busybox) bin/sealift-node");
-    let mut installer = fs::read(folder.path().join("bin/sealift-node")).unwrap();
+    let directory =
+        (cfg!(target_arch = "x86_64") && tools.into_iter().all(has)).then(TempDir::new)?;
+    let directory = directory.unwrap();
+    run(Command::new(DIST).arg("share").arg(directory.path().join("share")));
+    shell(
+        &directory,
+        "mkdir bin; cp /bin/true bin/sealift; cp $(type -P busybox) bin/sealift-node",
+    );
+    let mut installer = fs::read(directory.path().join("bin/sealift-node")).unwrap();
     installer[18] = 183;
-    fs::write(folder.path().join("bin/sealift-node-linux-arm64"), installer).unwrap();
-    Some(folder)
+    fs::write(directory.path().join("bin/sealift-node-linux-arm64"), installer).unwrap();
+    Some(directory)
 }
 
 #[test]
 fn every_format_installs_the_same_files_and_packs_to_the_same_bytes() {
-    let Some(folder) = inputs() else { return };
+    let Some(directory) = inputs() else { return };
     shell(
-        &folder,
+        &directory,
         r#""$PACK" bin share out
         (umask 077; cp -R share later; sleep 1; TZ=Asia/Tokyo "$PACK" bin later again)
         diff -r out again
@@ -47,19 +51,19 @@ fn every_format_installs_the_same_files_and_packs_to_the_same_bytes() {
         cmp tar/lib/sealift/sealift-node-linux-arm64 bin/sealift-node-linux-arm64
         test -x tar/bin/sealift -a -s tar/share/sealift/schemas/spec.json"#,
     );
-    assert!(shell(&folder, "dpkg-deb -f out/*.deb Depends").contains("libc6 (>= 2."));
-    assert!(shell(&folder, "rpm -qp --requires out/*.rpm").contains("libc.so.6(GLIBC_2."));
-    let page = shell(&folder, "zcat tar/share/man/man1/sealift-node-certs-renew.1.gz");
+    assert!(shell(&directory, "dpkg-deb -f out/*.deb Depends").contains("libc6 (>= 2."));
+    assert!(shell(&directory, "rpm -qp --requires out/*.rpm").contains("libc.so.6(GLIBC_2."));
+    let page = shell(&directory, "zcat tar/share/man/man1/sealift-node-certs-renew.1.gz");
     assert!(page.contains(r"\-\-dry\-run"), "{page}");
     let complete = "source tar/share/bash-completion/completions/sealift
         COMP_WORDS=(sealift build --lock) COMP_CWORD=2; _sealift sealift --lock build; echo $COMPREPLY";
-    assert_eq!(shell(&folder, complete), "--locked\n");
+    assert_eq!(shell(&directory, complete), "--locked\n");
 }
 
 #[test]
 fn an_installer_that_is_not_static_is_not_packed() {
-    let Some(folder) = inputs() else { return };
+    let Some(directory) = inputs() else { return };
     let script = r#"cp /bin/true bin/sealift-node; ! "$PACK" bin share out 2>&1; ls out"#;
-    let said = shell(&folder, script);
+    let said = shell(&directory, script);
     assert!(said.contains("not a static Linux program") && said.lines().count() == 1, "{said}");
 }

@@ -23,12 +23,12 @@ pub trait Operation: Sync {
     /// Installers work together only if they agree on this. Others queue for the Lease.
     fn id(&self) -> Digest;
 
-    /// On a control plane: observes the cluster and plans what is left. The last call before the
-    /// steps comes when every node in the plan is idle and has published its progress. An error of
-    /// the kind `Failed` is taken for one that may pass.
+    /// On a control-plane node: observes the cluster and plans what is left. The last call before
+    /// the steps comes when every node in the plan is idle and has published its progress. An error
+    /// of the kind `Failed` is taken for one that may pass.
     fn plan(&self) -> Result<Plan<Self::Step>>;
 
-    /// On a control plane: what stands in the way of the plan that was made last.
+    /// On a control-plane node: what stands in the way of the plan that was made last.
     fn cluster_findings(&self) -> Vec<Finding> {
         Vec::new()
     }
@@ -60,11 +60,11 @@ pub trait Operation: Sync {
     /// Does one step on this node. It must refuse one that this run's plan could not hold.
     fn run(&self, step: Self::Step) -> Result<()>;
 
-    /// On a control plane: one look at whether the cluster is healthy at `version`.
+    /// On a control-plane node: one look at whether the cluster is healthy at `version`.
     fn health(&self, plan: &Plan<Self::Step>, version: Version) -> Result<()>;
 }
 
-/// For an order that names a step of another operation, or one that the conductor does itself.
+/// For an order that names a step of another operation, or one that the leader does itself.
 pub fn wrong_command(step: impl Display) -> Error {
     Error::failed(format!("\"{step}\" is not a step of the command that runs on this node"))
 }

@@ -11,14 +11,14 @@ use sealift_manifests::{Error, Result};
 use crate::{
     cluster::{LiveCluster, watch::NodeWatch},
     operation::{Operation, wrong_command},
-    protocol::{Answer, Conductor, Follower, Request, Session, Settings},
+    protocol::{Answer, Follower, Leader, Request, Session, Settings},
 };
 
 /// Both roles only look into a queue at this pace; the API server is asked nothing.
 const TICK: Duration = Duration::from_millis(50);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
-/// Takes part in an operation until it is over. A control plane also conducts, or stands by to.
+/// Takes part in an operation until it is over. A control-plane node also leads, or stands by to.
 pub fn take_part(operation: &impl Operation) -> Result<()> {
     let (session, stop) = (Session::random()?, AtomicBool::new(false));
     if !operation.node().is_control_plane {
@@ -26,22 +26,22 @@ pub fn take_part(operation: &impl Operation) -> Result<()> {
     }
     thread::scope(|scope| {
         let follower = scope.spawn(|| follow(operation, &session, &stop));
-        let conducted = conduct(operation, &session, || follower.is_finished());
+        let led = lead(operation, &session, || follower.is_finished());
         stop.store(true, Ordering::Relaxed);
         let followed = follower.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        conducted.transpose().unwrap_or(followed)
+        led.transpose().unwrap_or(followed)
     })
 }
 
-/// Tries `observe` until the API server answers. After a power cut, or while a control plane
+/// Tries `observe` until the API server answers. After a power cut, or while a control-plane node
 /// restarts, that takes a while.
 pub fn patiently<T>(operation: &impl Operation, observe: impl Fn() -> Result<T>) -> Result<T> {
     let (host, timeout) = (&operation.node().host, operation.options().timeout);
     host.wait_out_failures("the cluster", timeout, observe)
 }
 
-/// Returns `None` if the follower ended first, and not by this conductor's order.
-fn conduct(
+/// Returns `None` if the follower ended first, and not by this leader's order.
+fn lead(
     operation: &impl Operation,
     session: &Session,
     follower_has_ended: impl Fn() -> bool,
@@ -54,12 +54,12 @@ fn conduct(
         skipped: options.skipped.clone(),
         resumes: operation.has_begun()?,
     };
-    let mut conductor =
-        Conductor::new(operation.node().name.clone(), session.clone(), operation.id(), settings);
+    let mut leader =
+        Leader::new(operation.node().name.clone(), session.clone(), operation.id(), settings);
     let mut cluster = LiveCluster::new(operation)?;
     loop {
         let last_tick = follower_has_ended();
-        match conductor.tick(&mut cluster, system.elapsed()) {
+        match leader.tick(&mut cluster, system.elapsed()) {
             Some(outcome) => return outcome.map(Some),
             None if last_tick => return Ok(None),
             None => system.sleep(TICK),
@@ -72,13 +72,13 @@ fn follow(operation: &impl Operation, session: &Session, stop: &AtomicBool) -> R
     let mut watch = NodeWatch::new(host, &node.kubelet_api(), Some(&node.name));
     let mut follower =
         Follower::new(node.name.clone(), session.clone(), operation.id(), operation.progress()?);
-    // On a control plane the conductor reports progress.
+    // On a control-plane node the leader reports progress.
     let say = |line: String| {
         if !node.is_control_plane {
             host.say(line)
         }
     };
-    say(format!("{} has joined, and waits for a control plane to conduct", node.name));
+    say(format!("{} has joined, and waits for a leader", node.name));
 
     let mut all_well_at = host.system.elapsed();
     let mut reminded_at = all_well_at;
@@ -104,8 +104,8 @@ fn follow(operation: &impl Operation, session: &Session, stop: &AtomicBool) -> R
             }
             Ok(None) if follower.is_in_a_run() => None,
             Ok(None) => {
-                Some(Error::refused("no control plane has begun to conduct").hint(format!(
-                    "run the same `sealift-node {}` on a control plane, and here again",
+                Some(Error::refused("no control-plane node has become the leader").hint(format!(
+                    "run the same `sealift-node {}` on a control-plane node, and here again",
                     operation.command()
                 )))
             }

@@ -45,7 +45,8 @@ pub use wait::Streak;
 pub const STATE: &str = "/var/lib/sealift";
 
 /// Where programs are looked for after `PATH`, which `sudo` and systemd cut short.
-const USUAL_FOLDERS: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin";
+const USUAL_DIRECTORIES: &str =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin";
 const MAX_FILE_SIZE: u64 = 16 << 20;
 
 /// Writes a command's standard input.
@@ -146,7 +147,7 @@ impl Host {
     /// Like [`Self::path`], but a link at the end is meant itself.
     fn place(&self, path: &Path) -> PathBuf {
         let beside = path.parent().zip(path.file_name());
-        beside.map_or_else(|| self.path(path), |(folder, name)| self.path(folder).join(name))
+        beside.map_or_else(|| self.path(path), |(directory, name)| self.path(directory).join(name))
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
@@ -177,30 +178,31 @@ impl Host {
         Some(input::open(self.path(path)).and_then(measure).ok()?.digest)
     }
 
-    /// What a folder holds, sorted and without hidden files. A missing folder holds nothing.
-    pub fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-        let folder = folder.as_ref();
-        let entries = match fs::read_dir(self.path(folder)) {
+    /// What a directory holds, sorted and without hidden files. A missing directory holds nothing.
+    pub fn list(&self, directory: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        let directory = directory.as_ref();
+        let entries = match fs::read_dir(self.path(directory)) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => {
-                entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).at("read", folder)?
+                entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).at("read", directory)?
             }
         };
         let names = entries
             .iter()
             .map(fs::DirEntry::file_name)
             .filter(|name| !name.as_encoded_bytes().starts_with(b"."));
-        let mut paths: Vec<_> = names.map(|name| folder.join(name)).collect();
+        let mut paths: Vec<_> = names.map(|name| directory.join(name)).collect();
         paths.sort();
         Ok(paths)
     }
 
     /// Where a program of the node is, with links followed, so that replacing it keeps them.
     pub fn find_program(&self, name: &str) -> Option<PathBuf> {
-        let folders = format!("{}:{USUAL_FOLDERS}", std::env::var("PATH").unwrap_or_default());
-        let mut candidates = folders
+        let directories =
+            format!("{}:{USUAL_DIRECTORIES}", std::env::var("PATH").unwrap_or_default());
+        let mut candidates = directories
             .split(':')
-            .filter(|folder| folder.starts_with('/'))
+            .filter(|directory| directory.starts_with('/'))
             .map(|f| Path::new(f).join(name));
         candidates.find(|path| self.path(path).is_file()).map(|path| self.resolve(&path))
     }
@@ -287,7 +289,7 @@ impl Host {
         fs::hard_link(from, real).at("link", to)
     }
 
-    /// Removes a file or a whole folder, if it is there.
+    /// Removes a file or a whole directory, if it is there.
     pub fn remove(&self, path: impl AsRef<Path>) -> Result<()> {
         self.change(path.as_ref(), durable::remove)
     }

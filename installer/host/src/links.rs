@@ -27,7 +27,7 @@ impl Host {
                 if seen.insert((link.dev(), link.ino())) {
                     // Without a slash at its end, which would make the kernel follow the last link.
                     let target = PathBuf::from_iter(target.components());
-                    ways.extend(step.parent().map(|folder| folder.join(target)));
+                    ways.extend(step.parent().map(|directory| directory.join(target)));
                 }
             }
         }

@@ -16,7 +16,7 @@ use sealift_bundle::durable;
 use sealift_manifests::{Error, ErrorKind, IoContext, Result, text};
 
 use crate::{
-    Command, Feed, Finished, LOG, Running, STATE, System, USUAL_FOLDERS,
+    Command, Feed, Finished, LOG, Running, STATE, System, USUAL_DIRECTORIES,
     log::Log,
     net::{Request, Response},
     process::Process,
@@ -38,10 +38,12 @@ impl Default for RealSystem {
 }
 
 impl RealSystem {
-    /// Also finds programs in the usual folders under `root`. Red Hat's sudo leaves `/usr/local/bin`
-    /// out of `PATH`, and that is where kubespray puts `ctr`, and the programs that kubeadm runs.
+    /// Also finds programs in the usual directories under `root`. Red Hat's sudo leaves
+    /// `/usr/local/bin` out of `PATH`, and that is where kubespray puts `ctr`, and the programs
+    /// that kubeadm runs.
     pub fn under(root: &Path) -> Self {
-        let usual = USUAL_FOLDERS.split(':').map(|it| root.join(&it[1..]).display().to_string());
+        let usual =
+            USUAL_DIRECTORIES.split(':').map(|it| root.join(&it[1..]).display().to_string());
         let own = std::env::var("PATH").unwrap_or_default();
         // A relative entry would run programs from the working directory.
         let own = own.split(':').filter(|it| it.starts_with('/')).map(String::from);

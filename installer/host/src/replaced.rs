@@ -7,13 +7,13 @@ use sealift_manifests::Result;
 
 use crate::Host;
 
-pub const FOLDER: &str = "/var/lib/sealift/replaced";
+pub const DIRECTORY: &str = "/var/lib/sealift/replaced";
 
 /// Copies the file at `path`, if there is one, and returns where the copy is. The first content
 /// that a path had keeps its plain name; later ones get the start of their digest as a suffix.
 pub fn keep(host: &Host, path: &Path) -> Result<Option<PathBuf>> {
     let Some(content) = host.digest(path) else { return Ok(None) };
-    let plain = Path::new(FOLDER).join(path.strip_prefix("/").unwrap_or(path));
+    let plain = Path::new(DIRECTORY).join(path.strip_prefix("/").unwrap_or(path));
     let copy = match host.digest(&plain) {
         Some(kept) if kept != content => plain.with_added_extension(&content.hex()[..12]),
         _ => plain,

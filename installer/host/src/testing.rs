@@ -4,7 +4,7 @@ use std::{fs, path::Path, sync::Arc};
 
 use crate::{Host, RealSystem};
 
-/// A node's files, in a temporary folder.
+/// A node's files, in a temporary directory.
 pub struct Machine {
     pub host: Host,
     _root: tempfile::TempDir,

@@ -19,13 +19,22 @@ impl Host {
         timeout: Duration,
         mut probe: impl FnMut() -> Result<T>,
     ) -> Result<T> {
+        let mut value = None;
+        self.poll(what, timeout, &mut || probe().map(|found| value = Some(found)))?;
+        Ok(value.expect("the probe has succeeded"))
+    }
+
+    /// It is not generic, since a copy for each caller would make the installer larger.
+    fn poll(
+        &self,
+        what: &str,
+        timeout: Duration,
+        probe: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
         let start = self.system.elapsed();
         let (mut next_word, mut forbidden_since) = (Duration::from_secs(10), None);
         loop {
-            let objection = match probe() {
-                Ok(value) => return Ok(value),
-                Err(objection) => objection,
-            };
+            let Err(objection) = probe() else { return Ok(()) };
             let waited = self.system.elapsed() - start;
             forbidden_since = forbidden_since
                 .or(Some(waited))

@@ -200,7 +200,7 @@ impl Client {
         Ok(self.list("/api/v1/namespaces/kube-system/pods", &[("labelSelector", selector)])?.items)
     }
 
-    /// The mirror pods of every control plane's static pods.
+    /// The mirror pods of every control-plane node's static pods.
     pub fn control_plane_pods(&self) -> Result<Vec<Pod>, ApiError> {
         self.system_pods("tier=control-plane")
     }

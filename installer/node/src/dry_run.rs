@@ -1,8 +1,9 @@
 //! What kubeadm would write on this node, asked of kubeadm itself.
 //!
-//! Only `kubeadm init phase … --dry-run` is run. It asks no server, and writes into a private folder
-//! in memory, which is removed. It does not get the real certificates: beside a CA without its key,
-//! `kubeadm init` demands files that `kubeadm upgrade` does not, and that only the first node has.
+//! Only `kubeadm init phase … --dry-run` is run. It asks no server, and writes into a private
+//! directory in memory, which is removed. It does not get the real certificates: beside a CA
+//! without its key, `kubeadm init` demands files that `kubeadm upgrade` does not, and that only the
+//! first node has.
 
 use std::{
     collections::BTreeMap,
@@ -112,9 +113,9 @@ impl<'a> Kubeadm<'a> {
         Self { node, version, program: None, patches: None }
     }
 
-    /// `folder` is a real path.
-    pub fn with_patches(&self, folder: Option<&Path>) -> Self {
-        Self { patches: folder.map(Into::into), ..self.clone() }
+    /// `directory` is a real path.
+    pub fn with_patches(&self, directory: Option<&Path>) -> Self {
+        Self { patches: directory.map(Into::into), ..self.clone() }
     }
 
     /// The manifests for the `ClusterConfiguration` in `cluster`. External etcd has none.
@@ -168,14 +169,15 @@ impl<'a> Kubeadm<'a> {
         kubelet: Option<&Value>,
     ) -> Result<()> {
         let node = self.node;
-        let patches = self.patches.as_ref().map(|folder| scratch.copy_of(folder)).transpose()?;
+        let patches =
+            self.patches.as_ref().map(|directory| scratch.copy_of(directory)).transpose()?;
         let init = json!({
             "apiVersion": cluster["apiVersion"],
             "kind": "InitConfiguration",
             "localAPIEndpoint": endpoint,
             // Given a socket, kubeadm looks for none.
             "nodeRegistration": {"name": node.name, "criSocket": "unix:///nonexistent"},
-            "patches": patches.map(|folder| json!({"directory": folder})),
+            "patches": patches.map(|directory| json!({"directory": directory})),
         });
         // Anything but a full version would send kubeadm to the internet.
         if let Some(cluster) = cluster.as_object_mut() {
@@ -183,7 +185,7 @@ impl<'a> Kubeadm<'a> {
             cluster.insert("certificatesDir".into(), json!(scratch.certificates));
         }
         let documents = [&init, &cluster].into_iter().chain(kubelet);
-        let config = scratch.folder.path().join("input");
+        let config = scratch.directory.path().join("input");
         let yaml: String = documents.map(|document| format!("---\n{document}\n")).collect();
         fs::write(&config, scratch.inward(&yaml)).at("write", &config)?;
 
@@ -193,7 +195,7 @@ impl<'a> Kubeadm<'a> {
         };
         let command = (command.args(["init", "phase"]).args(phase))
             .args(["--dry-run", &format!("--config={}", config.display())])
-            .env("KUBEADM_INIT_DRYRUN_DIR", scratch.folder.path().display());
+            .env("KUBEADM_INIT_DRYRUN_DIR", scratch.directory.path().display());
         let finished = node.host.system.run(&command, None)?;
         if finished.succeeded() {
             return Ok(());
@@ -207,18 +209,18 @@ impl<'a> Kubeadm<'a> {
 /// Where a dry run works. In all that it reads and writes, an empty directory stands for the
 /// certificates', so that patches which name them still apply.
 struct Scratch {
-    folder: tempfile::TempDir,
+    directory: tempfile::TempDir,
     certificates: String,
 }
 
 impl Scratch {
     fn new(host: &Host, certificates: Option<&str>) -> Result<Self> {
         let given = certificates.map(|it| it.trim_end_matches('/')).filter(|it| !it.is_empty());
-        Ok(Self { folder: host.scratch()?, certificates: given.unwrap_or(CERTIFICATES).into() })
+        Ok(Self { directory: host.scratch()?, certificates: given.unwrap_or(CERTIFICATES).into() })
     }
 
     fn stand_in(&self) -> String {
-        self.folder.path().join("certificates").display().to_string()
+        self.directory.path().join("certificates").display().to_string()
     }
 
     fn inward(&self, text: &str) -> String {
@@ -231,7 +233,7 @@ impl Scratch {
 
     /// kubeadm also reads the directories below `patches`.
     fn copy_of(&self, patches: &Path) -> Result<PathBuf> {
-        let copy = self.folder.path().join("patches");
+        let copy = self.directory.path().join("patches");
         fs::create_dir_all(&copy).at("create", &copy)?;
         for name in files_below(patches)? {
             let (from, to) = (patches.join(&name), copy.join(&name));
@@ -246,17 +248,19 @@ impl Scratch {
 
     /// By release, kubeadm writes into the given directory, or one or two levels below it.
     fn read(&self, name: &str) -> Result<Option<String>> {
-        let mut files = files_below(self.folder.path())?.into_iter();
+        let mut files = files_below(self.directory.path())?.into_iter();
         let found = files.find(|file| file.ends_with(name) && !file.starts_with("patches"));
-        let Some(path) = found.map(|file| self.folder.path().join(file)) else { return Ok(None) };
+        let Some(path) = found.map(|file| self.directory.path().join(file)) else {
+            return Ok(None);
+        };
         Ok(Some(self.outward(&fs::read_to_string(&path).at("read", &path)?)))
     }
 }
 
-/// Every file in and below `folder`, by its path from there. No link to a directory is followed.
-fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
+/// Every file in and below `directory`, by its path from there. No link to a directory is followed.
+fn files_below(directory: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder).at("read", folder)?.flatten() {
+    for entry in fs::read_dir(directory).at("read", directory)?.flatten() {
         let name = PathBuf::from(entry.file_name());
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             files.extend(files_below(&entry.path())?.iter().map(|below| name.join(below)));
@@ -275,12 +279,12 @@ mod tests {
     fn what_kubeadm_writes_is_found_at_any_depth_and_names_the_real_certificates() {
         for below in ["", "kubeadm-init-dryrun1", "tmp/kubeadm-init-dryrun1"] {
             let scratch =
-                Scratch { folder: tempfile::tempdir().unwrap(), certificates: "/ssl".into() };
-            let (folder, given) =
-                (scratch.folder.path().join(below), scratch.inward("ca: /ssl/ca.crt"));
+                Scratch { directory: tempfile::tempdir().unwrap(), certificates: "/ssl".into() };
+            let (directory, given) =
+                (scratch.directory.path().join(below), scratch.inward("ca: /ssl/ca.crt"));
             assert!(!given.contains("/ssl"));
-            fs::create_dir_all(&folder).unwrap();
-            fs::write(folder.join("etcd.yaml"), given).unwrap();
+            fs::create_dir_all(&directory).unwrap();
+            fs::write(directory.join("etcd.yaml"), given).unwrap();
             assert_eq!(scratch.read("etcd.yaml"), Ok(Some("ca: /ssl/ca.crt".into())));
             assert_eq!(scratch.read("config.yaml"), Ok(None));
         }

@@ -19,7 +19,7 @@ const HISTORY_KEPT: usize = 200;
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     format: u32,
-    /// Whether the node was a control plane when the unfinished step began.
+    /// Whether the node was a control-plane node when the unfinished step began.
     pub control_plane: bool,
     pub progress: Progress,
     /// The last bundle that this node was upgraded with to the end.

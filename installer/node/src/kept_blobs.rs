@@ -27,7 +27,7 @@ const MODE: u32 = 0o600;
 const MAX_SPARE: u64 = 4 << 30;
 
 /// `of-NAME@VERSION`.
-pub fn folder(manifest: &Manifest) -> PathBuf {
+pub fn directory(manifest: &Manifest) -> PathBuf {
     Path::new(KEPT).join(prefix(manifest) + &manifest.version.replace(['/', '\0'], "_"))
 }
 
@@ -61,7 +61,7 @@ pub fn to_decode(node: &ThisNode, bundle: &Bundle, since: Version) -> Vec<Digest
 }
 
 pub fn write(host: &Host, bundle: &Bundle, digest: Digest) -> Result<()> {
-    let path = folder(bundle.manifest()).join(digest.hex());
+    let path = directory(bundle.manifest()).join(digest.hex());
     host.write_with(&path, MODE, |to| bundle.copy_blob(digest, to, &path))
 }
 
@@ -77,7 +77,7 @@ fn binaries(node: &ThisNode, manifest: &Manifest) -> BTreeMap<Digest, PathBuf> {
 /// the store or in the runtime, gets a second name and takes no room.
 pub fn keep(node: &ThisNode, bundle: &Bundle, since: Version) -> Result<()> {
     let (host, manifest) = (&node.host, bundle.manifest());
-    let folder = folder(manifest);
+    let directory = directory(manifest);
     let content = LazyCell::new(|| Runtime::find(host).ok()?.content());
     let mut staged = binaries(node, manifest);
     for set in manifest.packages.iter().filter(|set| set.platform == node.platform) {
@@ -91,7 +91,7 @@ pub fn keep(node: &ThisNode, bundle: &Bundle, since: Version) -> Result<()> {
         |path: &Path, digest| fs::metadata(path).is_ok_and(|it| it.len() == size(&digest));
     let (mut to_copy, mut has_linked) = (Vec::new(), false);
     for digest in needs(node, manifest, since) {
-        let path = folder.join(digest.hex());
+        let path = directory.join(digest.hex());
         if has_size(&host.path(&path), digest) {
             continue;
         }
@@ -103,12 +103,12 @@ pub fn keep(node: &ThisNode, bundle: &Bundle, since: Version) -> Result<()> {
         to_copy.extend((!is_linked).then_some(digest));
     }
     if has_linked {
-        host.sync(&folder)?;
+        host.sync(&directory)?;
     }
 
     let bytes: u64 = to_copy.iter().map(size).sum();
     let has_room = || {
-        let existing = folder.ancestors().find(|path| host.exists(path)).unwrap_or(&folder);
+        let existing = directory.ancestors().find(|path| host.exists(path)).unwrap_or(&directory);
         host.system.filesystem(&host.path(existing)).is_ok_and(|disk| {
             disk.free >= bytes + eviction_reserve(host, disk.size) + MAX_SPARE.min(disk.size / 20)
         })
@@ -120,7 +120,7 @@ pub fn keep(node: &ThisNode, bundle: &Bundle, since: Version) -> Result<()> {
     }
     host.say(format!(
         "{} has no room to keep {} for the next delta: keep the file of {} on site, as its base",
-        crate::store::FOLDER,
+        crate::store::DIRECTORY,
         text::size(bytes),
         bundle.title()
     ));
@@ -134,7 +134,7 @@ pub fn prune(host: &Host, manifest: &Manifest) -> Result<()> {
     earlier.retain(|other| {
         let version = other.file_name().and_then(|it| it.to_str()?.strip_prefix(&prefix(manifest)));
         let is_later = |version| compare(version, &manifest.version) == Some(Ordering::Greater);
-        *other != folder(manifest) && version.is_some_and(|version| !is_later(version))
+        *other != directory(manifest) && version.is_some_and(|version| !is_later(version))
     });
     earlier
         .sort_by_cached_key(|other| host.path(other).metadata().and_then(|it| it.modified()).ok());

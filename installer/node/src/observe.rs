@@ -13,7 +13,7 @@ impl ThisNode {
     pub fn observe(host: &Host) -> Result<Self> {
         Self::look(host)?.with_kubectl(|_| {
             // Only root can look into the store, and others can do without a kubectl.
-            let newest = store::versions_in(host, store::FOLDER).unwrap_or_default().pop();
+            let newest = store::versions_in(host, store::DIRECTORY).unwrap_or_default().pop();
             let path = newest
                 .map(|version| store::path(version, Binary::Kubectl))
                 .filter(|path| host.exists(path));

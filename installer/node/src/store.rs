@@ -13,16 +13,16 @@ use sealift_manifests::{IoContext, Result, Version, manifest::Binary};
 
 use crate::ThisNode;
 
-pub const FOLDER: &str = "/var/lib/sealift/store";
+pub const DIRECTORY: &str = "/var/lib/sealift/store";
 
 pub fn path(version: Version, binary: Binary) -> PathBuf {
-    Path::new(FOLDER).join(version.to_string()).join(binary.name())
+    Path::new(DIRECTORY).join(version.to_string()).join(binary.name())
 }
 
-/// The versions that name something in `folder`, oldest first.
-pub fn versions_in(host: &Host, folder: &str) -> Result<Vec<Version>> {
+/// The versions that name something in `directory`, oldest first.
+pub fn versions_in(host: &Host, directory: &str) -> Result<Vec<Version>> {
     let mut versions: Vec<_> = host
-        .list(folder)?
+        .list(directory)?
         .iter()
         .filter_map(|path| path.file_name()?.to_str()?.parse().ok())
         .collect();
@@ -64,7 +64,7 @@ pub fn install(node: &ThisNode, bundle: &Bundle, version: Version, binary: Binar
 
 /// Removes every version older than `keep`.
 pub fn prune(host: &Host, keep: Version) -> Result<()> {
-    let old = versions_in(host, FOLDER)?.into_iter().filter(|version| *version < keep);
-    old.map(|version| Path::new(FOLDER).join(version.to_string()))
-        .try_for_each(|folder| host.remove(folder))
+    let old = versions_in(host, DIRECTORY)?.into_iter().filter(|version| *version < keep);
+    old.map(|version| Path::new(DIRECTORY).join(version.to_string()))
+        .try_for_each(|directory| host.remove(directory))
 }

@@ -72,7 +72,7 @@ impl ThisNode {
         self.kubectl(KUBELET_KUBECONFIG)
     }
 
-    /// The API with the administrator's credentials, which only a control plane has.
+    /// The API with the administrator's credentials, which only a control-plane node has.
     pub fn admin_api(&self) -> Result<Client> {
         match (self.is_control_plane, self.host.exists(ADMIN_KUBECONFIG)) {
             (true, true) => Ok(self.kubectl(ADMIN_KUBECONFIG)),
@@ -80,13 +80,13 @@ impl ThisNode {
                 "{ADMIN_KUBECONFIG} is missing, and kubeadm needs it"
             ))
             .hint(
-                "copy it from another control plane, or run `kubeadm init phase kubeconfig admin`",
+                "copy it from another control-plane node, or run `kubeadm init phase kubeconfig admin`",
             )),
             (false, _) => Err(Error::refused(format!(
                 "{} is a worker, and cannot see the whole cluster",
                 self.name
             ))
-            .hint("run this command on a control plane")),
+            .hint("run this command on a control-plane node")),
         }
     }
 }

@@ -18,7 +18,7 @@ use super::{BUNDLES, Settings, courier, install, objects, service, status::Membe
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {
-    /// Put the agent on this node and, from a control plane, its objects into the cluster
+    /// Put the agent on this node and, from a control-plane node, its objects into the cluster
     Install {
         /// Add this key to the trust store of each node that gets the agent; may be repeated
         #[arg(long, value_name = "KEY.pub")]
@@ -50,7 +50,7 @@ pub enum Action {
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Reach {
-    /// Do it on every node, from this control plane, over ssh
+    /// Do it on every node, from this control-plane node, over ssh
     #[arg(long, help_heading = "Reaching other nodes, with --cluster")]
     cluster: bool,
     #[command(flatten)]

@@ -15,7 +15,7 @@ pub struct Accepted {
     pub flags: Vec<String>,
 }
 
-/// The control planes ask this for the status, and each node again for itself.
+/// The control-plane nodes ask this for the status, and each node again for itself.
 pub fn accept(resource: &Resource) -> Result<Accepted> {
     resource.controls()?;
     let (work, mut flags) = (resource.work()?, Flags::default());

@@ -12,7 +12,7 @@ use sealift_manifests::{Digest, Error, ImageRef, IoContext, Platform, Result, ma
 use sealift_this_node::runtime::Runtime;
 use serde_json::{Value, json};
 
-use super::FOLDER;
+use super::DIRECTORY;
 
 /// No registry can have this name. The tag is that of the inbox's format, so nodes of unlike
 /// architectures and versions share one DaemonSet.
@@ -34,11 +34,11 @@ pub fn is_there(host: &Host, runtime: &Runtime) -> Result<bool> {
 
 /// `program` is a real path. Returns whether anything changed.
 pub fn ensure(host: &Host, runtime: &Runtime, program: &Path) -> Result<bool> {
-    sealift_bundle::durable::create_dir(&host.path(FOLDER))?;
-    let path = Path::new(FOLDER).join("image.tar");
+    sealift_bundle::durable::create_dir(&host.path(DIRECTORY))?;
+    let path = Path::new(DIRECTORY).join("image.tar");
     let archive = File::create(host.path(&path)).at("write", &path)?;
     let imported =
-        write(program, &host.path(FOLDER), archive).at("write", &path).and_then(|digest| {
+        write(program, &host.path(DIRECTORY), archive).at("write", &path).and_then(|digest| {
             let known = host.read_if_exists(IMPORTED)?;
             if known == Some(digest.to_string().into()) && is_there(host, runtime)? {
                 return Ok(false);

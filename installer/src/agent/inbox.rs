@@ -1,4 +1,4 @@
-//! The one folder that the pod shares with its node: a list of resources for each kind.
+//! The one directory that the pod shares with its node: a list of resources for each kind.
 //! Guards against a pod that puts a link, a pipe or an endless file there.
 
 use std::{
@@ -18,27 +18,27 @@ use sealift_manifests::{
 use serde::Deserialize;
 
 /// In memory, so that no request is older than the node's last boot.
-pub const FOLDER: &str = "/run/sealift/agent/inbox";
-/// The pod's user. No user of the node can reach the folder, whose parent is root's alone.
+pub const DIRECTORY: &str = "/run/sealift/agent/inbox";
+/// The pod's user. No user of the node can reach the directory, whose parent is root's alone.
 pub const USER: u32 = 65532;
 pub const MAX_SIZE: u64 = 8 << 20;
 /// The courier writes each list at least this often.
 pub const REFRESH: Duration = Duration::from_secs(40);
 const STALE_AFTER: Duration = Duration::from_secs(60);
 
-pub fn file(folder: &Path, kind: Kind) -> PathBuf {
-    folder.join(format!("{}.json", kind.plural()))
+pub fn file(directory: &Path, kind: Kind) -> PathBuf {
+    directory.join(format!("{}.json", kind.plural()))
 }
 
 pub fn create(host: &Host) -> Result<()> {
-    let folder = host.path(FOLDER);
+    let directory = host.path(DIRECTORY);
     let protect = |path: &Path| fs::set_permissions(path, Permissions::from_mode(0o700));
-    fs::create_dir_all(&folder)
-        .and_then(|()| folder.ancestors().take(2).try_for_each(protect))
-        .and_then(|()| chown(&folder, Some(USER), Some(USER)))
-        .at("create", FOLDER)?;
+    fs::create_dir_all(&directory)
+        .and_then(|()| directory.ancestors().take(2).try_for_each(protect))
+        .and_then(|()| chown(&directory, Some(USER), Some(USER)))
+        .at("create", DIRECTORY)?;
     if host.exists("/sys/fs/selinux/enforce") {
-        host.run(&Command::new("chcon").arg("--type=container_file_t").arg(folder))?;
+        host.run(&Command::new("chcon").arg("--type=container_file_t").arg(directory))?;
     }
     Ok(())
 }
@@ -46,7 +46,7 @@ pub fn create(host: &Host) -> Result<()> {
 /// Every resource, if all lists are fresh.
 pub fn read(host: &Host) -> Result<Vec<Resource>> {
     gather(|kind| {
-        let path = file(Path::new(FOLDER), kind);
+        let path = file(Path::new(DIRECTORY), kind);
         fresh(&host.path(&path)).at("read", path)
     })
 }

@@ -8,7 +8,7 @@ use sealift_host::{Command, STATE, feed};
 use sealift_manifests::{Error, IoContext, Result, manifest::Binary};
 use sealift_this_node::{ThisNode, runtime::Runtime};
 
-use super::{BUNDLES, FOLDER, Settings, image, inbox, objects, report::Report};
+use super::{BUNDLES, DIRECTORY, Settings, image, inbox, objects, report::Report};
 
 pub const SERVICE: &str = "sealift-agent.service";
 const UNIT_FILE: &str = "/etc/systemd/system/sealift-agent.service";
@@ -73,7 +73,7 @@ pub fn remove_from_node(node: &ThisNode) -> Result<()> {
         systemctl(node, &["daemon-reload"])?;
     }
     image::remove(&Runtime::find(host)?)?;
-    host.remove(FOLDER)?;
+    host.remove(DIRECTORY)?;
     // A node that is being retired may have no Node any more.
     let _ = node.kubelet_api().patch_node(&node.name, &Report::patch(None));
     Workspace::new(&ssh, PURPOSE)?.remove(&ssh.this_peer())

@@ -2,7 +2,7 @@
 //!
 //! On each node a pod with no privilege, the [`courier`], copies the resources into the [`inbox`].
 //! A host [`service`] believes nothing of what it finds there, runs the commands, and writes its
-//! [`report`] on its own Node. Control planes turn the reports into the [`status`].
+//! [`report`] on its own Node. Control-plane nodes turn the reports into the [`status`].
 
 pub mod command;
 pub mod command_line;
@@ -23,7 +23,7 @@ pub mod window;
 /// Where the operator puts a bundle, on any one node.
 pub const BUNDLES: &str = "/var/lib/sealift/bundles";
 /// What the service keeps across a power cut.
-const FOLDER: &str = "/var/lib/sealift/agent";
+const DIRECTORY: &str = "/var/lib/sealift/agent";
 
 /// What root decides for one node. No resource can change it.
 #[derive(Debug, Clone, Copy, clap::Args)]

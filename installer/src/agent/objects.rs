@@ -80,7 +80,7 @@ fn daemon_set() -> Value {
                     },
                     "containers": [container],
                     "volumes": [
-                        {"name": "inbox", "hostPath": {"path": inbox::FOLDER, "type": "Directory"}},
+                        {"name": "inbox", "hostPath": {"path": inbox::DIRECTORY, "type": "Directory"}},
                     ],
                 },
             },

@@ -1,4 +1,5 @@
-//! The loops of `sealift-agent.service`: this node's duty and, on a control plane, the statuses.
+//! The loops of `sealift-agent.service`: this node's duty and, on a control-plane node, the
+//! statuses.
 
 use std::{
     collections::BTreeMap,
@@ -30,7 +31,7 @@ const TICK: Duration = Duration::from_secs(2);
 const SLOW_TICK: Duration = Duration::from_secs(20);
 /// What each further node adds to the time between two lists of all Nodes.
 const PER_NODE: Duration = Duration::from_millis(50);
-/// A control plane leaves a status to each one before it, by name, for this long.
+/// A control-plane node leaves a status to each one before it, by name, for this long.
 const DEFERENCE: Duration = Duration::from_secs(10);
 const REPEAT_REPORT: Duration = Duration::from_secs(60);
 const CHECK_IMAGE: Duration = Duration::from_secs(300);
@@ -54,9 +55,9 @@ pub fn run(host: &Host, settings: Settings) -> Result<()> {
             })
         });
         if node.is_control_plane {
-            let (looked, owed_since, pulses) = Default::default();
+            let (looked, pending_since, pulses) = Default::default();
             let (mut writer, resources) =
-                (Writer { node: &node, looked, owed_since, pulses }, &resources);
+                (Writer { node: &node, looked, pending_since, pulses }, &resources);
             scope.spawn(move || repeat(host, || writer.tick(&resources.get(false)?)));
         }
         let mut published = None;
@@ -93,8 +94,8 @@ fn repeat(host: &Host, mut tick: impl FnMut() -> Result<()>) -> ! {
     }
 }
 
-/// A run may take the pod network away, and must go on, or at least say that it failed. So a control
-/// plane asks the API server itself while its pod is silent.
+/// A run may take the pod network away, and must go on, or at least say that it failed. So a
+/// control-plane node asks the API server itself while its pod is silent.
 struct Resources<'a> {
     node: &'a ThisNode,
     asked: Mutex<Option<(Duration, Result<Vec<Resource>>)>>,
@@ -126,7 +127,7 @@ struct Writer<'a> {
     /// When the Nodes were last read, and how many there were.
     looked: Option<(Duration, usize)>,
     /// Since when each version of a resource has had a status that is behind.
-    owed_since: BTreeMap<String, Duration>,
+    pending_since: BTreeMap<String, Duration>,
     pulses: Pulses,
 }
 
@@ -155,13 +156,13 @@ impl Writer<'_> {
 
         let gate = |resource: &Resource| window::gate(host, resource, now);
         let statuses = status::next(&World { resources, members: &members, gate: &gate, now });
-        let (before, mut outcome) = (std::mem::take(&mut self.owed_since), Ok(()));
+        let (before, mut outcome) = (std::mem::take(&mut self.pending_since), Ok(()));
         for (resource, status) in
             resources.iter().zip(statuses).filter(|(it, new)| it.status != *new)
         {
             let version = &resource.metadata.resource_version;
             let since = before.get(version).copied().unwrap_or(elapsed);
-            self.owed_since.insert(version.clone(), since);
+            self.pending_since.insert(version.clone(), since);
             if elapsed - since >= deference {
                 let path = format!("{}/{}/status", resource.kind.path(), resource.metadata.name);
                 // Its resource version makes the server refuse a status that comes from old news.

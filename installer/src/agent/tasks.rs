@@ -10,7 +10,7 @@ use sealift_bundle::{
     media::{self, Plain},
 };
 use sealift_engine::{
-    protocol::Leave,
+    protocol::Permit,
     remote::{self, Ssh, unit},
 };
 use sealift_host::{Command, Finished, Host};
@@ -38,14 +38,14 @@ use crate::commands::BundleArgs;
 const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(25 * 60);
 const API_TIMEOUT: Duration = Duration::from_secs(180);
 const CONFIG_FILE: &str = "/var/lib/sealift/agent/configuration.yaml";
-/// What the conductor in the unit goes by.
-pub const LEAVE_FILE: &str = "/run/sealift/agent/leave";
+/// What the leader in the unit goes by.
+pub const PERMIT_FILE: &str = "/run/sealift/agent/leave";
 
 #[derive(Clone)]
 pub struct Tasks {
     pub node: ThisNode,
     pub settings: Settings,
-    /// The agent's own program, as a real path. Its folder lets programs run.
+    /// The agent's own program, as a real path. Its directory lets programs run.
     pub program: PathBuf,
 }
 
@@ -195,8 +195,9 @@ impl Tasks {
         let ssh = Ssh::local(&self.node);
         if !remote::runs_already(&ssh, &ssh.this_peer(), report.attempt)? {
             let command = self.command(resource, report.bundle)?.arg("--yes");
-            let leave = format!("{}={}", Leave::VARIABLE, self.host().path(LEAVE_FILE).display());
-            let line = Command::new("env").arg(leave).arg(command.program).args(command.args);
+            let permit =
+                format!("{}={}", Permit::VARIABLE, self.host().path(PERMIT_FILE).display());
+            let line = Command::new("env").arg(permit).arg(command.program).args(command.args);
             unit::start(&ssh, &ssh.this_peer(), report.attempt, &line, &Command::new("true"))?;
         }
         Ok(report)

@@ -12,8 +12,8 @@ use sealift_manifests::{
 };
 
 const ZONES: &str = "/usr/share/zoneinfo";
-/// How long leave to start nodes lasts, should the service not renew it.
-const LEAVE: SignedDuration = SignedDuration::from_secs(60);
+/// How long a permit to start nodes lasts, should the service not renew it.
+const PERMIT: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Gate {
@@ -31,11 +31,11 @@ pub fn gate(host: &Host, resource: &Resource, now: Timestamp) -> Gate {
             }
             Some(it) if !it.is_open(now) => shut("OutsideWindow", it.next_opening(now)),
             // A window closes on a whole minute.
-            Some(it) if !it.is_open(now + LEAVE) => {
+            Some(it) if !it.is_open(now + PERMIT) => {
                 let minute = SignedDuration::from_mins(now.as_second() / 60 + 1);
                 Gate::Open { until: Timestamp::UNIX_EPOCH + minute }
             }
-            _ => Gate::Open { until: now + LEAVE },
+            _ => Gate::Open { until: now + PERMIT },
         })
     });
     judged.unwrap_or_else(|error| shut("InvalidWindow", super::report::with_hint(&error)))
@@ -91,11 +91,11 @@ fn zone(host: &Host, name: &str) -> Result<TimeZone> {
     if name == "UTC" {
         return Ok(TimeZone::UTC);
     }
-    // With no dot in it, a name cannot leave the folder.
+    // With no dot in it, a name cannot leave the directory.
     let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "/_+-".contains(c));
     let rules = is_name.then(|| host.read(format!("{ZONES}/{name}")).ok()).flatten();
     rules.and_then(|rules| TimeZone::tzif(name, &rules).ok()).ok_or_else(|| {
         Error::usage(format!("spec.window.timeZone: {ZONES} has no zone {name:?}"))
-            .hint("correct the name, install tzdata on the control planes, or use UTC")
+            .hint("correct the name, install tzdata on the control-plane nodes, or use UTC")
     })
 }

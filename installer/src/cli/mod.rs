@@ -27,7 +27,7 @@ pub struct Cli {
     /// The form of the result
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORM")]
     pub output: Output,
-    /// For tests: the folder that stands for `/`.
+    /// For tests: the directory that stands for `/`.
     #[arg(long, global = true, hide = true, env = "SEALIFT_TEST_ROOT", default_value = "/")]
     test_root: PathBuf,
     #[command(subcommand)]
@@ -55,7 +55,7 @@ enum Subcommand {
     Admit(BundleArgs),
     /// Upgrade the cluster; run it on every node, in any order
     Upgrade(upgrade::Args),
-    /// Show where this node, and on a control plane the cluster, stands
+    /// Show where this node, and on a control-plane node the cluster, stands
     Status(status::Args),
     /// Undo this node's last hop, or several
     Rollback(rollback::Args),

@@ -28,7 +28,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// List only this node's installed packages, for --with on a control plane; works on any node
+    /// List only this node's installed packages, for --with on a control-plane node; works on any
+    /// node
     #[arg(long, conflicts_with_all = ["with", "cluster"])]
     node: bool,
     /// Add what `inventory --node` wrote on another node; may be repeated

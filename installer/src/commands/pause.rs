@@ -1,4 +1,4 @@
-//! `sealift-node pause` and `resume`: a mark on the Lease, which the conductor sees as it renews.
+//! `sealift-node pause` and `resume`: a mark on the Lease, which the leader sees as it renews.
 
 use std::{fmt, time::Duration};
 

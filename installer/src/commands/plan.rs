@@ -14,7 +14,7 @@ use sealift_operations::{
     kubeadm_addons::{forecast, report::Report},
     upgrade::{
         Upgrade,
-        observed::{self, Outlook},
+        observed::{self, ObservedPlan},
         plan::Plan,
         preflight,
     },
@@ -52,7 +52,7 @@ pub struct Preview {
     /// What each addon in the plan changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub addons: Vec<Diff>,
-    /// CoreDNS and kube-proxy, on a control plane.
+    /// CoreDNS and kube-proxy, on a control-plane node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kubeadm_addons: Vec<Report>,
     /// How the bundle's configuration differs from the cluster's.
@@ -64,12 +64,12 @@ pub struct Preview {
 }
 
 impl Preview {
-    /// Runs this node's checks and, on a control plane, the cluster's.
-    pub fn new(upgrade: &Upgrade, outlook: Outlook) -> Result<Self> {
+    /// Runs this node's checks and, on a control-plane node, the cluster's.
+    pub fn new(upgrade: &Upgrade, observed: ObservedPlan) -> Result<Self> {
         let job = upgrade.job;
         let mut findings = Vec::new();
-        let mut unchecked = outlook.plan.participants();
-        let windows = outlook.cluster.nodes.iter().filter(|it| platform::is_windows(&it.platform));
+        let mut unchecked = observed.plan.participants();
+        let windows = observed.cluster.nodes.iter().filter(|it| platform::is_windows(&it.platform));
         let windows = text::list(windows.map(|node| &node.name));
         if !windows.is_empty() {
             job.node.host.say(format!(
@@ -79,30 +79,30 @@ impl Preview {
         if unchecked.remove(&job.node.name) {
             findings.extend(preflight::of_node(job)?);
         }
-        if job.node.is_control_plane && !outlook.plan.is_empty() {
+        if job.node.is_control_plane && !observed.plan.is_empty() {
             findings.extend(preflight::of_cluster(
                 job,
-                &outlook,
+                &observed,
                 &job.node.admin_api()?,
                 &upgrade.forecasts,
             ));
         }
         // With no step for them, CoreDNS and kube-proxy are shown at the present version.
         let (from, mut versions) = (
-            outlook.plan.from,
-            sealift_operations::upgrade::plan::kubeadm_addon_versions(&outlook.plan),
+            observed.plan.from,
+            sealift_operations::upgrade::plan::kubeadm_addon_versions(&observed.plan),
         );
         versions.extend(versions.is_empty().then_some(from));
         let forecasts = job
             .node
             .is_control_plane
-            .then(|| forecast::make(job, &outlook.config, from, &versions));
+            .then(|| forecast::make(job, &observed.config, from, &versions));
         Ok(Self {
             kubeadm_addons: forecasts.transpose()?.iter().flatten().map(Report::from).collect(),
             node: job.node.name.clone(),
-            addons: upgrade.addon_diffs(&outlook.plan),
-            configuration: sealift_operations::upgrade::configuration::shown(job, &outlook)?,
-            plan: outlook.plan,
+            addons: upgrade.addon_diffs(&observed.plan),
+            configuration: sealift_operations::upgrade::configuration::shown(job, &observed)?,
+            plan: observed.plan,
             findings,
             unchecked_nodes: unchecked.into_iter().collect(),
         })

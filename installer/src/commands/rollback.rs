@@ -46,10 +46,10 @@ pub struct Args {
     /// Undo this hop and all after it, instead of only the one that was last tried; `status` lists them
     #[arg(long, value_name = "VERSION", conflicts_with = "snapshot")]
     hop: Option<Version>,
-    /// On a control plane, put back only the kubelet
+    /// On a control-plane node, put back only the kubelet
     #[arg(long, conflicts_with_all = ["cluster", "etcd_restored", "snapshot"])]
     kubelet_only: bool,
-    /// A copy of the backup folder of the control plane that has the etcd snapshot
+    /// A copy of the backup directory of the control plane that has the etcd snapshot
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     snapshot: Option<PathBuf>,
     /// etcd has been restored by other means, as external etcd must be: put back only the files
@@ -112,7 +112,7 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
                 snapshot.members.len()
             ))
             .hint(format!(
-                "add --cluster; or give --snapshot {} on every control plane",
+                "add --cluster; or give --snapshot {} on every control-plane node",
                 undo.snapshot.display()
             )));
         }
@@ -152,7 +152,7 @@ pub fn run_phase(host: &Host, args: &PhaseArgs, output: Output) -> Result<()> {
     let undo = Undo {
         hop: args.hop,
         scope: args.scope,
-        snapshot: backup::folder(args.hop),
+        snapshot: backup::directory(args.hop),
         patience: args.patience,
     };
     let node = ThisNode::observe(host)?;
@@ -169,10 +169,10 @@ fn what_to_undo(
     ways: &[WayBack],
 ) -> Result<Option<(Undo, Option<Backup>)>> {
     let host = &node.host;
-    let of_snapshot = |folder: &PathBuf| {
-        Snapshot::load(host, folder)?.map(|snapshot| snapshot.hop).ok_or_else(|| {
-            Error::usage(format!("{} holds no etcd snapshot", folder.display()))
-                .hint(format!("copy the etcd.* files of {}/VERSION", backup::FOLDER))
+    let of_snapshot = |directory: &PathBuf| {
+        Snapshot::load(host, directory)?.map(|snapshot| snapshot.hop).ok_or_else(|| {
+            Error::usage(format!("{} holds no etcd snapshot", directory.display()))
+                .hint(format!("copy the etcd.* files of {}/VERSION", backup::DIRECTORY))
         })
     };
     let named = args.snapshot.as_ref().map(of_snapshot).transpose()?.or(args.hop);
@@ -207,6 +207,6 @@ fn what_to_undo(
         Some(begun) if begun.restored => begun.scope,
         begun => scope::choose(whole, begun.map(|begun| begun.scope), wish),
     };
-    let snapshot = args.snapshot.clone().unwrap_or_else(|| backup::folder(hop));
+    let snapshot = args.snapshot.clone().unwrap_or_else(|| backup::directory(hop));
     Ok(Some((Undo { hop, scope, snapshot, patience: args.health_timeout }, backup)))
 }

@@ -70,7 +70,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
             is_offline = true;
             stage_offline::configuration(&job)
         }
-        outlook => Ok(outlook?.config),
+        observed => Ok(observed?.config),
     })?;
     // Images that are not protected are still better than none, for a node that is down.
     if let Runtime::Containerd(containerd) = &staging.runtime

@@ -60,14 +60,16 @@ pub struct Status {
     /// The hop whose rollback has begun and not ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     unfinished_rollback: Option<Version>,
-    /// On a control plane whose API server answers.
+    /// On a control-plane node whose API server answers.
     cluster: Option<ClusterStatus>,
     cluster_error: Option<String>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
 struct ClusterStatus {
-    conductor: Option<NodeName>,
+    /// The leader: the node that holds the Lease.
+    #[serde(rename = "conductor")]
+    leader: Option<NodeName>,
     paused: bool,
     nodes: Vec<NodeStatus>,
     /// Those that sealift has tried to apply, by name.
@@ -112,7 +114,7 @@ impl Status {
             components: static_pods::ALL.into_iter().filter_map(version).collect(),
             control_plane: static_pods::versions(host).ok().flatten().map(|(oldest, _)| oldest),
             kubelet: node.installed_kubelet()?,
-            staged: store::versions_in(host, store::FOLDER)?,
+            staged: store::versions_in(host, store::DIRECTORY)?,
             applied: journal.applied,
             unfinished: journal.progress.unfinished,
             last_step: journal.history.pop(),
@@ -161,7 +163,7 @@ fn cluster_status(node: &ThisNode) -> Result<ClusterStatus> {
     });
     let addons = record::summaries(&api);
     Ok(ClusterStatus {
-        conductor: lease.holder.map(|(name, _)| name),
+        leader: lease.holder.map(|(name, _)| name),
         paused: lease.paused,
         nodes: nodes.collect(),
         addons_error: addons.as_ref().err().map(|error| error.message.clone()),
@@ -234,7 +236,7 @@ impl fmt::Display for Status {
         row("Cluster", self.cluster_error.clone())?;
         let Some(cluster) = &self.cluster else { return Ok(()) };
         let paused = if cluster.paused { " (paused)" } else { "" };
-        row("Conductor", cluster.conductor.as_ref().map(|name| format!("{name}{paused}")))?;
+        row("Leader", cluster.leader.as_ref().map(|name| format!("{name}{paused}")))?;
         row("Addons", cluster.addons_error.clone())?;
         for (name, summary) in &cluster.addons {
             row("Addon", Some(format!("{name}: {summary}")))?;

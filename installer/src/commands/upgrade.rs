@@ -13,7 +13,7 @@ use sealift_operations::{
     recovery,
     upgrade::{
         Upgrade, history,
-        observed::{self, Outlook},
+        observed::{self, ObservedPlan},
         plan::Plan,
         steps, workloads,
     },
@@ -45,7 +45,7 @@ pub struct Outcome {
     pub target: Version,
     /// Older than the target if this node was left for a later run.
     pub kubelet: Version,
-    /// On a control plane: what each addon that was owed has changed.
+    /// On a control-plane node: what each addon that was pending has changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub addons: Vec<Diff>,
 }
@@ -62,17 +62,17 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     recovery::run(host, options.health_timeout)?;
     let job = Job::new(host, &bundle, options).map_err(|error| in_mid_upgrade(host, error))?;
     let upgrade = Upgrade::new(&job);
-    let outlook = patient_outlook(&upgrade)?;
+    let observed = observe_patiently(&upgrade)?;
 
-    let addons = upgrade.addon_diffs(&outlook.plan);
-    let changed = if is_over(&job, &outlook) {
-        settle(&upgrade, &outlook)?
+    let addons = upgrade.addon_diffs(&observed.plan);
+    let changed = if is_over(&job, &observed) {
+        settle(&upgrade, &observed)?
     } else {
-        // With --yes, findings go to the conductor instead, which reports all nodes' together.
+        // With --yes, findings go to the leader instead, which reports all nodes' together.
         let shown = if args.yes {
-            shown(&outlook.plan, &addons)
+            shown(&observed.plan, &addons)
         } else {
-            checked_preview(&upgrade, outlook)?
+            checked_preview(&upgrade, observed)?
         };
         confirm(&shown, args.yes)?;
         host.system.take_over(host.root())?;
@@ -97,21 +97,21 @@ pub fn shown(plan: &Plan, addons: &[Diff]) -> String {
 }
 
 /// All that is done when no step is left. Returns whether it changed anything.
-pub fn settle(upgrade: &Upgrade, outlook: &Outlook) -> Result<bool> {
+pub fn settle(upgrade: &Upgrade, observed: &ObservedPlan) -> Result<bool> {
     let (job, host) = (upgrade.job, &upgrade.node().host);
     host.system.take_over(host.root())?;
     // A bundle of the same Kubernetes version may still bring other images.
     let staged = steps::stage::run(job)?;
     if job.node.is_control_plane {
         host.wait_until("the cluster's health", job.options.health_timeout, || {
-            upgrade.health(&outlook.plan, job.target())
+            upgrade.health(&observed.plan, job.target())
         })?;
     }
     workloads::end(job)?;
     Ok(staged.changed())
 }
 
-pub fn patient_outlook(upgrade: &Upgrade) -> Result<Outlook> {
+pub fn observe_patiently(upgrade: &Upgrade) -> Result<ObservedPlan> {
     let job = upgrade.job;
     let observe = || {
         sealift_operations::upgrade::preflight::refuse_if_unwritable(job)?;
@@ -142,14 +142,14 @@ pub fn in_mid_upgrade(host: &Host, mut error: Error) -> Error {
     error.with_kind(ErrorKind::Failed)
 }
 
-/// Whether no step is left, and no installer waits for a conductor to tell it so.
-pub fn is_over(job: &Job, outlook: &Outlook) -> bool {
+/// Whether no step is left, and no installer waits for a leader to tell it so.
+pub fn is_over(job: &Job, observed: &ObservedPlan) -> bool {
     let waits = |node| NodeView::of(node).is_ok_and(|view| view.has_joined(job.bundle.digest()));
-    outlook.plan.is_empty() && !(job.node.is_control_plane && outlook.nodes.iter().any(waits))
+    observed.plan.is_empty() && !(job.node.is_control_plane && observed.nodes.iter().any(waits))
 }
 
-fn checked_preview(upgrade: &Upgrade, outlook: Outlook) -> Result<String> {
-    let preview = Preview::new(upgrade, outlook)?;
+fn checked_preview(upgrade: &Upgrade, observed: ObservedPlan) -> Result<String> {
+    let preview = Preview::new(upgrade, observed)?;
     match preview.findings.iter().all(|finding| finding.transient) {
         true => Ok(preview.to_string()),
         false if upgrade.has_begun()? => Ok(format!(

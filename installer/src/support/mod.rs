@@ -20,11 +20,11 @@ use sealift_this_node::{ThisNode, journal::Journal, kubelet, runtime, static_pod
 use serde::Serialize;
 use serde_json::{Value, json};
 
-const FOLDER: &str = "sealift-report";
+const DIRECTORY: &str = "sealift-report";
 const REPORT: Kind = Kind {
     name: "a report",
     is_private: true,
-    replaces: Some(&|start| start.starts_with(format!("{FOLDER}/contents.json\0").as_bytes())),
+    replaces: Some(&|start| start.starts_with(format!("{DIRECTORY}/contents.json\0").as_bytes())),
 };
 const LOG_LINES: &str = "--lines=10000";
 const LOG_BYTES: u64 = 4 << 20;
@@ -75,7 +75,7 @@ pub fn write(host: &Host, file: &Path, status: Result<Value>) -> Result<Contents
             header.set_size(content.len() as u64);
             header.set_mode(0o600);
             header.set_mtime(host.system.now().as_second().try_into().unwrap_or(0));
-            let path = Path::new(FOLDER).join(name);
+            let path = Path::new(DIRECTORY).join(name);
             archive.append_data(&mut header, path, content.as_bytes()).at("write", file)?;
         }
         archive.finish().at("write", file)
@@ -105,7 +105,7 @@ fn of_node(host: &Host, status: Result<Value>) -> Items {
         ("kubelet/flags.json", flags),
     ];
     let mut items: Items = fixed.into_iter().map(|(name, item)| (name.to_owned(), item)).collect();
-    match host.list(static_pods::FOLDER) {
+    match host.list(static_pods::DIRECTORY) {
         Ok(paths) => items.extend(paths.iter().map(|path| {
             let name = path.file_name().unwrap_or_default().display();
             (format!("manifests/{name}.json"), yaml(path))

@@ -19,7 +19,7 @@ use sealift_node::agent::{
     Settings,
     duty::Duty,
     report::Report,
-    tasks::{LEAVE_FILE, Tasks},
+    tasks::{PERMIT_FILE, Tasks},
 };
 use sealift_this_node::{
     ThisNode,
@@ -96,7 +96,7 @@ impl System for Machine {
     }
 }
 
-/// A control plane that has `prod.sealift`, and trusts it.
+/// A control-plane node that has `prod.sealift`, and trusts it.
 struct Node {
     machine: Arc<Machine>,
     tasks: Tasks,
@@ -144,8 +144,8 @@ impl Node {
         self.machine.scripts.lock().unwrap().len()
     }
 
-    fn leave(&self) -> String {
-        String::from_utf8(self.tasks.node.host.read(LEAVE_FILE).unwrap_or_default()).unwrap()
+    fn permit(&self) -> String {
+        String::from_utf8(self.tasks.node.host.read(PERMIT_FILE).unwrap_or_default()).unwrap()
     }
 }
 
@@ -173,7 +173,7 @@ fn the_bundles_own_installer_runs_the_ordinary_command() {
     let script = node.machine.scripts.lock().unwrap()[0].replace(host.root().to_str().unwrap(), "");
     let line = "/opt/sealift-agent/sealift-node-of-bundle upgrade /var/lib/sealift/bundles/prod.sealift --yes";
     assert!(
-        script.contains(line) && script.contains(&format!("SEALIFT_LEAVE={LEAVE_FILE}")),
+        script.contains(line) && script.contains(&format!("SEALIFT_LEAVE={PERMIT_FILE}")),
         "{script}"
     );
     let installer = host.read("/opt/sealift-agent/sealift-node-of-bundle").unwrap();
@@ -185,7 +185,7 @@ fn after_a_power_cut_it_goes_on_unasked_but_starts_no_node_and_it_ends_only_once
     let mut node = at_work();
     node.power_cut();
     node.see(None);
-    assert_eq!((node.starts(), node.leave()), (2, String::new()));
+    assert_eq!((node.starts(), node.permit()), (2, String::new()));
 
     node.machine.unit.lock().unwrap().as_mut().unwrap().1 = Some(0);
     assert_eq!(node.see(None).unwrap().state, NodeState::Succeeded);
@@ -196,13 +196,13 @@ fn after_a_power_cut_it_goes_on_unasked_but_starts_no_node_and_it_ends_only_once
 }
 
 #[test]
-fn the_conductor_is_told_of_a_pause_and_of_a_deletion() {
+fn the_leader_is_told_of_a_pause_and_of_a_deletion() {
     let mut node = at_work();
-    assert_eq!(node.leave(), r#"{"until":"1970-01-01T00:01:00Z"}"#);
+    assert_eq!(node.permit(), r#"{"until":"1970-01-01T00:01:00Z"}"#);
     node.see_in(Phase::Running, json!({"paused": true}));
-    assert_eq!(node.leave(), r#""hold""#);
+    assert_eq!(node.permit(), r#""hold""#);
     assert_eq!(node.see(Some(&[])).unwrap().state, NodeState::Running);
-    assert_eq!((node.leave().as_str(), node.starts()), (r#""stop""#, 1));
+    assert_eq!((node.permit().as_str(), node.starts()), (r#""stop""#, 1));
 }
 
 #[test]
@@ -255,7 +255,7 @@ fn a_step_that_was_cut_is_put_right_even_if_the_resource_is_gone() {
         Journal::update(&node.tasks.node.host, |it| it.progress.unfinished = unfinished).unwrap();
         node.power_cut();
         node.see(Some(&[]));
-        assert_eq!((node.starts(), node.leave().as_str()), (starts, r#""stop""#));
+        assert_eq!((node.starts(), node.permit().as_str()), (starts, r#""stop""#));
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{host, support::put, upgrade};
 #[test]
 fn only_a_fresh_plain_file_of_bounded_size_is_read() {
     let root = tempfile::tempdir().unwrap();
-    let (host, name) = (host(&root), |kind| inbox::file(Path::new(inbox::FOLDER), kind));
+    let (host, name) = (host(&root), |kind| inbox::file(Path::new(inbox::DIRECTORY), kind));
     for kind in Kind::ALL {
         let items = Vec::from_iter((kind == Kind::Upgrade).then(|| upgrade("a", json!({}))));
         put(root.path(), name(kind).to_str().unwrap(), 0o644, json!({"items": items}).to_string());
@@ -50,7 +50,7 @@ fn the_pod_can_read_resources_and_write_the_inbox_and_no_more() {
     let pod = &of("DaemonSet")["spec"]["template"]["spec"];
     assert_eq!(
         pod["volumes"],
-        json!([{"name": "inbox", "hostPath": {"path": inbox::FOLDER, "type": "Directory"}}])
+        json!([{"name": "inbox", "hostPath": {"path": inbox::DIRECTORY, "type": "Directory"}}])
     );
     assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
     for privilege in ["privileged", "hostNetwork", "hostPID", "hostIPC", "\"add\""] {

@@ -1,4 +1,4 @@
-//! Real TLS on loopback, between nodes that are folders.
+//! Real TLS on loopback, between nodes that are directories.
 
 use std::{cell::RefCell, fs, net::Ipv4Addr};
 
@@ -77,7 +77,7 @@ impl Site {
     }
 }
 
-/// The temporary folder's filesystem may be nearly full.
+/// The temporary directory's filesystem may be nearly full.
 fn roomy(root: &TempDir) -> Host {
     Host::new(root.path(), crate::duty::Machine::new())
 }

@@ -1,4 +1,4 @@
-//! The control planes' view: `cp1`, `w1` and `w2` report, and the statuses follow.
+//! The control-plane nodes' view: `cp1`, `w1` and `w2` report, and the statuses follow.
 
 use jiff::{SignedDuration, Timestamp};
 use sealift_manifests::{
@@ -160,7 +160,7 @@ fn a_failure_stops_the_others_and_keeps_its_cause() {
 }
 
 #[test]
-fn after_a_deletion_or_an_edit_the_next_run_waits_for_the_conductor_to_end() {
+fn after_a_deletion_or_an_edit_the_next_run_waits_for_the_leader_to_end() {
     let mut cluster = Cluster::running([plain("a"), plain("b")]);
     cluster.resources.remove(0);
     assert_eq!(cluster.settle(), is(Phase::Pending, "Queued"));

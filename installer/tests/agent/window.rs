@@ -1,5 +1,5 @@
 use jiff::Timestamp;
-use sealift_engine::protocol::Leave;
+use sealift_engine::protocol::Permit;
 use sealift_node::agent::window::{Gate, gate};
 use serde_json::{Value, json};
 
@@ -60,13 +60,13 @@ fn leave_never_outlasts_the_window() {
     let until: Timestamp = "2027-01-04T17:00:00Z".parse().unwrap();
     assert_eq!(at("2027-01-04T16:59:31.5Z", day), Gate::Open { until });
 
-    let leave = json!(Leave::Until(until)).to_string();
-    assert_eq!(Leave::parse(leave.as_bytes(), Timestamp::UNIX_EPOCH), Leave::Until(until));
-    assert_eq!(Leave::parse(leave.as_bytes(), until), Leave::Hold);
-    assert_eq!(Leave::parse(b"", until), Leave::Hold);
+    let permit = json!(Permit::Until(until)).to_string();
+    assert_eq!(Permit::parse(permit.as_bytes(), Timestamp::UNIX_EPOCH), Permit::Until(until));
+    assert_eq!(Permit::parse(permit.as_bytes(), until), Permit::Hold);
+    assert_eq!(Permit::parse(b"", until), Permit::Hold);
     // Installers of later versions read what this one writes.
-    assert_eq!(leave, r#"{"until":"2027-01-04T17:00:00Z"}"#);
-    assert_eq!(Leave::parse(br#""stop""#, until), Leave::Stop);
+    assert_eq!(permit, r#"{"until":"2027-01-04T17:00:00Z"}"#);
+    assert_eq!(Permit::parse(br#""stop""#, until), Permit::Stop);
 }
 
 #[test]

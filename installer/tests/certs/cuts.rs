@@ -15,10 +15,10 @@ use crate::{rotation::*, site::*};
 /// Each file with its content, or each link with its target.
 type Disk = Vec<(PathBuf, Result<Vec<u8>, PathBuf>)>;
 
-fn disk(root: &Path, folder: &Path) -> Disk {
+fn disk(root: &Path, directory: &Path) -> Disk {
     let mut all = Disk::new();
-    for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
-        let name = folder.join(entry.file_name());
+    for entry in fs::read_dir(root.join(directory)).unwrap().map(Result::unwrap) {
+        let name = directory.join(entry.file_name());
         match fs::read_link(entry.path()) {
             Ok(target) => all.push((name, Err(target))),
             Err(_) if entry.path().is_dir() => all.extend(disk(root, &name)),

@@ -147,14 +147,16 @@ fn files_are_read_as_people_save_them() {
         ),
         ("c.crt", utf16),
     ] {
-        let folder = tempfile::tempdir().unwrap();
-        fs::create_dir(folder.path().join("node1")).unwrap();
-        fs::write(folder.path().join("._a.crt"), "\0").unwrap();
-        fs::write(folder.path().join(file), content).unwrap();
-        let read = Delivery::read(folder.path(), &name, &[]).unwrap().certificates;
+        let directory = tempfile::tempdir().unwrap();
+        fs::create_dir(directory.path().join("node1")).unwrap();
+        fs::write(directory.path().join("._a.crt"), "\0").unwrap();
+        fs::write(directory.path().join(file), content).unwrap();
+        let read = Delivery::read(directory.path(), &name, &[]).unwrap().certificates;
         assert_eq!(Vec::from_iter(read.iter().map(|(_, it)| it)), [&new], "{file}");
 
-        fs::write(folder.path().join("cut.crt"), &pem[..200]).unwrap();
-        assert!(Delivery::read(folder.path(), &name, &[]).unwrap_err().message.contains("cut.crt"));
+        fs::write(directory.path().join("cut.crt"), &pem[..200]).unwrap();
+        assert!(
+            Delivery::read(directory.path(), &name, &[]).unwrap_err().message.contains("cut.crt")
+        );
     }
 }

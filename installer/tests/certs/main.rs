@@ -1,4 +1,4 @@
-//! Certificates on a node that is a folder: all that needs no running component.
+//! Certificates on a node that is a directory: all that needs no running component.
 
 mod cuts;
 mod import;

@@ -92,5 +92,5 @@ fn the_encryption_keys_of_the_snapshots_time_come_back_and_later_ones_are_kept()
 
     credentials::restore_encryption(&site.host, &backup).unwrap();
     assert_eq!(site.host.read(keys).unwrap(), b"the old key");
-    assert_eq!(site.host.read(format!("{}{keys}", replaced::FOLDER)).unwrap(), b"the new key");
+    assert_eq!(site.host.read(format!("{}{keys}", replaced::DIRECTORY)).unwrap(), b"the new key");
 }

@@ -56,7 +56,7 @@ fn bomb(window_log: u8, declared: Option<u64>) -> Vec<u8> {
 fn assert_stage_stops(worker: &Worker, message: &str) {
     let outside = || {
         let mut files = tree(&worker.path("root"));
-        files.retain(|path, found| !path.starts_with("var/") && !found.ends_with("folder"));
+        files.retain(|path, found| !path.starts_with("var/") && !found.ends_with("directory"));
         files
     };
     let before = outside();
@@ -69,8 +69,9 @@ fn assert_stage_stops(worker: &Worker, message: &str) {
 
 #[test]
 fn a_manifest_with_the_blobs_of_another_bundle_is_refused() {
-    let folder = tempfile::tempdir().unwrap();
-    let other = Sample::new(platform(), &["1.33.5", "1.34.4"]).write(&folder.path().join("other"));
+    let directory = tempfile::tempdir().unwrap();
+    let other =
+        Sample::new(platform(), &["1.33.5", "1.34.4"]).write(&directory.path().join("other"));
     let mut other = Members::of(&fs::read(other.path()).unwrap());
     let is_blob = |(name, _): &(String, Vec<u8>)| name.starts_with("blobs/");
     refused_after("is not listed in the manifest", |members| {
@@ -188,7 +189,7 @@ fn an_escaping_path_in_the_manifest_is_refused() {
 }
 
 #[test]
-fn an_escaping_path_through_a_link_in_the_folder_is_refused_by_extract() {
+fn an_escaping_path_through_a_link_in_the_directory_is_refused_by_extract() {
     for link in ["out/bin", "out/images", "out/images/blobs/sha256", "out/images/index.json"] {
         let worker = Worker::at("1.32.3");
         fs::create_dir_all(worker.path(link).parent().unwrap()).unwrap();

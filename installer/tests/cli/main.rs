@@ -1,4 +1,4 @@
-//! The real `sealift-node` command, on a worker that is a folder.
+//! The real `sealift-node` command, on a worker that is a directory.
 
 mod bad_bundles;
 mod bake;

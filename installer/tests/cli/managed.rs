@@ -45,7 +45,7 @@ fn a_machine_of_cluster_api_is_upgraded_in_place_only_on_request() {
     assert_eq!(findings(&Worker::at("1.33.4"), "cluster-api", ""), [""; 0]);
 }
 
-/// Its programs are in a folder that `PATH` lacks. Its kubelet reads neither
+/// Its programs are in a directory that `PATH` lacks. Its kubelet reads neither
 /// of the files that kubeadm has written.
 fn of_kubespray() -> Worker {
     let worker = Worker::at("1.34.3");

@@ -23,7 +23,7 @@ use crate::{
 
 const NOBODY: u32 = 65534;
 
-/// A worker whose folder anybody may enter.
+/// A worker whose directory anybody may enter.
 fn worker() -> Option<Worker> {
     if !rustix::process::geteuid().is_root() {
         assert!(env::var_os("CI").is_none(), "this test needs root");
@@ -62,7 +62,7 @@ fn verify_needs_no_root_whatever_the_umask_of_trust_add_was() {
 #[test]
 fn the_store_and_the_journal_are_for_root_alone() {
     let Some(worker) = worker() else { return };
-    // Also where somebody made the folder beforehand, to mount a disk there.
+    // Also where somebody made the directory beforehand, to mount a disk there.
     fs::create_dir_all(worker.path("root/var/lib/sealift")).unwrap();
     worker.run(&format!("stage {BUNDLE}"));
     Journal::update(&Host::new(worker.path("root"), Arc::new(RealSystem::default())), |journal| {

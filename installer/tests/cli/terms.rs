@@ -17,7 +17,7 @@ use crate::{
 const COMMANDS: [&str; 4] =
     ["plan FILE", "stage FILE", "upgrade FILE --yes --timeout 1s", "upgrade FILE --yes --cluster"];
 
-/// The node is at its target already, so `upgrade` runs to its end with no conductor.
+/// The node is at its target already, so `upgrade` runs to its end with no leader.
 fn bring(worker: &Worker, version: &str, change: impl FnOnce(&mut Manifest)) {
     let mut sample = Sample::new(support::platform(), &["1.34.3"]);
     sample.manifest.version = version.into();

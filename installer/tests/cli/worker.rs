@@ -1,4 +1,4 @@
-//! A worker whose `/` is a folder and whose programs are one script.
+//! A worker whose `/` is a directory and whose programs are one script.
 
 use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 
@@ -63,7 +63,7 @@ impl Worker {
         self.put("root/etc/kubernetes/kubelet.conf", support::kubeconfig(server));
     }
 
-    /// A path from the folder in which commands run. The node's own files are under `root`.
+    /// A path from the directory in which commands run. The node's own files are under `root`.
     pub fn path(&self, path: &str) -> PathBuf {
         self.0.path().join(path)
     }

@@ -65,7 +65,7 @@ fn a_node_that_was_cut_off_under_format_1_is_understood() {
     assert_eq!(saved.len(), 4);
     assert!(matches!(to_remove[..], [record] if record.path.ends_with("config/static-pods.json")));
 
-    let snapshot = Snapshot::load(&host, &backup::folder(HOP)).unwrap().unwrap();
+    let snapshot = Snapshot::load(&host, &backup::directory(HOP)).unwrap().unwrap();
     assert_eq!((snapshot.members.len(), snapshot.nodes.len()), (1, 2));
 }
 
@@ -121,10 +121,10 @@ fn a_bundle_and_a_node_of_format_1_with_a_quorum_rotations_and_terms_are_underst
 /// checked against its digest as it is made, so this fails if any decoder changes.
 #[test]
 fn a_compact_bundle_of_format_1_and_a_delta_on_it_give_all_their_content() {
-    let folder = PathBuf::from(format!("{FORMAT_1}-delta"));
+    let directory = PathBuf::from(format!("{FORMAT_1}-delta"));
     let (trust, root) = (TrustArgs::default(), Path::new(FORMAT_1));
     for (name, compact_blobs) in [("base.sealift", 5), ("delta.sealift", 4)] {
-        let bundle = trust.open(&folder.join(name), root).unwrap();
+        let bundle = trust.open(&directory.join(name), root).unwrap();
         let bundle = BaseArgs::default().attach(bundle, &trust, root).unwrap();
         sealift_bundle::extract(&bundle, tempfile::tempdir().unwrap().path()).unwrap();
         let blobs = bundle.manifest().blobs.values();
@@ -140,8 +140,8 @@ fn parts_with_parity_open_and_any_one_of_them_is_restored_to_the_byte() {
     let parts = sealift_bundle::media::files(bundle.path()).unwrap();
     assert_eq!(parts.len(), 4);
     for lost in &parts {
-        let folder = tempfile::tempdir().unwrap();
-        let copy = |part: &Path| folder.path().join(part.file_name().unwrap());
+        let directory = tempfile::tempdir().unwrap();
+        let copy = |part: &Path| directory.path().join(part.file_name().unwrap());
         for part in parts.iter().filter(|part| *part != lost) {
             fs::copy(part, copy(part)).unwrap();
         }

@@ -59,7 +59,7 @@ fn a_delta_needs_no_file_but_itself_on_a_node_that_has_applied_its_base() {
         run_with(&node, &delta, &options()).unwrap();
         let keeps = |hop, (_, size)| {
             let name = Digest::of(layer(hop, size)).hex();
-            node.host.exists(kept_blobs::folder(delta.manifest()).join(name))
+            node.host.exists(kept_blobs::directory(delta.manifest()).join(name))
         };
         assert_eq!(IMAGES.map(|image| keeps(TARGET, image)), [is_control_plane, true]);
 
@@ -80,6 +80,6 @@ fn an_upgrade_leaves_the_blobs_of_the_bundle_before_and_of_later_ones() {
     });
     kept_blobs::keep(&ThisNode::observe(&node.host).unwrap(), &bundles[3], TARGET).unwrap();
     bundles[..3].iter().for_each(|bundle| run_with(&node, bundle, &options()).unwrap());
-    let left = bundles.map(|bundle| node.host.exists(kept_blobs::folder(bundle.manifest())));
+    let left = bundles.map(|bundle| node.host.exists(kept_blobs::directory(bundle.manifest())));
     assert_eq!(left, [false, true, true, true]);
 }

@@ -60,8 +60,8 @@ fn an_upgrade_keeps_the_kubelets_server_and_the_way_back_and_a_rerun_changes_not
         let kubeconfig = node.machine().read("/etc/kubernetes/kubelet.conf").unwrap();
         assert!(kubeconfig.contains(support::SERVER));
         assert_eq!(backup::hops(&node.host).unwrap(), [MIDDLE, TARGET]);
-        assert_eq!(store::versions_in(&node.host, store::FOLDER).unwrap(), [TARGET]);
-        let saved = backup::folder(TARGET).join("files/usr/bin/kubelet");
+        assert_eq!(store::versions_in(&node.host, store::DIRECTORY).unwrap(), [TARGET]);
+        let saved = backup::directory(TARGET).join("files/usr/bin/kubelet");
         assert_eq!(node.host.digest(&saved), Some(Digest::of(binary(Binary::Kubelet, MIDDLE))));
 
         let (outcome, changes) = node.record(|| upgrade::run(&node, &options()));
@@ -94,7 +94,7 @@ fn a_kubeadm_that_gives_up_halfway_keeps_the_backup_and_the_snapshot() {
     let message = "The node is partly at v1.33.4";
     fails_then_finishes(true, (Fault::KubeadmGivesUp, options()), message, |node| {
         upgrade::run(node, &options()).unwrap_err();
-        let snapshot = node.machine().read(backup::folder(MIDDLE).join("etcd.db")).unwrap();
+        let snapshot = node.machine().read(backup::directory(MIDDLE).join("etcd.db")).unwrap();
         assert!(snapshot.starts_with(&format!("{:?}", Some(START))), "{snapshot}");
         let backup = backup::Backup::load(&node.host, MIDDLE).unwrap().unwrap();
         assert_eq!(backup.control_plane, Some(START));
@@ -146,8 +146,8 @@ fn a_file_never_takes_the_place_of_a_device() {
     let (media, unit) = (tempfile::tempdir().unwrap(), "/etc/systemd/system/masked.service");
     let sample = Sample::new(support::platform(), &["1.34.3"]).with_file(unit, 0o644, "new");
     let bundle = sample.write(&media.path().join("bundle"));
-    for folder in ["/dev", "/etc/systemd/system"] {
-        std::fs::create_dir_all(node.host.path(folder)).unwrap();
+    for directory in ["/dev", "/etc/systemd/system"] {
+        std::fs::create_dir_all(node.host.path(directory)).unwrap();
     }
     // Only root can make a device, and a socket is no plain file either.
     UnixListener::bind(node.host.path("/dev/null")).unwrap();

@@ -84,7 +84,7 @@ fn a_preview_names_deviations_and_a_pin_and_changes_nothing() {
     edit(&node, DNS, "/spec/template/spec/containers/0/image", PINNED.into());
     let (before, options) = (node.end_state(), options());
     let job = Job::new(&node.host, &BUNDLE, &options).unwrap();
-    let observed::Outlook { config, plan, .. } = observed::cluster(&job).unwrap();
+    let observed::ObservedPlan { config, plan, .. } = observed::cluster(&job).unwrap();
     let forecasts =
         forecast::make(&job, &config, plan.from, &plan::kubeadm_addon_versions(&plan)).unwrap();
     assert_eq!(

@@ -1,4 +1,4 @@
-//! A control plane whose files are where kubespray has them.
+//! A control-plane node whose files are where kubespray has them.
 
 use sealift_manifests::component::Component;
 use sealift_operations::config::{change::Change, findings};
@@ -16,7 +16,7 @@ use crate::{
 };
 
 #[test]
-fn the_backup_holds_the_certificates_from_the_folder_that_is_in_use() {
+fn the_backup_holds_the_certificates_from_the_directory_that_is_in_use() {
     let (node, manifest) =
         (FakeNode::new(true, START), static_pods::path(Component::KubeApiserver));
     let flags = r#""--tls-cert-file=/etc/kubernetes/ssl/apiserver.crt","--etcd-servers"#;

@@ -60,7 +60,7 @@ fn a_rerun_finishes(what: &str, is_control_plane: bool) {
 
 #[test]
 fn a_control_plane_goes_back_across_a_minor_and_restores_etcd_exactly_once() {
-    a_rerun_finishes("rollback of a control plane", true);
+    a_rerun_finishes("rollback of a control-plane node", true);
 }
 
 #[test]
@@ -186,7 +186,9 @@ fn within_a_minor_no_data_is_restored_wherever_the_power_fails() {
 fn a_control_plane_without_the_snapshot_takes_a_copy_of_it() {
     let node = upgraded(true);
     for name in ["etcd.db", "etcd.json"] {
-        node.host.rename(backup::folder(TARGET).join(name), format!("/root/copy/{name}")).unwrap();
+        node.host
+            .rename(backup::directory(TARGET).join(name), format!("/root/copy/{name}"))
+            .unwrap();
     }
     assert!(roll_back(&node, &[]).unwrap_err().hint.unwrap().contains("--snapshot"));
     assert_eq!(roll_back(&node, &["--snapshot=/root/copy"]), Ok(true));

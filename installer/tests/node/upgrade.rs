@@ -1,11 +1,11 @@
-//! `sealift-node upgrade` on a fake node, with this code in the conductor's place and no preflight.
+//! `sealift-node upgrade` on a fake node, with this code in the leader's place and no preflight.
 
 use std::{sync::LazyLock, time::Duration};
 
 use sealift_bundle::{Bundle, testing::Sample};
 use sealift_engine::{operation::Operation, plan::PlanStep};
 use sealift_manifests::{Result, Version};
-use sealift_node::commands::upgrade::{patient_outlook, settle};
+use sealift_node::commands::upgrade::{observe_patiently, settle};
 use sealift_operations::{
     job::{Job, options::Options},
     recovery,
@@ -21,7 +21,7 @@ pub const START: Version = Version::new(1, 32, 3);
 pub const MIDDLE: Version = Version::new(1, 33, 4);
 pub const TARGET: Version = Version::new(1, 34, 3);
 
-/// It is read through its open file, so its folder can go.
+/// It is read through its open file, so its directory can go.
 pub static BUNDLE: LazyLock<Bundle> = LazyLock::new(|| {
     let path = tempfile::tempdir().unwrap();
     Sample::new(support::platform(), &["1.33.4", "1.34.3"]).write(&path.path().join("bundle"))
@@ -39,24 +39,24 @@ pub fn run(node: &FakeNode, options: &Options) -> Result<()> {
 
 pub fn run_with(node: &FakeNode, bundle: &Bundle, options: &Options) -> Result<()> {
     recovery::run(&node.host, options.health_timeout)?;
-    assert!(node.machine().kubelet.is_some(), "no conductor goes on with a node that is not Ready");
+    assert!(node.machine().kubelet.is_some(), "no leader goes on with a node that is not Ready");
     let job = Job::new(&node.host, bundle, options)?;
     let upgrade = Upgrade::new(&job);
-    let outlook = patient_outlook(&upgrade)?;
-    if outlook.plan.is_empty() {
-        settle(&upgrade, &outlook)?;
+    let observed = observe_patiently(&upgrade)?;
+    if observed.plan.is_empty() {
+        settle(&upgrade, &observed)?;
     }
-    for phase in &outlook.plan.phases {
+    for phase in &observed.plan.phases {
         let mut steps = phase.tasks.iter().flat_map(|task| &task.steps);
         steps.try_for_each(|step| order(node, &job, *step))?;
         if let Some(version) = phase.then_healthy_at.filter(|_| job.node.is_control_plane) {
-            upgrade.health(&outlook.plan, version)?;
+            upgrade.health(&observed.plan, version)?;
         }
     }
     steps::finish::run(&job)
 }
 
-/// What a conductor that outlived the cut does: it plans nothing, and gives its last order again.
+/// What a leader that outlived the cut does: it plans nothing, and gives its last order again.
 pub fn repeat_the_order(node: &FakeNode, options: &Options) -> Result<()> {
     let Some(step) = node.machine().state.ordered else { return Ok(()) };
     recovery::run(&node.host, options.health_timeout)?;

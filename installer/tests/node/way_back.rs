@@ -73,7 +73,7 @@ fn a_run_of_two_minors_is_undone_at_once_wherever_the_power_fails() {
 fn it_can_be_undone_hop_by_hop_and_revisions_still_rise() {
     let node = upgraded(true);
     let bump =
-        |hop| Snapshot::load(&node.host, &backup::folder(hop)).unwrap().unwrap().revision_bump();
+        |hop| Snapshot::load(&node.host, &backup::directory(hop)).unwrap().unwrap().revision_bump();
     assert!(bump(MIDDLE) >= 2 * bump(TARGET));
     assert_eq!(roll_back(&node, &[]), Ok(true));
     assert_eq!(roll_back(&node, TO_THE_START), Ok(true));
@@ -166,7 +166,7 @@ fn a_rollback_keeps_a_copy_of_what_was_edited_since_the_upgrade() {
     let node = upgraded(false);
     node.machine().put("/var/lib/kubelet/config.yaml", "maxPods: 7\n");
     assert_eq!(roll_back(&node, &[]), Ok(true));
-    let copy = node.machine().read(format!("{}/var/lib/kubelet/config.yaml", replaced::FOLDER));
+    let copy = node.machine().read(format!("{}/var/lib/kubelet/config.yaml", replaced::DIRECTORY));
     assert_eq!(copy.as_deref(), Some("maxPods: 7\n"));
 }
 

@@ -14,7 +14,7 @@ pub struct Api {
     pub up: bool,
     /// By installers. The kubelets' own are not counted.
     pub requests: usize,
-    /// By `kubectl drain`, which runs beside the conductor's ticks.
+    /// By `kubectl drain`, which runs beside the leader's ticks.
     pub drain_requests: usize,
     /// The version in kubeadm-config.
     pub configured: Version,

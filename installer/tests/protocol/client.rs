@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sealift_engine::{
     finding::{Finding, NODES_READY},
-    protocol::{Cluster, Lease, Leave, NodeChange, NodeView, Nodes},
+    protocol::{Cluster, Lease, NodeChange, NodeView, Nodes, Permit},
 };
 use sealift_kube::ApiError;
 use sealift_manifests::{Error, NodeName, Result, Version};
@@ -169,8 +169,8 @@ impl Cluster for Connection<'_> {
         Ok(())
     }
 
-    fn leave(&mut self) -> Leave {
-        self.world.leave
+    fn permit(&mut self) -> Permit {
+        self.world.permit
     }
 
     fn say(&mut self, line: &str) {

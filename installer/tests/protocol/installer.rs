@@ -1,10 +1,10 @@
-//! One `sealift-node upgrade` process: the real follower and conductor, in loops that do not block.
+//! One `sealift-node upgrade` process: the real follower and leader, in loops that do not block.
 
 use std::time::Duration;
 
 use sealift_engine::{
     options::Skipped,
-    protocol::{Answer, Conductor, Follower, OrderId, Request, Session, Settings},
+    protocol::{Answer, Follower, Leader, OrderId, Request, Session, Settings},
 };
 use sealift_manifests::{Error, ErrorKind, Result};
 use sealift_operations::upgrade::plan::Step;
@@ -18,7 +18,7 @@ pub struct Installer {
     node: usize,
     /// `None` until it has seen that there is something to do.
     follower: Option<(Follower, Client)>,
-    conductor: Option<(Conductor<Step>, Client)>,
+    leader: Option<(Leader<Step>, Client)>,
     work: Option<Work>,
     all_well_at: u64,
     /// From when to when the process is frozen.
@@ -36,7 +36,7 @@ impl Installer {
     pub fn start(node: usize, world: &mut World) -> Self {
         world.machines[node].recover();
         let all_well_at = world.now;
-        Self { node, follower: None, conductor: None, work: None, all_well_at, stall: None }
+        Self { node, follower: None, leader: None, work: None, all_well_at, stall: None }
     }
 
     /// One second of the process. Returns its outcome when it ends.
@@ -49,13 +49,13 @@ impl Installer {
             return self.join(world);
         }
         let followed = self.follow(world);
-        let Some((conductor, client)) = &mut self.conductor else { return followed };
+        let Some((leader, client)) = &mut self.leader else { return followed };
         let (now, before) = (frozen_at.unwrap_or(world.now), world.api.requests);
         let mut connection = client.connect(world);
         connection.is_stale = frozen_at.is_some();
-        let conducted = conductor.tick(&mut connection, Duration::from_secs(now));
+        let led = leader.tick(&mut connection, Duration::from_secs(now));
         world.check_tick(world.api.requests - before);
-        conducted.or(followed)
+        led.or(followed)
     }
 
     fn join(&mut self, world: &mut World) -> Option<Result<()>> {
@@ -78,11 +78,8 @@ impl Installer {
             skipped: Skipped::default(),
             resumes: world.machines[node].journal.progress.configured.is_some(),
         };
-        self.conductor = is_control_plane.then(|| {
-            (
-                Conductor::new(name.clone(), session.clone(), bundle, settings),
-                Client::new(node, true),
-            )
+        self.leader = is_control_plane.then(|| {
+            (Leader::new(name.clone(), session.clone(), bundle, settings), Client::new(node, true))
         });
         let follower =
             Follower::new(name, session, bundle, json!(world.machines[node].journal.progress));

@@ -11,7 +11,7 @@ use crate::{
     world::World,
 };
 
-/// A conductor that has not read the Lease for this long has stopped acting.
+/// A leader that has not read the Lease for this long has stopped acting.
 const PAUSE_HOLDS_AFTER: u64 = 21;
 /// Each request runs kubectl, and the Lease cannot be renewed during a tick.
 const REQUESTS_PER_TICK: usize = 60;
@@ -24,7 +24,7 @@ pub struct Witness {
     pub tasks_started: usize,
     pub most_unavailable: usize,
     pub paused_since: Option<u64>,
-    /// The living installers whose step failed, and whether a conductor has said so.
+    /// The living installers whose step failed, and whether a leader has said so.
     pub failed: BTreeMap<usize, bool>,
     healthy_at: Option<Version>,
     /// Canaries whose new kubelets no health check has seen.
@@ -55,7 +55,7 @@ impl World {
                 unavailable += 1;
             }
         }
-        assert!(disrupted <= 1, "two control planes are disrupted");
+        assert!(disrupted <= 1, "two control-plane nodes are disrupted");
         assert!(
             unavailable <= self.rollout.max_unavailable.of(workers),
             "too many workers are out"
@@ -113,7 +113,7 @@ impl World {
         }
     }
 
-    /// As a conductor says that a node begins its task.
+    /// As a leader says that a node begins its task.
     pub fn check_start(&mut self, has_seen_failure: bool) {
         self.witness.tasks_started += 1;
         let known = has_seen_failure || self.witness.failed.values().any(|announced| *announced);

@@ -57,7 +57,7 @@ impl Machine {
             Step::UpgradeApply(_) | Step::UpgradeNode(_) if self.control_plane.is_some() => {
                 (30, 90)
             }
-            // With a post-hook, a swap can outlast a change of conductor.
+            // With a post-hook, a swap can outlast a change of leader.
             Step::Kubelet(_) => (4, 90),
             _ => (2, 10),
         }

@@ -1,4 +1,4 @@
-//! The real conductor, follower and planner in a simulated cluster: one thread, and a clock that
+//! The real leader, follower and planner in a simulated cluster: one thread, and a clock that
 //! ticks in seconds. `invariants.rs` says what is checked at every tick of every test.
 
 mod api;
@@ -15,7 +15,7 @@ use std::{env, panic};
 
 use scenario::Scenario;
 use sealift_bundle::parallel;
-use sealift_engine::{max_unavailable::MaxUnavailable, protocol::Leave};
+use sealift_engine::{max_unavailable::MaxUnavailable, protocol::Permit};
 use sealift_operations::upgrade::plan::Rollout;
 use simulation::{Process, Simulation};
 
@@ -96,11 +96,11 @@ fn answers_that_pile_up_in_an_outage_do_not_make_a_tick_outlast_the_lease() {
 }
 
 #[test]
-fn another_control_plane_goes_on_when_the_conductor_never_returns() {
+fn another_control_plane_goes_on_when_the_leader_never_returns() {
     let mut simulation = Simulation::new(Scenario::calm(3, 3));
     simulation.begin_run();
     simulation.run_until(|it| it.world.machines[3].is_swapping());
-    let first = simulation.conductor().unwrap();
+    let first = simulation.leader().unwrap();
     simulation.processes[first] = Process::Ended;
     simulation.run_until(Simulation::has_ended);
     simulation.world.check_end();
@@ -124,13 +124,13 @@ fn no_control_plane_is_restarted_while_another_is_down() {
 }
 
 #[test]
-fn a_pause_finishes_the_node_under_way_and_outlasts_its_conductor() {
+fn a_pause_finishes_the_node_under_way_and_outlasts_its_leader() {
     let mut simulation = Simulation::new(Scenario::calm(3, 3));
     simulation.begin_run();
     simulation.run_until(|it| it.world.machines[3].drained);
     simulation.pause(simulation.world.now + 3000);
     simulation.run_until(|it| it.world.api.node(3).cordon.is_none());
-    simulation.crash(simulation.conductor().unwrap(), simulation.world.now + 100);
+    simulation.crash(simulation.leader().unwrap(), simulation.world.now + 100);
     simulation.run_for(2000);
     let kubelets = [3, 4, 5].map(|node| simulation.world.machines[node].kubelet.minor);
     assert_eq!(kubelets, [33, 32, 32]);
@@ -139,13 +139,13 @@ fn a_pause_finishes_the_node_under_way_and_outlasts_its_conductor() {
 }
 
 #[test]
-fn a_new_conductor_does_not_go_on_without_a_worker_that_is_down_in_its_swap() {
+fn a_new_leader_does_not_go_on_without_a_worker_that_is_down_in_its_swap() {
     let rollout = Rollout { skip_not_ready: true, ..Rollout::default() };
     let mut simulation = Simulation::new(Scenario { rollout, ..Scenario::calm(3, 2) });
     simulation.begin_run();
     simulation.run_until(|it| it.world.machines[3].is_swapping() && !it.world.api.node(3).ready);
     simulation.cut_power(3, simulation.world.now + 400);
-    simulation.crash(simulation.conductor().unwrap(), simulation.world.now + 10);
+    simulation.crash(simulation.leader().unwrap(), simulation.world.now + 10);
     simulation.run_until(Simulation::has_ended);
     simulation.world.check_end();
 }
@@ -156,13 +156,13 @@ fn an_agents_hold_or_stop_finishes_the_node_under_way_and_starts_no_other() {
     let kubelets = |it: &Simulation| [3, 4, 5].map(|node| it.world.machines[node].kubelet.minor);
     simulation.begin_run();
     simulation.run_until(|it| it.world.machines[3].drained);
-    simulation.world.leave = Leave::Hold;
+    simulation.world.permit = Permit::Hold;
     simulation.run_for(5000);
     assert_eq!((kubelets(&simulation), simulation.outcomes.len()), ([33, 32, 32], 0));
 
-    simulation.world.leave = Leave::UNLIMITED;
+    simulation.world.permit = Permit::UNLIMITED;
     simulation.run_until(|it| it.world.machines[4].drained);
-    simulation.world.leave = Leave::Stop;
+    simulation.world.permit = Permit::Stop;
     simulation.run_until(Simulation::has_ended);
     assert_eq!(kubelets(&simulation), [33, 33, 32]);
     assert!(simulation.world.api.nodes().all(|node| !node.unschedulable));
@@ -171,6 +171,6 @@ fn an_agents_hold_or_stop_finishes_the_node_under_way_and_starts_no_other() {
     };
     assert!(simulation.outcomes.iter().all(is_stopped), "{:?}", simulation.outcomes);
 
-    simulation.world.leave = Leave::UNLIMITED;
+    simulation.world.permit = Permit::UNLIMITED;
     simulation.complete();
 }

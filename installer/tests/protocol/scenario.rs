@@ -5,14 +5,14 @@ use sealift_engine::max_unavailable::MaxUnavailable;
 use sealift_manifests::{NodeName, Version};
 use sealift_operations::upgrade::plan::Rollout;
 
-/// The minor at which every control plane starts.
+/// The minor at which every control-plane node starts.
 pub const START: u32 = 32;
 
 pub fn version(minor: u32) -> Version {
     Version::new(1, minor, 0)
 }
 
-/// Nodes are numbered from 0, control planes first.
+/// Nodes are numbered from 0, control-plane nodes first.
 #[derive(Debug, Clone)]
 pub struct Scenario {
     pub seed: u64,

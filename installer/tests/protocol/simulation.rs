@@ -124,13 +124,13 @@ impl Simulation {
         world.check_state();
     }
 
-    pub fn conductor(&self) -> Option<usize> {
+    pub fn leader(&self) -> Option<usize> {
         Some(number(&self.world.api.lease.as_ref()?.holder.as_ref()?.0))
     }
 
     fn mishap(&mut self) {
         let anyone = self.world.rng.below(self.processes.len());
-        let node = self.conductor().filter(|_| self.world.rng.one_in(2)).unwrap_or(anyone);
+        let node = self.leader().filter(|_| self.world.rng.one_in(2)).unwrap_or(anyone);
         let until = self.world.after(5, 100);
         let Process::Running(installer) = &mut self.processes[node] else { return };
         match self.world.rng.below(8) {
@@ -163,7 +163,7 @@ impl Simulation {
     }
 
     fn set_paused(&mut self, paused: bool) {
-        let (holder, world) = (self.conductor(), &mut self.world);
+        let (holder, world) = (self.leader(), &mut self.world);
         let Some((holder, lease)) = holder.zip(world.api.lease.clone()).filter(|_| world.api.up)
         else {
             return;

@@ -4,7 +4,7 @@ use sealift_bundle::testing::{Rng, Sample};
 use sealift_engine::{
     cluster::observe,
     finding::Finding,
-    protocol::{Lease, Leave, NodeChange},
+    protocol::{Lease, NodeChange, Permit},
 };
 use sealift_kube::{ApiError, objects::Node};
 use sealift_manifests::{Digest, Error, Manifest, Platform, Result};
@@ -44,8 +44,8 @@ pub struct World {
     pub machines: Vec<Machine>,
     pub witness: Witness,
     pub outage_until: u64,
-    /// What every control plane's agent allows.
-    pub leave: Leave,
+    /// What every control-plane node's agent allows.
+    pub permit: Permit,
     /// After a step, pods take a while to be ready again.
     pub unsettled_until: u64,
     pub failures: usize,
@@ -73,7 +73,7 @@ impl World {
             machines,
             witness: Witness::default(),
             outage_until: 0,
-            leave: Leave::UNLIMITED,
+            permit: Permit::UNLIMITED,
             unsettled_until: 0,
             failures: 0,
             findings: Vec::new(),
@@ -179,7 +179,7 @@ impl World {
         for node in seen {
             let machine = &self.machines[node];
             if machine.servers_down {
-                return Err(Error::failed("a control plane lacks a static pod"));
+                return Err(Error::failed("a control-plane node lacks a static pod"));
             }
             let mut state =
                 observe::node_state(self.api.node(node).clone(), machine.control_plane)?;

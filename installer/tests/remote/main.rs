@@ -1,4 +1,4 @@
-//! `--cluster` and `status --report`, through the real command, on nodes that are folders.
+//! `--cluster` and `status --report`, through the real command, on nodes that are directories.
 
 #[allow(dead_code, reason = "other test programs use the rest")]
 #[path = "../support/file_server.rs"]

@@ -46,8 +46,8 @@ impl Site {
             put(&root, "/etc/kubernetes/kubelet.conf", 0o600, &kubeconfig);
             put(&root, "/var/lib/kubelet/pki/kubelet-client-current.pem", 0o600, certificate);
             put(&root, "/etc/sealift/trusted/release.pub", 0o644, key().public().to_openssh());
-            for folder in ["usr/bin", "usr/local", "opt", "run", "var/lib/containerd"] {
-                fs::create_dir_all(root.join(folder)).unwrap();
+            for directory in ["usr/bin", "usr/local", "opt", "run", "var/lib/containerd"] {
+                fs::create_dir_all(root.join(directory)).unwrap();
             }
             for name in PROGRAMS.split_whitespace() {
                 let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/remote/stand-in");

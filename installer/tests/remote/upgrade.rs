@@ -130,7 +130,7 @@ fn parts_are_read_in_place_where_they_are_shared_and_sent_as_one_file_elsewhere(
 }
 
 #[test]
-fn a_folder_that_runs_no_program_is_passed_over() {
+fn a_directory_that_runs_no_program_is_passed_over() {
     let site = Site::at(OLD);
     site.put("w1/noexec", "");
     site.upgrade(&[]).expect(0, &[]);

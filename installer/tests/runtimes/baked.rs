@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Node<'_> {
-    /// Bakes the node's own folder. The bundle is then gone, as it is for a new machine.
+    /// Bakes the node's own directory. The bundle is then gone, as it is for a new machine.
     pub fn bake(&self) {
         let (site, pause) = (self.site, format!("{REPOSITORY}/pause:3.10"));
         bakeable::system(site.root(), images::platform(), &pause);

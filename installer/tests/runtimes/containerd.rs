@@ -106,9 +106,12 @@ fn pulls_from_a_mirror(flavour: Flavour) {
     // With the mirror as the server too, containerd has nowhere else to turn.
     let hosts = report["hostsToml"].as_str().unwrap().replace("# ca", "ca");
     for registry in report["registries"].as_array().unwrap() {
-        let folder = format!("certs.d/{}", registry.as_str().unwrap());
-        site.put(&format!("{folder}/hosts.toml"), format!("server = {}\n{hosts}", report["url"]));
-        site.put(&format!("{folder}/ca.crt"), site.read("ca/ca.crt"));
+        let directory = format!("certs.d/{}", registry.as_str().unwrap());
+        site.put(
+            &format!("{directory}/hosts.toml"),
+            format!("server = {}\n{hosts}", report["url"]),
+        );
+        site.put(&format!("{directory}/ca.crt"), site.read("ca/ca.crt"));
     }
     let (_daemon, _node) = start(&site, flavour);
     let pinned = format!("{WEB}@{}", site.digest(WEB));

@@ -1,5 +1,5 @@
-//! `serve`, `push` and staging, against the real tools. Every server runs in a temporary folder, on
-//! a socket or a loopback port of its own.
+//! `serve`, `push` and staging, against the real tools. Every server runs in a temporary directory,
+//! on a socket or a loopback port of its own.
 
 #[path = "../support/bakeable.rs"]
 mod bakeable;

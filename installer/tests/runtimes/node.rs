@@ -1,4 +1,5 @@
-//! A node whose `/` is the site's folder, and whose only programs are those that a test gives it.
+//! A node whose `/` is the site's directory, and whose only programs are those that a test gives
+//! it.
 
 use std::{
     fs,
@@ -61,7 +62,7 @@ impl<'a> Node<'a> {
         Runtime::at(&self.host, self.socket.clone()).unwrap()
     }
 
-    /// Stages what a control plane needs, in a cluster with its own image repository.
+    /// Stages what a control-plane node needs, in a cluster with its own image repository.
     pub fn stage(&self) -> Result<Vec<ImageRef>> {
         let bundle = &self.site.bundle;
         let config = ClusterConfiguration::parse(&format!("imageRepository: {REPOSITORY}"))?;
@@ -125,9 +126,9 @@ impl<'a> Node<'a> {
         assert_eq!((record(), ensure()), (None, true));
     }
 
-    /// Empties every unpacked copy of busybox under `folder`, as a power cut may.
-    pub fn lose_unsynced(&self, folder: &str) {
-        let copies = self.site.run("find", &format!("{folder} -type f -name busybox"));
+    /// Empties every unpacked copy of busybox under `directory`, as a power cut may.
+    pub fn lose_unsynced(&self, directory: &str) {
+        let copies = self.site.run("find", &format!("{directory} -type f -name busybox"));
         assert!(!copies.is_empty());
         copies.lines().for_each(|copy| self.site.put(copy, ""));
         // The runtime makes its socket anew at boot.

@@ -174,7 +174,7 @@ fn a_silent_client_loses_its_place_to_one_that_waits() {
 #[test]
 fn it_needs_no_root() {
     let Some(site) = Site::with(&["root"]) else { return };
-    // The build folder may be closed to other users.
+    // The build directory may be closed to other users.
     fs::copy(env!("CARGO_BIN_EXE_sealift-node"), site.path("installer")).unwrap();
     for path in ["", BUNDLE, "release.pub"] {
         fs::set_permissions(site.path(path), fs::Permissions::from_mode(0o755)).unwrap();

@@ -1,4 +1,4 @@
-//! A temporary folder with a bundle in it, and the programs that are run there.
+//! A temporary directory with a bundle in it, and the programs that are run there.
 
 use std::{
     env,
@@ -22,7 +22,7 @@ use crate::images;
 pub const BUNDLE: &str = "prod.sealift";
 
 pub struct Site {
-    folder: TempDir,
+    directory: TempDir,
     pub bundle: Bundle,
 }
 
@@ -49,13 +49,16 @@ impl Site {
             let _ = writeln!(io::stderr(), "\nNOT RUN: a test needs {need}; see tools/setup");
             return None;
         }
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("release.pub"), key().public().to_openssh()).unwrap();
-        Some(Self { bundle: images::sample(false).write(&folder.path().join(BUNDLE)), folder })
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join("release.pub"), key().public().to_openssh()).unwrap();
+        Some(Self {
+            bundle: images::sample(false).write(&directory.path().join(BUNDLE)),
+            directory,
+        })
     }
 
     pub fn root(&self) -> &Path {
-        self.folder.path()
+        self.directory.path()
     }
 
     pub fn path(&self, path: &str) -> PathBuf {

@@ -90,7 +90,7 @@ pub struct PodSettings {
     pub patches: Vec<Patch>,
 }
 
-/// A file or folder of the node, mounted into the component's container.
+/// A file or directory of the node, mounted into the component's container.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Volume {

@@ -209,7 +209,7 @@ impl ClusterConfig {
 #[derive(Debug, Clone, JsonSchema)]
 #[schemars(untagged, inline)]
 pub enum Section {
-    /// From the spec's folder.
+    /// From the spec's directory.
     File(String),
     Inline(Box<ClusterConfig>),
 }

@@ -40,13 +40,13 @@ fn is_listed(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|pattern| text::fits(pattern, name))
 }
 
-fn is_below(folder: &str, path: &str) -> bool {
+fn is_below(directory: &str, path: &str) -> bool {
     let is_plain = |part: &str| {
         !part.starts_with('.')
             && !part.is_empty()
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
-    path.strip_prefix(folder)
+    path.strip_prefix(directory)
         .is_some_and(|rest| rest.trim_end_matches('/').split('/').all(is_plain))
 }
 

@@ -85,14 +85,14 @@ impl Inventory {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let inventory: Self = Document::new(bytes)?.parse()?;
         if inventory.control_plane.is_empty() || inventory.nodes.is_empty() {
-            return Err(Error::usage("it lists no control plane version, or no node"));
+            return Err(Error::usage("it lists no control-plane node version, or no node"));
         }
         Ok(inventory)
     }
 
-    /// The version that every control plane has reached.
+    /// The version that every control-plane node has reached.
     pub fn floor(&self) -> Version {
-        *self.control_plane.first().expect("a parsed inventory has a control plane")
+        *self.control_plane.first().expect("a parsed inventory has a control-plane node")
     }
 
     /// The nodes' platforms, as far as a bundle can serve them.

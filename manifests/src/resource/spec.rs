@@ -44,7 +44,7 @@ pub struct Window {
     /// When it closes. A time that is not after the start is on the next day.
     #[schemars(pattern(r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$"))]
     pub end: String,
-    /// A zone that the control planes know, such as Europe/Berlin, or UTC.
+    /// A zone that the control-plane nodes know, such as Europe/Berlin, or UTC.
     pub time_zone: String,
 }
 
@@ -122,7 +122,7 @@ pub struct RolloutSpec {
     pub skip_unready_workers: Option<bool>,
 }
 
-/// Renews the control planes' certificates, one control plane at a time.
+/// Renews the control-plane nodes' certificates, one control-plane node at a time.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RenewalSpec {

@@ -1,11 +1,11 @@
-//! What the control planes write into a resource.
+//! What the control-plane nodes write into a resource.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, NodeName};
 
-/// How far the work is. The control planes write it.
+/// How far the work is. The control-plane nodes write it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {

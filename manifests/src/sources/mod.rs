@@ -17,21 +17,21 @@ const UPSTREAM_HELM: &str = "https://get.helm.sh";
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sources {
-    /// A folder laid out like `https://dl.k8s.io/release`.
+    /// A directory laid out like `https://dl.k8s.io/release`.
     binaries: Option<SourceUrl>,
-    /// A folder laid out like `https://get.helm.sh`.
+    /// A directory laid out like `https://get.helm.sh`.
     helm: Option<SourceUrl>,
     /// The address of a mirror, by the host of its registry.
     mirrors: Option<BTreeMap<RegistryName, SourceUrl>>,
 }
 
 impl Sources {
-    /// The folder that holds `stable-1.N.txt` and a folder for each release.
+    /// The directory that holds `stable-1.N.txt` and a directory for each release.
     pub fn binaries(&self) -> SourceUrl {
         self.binaries.clone().unwrap_or_else(|| UPSTREAM_BINARIES.parse().expect("it is a URL"))
     }
 
-    /// The folder that holds Helm's release archives.
+    /// The directory that holds Helm's release archives.
     pub fn helm(&self) -> SourceUrl {
         self.helm.clone().unwrap_or_else(|| UPSTREAM_HELM.parse().expect("it is a URL"))
     }

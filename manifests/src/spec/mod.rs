@@ -40,7 +40,7 @@ pub struct Spec {
     pub clusters: Clusters,
     /// When nodes stop taking it.
     pub expires: Option<Expiry>,
-    /// The file of key rotations, from the spec's folder.
+    /// The file of key rotations, from the spec's directory.
     pub rotations: Option<String>,
     /// The oldest cluster served.
     pub from: Option<Release>,
@@ -60,7 +60,7 @@ pub struct Spec {
     pub sources: Sources,
     /// Who signs what, and what is demanded.
     pub provenance: ProvenanceSpec,
-    /// The inventory of a cluster that the bundle must serve, from the spec's folder.
+    /// The inventory of a cluster that the bundle must serve, from the spec's directory.
     pub inventory: Option<String>,
     /// Addons, CoreDNS and kube-proxy.
     pub addons: Addons,
@@ -104,7 +104,7 @@ pub(crate) struct File {
     provenance: Option<provenance_spec::Section>,
     /// The file that `sealift-node inventory` wrote for a cluster that the bundle must serve.
     inventory: Option<String>,
-    /// Manifests, kustomize folders and Helm charts.
+    /// Manifests, kustomize directories and Helm charts.
     #[schemars(with = "Option<Vec<addons::Entry>>")]
     addons: Option<Vec<Spanned<addons::Entry>>>,
     /// What becomes of kubeadm's CoreDNS.

@@ -85,8 +85,8 @@ fn dnf_installs_exactly_the_closure() {
     if !["rpmbuild", "createrepo_c", "unshare --map-root-user --net dnf"].into_iter().all(has) {
         return;
     }
-    let folder = tempfile::tempdir().unwrap();
-    let (top, rpms) = (folder.path(), folder.path().join("RPMS"));
+    let directory = tempfile::tempdir().unwrap();
+    let (top, rpms) = (directory.path(), directory.path().join("RPMS"));
     fs::write(top.join("dnf.conf"), "[main]\n").unwrap();
     ["1", "2", "3"].into_iter().for_each(|source| build(top, source));
     run(Command::new("createrepo_c")

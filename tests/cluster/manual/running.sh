@@ -1,7 +1,7 @@
 # Running what a page says.
 # shellcheck shell=bash disable=SC2016  # Other shells and jq expand what is in single quotes.
 
-# at PLACE REFERENCE: PLACE is a node, or `desk` for a folder on this machine. A question gets the answer y.
+# at PLACE REFERENCE: PLACE is a node, or `desk` for a directory on this machine. A question gets the answer y.
 # The output goes to WORK/PLACE.log, or to WORK/$LOG.log, and then into WORK/transcript.
 at() {
   local lines status=0 log=$WORK/${LOG:-$1}.log
@@ -30,7 +30,7 @@ fails() {
   equal "exit code $1" "exit code $status"
 }
 
-# there NODE SCRIPT: the scenario's own commands, in the folder of the page's.
+# there NODE SCRIPT: the scenario's own commands, in the directory of the page's.
 there() { on "$1" sh -ec "cd $SITE; $2"; }
 site() { echo "$(disk_of "$1")$SITE"; }
 

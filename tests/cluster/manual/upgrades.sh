@@ -21,17 +21,17 @@ staging() {
   on w1 ctr -n k8s.io images list --quiet | grep "kube-proxy:v$TO"
 }
 
-# The conductor waits for w1, which gives the pause its time.
+# The leader waits for w1, which gives the pause its time.
 hop() {
   LIMIT=1200
   LOG=upgrade at cp1 'README.md: sudo sealift-node upgrade prod.sealift' &
-  local conductor=$!
+  local leader=$!
   eventually 120 at cp1 'runbook.md: sealift-node pause'
   at cp1 'runbook.md: sealift-node status'
   said cp1 "cp1 (paused)"
   on cp1 sealift-node resume
   at w1 'runbook.md: sealift-node upgrade'
-  wait $conductor
+  wait $leader
   nodes_ready $TO
 }
 

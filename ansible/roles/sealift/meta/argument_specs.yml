@@ -24,7 +24,7 @@ argument_specs:
         type: list
         elements: path
       sealift_args:
-        description: Further arguments for stage, plan and upgrade, which run in the bundle's folder.
+        description: Further arguments for stage, plan and upgrade, which run in the bundle's directory.
         type: list
         elements: str
       sealift_upgrade_args:

@@ -1,5 +1,5 @@
 ---
-- name: Make the folder for the copies
+- name: Make the directory for the copies
   ansible.builtin.file:
     path: "{{ sealift_folder }}/files"
     state: directory

@@ -32,14 +32,14 @@
 
         - name: Copy the installer
           ansible.builtin.copy:
-            src: "{{ (sealift_contact.stdout | from_json).folder }}/{{ sealift_member }}"
+            src: "{{ (sealift_contact.stdout | from_json).directory }}/{{ sealift_member }}"
             dest: "{{ sealift_installer }}"
             mode: "0755"
           register: sealift_installer_copy
   always:
     - name: Remove the controller's copy
       ansible.builtin.file:
-        path: "{{ (sealift_contact.stdout | from_json).folder }}"
+        path: "{{ (sealift_contact.stdout | from_json).directory }}"
         state: absent
       when: sealift_contact.rc | default(1) == 0
       delegate_to: localhost

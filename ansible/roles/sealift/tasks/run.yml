@@ -5,7 +5,7 @@
     sealift_words: "{{ sealift_upgrade_words if sealift_state == 'upgraded' else sealift_stage_words }}"
     sealift_order:
       - "{{ sealift_run_folder }}"
-      - "{{ (sealift_contact.stdout | from_json).folder | basename }}"
+      - "{{ (sealift_contact.stdout | from_json).directory | basename }}"
       - cd {{ sealift_bundle_folder | quote }} && {{ sealift_words | map('string') | map('quote') | join(' ') }}
     ansible_ssh_retries: "{{ sealift_reconnections }}"
   block:

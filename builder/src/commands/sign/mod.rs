@@ -37,7 +37,7 @@ pub struct Args {
     file: PathBuf,
     #[command(flatten)]
     key: KeyOptions,
-    /// Sign nothing, and write what must be signed into this folder
+    /// Sign nothing, and write what must be signed into this directory
     #[arg(long, group = "signer", value_name = "DIR")]
     export: Option<PathBuf>,
     /// Add signatures that were made elsewhere, by sealift or by `ssh-keygen -Y sign`
@@ -109,7 +109,7 @@ impl Args {
         let is_spread = files.iter().any(|file| file.parent() != out.parent());
         if is_spread && self.out.is_none() && self.export.is_none() {
             return Err(Error::usage(
-                "a signature changes every part, and these are in several folders",
+                "a signature changes every part, and these are in several directories",
             )
             .hint("give -o FILE, and copy the new parts to the media"));
         }
@@ -135,7 +135,7 @@ impl Args {
         Ok(Report::new(summary.digest, &bundle.signers(), lacking, written))
     }
 
-    /// Writes `NAME.ID.sig` beside the manifest, so that several keys can sign in one folder.
+    /// Writes `NAME.ID.sig` beside the manifest, so that several keys can sign in one directory.
     fn manifest(&self, bytes: &[u8]) -> Result<Report> {
         let Detached { manifest, sums, summary } = Detached::parse(bytes).map_err(|error| {
             error.about(self.file.display()).with_kind(ErrorKind::Usage).or_hint("export it again")

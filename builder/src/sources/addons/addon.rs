@@ -42,7 +42,7 @@ pub fn add(context: &Context, entry: &AddonSpec, addons: &mut Addons) -> Result<
     let versions = lifetime::versions(context.spec, context.hops, entry);
     let mut report = Report::new(&entry.name, Some(&entry.version), &versions);
     report.problems.extend(lifetime::unsupported(entry, &versions));
-    let patches = kustomize::patches(context.folder, &entry.patches)?;
+    let patches = kustomize::patches(context.directory, &entry.patches)?;
     let overrides = Overrides::new(&entry.image_overrides)?;
     let mut work = Work { context, entry, versions, patches, overrides, report, addons };
     let Made { content, fingerprint, findings } = match &entry.source {
@@ -50,8 +50,8 @@ pub fn add(context: &Context, entry: &AddonSpec, addons: &mut Addons) -> Result<
             let (objects, comments) = objects::read(context, locations)?;
             work.objects(objects, comments)?
         }
-        Source::Kustomize(folder) => {
-            work.objects(kustomize::build(context, folder)?, Vec::new())?
+        Source::Kustomize(directory) => {
+            work.objects(kustomize::build(context, directory)?, Vec::new())?
         }
         Source::Chart(chart) => work.chart(chart)?,
     };
@@ -100,7 +100,7 @@ impl Work<'_, '_> {
     }
 
     fn chart(&mut self, chart: &Chart) -> Result<Made> {
-        let values = chart::values(self.context.folder, &chart.values)?;
+        let values = chart::values(self.context.directory, &chart.values)?;
         let archive = chart::fetch(self.context, &chart.origin, &values)?;
         let helm = self.context.programs.helm()?;
         let entry = self.entry;

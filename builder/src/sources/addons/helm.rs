@@ -58,14 +58,14 @@ pub struct Release<'a> {
 impl<'a> Release<'a> {
     /// `platform` reads like `linux/amd64`.
     pub fn new(fetcher: &'a Fetcher, spec: &Spec, platform: impl Display) -> Self {
-        let (version, folder) = (version(spec), platform.to_string().replace('/', "-"));
-        let name = format!("helm-{version}-{folder}.tar.gz");
+        let (version, directory) = (version(spec), platform.to_string().replace('/', "-"));
+        let name = format!("helm-{version}-{directory}.tar.gz");
         Self {
             fetcher,
             label: format!("helm {version} for {platform}"),
             archive: spec.sources.helm().join(&name),
             checksum: spec.sources.helm().join(&format!("{name}.sha256sum")),
-            member: format!("{folder}/helm"),
+            member: format!("{directory}/helm"),
         }
     }
 

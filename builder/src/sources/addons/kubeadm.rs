@@ -23,7 +23,7 @@ pub fn add(
         Vec::from_iter(pinned.map(|image| Finding::new(&image, Evidence::Container, "the spec")));
     let mut patches = Vec::new();
     for (patch, number) in choice.patches.iter().zip(1..) {
-        for document in kustomize::documents(context.folder, patch, number)? {
+        for document in kustomize::documents(context.directory, patch, number)? {
             if !document.is_object() {
                 return Err(Error::usage(format!("patch {number} is a JSON patch"))
                     .hint("write it as a strategic merge patch, like {spec: {replicas: 3}}"));

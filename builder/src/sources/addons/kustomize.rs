@@ -1,4 +1,4 @@
-//! What kustomize does: it builds the user's folders, and applies the spec's patches.
+//! What kustomize does: it builds the user's directories, and applies the spec's patches.
 
 use std::path::{self, Path};
 
@@ -8,22 +8,22 @@ use serde_json::{Value, json};
 
 use super::{Context, objects, placeholders, programs::Program, scratch::Scratch};
 
-/// The objects of a folder with a kustomization.
-pub fn build(context: &Context, folder: &str) -> Result<Vec<Value>> {
+/// The objects of a directory with a kustomization.
+pub fn build(context: &Context, directory: &str) -> Result<Vec<Value>> {
     // An absolute path is never taken for a flag or a repository.
-    let path = path::absolute(context.folder.join(folder)).at("find", folder)?;
+    let path = path::absolute(context.directory.join(directory)).at("find", directory)?;
     if !path.is_dir() {
-        return Err(Error::usage(format!("{} is not a folder", path.display()))
-            .hint("give `kustomize` the folder that holds kustomization.yaml"));
+        return Err(Error::usage(format!("{} is not a directory", path.display()))
+            .hint("give `kustomize` the directory that holds kustomization.yaml"));
     }
     objects::parse(&context.programs.kustomize()?.run_online(&[path])?)
 }
 
 /// The entries for a kustomization's `patches`, each with its text in it.
-pub fn patches(folder: &Path, patches: &[Patch]) -> Result<Vec<Value>> {
+pub fn patches(directory: &Path, patches: &[Patch]) -> Result<Vec<Value>> {
     let mut entries = Vec::new();
     for (patch, number) in patches.iter().zip(1..) {
-        for mut document in documents(folder, patch, number)? {
+        for mut document in documents(directory, patch, number)? {
             let mut entry = patch.settings().clone();
             let has_target = entry.contains_key("target");
             let is_named = !objects::kind(&document).is_empty()
@@ -49,11 +49,11 @@ pub fn patches(folder: &Path, patches: &[Patch]) -> Result<Vec<Value>> {
 }
 
 /// The strategic merge patches and JSON patches in one entry of `patches`.
-pub fn documents(folder: &Path, patch: &Patch, number: usize) -> Result<Vec<Value>> {
+pub fn documents(directory: &Path, patch: &Patch, number: usize) -> Result<Vec<Value>> {
     let read = || {
         let documents = match patch {
             Patch::File { path, .. } => {
-                let bytes = read_small(&folder.join(path), yaml::MAX_SIZE)?;
+                let bytes = read_small(&directory.join(path), yaml::MAX_SIZE)?;
                 yaml::documents(&bytes).map_err(|error| error.about(path))?
             }
             Patch::Inline { patch: Value::String(text), .. } => yaml::documents(text.as_bytes())?,

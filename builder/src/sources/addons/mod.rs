@@ -58,7 +58,7 @@ struct Context<'a> {
     fetcher: &'a Fetcher,
     spec: &'a Spec,
     /// What the spec's paths start from.
-    folder: &'a Path,
+    directory: &'a Path,
     hops: &'a [LockedHop],
     downloads: Downloads<'a>,
     programs: Programs<'a>,
@@ -76,7 +76,7 @@ pub fn examine(
     let context = Context {
         fetcher,
         spec,
-        folder: project.folder(),
+        directory: project.directory(),
         hops,
         downloads: Downloads::new(fetcher, pins),
         programs: Programs::new(fetcher, project, target, pins.helm.as_ref()),

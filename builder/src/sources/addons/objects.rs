@@ -34,8 +34,8 @@ pub fn read(context: &Context, locations: &[Location]) -> Result<(Vec<Value>, Ve
                 take(&name, context.downloads.get(&name, offer)?)?;
             }
             Location::Path(name) => {
-                for path in files(&context.folder.join(name))? {
-                    let name = path.strip_prefix(context.folder).unwrap_or(&path);
+                for path in files(&context.directory.join(name))? {
+                    let name = path.strip_prefix(context.directory).unwrap_or(&path);
                     take(&name.to_string_lossy(), read_small(&path, yaml::MAX_SIZE)?)?;
                 }
             }
@@ -60,7 +60,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     files.sort();
     if files.is_empty() {
         return Err(Error::usage(format!("{} has no .yaml, .yml or .json file", path.display()))
-            .hint("name each folder that holds manifests: those below it are not read"));
+            .hint("name each directory that holds manifests: those below it are not read"));
     }
     Ok(files)
 }
@@ -91,7 +91,7 @@ fn unpack(mut object: Value, objects: &mut Vec<Value>) -> Result<()> {
     }
     if kind == "Kustomization" && api.starts_with("kustomize.config.k8s.io/") {
         return Err(Error::usage("it is a kustomization")
-            .hint("name its folder with `kustomize` instead of `manifests`"));
+            .hint("name its directory with `kustomize` instead of `manifests`"));
     }
     if api.is_empty() || kind.is_empty() {
         return Err(Error::usage("it is no Kubernetes object, since it lacks apiVersion or kind")

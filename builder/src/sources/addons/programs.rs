@@ -1,31 +1,37 @@
 //! Runs Helm and kustomize: the very releases that the bundle carries, where they run on this machine.
 
-use std::env::consts;
-use std::ffi::OsStr;
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::process::{Output, Stdio};
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::{
+    env::consts,
+    ffi::OsStr,
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    process::{Output, Stdio},
+    sync::OnceLock,
+    time::Duration,
+};
 
 use futures_util::future::try_join;
 use sealift_bundle::cli::child;
-use sealift_manifests::addon_lock::LockedHelm;
-use sealift_manifests::lock::LockedHop;
-use sealift_manifests::manifest::Binary;
-use sealift_manifests::redact::Values;
-use sealift_manifests::{Digest, Error, Platform, Result, text, yaml};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use sealift_manifests::{
+    Digest, Error, Platform, Result, addon_lock::LockedHelm, lock::LockedHop, manifest::Binary,
+    redact::Values, text, yaml,
+};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    process::Command,
+};
 
-use super::helm;
-use super::scratch::Scratch;
-use crate::fetcher::Fetcher;
-use crate::project::Project;
-use crate::sources::kubernetes::{ReleaseFile, Releases};
-use crate::sources::provenance;
+use super::{helm, scratch::Scratch};
+use crate::{
+    fetcher::Fetcher,
+    project::Project,
+    sources::{
+        kubernetes::{ReleaseFile, Releases},
+        provenance,
+    },
+};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 /// Of a complaint.
@@ -73,7 +79,7 @@ impl<'a> Programs<'a> {
         self.helm.get_or_init(find).as_ref().map_err(Error::clone)
     }
 
-    /// It takes the folder to build.
+    /// It takes the directory to build.
     pub fn kustomize(&self) -> Result<&Program<'a>> {
         let find = || {
             let releases = Releases::new(self.fetcher, self.project.spec.sources.binaries());

@@ -34,7 +34,7 @@ fn extract(archive: &Path) -> io::Result<String> {
     for entry in archive.entries()? {
         let entry = entry?;
         let path = entry.path()?;
-        // At the top of the archive, or under one folder.
+        // At the top of the archive, or under one directory.
         if path.ends_with(CONSTANTS)
             && path.components().count() <= CONSTANTS.split('/').count() + 1
         {

@@ -31,7 +31,7 @@ impl<'a> Catalog<'a> {
     /// Fetches and checks the indexes. `minors` are the Kubernetes repositories to read, oldest first.
     pub fn load(
         fetcher: &'a Fetcher,
-        folder: &'a Path,
+        directory: &'a Path,
         order: &Order,
         kubernetes: Option<&Kubernetes>,
         minors: &[Minor],
@@ -56,7 +56,7 @@ impl<'a> Catalog<'a> {
         }
         wanted.extend(order.system.repositories.iter().map(|own| (None, own.clone())));
         let loaded = jobs::run(&wanted, |(minor, repository)| {
-            let remote = Remote::new(fetcher, folder, repository.clone(), platform);
+            let remote = Remote::new(fetcher, directory, repository.clone(), platform);
             match Index::load(remote, format, platform)? {
                 // Said at once, or else the older ones would fail for want of its key.
                 Err(absent) if minor.is_some() && minor.as_ref() == minors.last() => Err(absent),

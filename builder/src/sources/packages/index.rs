@@ -1,17 +1,24 @@
 //! From a repository's pinned key to its indexes, checked and in the cache.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+};
 
 use jiff::Timestamp;
 use sealift_bundle::compression::{Window, decompress};
-use sealift_manifests::packages::Format;
-use sealift_manifests::repository::{Signed, architecture};
-use sealift_manifests::{Error, IoContext, Platform, Result, text};
+use sealift_manifests::{
+    Error, IoContext, Platform, Result,
+    packages::Format,
+    repository::{Signed, architecture},
+    text,
+};
 use sealift_packages::{IndexFile, Universe, deb::Release, rpm::Repomd};
 
-use super::openpgp::Signer;
-use super::remote::{IfThere, Remote};
+use super::{
+    openpgp::Signer,
+    remote::{IfThere, Remote},
+};
 
 /// Of an index as it is served, where its list gives no size.
 const MAX_INDEX: u64 = 1 << 30;
@@ -101,12 +108,12 @@ impl<'a> Index<'a> {
     fn of_deb(remote: Remote<'a>, arch: &str) -> Result<IfThere<Self>> {
         let suite = remote.repository.suite.as_deref().unwrap_or("/");
         let is_flat = suite.ends_with('/');
-        let folder = if is_flat { suite.to_owned() } else { format!("dists/{suite}/") };
-        let (name, signed, signer) = match signed_release(&remote, &folder)? {
+        let directory = if is_flat { suite.to_owned() } else { format!("dists/{suite}/") };
+        let (name, signed, signer) = match signed_release(&remote, &directory)? {
             Ok(found) => found,
             Err(absent) => return Ok(Err(absent)),
         };
-        let url = remote.url_of(&format!("{folder}{name}"))?;
+        let url = remote.url_of(&format!("{directory}{name}"))?;
         let release = Release::parse(&signed)
             .and_then(|release| is_current(release, Some(suite).filter(|_| !is_flat)))
             .map_err(|error| error.about(&url))?;
@@ -117,10 +124,10 @@ impl<'a> Index<'a> {
                 .hint("check `components`, and that the repository serves this platform");
             for file in ENDINGS.iter().filter_map(|end| release.files.get(&format!("{path}{end}")))
             {
-                let file = IndexFile { location: format!("{folder}{}", file.location), ..*file };
+                let file = IndexFile { location: format!("{directory}{}", file.location), ..*file };
                 // It stays there for a while after the mirror has moved on.
                 let by_hash = format!(
-                    "{folder}{}by-hash/SHA256/{}",
+                    "{directory}{}by-hash/SHA256/{}",
                     path.trim_end_matches("Packages"),
                     file.digest.hex()
                 );
@@ -167,9 +174,9 @@ pub fn published_key(format: Format) -> &'static str {
 /// The name of a suite's signed list, only the text that a pinned key has signed, and that key.
 fn signed_release(
     remote: &Remote,
-    folder: &str,
+    directory: &str,
 ) -> Result<IfThere<(&'static str, Vec<u8>, Signer)>> {
-    let at = |name: &str| format!("{folder}{name}");
+    let at = |name: &str| format!("{directory}{name}");
     let keyring = || remote.keyring(&at(DEB_KEY));
     let absent = match remote.read(&at("InRelease"))? {
         Ok(message) => {

@@ -86,7 +86,7 @@ pub fn assemble(
                     .hint("pin everything anew with `sealift lock`")
             })?;
             (remotes.entry(id)).or_insert_with(|| {
-                Remote::new(fetcher, project.folder(), repository, locked.platform)
+                Remote::new(fetcher, project.directory(), repository, locked.platform)
             });
         }
         let mut stored =

@@ -34,7 +34,7 @@ pub struct Remote<'a> {
     pub repository: Repository,
     pub url: SourceUrl,
     /// The spec's.
-    folder: &'a Path,
+    directory: &'a Path,
     /// Made at the first request, so a build from a warm cache needs no credentials.
     access: OnceLock<Result<Access>>,
 }
@@ -43,11 +43,17 @@ impl<'a> Remote<'a> {
     /// Nothing is read or contacted yet.
     pub fn new(
         fetcher: &'a Fetcher,
-        folder: &'a Path,
+        directory: &'a Path,
         repository: Repository,
         on: Platform,
     ) -> Self {
-        Self { fetcher, url: repository.url_for(on), repository, folder, access: OnceLock::new() }
+        Self {
+            fetcher,
+            url: repository.url_for(on),
+            repository,
+            directory,
+            access: OnceLock::new(),
+        }
     }
 
     /// The address of a file that an index names.
@@ -97,7 +103,7 @@ impl<'a> Remote<'a> {
     ) -> Result<IfThere<T>> {
         let net = &self.fetcher.net;
         let access =
-            self.access.get_or_init(|| Access::new(net, &self.repository.login, self.folder));
+            self.access.get_or_init(|| Access::new(net, &self.repository.login, self.directory));
         let access = access.as_ref().map_err(|error| error.clone().about(&self.url))?;
         let is_absent = Cell::new(false);
         let outcome = work(&|offset| {
@@ -127,7 +133,7 @@ impl<'a> Remote<'a> {
         let (url, pin) = match &self.repository.key {
             Key::BuiltIn(pins) => return Keyring::parse(BUILT_IN_KEYS, pins),
             Key::File(name, pin) => {
-                let path = self.folder.join(name);
+                let path = self.directory.join(name);
                 return Keyring::parse(&read_small(&path, MAX_SMALL)?, pin.as_slice())
                     .map_err(|error| error.about(path.display()).with_kind(ErrorKind::Usage));
             }

@@ -32,7 +32,7 @@ pub fn select(
         if kubernetes.is_some() { Before::of(&project.spec, order) } else { Before::default() };
     let minors = BTreeSet::from_iter(hops.iter().map(|hop| hop.series()).chain(before.minors()));
     let mut catalog =
-        Catalog::load(fetcher, project.folder(), order, kubernetes, &Vec::from_iter(minors))?;
+        Catalog::load(fetcher, project.directory(), order, kubernetes, &Vec::from_iter(minors))?;
 
     let nodes = kinds_of_node(order, |_| true);
     // The others get a hop's bare binaries.

@@ -55,7 +55,7 @@ impl<'a> Subject<'a> {
     pub fn file(project: &'a Project, file: &FileSpec, digest: Digest) -> Self {
         let destination = &file.placement.destination;
         let signers = project.policy.signers(|signer| match file.placement.unpack {
-            true => signer.covers_folder(destination),
+            true => signer.covers_directory(destination),
             false => signer.covers_file(destination),
         });
         Self {
@@ -65,7 +65,7 @@ impl<'a> Subject<'a> {
             digest,
             place: match &file.origin {
                 Origin::Url(url) => Place::Url(url.clone()),
-                Origin::Path(name) => Place::Path(project.folder().join(name)),
+                Origin::Path(name) => Place::Path(project.directory().join(name)),
             },
             demanded: demanded(project.spec.provenance.require.files, &signers),
             fallback: None,

@@ -1,7 +1,9 @@
 //! What Helm makes of a chart.
 
-use std::fs;
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use serde_json::json;
 
@@ -209,7 +211,7 @@ fn an_upgrade_that_needs_the_cluster_is_a_warning() {
 }
 
 #[test]
-fn a_crds_folder_is_checked_but_never_patched() {
+fn a_crds_directory_is_checked_but_never_patched() {
     let site = site();
     chart(&site, "web", "", &[&deployment("web", "image: 'registry.k8s.io/web:1.0'")]);
     site.write("web/crds/old.yaml", "apiVersion: apiextensions.k8s.io/v1beta1\nkind: CustomResourceDefinition\nmetadata: {name: a}\n");
@@ -222,7 +224,7 @@ fn a_crds_folder_is_checked_but_never_patched() {
 }
 
 #[test]
-fn a_key_spec_or_lock_in_the_charts_folder_does_not_travel() {
+fn a_key_spec_or_lock_in_the_charts_directory_does_not_travel() {
     let site = site();
     chart(&site, "web", "", &[&deployment("web", "image: 'registry.k8s.io/web:1.0'")]);
     addon(&site, "chart: {path: web}");

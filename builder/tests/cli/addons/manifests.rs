@@ -1,4 +1,4 @@
-//! Plain manifests and kustomize folders.
+//! Plain manifests and kustomize directories.
 
 use serde_json::json;
 
@@ -8,7 +8,7 @@ use crate::support::BUILD;
 const WEB: &str = "image: 'registry.k8s.io/web:1.0'";
 
 #[test]
-fn files_folders_and_lists_become_objects_with_their_images() {
+fn files_directories_and_lists_become_objects_with_their_images() {
     let site = site();
     let helper = deployment("helper", "image: 'registry.k8s.io/helper:1.0'");
     site.write(

@@ -8,15 +8,12 @@ mod remote;
 mod secrets;
 mod targets;
 
-use std::collections::BTreeMap;
-use std::process::Command;
-use std::sync::Mutex;
+use std::{collections::BTreeMap, process::Command, sync::Mutex};
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::Value;
 
-use crate::support::server::Reply;
-use crate::support::{Outcome, Site, sha256};
+use crate::support::{Outcome, Site, server::Reply, sha256};
 
 /// The path of a pinned program.
 pub fn program(name: &'static str) -> String {
@@ -92,14 +89,14 @@ pub fn deployment(name: &str, container: &str) -> String {
 }
 
 /// Writes a chart of version 1.0.0, with these templates.
-pub fn chart(site: &Site, folder: &str, more: &str, templates: &[&str]) {
-    let name = folder.rsplit('/').next().unwrap();
+pub fn chart(site: &Site, directory: &str, more: &str, templates: &[&str]) {
+    let name = directory.rsplit('/').next().unwrap();
     site.write(
-        &format!("{folder}/Chart.yaml"),
+        &format!("{directory}/Chart.yaml"),
         format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n{more}"),
     );
     for (index, template) in templates.iter().enumerate() {
-        site.write(&format!("{folder}/templates/{index}.yaml"), template);
+        site.write(&format!("{directory}/templates/{index}.yaml"), template);
     }
 }
 

@@ -3,10 +3,16 @@
 use serde_json::json;
 
 use super::*;
-use crate::provenance::cosign::{Cosign, NEW};
-use crate::provenance::{published, recorded};
-use crate::support::BUILD;
-use crate::support::upstream::{OCI_MANIFEST, Upstream};
+use crate::{
+    provenance::{
+        cosign::{Cosign, NEW},
+        published, recorded,
+    },
+    support::{
+        BUILD,
+        upstream::{OCI_MANIFEST, Upstream},
+    },
+};
 
 /// `me:hunter2`.
 const LOGIN: &str = "Basic bWU6aHVudGVyMg==";
@@ -155,7 +161,7 @@ fn an_oci_chart_comes_through_the_mirror_and_stays_pinned() {
 }
 
 #[test]
-fn a_folders_dependencies_are_fetched_and_pinned_unless_it_has_them() {
+fn a_directories_dependencies_are_fetched_and_pinned_unless_it_has_them() {
     let site = site();
     repository(&site, "helper", "");
     push(&site, "hook");

@@ -1,14 +1,18 @@
 //! Where a secret must not get: messages, other programs, and the chart in the bundle.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    process::Command,
+};
 
 use serde_json::json;
 
 use super::*;
-use crate::access::{LOGIN, PASSWORD, demand_basic};
-use crate::support::BUILD;
+use crate::{
+    access::{LOGIN, PASSWORD, demand_basic},
+    support::BUILD,
+};
 
 const WEB: &str = "image: 'registry.k8s.io/web:1.0'";
 
@@ -24,7 +28,7 @@ fn an_error_in_the_spec_shows_no_login_token_or_value() {
     chart(&site, "web", "", &[&deployment("web", WEB)]);
     let host = &site.upstream.server.host;
     for (keys, cause) in [
-        (format!("kustomize: 'http://me:hunter2@{host}/a'"), "is not a folder"),
+        (format!("kustomize: 'http://me:hunter2@{host}/a'"), "is not a directory"),
         (format!("manifests: ['me:hunter2@{host}/a.yaml']"), "cannot read"),
         (format!("manifests: ['http://{host}/a.yaml?token=hunter2']"), "a query"),
         (format!("chart: {{path: '{host}/a.tgz?token=hunter2'}}"), "cannot read"),

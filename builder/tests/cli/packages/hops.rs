@@ -1,13 +1,13 @@
 //! The Kubernetes packages of each hop and of the way back, with and without an inventory.
 
-use sealift_manifests::packages::Format;
-use sealift_manifests::spec::Spec;
+use sealift_manifests::{packages::Format, spec::Spec};
 use serde_json::{Value, json};
 
-use super::publisher::{FORMATS, Publisher};
-use super::recipe::Recipe;
-use crate::support::BUILD;
-use crate::support::server::Reply;
+use super::{
+    publisher::{FORMATS, Publisher},
+    recipe::Recipe,
+};
+use crate::support::{BUILD, server::Reply};
 
 const BINARIES: [&str; 3] = ["kubeadm", "kubectl", "kubelet"];
 const OLD: &str = "1.33.4-2.1";
@@ -185,14 +185,14 @@ fn a_node_that_has_a_newer_extra_needs_nothing_for_it() {
 #[test]
 fn init_asks_for_packages_only_where_nodes_are_managed() {
     let site = crate::support::Site::new();
-    for (folder, format, managed, systems) in [
+    for (directory, format, managed, systems) in [
         ("a", Format::Deb, false, &[][..]),
         ("b", Format::Deb, true, &["debian-13"]),
         ("c", Format::Rpm, true, &["debian-13-rpm"]),
     ] {
         site.write("i.json", inventory(format, &[(managed, &[])]));
-        site.run(&format!("init -f {folder}/sealift.yaml --inventory i.json")).succeeds();
-        let written = site.text(&format!("{folder}/sealift.yaml"));
+        site.run(&format!("init -f {directory}/sealift.yaml --inventory i.json")).succeeds();
+        let written = site.text(&format!("{directory}/sealift.yaml"));
         assert_eq!(written.contains("\npackages:"), managed);
         let spec = Spec::parse(written.as_bytes()).unwrap();
         assert_eq!(Vec::from_iter(spec.packages.systems.iter().map(|own| &own.name)), systems);

@@ -1,16 +1,17 @@
 //! Signed apt and rpm repositories on a site's upstream.
 
-use std::fs;
-use std::process::Command;
+use std::{fs, process::Command};
 
-use sealift_manifests::Digest;
-use sealift_manifests::packages::Format;
+use sealift_manifests::{Digest, packages::Format};
 
-use super::recipe::{self, Recipe};
-use super::signer::Signer;
-use crate::programs::{has, run};
-use crate::support::server::Reply;
-use crate::support::{BUILD, Outcome, Site};
+use super::{
+    recipe::{self, Recipe},
+    signer::Signer,
+};
+use crate::{
+    programs::{has, run},
+    support::{BUILD, Outcome, Site, server::Reply},
+};
 
 pub const FORMATS: [Format; 2] = [Format::Deb, Format::Rpm];
 /// What [`Publisher::simple`] serves.
@@ -196,9 +197,9 @@ impl Publisher {
             .args(["--no-database", "--general-compress-type", &self.layout.ending[1..]])
             .arg(top.path()));
         let mut files = Vec::new();
-        for folder in ["pool", "repodata"] {
-            for entry in fs::read_dir(top.path().join(folder)).unwrap().map(Result::unwrap) {
-                let path = format!("{folder}/{}", entry.file_name().display());
+        for directory in ["pool", "repodata"] {
+            for entry in fs::read_dir(top.path().join(directory)).unwrap().map(Result::unwrap) {
+                let path = format!("{directory}/{}", entry.file_name().display());
                 files.push((path, fs::read(entry.path()).unwrap()));
             }
         }

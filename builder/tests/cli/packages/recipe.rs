@@ -1,10 +1,12 @@
 //! Small packages, made by real dpkg-deb and rpmbuild.
 
-use std::collections::HashMap;
-use std::fs;
-use std::path::Path;
-use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::{
+    collections::HashMap,
+    fs,
+    path::Path,
+    process::Command,
+    sync::{Arc, LazyLock, Mutex, OnceLock},
+};
 
 use sealift_manifests::packages::Format;
 
@@ -96,19 +98,19 @@ impl Recipe {
             None => version.to_owned(),
         };
         let needs = String::from_iter(self.needs.iter().map(|need| format!("Requires: {need}\n")));
-        let (folder, compressor) =
+        let (directory, compressor) =
             (top.display(), compressor.replace("gzip", "gz").replace("zstd", "zst"));
         let spec = format!(
             "%global __os_install_post %{{nil}}\n%global _binary_payload w{level}.{compressor}dio\n\
              Name: {name}\nVersion: {version}\nRelease: {release}\nSummary: -\nLicense: MIT\n\
              BuildArch: noarch\nAutoReqProv: no\n{needs}%description\n\
-             %install\ncp -a '{folder}/tree/.' '%{{buildroot}}'\n%files\n/{path}\n"
+             %install\ncp -a '{directory}/tree/.' '%{{buildroot}}'\n%files\n/{path}\n"
         );
         write(&top.join("spec"), spec);
         let mut command = Command::new("rpmbuild");
         command.args(["-bb", "spec", "-D", "_rpmfilename package"]);
         for name in ["_topdir", "_rpmdir", "_dbpath"] {
-            command.args(["-D", &format!("{name} {folder}")]);
+            command.args(["-D", &format!("{name} {directory}")]);
         }
         command
     }

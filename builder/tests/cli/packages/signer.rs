@@ -1,13 +1,13 @@
 //! A publisher's OpenPGP key, kept and used by real gpg.
 
-use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::{fs, path::Path, process::Command};
 
-use pgp::composed::{Deserializable, DetachedSignature, SignedSecretKey};
-use pgp::crypto::hash::HashAlgorithm;
-use pgp::packet::{Signature, SignatureConfig, SignatureType};
-use pgp::types::{KeyDetails, Password, SigningKey};
+use pgp::{
+    composed::{Deserializable, DetachedSignature, SignedSecretKey},
+    crypto::hash::HashAlgorithm,
+    packet::{Signature, SignatureConfig, SignatureType},
+    types::{KeyDetails, Password, SigningKey},
+};
 use tempfile::TempDir;
 
 use crate::programs::run;
@@ -16,7 +16,7 @@ use crate::programs::run;
 const NEW_YEAR_2020: &str = "20200101T000000!";
 
 pub struct Signer {
-    /// In the system's folder, because the path of the agent's socket must be short.
+    /// In the system's directory, because the path of the agent's socket must be short.
     home: TempDir,
     pub fingerprint: String,
     /// For every later run of gpg.

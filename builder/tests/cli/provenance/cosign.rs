@@ -4,16 +4,20 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::addons::program;
-use crate::support::BUILD;
-use crate::support::upstream::{OCI_INDEX, OCI_MANIFEST};
+use crate::{
+    addons::program,
+    support::{
+        BUILD,
+        upstream::{OCI_INDEX, OCI_MANIFEST},
+    },
+};
 
 const NO_SERVICES: &str = "--use-signing-config=false --tlog-upload=false --yes";
 pub const OLD: &str = "--new-bundle-format=false";
 pub const NEW: &str = "--new-bundle-format=true";
 const SIGNER: &str = "signers: [{images: [registry.k8s.io/busybox], key: cosign.pub}]";
 
-/// A key pair in a site's folder.
+/// A key pair in a site's directory.
 pub struct Cosign<'a> {
     site: &'a Site,
     name: &'a str,

@@ -20,7 +20,7 @@ fn a_bundle_is_built_in_parts_signed_damaged_repaired_and_met_with_stock_tools()
     let first = site.read(parts[0]);
     fs::create_dir(site.path("other")).unwrap();
     fs::rename(site.path(parts[0]), site.path("other/OUT.TAR.PART001")).unwrap();
-    site.run("sign out.tar:other --key key").fails(2, &["in several folders"]);
+    site.run("sign out.tar:other --key key").fails(2, &["in several directories"]);
     site.run("verify out.tar:other --trust key.pub").succeeds();
     site.run(BOTH).fails(3, &["out.tar.part001 is missing", "can be repaired"]);
     site.run("repair out.tar -o prod.sealift").succeeds();

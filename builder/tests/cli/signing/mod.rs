@@ -5,11 +5,12 @@ mod media;
 mod sign;
 mod terms;
 
-use std::env;
-use std::path::Path;
+use std::{env, path::Path};
 
-use crate::programs;
-use crate::support::{Outcome, SEALIFT, Site};
+use crate::{
+    programs,
+    support::{Outcome, SEALIFT, Site},
+};
 
 const BUILD: &str = "build -o out.tar --installer node-amd64";
 const BOTH: &str = "verify out.tar --trust key.pub --trust officer.pub --quorum 2";
@@ -27,9 +28,11 @@ fn site_with_openssh() -> Option<Site> {
 
 /// Runs a script that finds `sealift`, and no agent unless it starts one.
 fn shell(site: &Site, script: &str) -> Outcome {
-    let folder = Path::new(SEALIFT).parent().unwrap().display();
+    let directory = Path::new(SEALIFT).parent().unwrap().display();
     let mut command = site.command_of(Path::new("/bin/sh"), "-ec");
-    Outcome::of(command.arg(script).env("PATH", format!("{folder}:{}", env::var("PATH").unwrap())))
+    Outcome::of(
+        command.arg(script).env("PATH", format!("{directory}:{}", env::var("PATH").unwrap())),
+    )
 }
 
 /// A script in which the real `ssh-keygen` checks the manifest's signature by the key `name`.

@@ -1,11 +1,13 @@
-//! A user's folder, with a spec, a key and an installer.
+//! A user's directory, with a spec, a key and an installer.
 
 pub mod server;
 pub mod upstream;
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use sealift_manifests::Digest;
 use serde_json::Value;
@@ -52,7 +54,7 @@ pub fn elf(machine: u16, dynamic: bool) -> Vec<u8> {
 
 pub struct Site {
     pub upstream: Upstream,
-    folder: TempDir,
+    directory: TempDir,
 }
 
 impl Site {
@@ -62,7 +64,8 @@ impl Site {
 
     /// The spec asks for 1.34.3 alone.
     pub fn with(upstream: Upstream) -> Self {
-        let site = Self { upstream, folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap() };
+        let site =
+            Self { upstream, directory: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap() };
         site.write("node-amd64", elf(X86_64, false));
         site.write("node-arm64", elf(AARCH64, false));
         site.spec("kubernetes: {to: 1.34.3}");
@@ -85,7 +88,7 @@ impl Site {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -112,9 +115,9 @@ impl Site {
 
     pub fn command_of(&self, program: &Path, arguments: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments.split(' ')).current_dir(self.folder.path()).env_clear();
+        command.args(arguments.split(' ')).current_dir(self.directory.path()).env_clear();
         command
-            .env("HOME", self.folder.path())
+            .env("HOME", self.directory.path())
             .env("SEALIFT_CACHE", "cache")
             .env("SEALIFT_BACKOFF", "0.001");
         // A request for any host but loopback ends at the stand-in, whatever a test gets wrong.

@@ -42,9 +42,9 @@ fn refusal<T>(result: Result<T>, texts: &[&str]) -> Error {
     error
 }
 
-/// A bundle called `prod`, in a folder of its own.
+/// A bundle called `prod`, in a directory of its own.
 struct Built {
-    folder: TempDir,
+    directory: TempDir,
     path: PathBuf,
     files: Vec<PathBuf>,
     bytes: Vec<u8>,
@@ -52,10 +52,10 @@ struct Built {
 
 impl Built {
     fn new(sample: &Sample, split: &str, parity: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("prod");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("prod");
         let files = sample.write_shaped(&path, split, parity);
-        Self { bytes: joined(&path), folder, path, files }
+        Self { bytes: joined(&path), directory, path, files }
     }
 
     fn geometry(&self) -> Geometry {
@@ -63,11 +63,11 @@ impl Built {
     }
 
     fn beside(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
     fn names(&self) -> Vec<String> {
-        let entries = fs::read_dir(&self.folder).unwrap();
+        let entries = fs::read_dir(&self.directory).unwrap();
         let mut names =
             Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
         names.sort();

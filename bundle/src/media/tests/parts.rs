@@ -44,7 +44,7 @@ fn joined_parts_are_a_bundle_that_stock_tar_reads_without_a_word() {
     assert!(built.files.iter().all(|file| file.metadata().unwrap().len() <= 32 << 10));
     let script = "cat prod.part* > one && tar -tf one && cat prod.part* | tar -xOf - bin";
     let stock =
-        Command::new("sh").args(["-c", script]).current_dir(&built.folder).output().unwrap();
+        Command::new("sh").args(["-c", script]).current_dir(&built.directory).output().unwrap();
     assert!(stock.status.success() && stock.stderr.is_empty(), "{stock:?}");
     let listed = String::from_utf8(stock.stdout).unwrap();
     assert!(listed.starts_with("manifest.json\nrecovery/index\nsignatures/"), "{listed}");
@@ -53,18 +53,18 @@ fn joined_parts_are_a_bundle_that_stock_tar_reads_without_a_word() {
 }
 
 #[test]
-fn parts_are_found_in_several_folders_in_any_letter_case() {
+fn parts_are_found_in_several_directories_in_any_letter_case() {
     let built = Built::new(&sample(99_000, 1), "32K", "");
     for (number, file) in built.files.iter().enumerate() {
-        let (folder, name) =
+        let (directory, name) =
             (built.beside(["a", "b", "c d"][number % 3]), file.file_name().unwrap());
-        fs::create_dir_all(&folder).unwrap();
-        fs::write(folder.join(format!("._{}", name.display())), "\0\x05\x16\x07").unwrap();
+        fs::create_dir_all(&directory).unwrap();
+        fs::write(directory.join(format!("._{}", name.display())), "\0\x05\x16\x07").unwrap();
         let name = if number % 2 == 0 { name.to_ascii_uppercase() } else { name.into() };
-        fs::rename(file, folder.join(name)).unwrap();
+        fs::rename(file, directory.join(name)).unwrap();
     }
     let typed =
-        |text: &str| PathBuf::from(text.replace('@', built.folder.path().to_str().unwrap()));
+        |text: &str| PathBuf::from(text.replace('@', built.directory.path().to_str().unwrap()));
     for name in
         ["@/a/prod:@/b:@/c d", "@/a/PROD.PART001:@/c d/:@/b:@/a", "@/b/prod.part001:@/a:@/c d:"]
     {
@@ -129,7 +129,7 @@ fn any_one_part_that_is_lost_or_foreign_is_named_alone_and_mended() {
     }
     // A longer bundle was on these media before.
     for foreign in &other.files[built.files.len()..] {
-        fs::copy(foreign, built.folder.path().join(foreign.file_name().unwrap())).unwrap();
+        fs::copy(foreign, built.directory.path().join(foreign.file_name().unwrap())).unwrap();
     }
     verify(&built.path).unwrap();
     built.repair(&[]).unwrap();
@@ -165,8 +165,8 @@ fn a_replacement_that_was_cut_is_finished() {
         let hidden = old.beside(&format!(".prod.sealift-{state}"));
         fs::create_dir(&hidden).unwrap();
         for (number, file) in new.files.iter().rev().enumerate() {
-            let folder: &Path = if number < placed { old.folder.path() } else { &hidden };
-            fs::copy(file, folder.join(file.file_name().unwrap())).unwrap();
+            let directory: &Path = if number < placed { old.directory.path() } else { &hidden };
+            fs::copy(file, directory.join(file.file_name().unwrap())).unwrap();
         }
         refusal(open(&old.path), &["prod.part001 is missing"]);
         resume(&old.path).unwrap();
@@ -197,7 +197,7 @@ fn writing_harms_no_other_file() {
     fs::create_dir(built.beside("keys")).unwrap();
     fs::write(built.beside("keys/release.pub"), "key").unwrap();
     let list = format!("{}:{}", built.path.display(), built.beside("keys").display());
-    assert!(repair(Path::new(&list)).unwrap_err().message.contains("several folders"));
+    assert!(repair(Path::new(&list)).unwrap_err().message.contains("several directories"));
 
     std::os::unix::fs::symlink("keys", &link).unwrap();
     assert!(repair(&built.path).unwrap_err().message.contains("is in the way"));

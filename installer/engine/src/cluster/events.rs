@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 const MAX_MESSAGE: usize = 1000;
 
 /// Best effort: an Event that cannot be written is no reason to stop.
-pub fn record(api: &Client, conductor: &ThisNode, node: &NodeName, outcome: &Result<String>) {
+pub fn record(api: &Client, leader: &ThisNode, node: &NodeName, outcome: &Result<String>) {
     let (kind, reason, message) = match outcome {
         Ok(message) => ("Normal", "UpgradeStepDone", message),
         Err(error) => ("Warning", "UpgradeStepFailed", &error.message),
     };
-    let now = format!("{:.0}", conductor.host.system.now());
+    let now = format!("{:.0}", leader.host.system.now());
     let event = json!({
         "apiVersion": "v1",
         "kind": "Event",
@@ -23,7 +23,7 @@ pub fn record(api: &Client, conductor: &ThisNode, node: &NodeName, outcome: &Res
         "type": kind,
         "reason": reason,
         "message": message[..message.floor_char_boundary(MAX_MESSAGE)],
-        "source": {"component": "sealift", "host": conductor.name},
+        "source": {"component": "sealift", "host": leader.name},
         "firstTimestamp": now,
         "lastTimestamp": now,
         "count": 1,

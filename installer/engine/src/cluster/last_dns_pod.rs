@@ -69,9 +69,9 @@ fn judge<'a>(pods: &'a [Pod], departure: &Departure) -> (Verdict, Option<&'a Pod
     if departure.waited >= patience && (is_homeless || !has_node) {
         return (Verdict::GoWithoutDns, None);
     }
-    let is_owed = (elsewhere.is_empty() || departure.waited >= FOR_A_START)
+    let is_pending = (elsewhere.is_empty() || departure.waited >= FOR_A_START)
         && here.iter().all(|pod| hash(pod) != Some("released"));
-    (Verdict::Wait, answering.copied().filter(|_| is_owed))
+    (Verdict::Wait, answering.copied().filter(|_| is_pending))
 }
 
 fn hash(pod: &Pod) -> Option<&str> {

@@ -1,4 +1,4 @@
-//! The conductor's Lease as a Kubernetes object.
+//! The leader's Lease as a Kubernetes object.
 
 use jiff::Timestamp;
 use sealift_kube::{ApiError, Client, objects::Meta};

@@ -1,4 +1,4 @@
-//! The real cluster, as a conductor sees and handles it.
+//! The real cluster, as a leader sees and handles it.
 
 mod drain;
 mod events;
@@ -23,10 +23,10 @@ use crate::{
     finding::Finding,
     operation::Operation,
     plan::Plan,
-    protocol::{Cluster, Lease, Leave, Nodes, RENEW_EVERY, Session},
+    protocol::{Cluster, Lease, Nodes, Permit, RENEW_EVERY, Session},
 };
 
-/// The cluster behind this control plane's `admin.conf`.
+/// The cluster behind this control-plane node's `admin.conf`.
 pub struct LiveCluster<'a, O> {
     operation: &'a O,
     api: Client,
@@ -63,7 +63,7 @@ impl<'a, O: Operation> LiveCluster<'a, O> {
                 if let Some(held) =
                     lease::get(api).ok().flatten().filter(|lease| lease.holder == self.holder)
                 {
-                    // If this fails, the next tick finds out who conducts.
+                    // If this fails, the next tick finds out who leads.
                     let _ = lease::put(api, &held, operation.node().host.system.now());
                 }
             }
@@ -128,8 +128,8 @@ impl<O: Operation> Cluster for LiveCluster<'_, O> {
         self.keeping_the_lease(|operation| operation.health(plan, version))
     }
 
-    fn leave(&mut self) -> Leave {
-        Leave::of(&self.operation.node().host)
+    fn permit(&mut self) -> Permit {
+        Permit::of(&self.operation.node().host)
     }
 
     fn say(&mut self, line: &str) {

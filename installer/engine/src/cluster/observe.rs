@@ -11,7 +11,7 @@ use sealift_this_node::{
 
 use crate::protocol::NodeView;
 
-/// The state of each of `nodes`, sorted by name. `pods` are the control planes' mirror pods.
+/// The state of each of `nodes`, sorted by name. `pods` are the control-plane nodes' mirror pods.
 pub fn node_states(nodes: &[Node], pods: &[Pod]) -> Result<Vec<NodeState>> {
     let mut versions: BTreeMap<&str, Vec<Version>> = BTreeMap::new();
     for pod in pods.iter().filter(|pod| is_versioned(pod)) {
@@ -30,7 +30,7 @@ pub fn node_states(nodes: &[Node], pods: &[Pod]) -> Result<Vec<NodeState>> {
         let versions = versions.get(view.name.as_str()).map_or(&[][..], Vec::as_slice);
         // A mirror pod is away for a moment when its manifest changes. Planning without it would misjudge the node.
         if (view.is_control_plane || !versions.is_empty()) && versions.len() < VERSIONED.len() {
-            return Err(Error::failed(format!("the control plane {} shows {} of its 3 static pods", view.name, versions.len()))
+            return Err(Error::failed(format!("the control-plane node {} shows {} of its 3 static pods", view.name, versions.len()))
                 .hint("check its kubelet and /etc/kubernetes/manifests, or run `sealift-node upgrade` there if a step was cut off"));
         }
         let range = versions.iter().copied().min().zip(versions.iter().copied().max());
@@ -65,11 +65,11 @@ pub struct NodeState {
     pub name: NodeName,
     /// As the Node reports it: `linux/amd64`.
     pub platform: String,
-    /// The oldest and the newest of its control plane components, if it is a control plane.
+    /// The oldest and the newest of its control plane components, if it is a control-plane node.
     pub control_plane: Option<(Version, Version)>,
     pub kubelet: Version,
     pub ready: bool,
-    /// A drain has begun, and the uncordon is still owed.
+    /// A drain has begun, and the uncordon is still pending.
     pub draining: bool,
     pub progress: Progress,
 }

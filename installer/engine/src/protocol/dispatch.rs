@@ -1,7 +1,7 @@
-//! Every write of a conductor to a Node. Guards against two conductors acting at once.
+//! Every write of a leader to a Node. Guards against two leaders acting at once.
 //!
 //! A write succeeds only if the Node is still as it was seen, and none is tried on a Node seen
-//! with an order of a later term. A new conductor first puts its term on every joined Node. From
+//! with an order of a later term. A new leader first puts its term on every joined Node. From
 //! then on no write of an earlier one can land, however long that one was stalled.
 
 use sealift_manifests::{Digest, NodeName};

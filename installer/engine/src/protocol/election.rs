@@ -1,4 +1,4 @@
-//! Who conducts. No two machines' clocks are compared: a Lease has expired when a candidate has
+//! Who leads. No two machines' clocks are compared: a Lease has expired when a candidate has
 //! itself watched it stay unchanged for its whole duration, with the API server answering.
 
 use std::time::Duration;
@@ -8,7 +8,7 @@ use sealift_manifests::NodeName;
 
 use super::{Cluster, Session};
 
-/// How long a Lease must stay unchanged before another control plane takes it.
+/// How long a Lease must stay unchanged before another control-plane node takes it.
 pub const LEASE_DURATION: Duration = Duration::from_secs(40);
 /// A holder that has not renewed for this long stops acting, well before anyone can take over.
 const ACT_WITHIN: Duration = Duration::from_secs(20);

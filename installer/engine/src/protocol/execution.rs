@@ -6,7 +6,7 @@ use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result, Version, tex
 use sealift_this_node::named_step::NamedStep;
 
 use super::{
-    Cluster, Cordon, Leave, NodeChange, OrderId, Request, Resume, Settings, dispatch::Dispatch,
+    Cluster, Cordon, NodeChange, OrderId, Permit, Request, Resume, Settings, dispatch::Dispatch,
     every::Every,
 };
 use crate::plan::{Effect, Plan};
@@ -93,7 +93,7 @@ impl<Step: Resume> Execution<Step> {
             }
             self.stalled_since = None;
             if self.reminder.is_due(now) {
-                let is_held = !matches!(cluster.leave(), Leave::Until(_));
+                let is_held = !matches!(cluster.permit(), Permit::Until(_));
                 cluster.say(match is_held {
                     true => "held by the resource: no further node starts",
                     false => "paused: no further node starts until `sealift-node resume`",
@@ -128,7 +128,7 @@ impl<Step: Resume> Execution<Step> {
         while let Some(task) =
             phase.tasks.get(self.started).filter(|_| self.active.len() < phase.at_once)
         {
-            // With one control plane down, restarting another could cost the quorum.
+            // With one control-plane node down, restarting another could cost the quorum.
             let nodes = cluster.nodes().view();
             let disrupts = task.steps.iter().any(|step| step.effect().risks_the_quorum())
                 && nodes.get(&task.node).is_some_and(|node| node.is_control_plane);
@@ -138,7 +138,7 @@ impl<Step: Resume> Execution<Step> {
                 disrupts.then(|| others.into_iter().find(|node| !node.ready)).flatten()
             {
                 let objection =
-                    Error::failed(format!("the control plane {} is not Ready", down.name));
+                    Error::failed(format!("the control-plane node {} is not Ready", down.name));
                 return self.stall(cluster, objection, settings.timeout, now);
             }
             if (self.phase, self.started) == (0, 0)

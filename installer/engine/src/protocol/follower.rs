@@ -32,7 +32,7 @@ impl Follower {
         if view.report.as_ref() != Some(&self.report) {
             nodes.change(&view, NodeChange::Report(self.report.clone().into()))?;
         }
-        // An order for an earlier installer says nothing of whether a conductor is at work now.
+        // An order for an earlier installer says nothing of whether a leader is at work now.
         let order = view.order.filter(|order| order.session == self.report.session);
         self.in_a_run = order.as_ref().is_some_and(|it| !matches!(it.request, Request::End { .. }));
         let answered = self.report.answer.as_ref().map(|answer| answer.id);
@@ -51,7 +51,7 @@ impl Follower {
         (self.report.answer, self.report.progress) = (Some(answer), progress);
     }
 
-    /// Whether a conductor has counted this installer in and not yet ended its run.
+    /// Whether a leader has counted this installer in and not yet ended its run.
     pub fn is_in_a_run(&self) -> bool {
         self.in_a_run
     }

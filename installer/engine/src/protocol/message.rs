@@ -1,4 +1,4 @@
-//! What conductor and followers write to each other, as JSON in two annotations of each Node.
+//! What leader and followers write to each other, as JSON in two annotations of each Node.
 
 use sealift_manifests::{Digest, Error, Result};
 use sealift_this_node::named_step::NamedStep;
@@ -30,7 +30,7 @@ pub struct OrderId {
     pub serial: u32,
 }
 
-/// From the conductor to one node.
+/// From the leader to one node.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Order {
     pub id: OrderId,
@@ -44,7 +44,7 @@ pub enum Request {
     /// Run the node's preflight. The answer also shows that the installer is alive and idle.
     Check,
     Do(NamedStep),
-    /// The conductor knows of this installer, and has nothing for it yet. It gets no answer.
+    /// The leader knows of this installer, and has nothing for it yet. It gets no answer.
     Wait,
     /// The run is over. It gets no answer.
     End {
@@ -52,7 +52,7 @@ pub enum Request {
     },
 }
 
-/// From one node to the conductor.
+/// From one node to the leader.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub session: Session,
@@ -61,7 +61,7 @@ pub struct Report {
     /// What the planner cannot observe, in the operation's own terms.
     pub progress: Value,
     pub answer: Option<Answer>,
-    /// A step of this session that failed. It outlasts its answer, to stop the next conductor too.
+    /// A step of this session that failed. It outlasts its answer, to stop the next leader too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Error>,
 }

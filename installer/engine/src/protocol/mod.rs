@@ -3,25 +3,25 @@
 //! Both roles are state machines that never block and do no I/O of their own: they see the world
 //! through [`Nodes`] and [`Cluster`], and are told the time. A simulation runs the very same code.
 
-mod conductor;
 mod dispatch;
 mod election;
 mod every;
 mod execution;
 mod follower;
-mod leave;
+mod leader;
 mod message;
 mod node_view;
+mod permit;
 mod survey;
 
 use std::collections::BTreeMap;
 
-pub use conductor::{Conductor, Settings};
 pub use election::{LEASE_DURATION, Lease, RENEW_EVERY};
 pub use follower::Follower;
-pub use leave::Leave;
+pub use leader::{Leader, Settings};
 pub use message::{Answer, Order, OrderId, Report, Request, Session};
 pub use node_view::{Cordon, NodeChange, NodeView};
+pub use permit::Permit;
 use sealift_kube::ApiError;
 use sealift_manifests::{NodeName, Result, Version};
 
@@ -66,7 +66,7 @@ pub trait Resume: PlanStep {
     }
 }
 
-/// What a conductor needs, with the administrator's credentials.
+/// What a leader needs, with the administrator's credentials.
 pub trait Cluster {
     type Step: Resume;
 
@@ -92,8 +92,8 @@ pub trait Cluster {
     /// One look at whether nodes, static pods, addons and etcd are healthy at `version`.
     fn health(&mut self, plan: &Plan<Self::Step>, version: Version) -> Result<()>;
     /// What the agent allows just now, if it started this installer.
-    fn leave(&mut self) -> Leave {
-        Leave::UNLIMITED
+    fn permit(&mut self) -> Permit {
+        Permit::UNLIMITED
     }
     /// Shows progress.
     fn say(&mut self, line: &str);

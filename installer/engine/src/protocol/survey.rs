@@ -31,7 +31,7 @@ pub enum Verdict<Step> {
 pub struct Survey<Step> {
     /// What was under way has been finished in this term.
     pub is_second: bool,
-    conductor: NodeName,
+    leader: NodeName,
     began: Duration,
     draft: Option<Draft<Step>>,
     checks: BTreeMap<NodeName, (OrderId, Option<Vec<Finding>>)>,
@@ -47,7 +47,7 @@ struct Draft<Step> {
     /// They take seconds, and the final plan gets its own, so they are gathered only when needed.
     findings: Option<Vec<Finding>>,
     participants: BTreeSet<NodeName>,
-    /// Those, and any node that may be in the middle of an earlier conductor's swap.
+    /// Those, and any node that may be in the middle of an earlier leader's swap.
     awaited: BTreeSet<NodeName>,
 }
 
@@ -64,10 +64,10 @@ impl<Step: Resume> Draft<Step> {
 }
 
 impl<Step: Resume> Survey<Step> {
-    pub fn new(conductor: NodeName, is_second: bool, now: Duration) -> Self {
+    pub fn new(leader: NodeName, is_second: bool, now: Duration) -> Self {
         Self {
             is_second,
-            conductor,
+            leader,
             began: now,
             draft: None,
             checks: BTreeMap::new(),
@@ -162,7 +162,7 @@ impl<Step: Resume> Survey<Step> {
             }
             if !silent.is_empty() && self.reminder.is_due(now) {
                 let has_installer =
-                    |name: &&NodeName| **name == self.conductor || self.checks.contains_key(name);
+                    |name: &&NodeName| **name == self.leader || self.checks.contains_key(name);
                 let (joined, absent): (Vec<&NodeName>, Vec<_>) =
                     silent.iter().copied().partition(has_installer);
                 if !absent.is_empty() {
@@ -231,7 +231,7 @@ impl<Step: Resume> Survey<Step> {
         fenced
     }
 
-    /// A step that failed under an earlier conductor, on an installer that is still running.
+    /// A step that failed under an earlier leader, on an installer that is still running.
     fn earlier_failure(
         &self,
         cluster: &mut impl Cluster<Step = Step>,

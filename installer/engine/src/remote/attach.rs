@@ -17,7 +17,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// Each look at another node is a login there.
 const OTHERS_EVERY: Duration = Duration::from_secs(5);
 const MAX_RESTARTS: u32 = 3;
-/// A conductor dismisses everybody within this. A failure that stays alone for longer is a node's own.
+/// A leader dismisses everybody within this. A failure that stays alone for longer is a node's own.
 const DISMISSAL: Duration = Duration::from_secs(20);
 
 /// How one node's installer ended, if well.
@@ -33,7 +33,7 @@ pub struct NodeOutcome {
 /// One node's installer, as last seen.
 pub struct Watched {
     pub peer: Peer,
-    /// Any control plane may conduct, and the conductor reports on all nodes.
+    /// Any control-plane node may lead, and the leader reports on all nodes.
     pub is_control_plane: bool,
     /// Until it is, an outcome found on the node is that of an earlier run.
     pub started: bool,
@@ -166,7 +166,7 @@ pub fn watch(
     verdict(nodes)
 }
 
-/// This node and the control planes that are due, and of the workers those seen longest ago.
+/// This node and the control-plane nodes that are due, and of the workers those seen longest ago.
 fn due(ssh: &Ssh, nodes: &[Watched], every: Duration, now: Duration) -> Vec<usize> {
     let mut due: Vec<usize> = (0..nodes.len()).collect();
     due.retain(|&index| {
@@ -180,11 +180,11 @@ fn due(ssh: &Ssh, nodes: &[Watched], every: Duration, now: Duration) -> Vec<usiz
     due
 }
 
-/// Every installer ends with the conductor's error, so each different one is reported once.
+/// Every installer ends with the leader's error, so each different one is reported once.
 fn verdict(nodes: &[Watched]) -> Result<Vec<NodeOutcome>> {
     let mut failures: Vec<(Vec<&Watched>, &Error)> = Vec::new();
     for (node, error) in nodes.iter().filter_map(|node| Some((node, node.failure()?))) {
-        // Only the conductor has a long error whole.
+        // Only the leader has a long error whole.
         let alike =
             |other: &Error| other.message.bytes().take(1000).eq(error.message.bytes().take(1000));
         match failures.iter_mut().find(|(_, other)| alike(other)) {

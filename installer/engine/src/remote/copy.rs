@@ -25,8 +25,8 @@ const HOLDS: &str = r#"
 /// PATH: clears away a wrong or cut copy, and prints the free blocks and their size.
 const ROOM: &str = r#"
     rm -f "$1" "$1".part.*;
-    folder=$1; until [ -d "$folder" ]; do folder=$(dirname "$folder"); done;
-    stat -fc "%a %S" "$folder""#;
+    directory=$1; until [ -d "$directory" ]; do directory=$(dirname "$directory"); done;
+    stat -fc "%a %S" "$directory""#;
 /// PATH DIGEST MODE, and the content as input.
 const RECEIVE: &str = r#"
     umask 077; part=$1.part.$$; trap 'rm -f "$part"' EXIT;
@@ -109,7 +109,7 @@ impl Ssh {
     }
 
     /// Sees to it that `peer` has this content at `to`. Returns whether it had to be sent.
-    /// Folders that are missing are made, for root alone.
+    /// Directories that are missing are made, for root alone.
     pub fn put(&self, peer: &Peer, source: &Source, to: &Path, mode: u32) -> Result<bool> {
         if self.holds(peer, source, to)? {
             return Ok(false);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{cluster::lease, operation::Operation};
 
-/// How long the other control planes are held back, so that this one conducts.
+/// How long the other control-plane nodes are held back, so that this one leads.
 const HEAD_START: Duration = Duration::from_secs(30);
 
 pub struct Launch<'a, O> {
@@ -24,7 +24,7 @@ pub struct Launch<'a, O> {
     /// This node's installer runs already.
     pub reattaching: bool,
     /// Whether this node's installer will take the Lease.
-    pub conducts: bool,
+    pub leads: bool,
 }
 
 enum Prepared {
@@ -51,8 +51,8 @@ impl<O: Operation> Launch<'_, O> {
         };
         let mut started = vec![launch(&pending[0])?];
         let has_rivals = nodes[1..].iter().any(|node| node.is_control_plane);
-        if self.conducts && !self.reattaching && has_rivals {
-            self.await_conducting()?;
+        if self.leads && !self.reattaching && has_rivals {
+            self.await_leading()?;
         }
         // One that did not start is tried again, and reported, by the watch.
         started.extend(ssh.each(&pending[1..], |pending| launch(pending).unwrap_or(false)));
@@ -83,7 +83,7 @@ impl<O: Operation> Launch<'_, O> {
     }
 
     /// Waits a little for the Lease to be held. If this node's installer fails at once, so does this.
-    fn await_conducting(&self) -> Result<()> {
+    fn await_leading(&self) -> Result<()> {
         let (ssh, api) = (self.workspace.ssh, self.operation.node().admin_api()?);
         let (system, here) = (&ssh.host.system, ssh.this_peer());
         let deadline = system.elapsed() + HEAD_START;

@@ -1,4 +1,4 @@
-//! `--cluster`: one control plane works on the other nodes, over the system's `ssh`.
+//! `--cluster`: one control-plane node works on the other nodes, over the system's `ssh`.
 //!
 //! Only starting and watching go over ssh. The installers coordinate through the API as always.
 

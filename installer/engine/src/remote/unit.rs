@@ -15,23 +15,24 @@ use super::{
 };
 
 pub const NAME: &str = "sealift-upgrade.service";
-const FOLDER: &str = "/run/sealift/unit";
+const DIRECTORY: &str = "/run/sealift/unit";
 /// The highest exit code of an installer that ended by its own choice.
 const LAST_OWN_CODE: i32 = 4;
 
-/// UNIT FOLDER [LINE]: prints the unit's state, the exit code, the operation, and the log from LINE.
+/// UNIT DIRECTORY [LINE]: prints the unit's state, the exit code, the operation, and the log from
+/// LINE.
 const LOOK: &str = r#"
     command -v systemd-run >/dev/null || { echo "systemd-run is not installed" >&2; exit 1; };
     systemctl show --property=ActiveState "$1";
     echo "$(cat "$2/exit" 2>/dev/null)"; echo "$(cat "$2/bundle" 2>/dev/null)";
     if [ $# = 3 ] && [ -f "$2/log" ]; then tail -n "+$3" "$2/log"; fi"#;
-/// UNIT FOLDER OPERATION, and the script as input.
+/// UNIT DIRECTORY OPERATION, and the script as input.
 const START: &str = r#"
     if systemctl is-active --quiet "$1"; then cat >/dev/null; exit; fi;
     systemctl reset-failed "$1" 2>/dev/null || true;
     umask 077; rm -rf "$2"; mkdir -p "$2"; cat >"$2/script"; echo "$3" >"$2/bundle";
     systemd-run --quiet --unit="$1" --description="sealift upgrade" /bin/sh "$2/script""#;
-/// FOLDER
+/// DIRECTORY
 const RESULT: &str = r#"cat "$1/result"; tail -n 12 "$1/log" >&2"#;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,7 +54,7 @@ pub struct Sighting {
 
 /// With `lines_seen`, also fetches the rest of the log.
 pub fn look(ssh: &Ssh, peer: &Peer, lines_seen: Option<usize>) -> Result<Sighting> {
-    let command = script(LOOK).arg(NAME).arg(ssh.path(peer, FOLDER));
+    let command = script(LOOK).arg(NAME).arg(ssh.path(peer, DIRECTORY));
     let command = command.args(lines_seen.map(|seen| (seen + 1).to_string()));
     let printed = ssh.output(peer, &format!("look at {NAME}"), &command, None)?;
     let mut lines = printed.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
@@ -81,7 +82,7 @@ pub fn start(
     installer: &Command,
     on_success: &Command,
 ) -> Result<()> {
-    let folder = ssh.path(peer, FOLDER);
+    let directory = ssh.path(peer, DIRECTORY);
     let line = |command: &Command| {
         let program = command.program.to_string_lossy();
         quoted([&*program].into_iter().chain(command.args.iter().map(String::as_str)))
@@ -92,17 +93,17 @@ pub fn start(
          code=$?\n\
          [ $code != 0 ] || {}\n\
          echo $code >\"$unit/exit\"\n",
-        quoted([&*folder.to_string_lossy()])?,
+        quoted([&*directory.to_string_lossy()])?,
         line(installer)?,
         line(on_success)?
     );
-    let command = script(START).arg(NAME).arg(&folder).arg(operation.to_string());
+    let command = script(START).arg(NAME).arg(&directory).arg(operation.to_string());
     let command = command.timeout(Duration::from_secs(120));
     ssh.output(peer, &format!("start {NAME}"), &command, Some(feed(text, "ssh"))).map(drop)
 }
 
 /// What an installer that ended with `code` had to say. The outer error is the connection's.
 pub fn result<T: DeserializeOwned>(ssh: &Ssh, peer: &Peer, code: i32) -> Result<Result<T, Error>> {
-    let printed = ssh.run(peer, &script(RESULT).arg(ssh.path(peer, FOLDER)), None)?;
+    let printed = ssh.run(peer, &script(RESULT).arg(ssh.path(peer, DIRECTORY)), None)?;
     Ok(reply(&Finished { code: Some(code), ..printed }))
 }

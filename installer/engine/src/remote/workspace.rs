@@ -10,15 +10,15 @@ use super::{Peer, Source, Ssh, ssh::script};
 
 /// Tried in this order, since any of them may be read-only or mounted noexec. Only root can
 /// write to them, so nobody else can put a program in the installer's place.
-const PROGRAM_FOLDERS: [&str; 4] = ["/usr/local", "/opt", "/var/lib", "/run"];
+const PROGRAM_DIRECTORIES: [&str; 4] = ["/usr/local", "/opt", "/var/lib", "/run"];
 /// Where no copy may run, the same program may lie here, and the site trust it.
 const INSTALLED: [&str; 2] = ["/usr/local/bin/sealift-node", "/usr/bin/sealift-node"];
 /// What fapolicyd's refusal looks like.
 const FORBIDDEN: &str = "Operation not permitted";
-/// STATE FOLDER...: the first goes only if the copies were all that it held.
+/// STATE DIRECTORY...: the first goes only if the copies were all that it held.
 const REMOVE: &str = r#"
     state=$1; shift;
-    for folder; do if [ -e "$folder" ]; then rm -rf "$folder"; fi; done;
+    for directory; do if [ -e "$directory" ]; then rm -rf "$directory"; fi; done;
     rmdir "$state" 2>/dev/null || true"#;
 
 /// Each kind of command has its own, so that a `plan` never removes what an upgrade runs from.
@@ -34,18 +34,18 @@ impl<'a> Workspace<'a> {
         Ok(Self { ssh, purpose, this_installer: Source::this_installer()? })
     }
 
-    fn folder(&self, peer: &Peer) -> PathBuf {
+    fn directory(&self, peer: &Peer) -> PathBuf {
         self.ssh.path(peer, Path::new(STATE).join(format!("copies-{}", self.purpose)))
     }
 
-    fn program_folders(&self, peer: &Peer) -> [PathBuf; 4] {
-        PROGRAM_FOLDERS
+    fn program_directories(&self, peer: &Peer) -> [PathBuf; 4] {
+        PROGRAM_DIRECTORIES
             .map(|base| self.ssh.path(peer, base).join(format!("sealift-{}", self.purpose)))
     }
 
     /// Puts a file there, unless it is there and intact, and returns its path on `peer`.
     pub fn put(&self, peer: &Peer, source: &Source, name: &str) -> Result<PathBuf> {
-        let path = self.folder(peer).join(name);
+        let path = self.directory(peer).join(name);
         self.ssh.put(peer, source, &path, 0o600)?;
         Ok(path)
     }
@@ -85,8 +85,8 @@ impl<'a> Workspace<'a> {
 
     fn put_program(&self, peer: &Peer, source: &Source) -> Result<PathBuf> {
         let mut objections = String::new();
-        for folder in self.program_folders(peer) {
-            let path = folder.join("sealift-node");
+        for directory in self.program_directories(peer) {
+            let path = directory.join("sealift-node");
             let (what, trial) = (format!("run {}", path.display()), Command::new(&path));
             let put = self.ssh.put(peer, source, &path, 0o700);
             match put.and_then(|_| self.ssh.output(peer, &what, &trial.arg("--version"), None)) {
@@ -94,7 +94,7 @@ impl<'a> Workspace<'a> {
                 Err(objection) => objections += &format!("\n{objection}"),
             }
             // This also ends the search if it is the connection that has failed.
-            self.ssh.run(peer, &Command::new("rm").arg("-rf").arg(folder), None)?;
+            self.ssh.run(peer, &Command::new("rm").arg("-rf").arg(directory), None)?;
             // The site's policy forbids the copy, even in a place that fapolicyd does not watch.
             if objections.contains(FORBIDDEN) {
                 break;
@@ -118,11 +118,11 @@ impl<'a> Workspace<'a> {
     /// The command that removes every copy from `peer`.
     pub fn removal(&self, peer: &Peer) -> Command {
         let state = self.ssh.path(peer, STATE);
-        script(REMOVE).args([state, self.folder(peer)]).args(self.program_folders(peer))
+        script(REMOVE).args([state, self.directory(peer)]).args(self.program_directories(peer))
     }
 
     pub fn remove(&self, peer: &Peer) -> Result<()> {
-        let what = format!("remove {} and the installer's copy", self.folder(peer).display());
+        let what = format!("remove {} and the installer's copy", self.directory(peer).display());
         self.ssh.output(peer, &what, &self.removal(peer), None).map(drop)
     }
 }

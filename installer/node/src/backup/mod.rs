@@ -19,7 +19,7 @@ use crate::{
     static_pods,
 };
 
-pub const FOLDER: &str = "/var/lib/sealift/backup";
+pub const DIRECTORY: &str = "/var/lib/sealift/backup";
 const FORMAT: u32 = 1;
 /// The declared configuration that the node's files were made from. A rollback can put the
 /// kubelet back without the static pods, so each has a record of its own.
@@ -88,25 +88,25 @@ pub struct Backup {
     pub addon_images: Vec<ImageRef>,
 }
 
-/// The folder of the backup before `hop`, which also holds its etcd snapshot.
-pub fn folder(hop: Version) -> PathBuf {
-    Path::new(FOLDER).join(hop.to_string())
+/// The directory of the backup before `hop`, which also holds its etcd snapshot.
+pub fn directory(hop: Version) -> PathBuf {
+    Path::new(DIRECTORY).join(hop.to_string())
 }
 
-/// The hops that have a folder, whole or not, oldest first.
+/// The hops that have a directory, whole or not, oldest first.
 pub fn hops(host: &Host) -> Result<Vec<Version>> {
-    crate::store::versions_in(host, FOLDER)
+    crate::store::versions_in(host, DIRECTORY)
 }
 
 /// Removes a backup. The record goes first, so that half a backup never passes for a whole one.
 pub fn remove(host: &Host, hop: Version) -> Result<()> {
-    host.remove(folder(hop).join("backup.json"))?;
-    host.remove(folder(hop))
+    host.remove(directory(hop).join("backup.json"))?;
+    host.remove(directory(hop))
 }
 
 impl Backup {
     pub fn load(host: &Host, hop: Version) -> Result<Option<Self>> {
-        record::read(host, folder(hop).join("backup.json"), FORMAT)
+        record::read(host, directory(hop).join("backup.json"), FORMAT)
     }
 
     /// Every whole backup, oldest first.
@@ -147,7 +147,7 @@ impl Backup {
     }
 
     pub fn save(&self, host: &Host) -> Result<()> {
-        record::write(host, folder(self.hop).join("backup.json"), self)
+        record::write(host, directory(self.hop).join("backup.json"), self)
     }
 
     /// The version that the node had.
@@ -174,7 +174,7 @@ impl Backup {
 
     /// Where the saved copy of a file is.
     pub fn copy_of(&self, path: &Path) -> PathBuf {
-        folder(self.hop).join("files").join(path.strip_prefix("/").unwrap_or(path))
+        directory(self.hop).join("files").join(path.strip_prefix("/").unwrap_or(path))
     }
 
     pub fn files_in(&self, part: Part) -> impl Iterator<Item = &SavedFile> {
@@ -221,11 +221,12 @@ impl Backup {
 }
 
 /// kubeadm's `certificatesDir`, which is where the API server has its own.
-fn certificates_folder(host: &Host) -> String {
+fn certificates_directory(host: &Host) -> String {
     let server =
         static_pods::read(host, Component::KubeApiserver).ok().flatten().unwrap_or_default();
-    let folder = server.flag("tls-cert-file").and_then(|file| file.strip_suffix("/apiserver.crt"));
-    folder.unwrap_or("/etc/kubernetes/pki").into()
+    let directory =
+        server.flag("tls-cert-file").and_then(|file| file.strip_suffix("/apiserver.crt"));
+    directory.unwrap_or("/etc/kubernetes/pki").into()
 }
 
 /// The node's file with the keys for Secrets at rest, going by this manifest of an API server.
@@ -251,7 +252,7 @@ fn files_of(node: &ThisNode) -> impl Iterator<Item = (Part, PathBuf)> {
     let kubelet = kubelet
         .into_iter()
         .chain([Binary::Kubectl, Binary::Kubelet].map(|binary| node.path_of(binary)));
-    let pki = certificates_folder(&node.host);
+    let pki = certificates_directory(&node.host);
     let pairs = (RENEWED.iter())
         .flat_map(move |name| ["crt", "key"].map(|kind| format!("{pki}/{name}.{kind}")));
     let credentials = pairs.chain(KUBECONFIGS.map(|name| format!("/etc/kubernetes/{name}.conf")));

@@ -10,7 +10,8 @@ use crate::{backup, journal::Journal, kubelet};
 /// and restarts it. Returns its version.
 pub fn put_back(host: &Host, is_control_plane: bool) -> Result<Version> {
     let last = Backup::all(host)?.pop();
-    let last = last.ok_or_else(|| Error::failed(format!("{} holds no backup", backup::FOLDER)))?;
+    let last =
+        last.ok_or_else(|| Error::failed(format!("{} holds no backup", backup::DIRECTORY)))?;
     put_back_to(host, is_control_plane, last.kubelet).map(|()| last.kubelet)
 }
 
@@ -27,7 +28,7 @@ pub fn put_back_to(host: &Host, is_control_plane: bool, old: Version) -> Result<
     kubelet::restart(host)?;
     crate::admission::before_undo(host)?;
     Journal::update(host, Journal::undone)?;
-    // A control plane keeps its backups: its static pods are still the new ones.
+    // A control-plane node keeps its backups: its static pods are still the new ones.
     since
         .iter()
         .rev()

@@ -17,7 +17,7 @@ use crate::{
 /// calls these pods ready, by when a load balancer has had time to see that too. A lone node holds
 /// nobody up.
 pub fn await_back_in_service(node: &ThisNode, patience: Duration) -> Result<()> {
-    node.host.wait_until("this control plane's pods", patience, || {
+    node.host.wait_until("this control-plane node's pods", patience, || {
         let pods = node.admin_api()?.control_plane_pods()?;
         if pods.iter().any(|pod| is_versioned(pod) && pod.spec.node_name != node.name.as_str()) {
             are_ready(node)?;

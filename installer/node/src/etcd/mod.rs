@@ -1,5 +1,5 @@
-//! The etcd that this control plane's API server uses, stacked or external, reached with the API
-//! server's own client certificate.
+//! The etcd that this control-plane node's API server uses, stacked or external, reached with the
+//! API server's own client certificate.
 
 pub mod restore_tool;
 pub mod snapshot;

@@ -58,16 +58,16 @@ impl Snapshot {
         REVISION_BUMP * (1 + 10 * self.later_hops)
     }
 
-    /// The keys as they were just before the snapshot in `folder`.
-    pub fn revisions(host: &Host, folder: &Path) -> Result<Revisions> {
-        let path = folder.join(KEYS);
+    /// The keys as they were just before the snapshot in `directory`.
+    pub fn revisions(host: &Host, directory: &Path) -> Result<Revisions> {
+        let path = directory.join(KEYS);
         let file = std::fs::File::open(host.path(&path)).at("read", &path)?;
         serde_json::from_reader(std::io::BufReader::new(file)).map_err(Into::into).at("read", &path)
     }
 
-    /// Reads the record of the snapshot in `folder`.
-    pub fn load(host: &Host, folder: &Path) -> Result<Option<Self>> {
-        record::read(host, folder.join(RECORD), FORMAT)
+    /// Reads the record of the snapshot in `directory`.
+    pub fn load(host: &Host, directory: &Path) -> Result<Option<Self>> {
+        record::read(host, directory.join(RECORD), FORMAT)
     }
 }
 

@@ -142,12 +142,13 @@ impl Manager for Apt {
 fn install_command(host: &Host, from: &Repository, wanted: &Versions) -> Result<Command> {
     let scratch = from.scratch();
     let (settings, sources) = (scratch.join("apt.conf"), scratch.join("sources.list"));
-    let source = format!("deb [trusted=yes] file:{} ./\n", from.folder().display());
+    let source = format!("deb [trusted=yes] file:{} ./\n", from.directory().display());
     for (path, content) in [(&settings, SETTINGS), (&sources, &source)] {
         fs::write(path, content).at("write", path)?;
     }
-    for folder in ["lists/partial", "archives/partial"].map(|folder| scratch.join(folder)) {
-        fs::create_dir_all(&folder).at("create", &folder)?;
+    for directory in ["lists/partial", "archives/partial"].map(|directory| scratch.join(directory))
+    {
+        fs::create_dir_all(&directory).at("create", &directory)?;
     }
     let places = [
         ("Etc::SourceList", sources),

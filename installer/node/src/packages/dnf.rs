@@ -33,7 +33,7 @@ impl Manager for Dnf {
 
     /// rpm makes a database where it finds none, so it is asked only if one is there.
     fn is_present(&self, host: &Host) -> bool {
-        let is_database = |folder| host.list(folder).is_ok_and(|files| !files.is_empty());
+        let is_database = |directory| host.list(directory).is_ok_and(|files| !files.is_empty());
         host.find_program("rpm").is_some()
             && ["/var/lib/rpm", "/usr/lib/sysimage/rpm"].into_iter().any(is_database)
     }
@@ -112,7 +112,7 @@ impl Manager for Dnf {
 
 /// The bundle's signature has vouched for the packages, so the node needs none of their keys.
 fn install_command(from: &Repository, wanted: &Versions) -> Command {
-    let (scratch, folder) = (from.scratch().display(), from.folder());
+    let (scratch, directory) = (from.scratch().display(), from.directory());
     let settings = [
         format!("reposdir={scratch}/none"),
         format!("cachedir={scratch}/cache"),
@@ -122,7 +122,7 @@ fn install_command(from: &Repository, wanted: &Versions) -> Command {
     ];
     (manager::command("dnf").args(["install", "--noplugins", "--nogpgcheck", "--nobest"]))
         .args(["--disableexcludes=all", "--repo=sealift"])
-        .arg(format!("--repofrompath=sealift,{}", folder.display()))
+        .arg(format!("--repofrompath=sealift,{}", directory.display()))
         .args(settings.map(|setting| format!("--setopt={setting}")))
         .args(wanted.iter().map(|(name, version)| format!("{name}-{version}")))
 }

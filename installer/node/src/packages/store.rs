@@ -16,11 +16,11 @@ use sealift_manifests::{
 };
 use tempfile::TempDir;
 
-pub const FOLDER: &str = "/var/lib/sealift/store/packages";
+pub const DIRECTORY: &str = "/var/lib/sealift/store/packages";
 
 /// A package is found by its name and version alone, also after its bundle is gone.
 pub fn path(format: Format, name: &str, version: &str) -> PathBuf {
-    Path::new(FOLDER).join(format!("{name}_{}.{format}", version.replace(':', "_")))
+    Path::new(DIRECTORY).join(format!("{name}_{}.{format}", version.replace(':', "_")))
 }
 
 /// Puts a package into the store, unless it is there and intact. Returns whether it had to.
@@ -35,7 +35,7 @@ pub fn stage(host: &Host, bundle: &Bundle, format: Format, package: &Package) ->
 
 /// Removes every package but `keep`.
 pub fn prune(host: &Host, keep: &BTreeSet<PathBuf>) -> Result<()> {
-    let files = host.list(FOLDER)?;
+    let files = host.list(DIRECTORY)?;
     files.iter().filter(|file| !keep.contains(*file)).try_for_each(|file| host.remove(file))
 }
 
@@ -55,8 +55,9 @@ impl Repository {
     ) -> Result<Self> {
         let repository = Self(host.lasting_scratch()?);
         let place = |name: &str| {
-            let path = repository.folder().join(name);
-            fs::create_dir_all(path.parent().unwrap_or(&path)).at("create the folder of", &path)?;
+            let path = repository.directory().join(name);
+            fs::create_dir_all(path.parent().unwrap_or(&path))
+                .at("create the directory of", &path)?;
             Result::<_>::Ok(path)
         };
         for (name, digest) in &set.index {
@@ -70,7 +71,7 @@ impl Repository {
         Ok(repository)
     }
 
-    pub fn folder(&self) -> PathBuf {
+    pub fn directory(&self) -> PathBuf {
         self.scratch().join("repository")
     }
 

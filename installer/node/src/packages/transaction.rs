@@ -129,8 +129,10 @@ impl Transaction {
         }
         self.plugins.iter().try_for_each(|(path, copy)| host.copy(copy, path))?;
         // rpm syncs nothing, and dpkg can be told not to.
-        for folder in WRITTEN.map(Path::new).into_iter().filter(|folder| host.exists(folder)) {
-            host.sync_filesystem(folder)?;
+        for directory in
+            WRITTEN.map(Path::new).into_iter().filter(|directory| host.exists(directory))
+        {
+            host.sync_filesystem(directory)?;
         }
         host.run(&Command::new("systemctl").arg("daemon-reload")).map(drop)
     }

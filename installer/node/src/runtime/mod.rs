@@ -70,9 +70,9 @@ pub trait Driver: Sync {
     fn check_tools(&self, _is_control_plane: bool) -> Result<()> {
         Ok(())
     }
-    /// The folder of its images.
+    /// The directory of its images.
     fn root(&self) -> &Path;
-    /// The folder in which it keeps blobs as they came, named by their digests.
+    /// The directory in which it keeps blobs as they came, named by their digests.
     fn content(&self) -> Option<PathBuf> {
         None
     }

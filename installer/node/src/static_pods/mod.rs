@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::journal::Journal;
 
-pub const FOLDER: &str = "/etc/kubernetes/manifests";
+pub const DIRECTORY: &str = "/etc/kubernetes/manifests";
 /// Where `kubeadm upgrade` finds this node's address.
 const ENDPOINT: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
 
@@ -22,7 +22,7 @@ pub const VERSIONED: [Component; 3] =
 pub const ALL: [Component; 4] = [Component::Etcd, VERSIONED[0], VERSIONED[1], VERSIONED[2]];
 
 pub fn path(component: Component) -> PathBuf {
-    Path::new(FOLDER).join(format!("{component}.yaml"))
+    Path::new(DIRECTORY).join(format!("{component}.yaml"))
 }
 
 /// Whether it is the mirror pod of one of [`VERSIONED`].
@@ -30,7 +30,7 @@ pub fn is_versioned(pod: &Pod) -> bool {
     VERSIONED.iter().any(|component| pod.is_static(*component))
 }
 
-/// A cut-off step can leave a control plane with no manifest, so the journal counts too.
+/// A cut-off step can leave a control-plane node with no manifest, so the journal counts too.
 pub fn is_control_plane(host: &Host) -> Result<bool> {
     let journal = Journal::load(host)?;
     let remembered =
@@ -57,7 +57,7 @@ pub fn write(host: &Host, component: Component, manifest: &str) -> Result<()> {
     host.rewrite(path(component), manifest)
 }
 
-/// This control plane's `localAPIEndpoint`, for a configuration of kubeadm.
+/// This control-plane node's `localAPIEndpoint`, for a configuration of kubeadm.
 pub fn local_endpoint(host: &Host) -> Result<Value> {
     let server = read(host, Component::KubeApiserver)?;
     let endpoint = server.as_ref().and_then(|pod| {

@@ -1,4 +1,4 @@
-//! Applying the bundle's addons, on the control plane that conducts. See `docs/addons-on-site.md`.
+//! Applying the bundle's addons, on the leader. See `docs/addons-on-site.md`.
 
 mod api;
 mod attempt;

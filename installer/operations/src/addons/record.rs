@@ -1,4 +1,4 @@
-//! What sealift has applied of an addon, kept in Secrets so that any control plane can go on.
+//! What sealift has applied of an addon, kept in Secrets so that any control-plane node can go on.
 //!
 //! A record is one Secret, and as many more as its size needs. Those are written first and are named
 //! by their content, so the one write of the first switches from one whole record to the next.
@@ -214,7 +214,7 @@ mod tests {
     }
 
     #[test]
-    fn an_unfinished_version_leaves_even_the_last_one_owed() {
+    fn an_unfinished_version_leaves_even_the_last_one_pending() {
         let fingerprint = Some(Digest::of("1"));
         let done = Summary { version: Some("1".into()), fingerprint, ..Summary::default() };
         assert_eq!(done.state(), Some(AddonState { version: "1".into(), applied: fingerprint }));

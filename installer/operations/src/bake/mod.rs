@@ -82,14 +82,14 @@ pub struct Baked {
 pub fn run(
     machine: &Host,
     bundle: &Bundle,
-    folder: &Path,
+    directory: &Path,
     recipe: &Recipe,
     trust: &TrustPolicy,
 ) -> Result<Baked> {
-    let (manifest, root) = (bundle.manifest(), Root::observe(machine, folder)?);
+    let (manifest, root) = (bundle.manifest(), Root::observe(machine, directory)?);
     let platform = root.platform;
     if !manifest.installers.contains_key(&platform) {
-        let name = folder.display().to_string();
+        let name = directory.display().to_string();
         return Err(sealift_this_node::observe::wrong_platform(
             manifest,
             &name,
@@ -104,7 +104,7 @@ pub fn run(
     bundle.require(layers.chain(binaries.values()).copied().chain(files().map(|it| it.digest)))?;
     let installer = installer(bundle, platform)?;
     let destinations = manifest.files.iter().map(|file| file.destination.as_str());
-    root.check_ways(destinations.chain([INSTALLER, first_boot::RECORD, units::FOLDER]))?;
+    root.check_ways(destinations.chain([INSTALLER, first_boot::RECORD, units::DIRECTORY]))?;
     let programs = Binary::ALL.map(|it| root.path_of(it)).into_iter().chain([INSTALLER.into()]);
     let own = files().map(|file| PathBuf::from(&file.destination));
     root.check_files(programs.chain(units::files()).chain(own))?;
@@ -112,16 +112,16 @@ pub fn run(
     if root.host.path(TRUST_STORE) != root.host.root().join(&TRUST_STORE[1..]) {
         return Err(Error::refused(format!(
             "{TRUST_STORE} in {} is behind a link",
-            folder.display()
+            directory.display()
         ))
-        .hint("make it a plain folder, or remove it"));
+        .hint("make it a plain directory, or remove it"));
     }
     let packages = match recipe.no_packages {
         true => None,
         false => Packages::plan(&root, bundle, version)?,
     };
 
-    root.make_state_folder()?;
+    root.make_state_directory()?;
     let installed = packages.as_ref().map(Packages::install).transpose()?.unwrap_or_default();
     let (host, mut changed) = (&root.host, !installed.is_empty());
     for binary in Binary::ALL {
@@ -147,7 +147,7 @@ pub fn run(
 
     let images::Needed { supplied, unsupplied } = needed;
     Ok(Baked {
-        root: folder.to_owned(),
+        root: directory.to_owned(),
         changed,
         version,
         platform,

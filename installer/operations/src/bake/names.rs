@@ -33,7 +33,7 @@ pub fn needed(root: &Root, all: &Manifest, version: Version, recipe: &Recipe) ->
     manifest.hops.retain(|hop| hop.version == version);
     let (hop, mut needed) =
         (&manifest.hops[0], images::needed(&manifest, &config, !recipe.worker, version)?);
-    let (pause, folder) = (config.image(hop, Component::Pause)?, root.folder.display());
+    let (pause, directory) = (config.image(hop, Component::Pause)?, root.directory.display());
 
     let sandbox = match &recipe.sandbox_image {
         Some(image) => Some(image.clone()),
@@ -48,7 +48,7 @@ pub fn needed(root: &Root, all: &Manifest, version: Version, recipe: &Recipe) ->
         None if recipe.allow_missing_images => {}
         None => {
             return Err(Error::refused(format!(
-                "neither {CONTAINERD} nor {CRIO} in {folder} names a sandbox image, so the runtime would ask for a default of its own, and no pod could start"
+                "neither {CONTAINERD} nor {CRIO} in {directory} names a sandbox image, so the runtime would ask for a default of its own, and no pod could start"
             ))
             .hint(format!("{set_it} there; or, if that is done at boot, pass --sandbox-image {pause}")));
         }
@@ -58,7 +58,7 @@ pub fn needed(root: &Root, all: &Manifest, version: Version, recipe: &Recipe) ->
     }
     let is_sandbox = sandbox.is_some_and(|name| needed.unsupplied.contains(&name));
     Err(Error::refused(format!(
-        "a machine made from {folder} would ask for {}, which the bundle lacks",
+        "a machine made from {directory} would ask for {}, which the bundle lacks",
         text::list(&needed.unsupplied)
     ))
     .hint(format!(

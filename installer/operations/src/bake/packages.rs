@@ -80,7 +80,7 @@ impl<'a> Packages<'a> {
             return Err(Error::refused(format!(
                 "{} in {} belongs to the package {}, and the bundle has none for {os}",
                 owner.path.display(),
-                root.folder.display(),
+                root.directory.display(),
                 owner.package
             ))
             .hint(format!("add that system to `packages.systems` in the spec; {NO_PACKAGES}")));

@@ -21,15 +21,15 @@ const RELABEL: &str = "/.autorelabel";
 pub struct Root {
     pub host: Host,
     /// As the user named it.
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     pub platform: Platform,
 }
 
 impl Root {
-    pub fn observe(machine: &Host, folder: &Path) -> Result<Self> {
+    pub fn observe(machine: &Host, directory: &Path) -> Result<Self> {
         let (name, hint) =
-            (folder.display(), "give --root the folder at which the image's / is mounted");
-        let real = folder.canonicalize().at("read", folder);
+            (directory.display(), "give --root the directory at which the image's / is mounted");
+        let real = directory.canonicalize().at("read", directory);
         let real = real.map_err(|error| Error::usage(error.message).hint(hint))?;
         let host = Host::confined(real, machine.system.clone());
         let Some(systemd) = SYSTEMD.into_iter().find(|path| host.path(path).is_file()) else {
@@ -51,16 +51,16 @@ impl Root {
             Error::refused(format!("{systemd} in {name} is no program of a platform of Kubernetes"))
                 .hint(hint)
         })?;
-        // New folders must be open to all, whatever the baker's own habit is.
+        // New directories must be open to all, whatever the baker's own habit is.
         rustix::process::umask(Mode::from_raw_mode(0o022));
-        Ok(Self { host, folder: folder.to_owned(), platform })
+        Ok(Self { host, directory: directory.to_owned(), platform })
     }
 
     /// Refuses a loop of links on the way to any of `paths`.
     pub fn check_ways<'a>(&self, mut paths: impl Iterator<Item = &'a str>) -> Result<()> {
         paths.find(|path| self.host.loops(path.as_ref())).map_or(Ok(()), |path| {
-            let folder = self.folder.display();
-            Err(Error::refused(format!("the links to {path} in {folder} form a loop"))
+            let directory = self.directory.display();
+            Err(Error::refused(format!("the links to {path} in {directory} form a loop"))
                 .hint("remove one of them"))
         })
     }
@@ -73,8 +73,8 @@ impl Root {
                 || real.metadata().is_ok_and(|found| !found.is_file())
         };
         paths.find(is_other).map_or(Ok(()), |path| {
-            let (path, folder) = (path.display(), self.folder.display());
-            Err(Error::refused(format!("{path} in {folder} is masked, or is no plain file"))
+            let (path, directory) = (path.display(), self.directory.display());
+            Err(Error::refused(format!("{path} in {directory} is masked, or is no plain file"))
                 .hint("remove it, so that the file can be written"))
         })
     }
@@ -90,7 +90,7 @@ impl Root {
         }
     }
 
-    pub fn make_state_folder(&self) -> Result<()> {
+    pub fn make_state_directory(&self) -> Result<()> {
         let state = self.host.path(STATE);
         durable::create_dir(&state)?;
         fs::set_permissions(&state, Permissions::from_mode(0o700)).at("protect", &state)
@@ -113,18 +113,18 @@ impl Root {
 
     /// Returns whether the file had to be written.
     pub fn put(&self, path: &Path, mode: u32, bytes: &[u8]) -> Result<bool> {
-        let Some(path) = self.owed(path, mode, Digest::of(bytes)) else { return Ok(false) };
+        let Some(path) = self.pending(path, mode, Digest::of(bytes)) else { return Ok(false) };
         self.host.write(path, mode, bytes).map(|()| true)
     }
 
     /// Likewise.
     pub fn put_blob(&self, path: &Path, mode: u32, bundle: &Bundle, blob: Digest) -> Result<bool> {
-        let Some(path) = self.owed(path, mode, blob) else { return Ok(false) };
+        let Some(path) = self.pending(path, mode, blob) else { return Ok(false) };
         self.host.write_with(&path, mode, |to| bundle.copy_blob(blob, to, &path)).map(|()| true)
     }
 
     /// Where the links to `path` lead, unless the file there is as it should be.
-    fn owed(&self, path: &Path, mode: u32, content: Digest) -> Option<PathBuf> {
+    fn pending(&self, path: &Path, mode: u32, content: Digest) -> Option<PathBuf> {
         let found = self.host.path(path).metadata().ok().filter(fs::Metadata::is_file);
         let is_right = found.is_some_and(|found| found.permissions().mode() & 0o7777 == mode)
             && self.host.digest(path) == Some(content);

@@ -13,21 +13,24 @@ use sealift_this_node::kubelet;
 
 use super::{INSTALLER, first_boot, root::Root};
 
-pub const FOLDER: &str = "/etc/systemd/system";
+pub const DIRECTORY: &str = "/etc/systemd/system";
 /// A file in an earlier one hides those of its name in the later ones.
-const FOLDERS: [&str; 4] =
-    [FOLDER, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
+const DIRECTORIES: [&str; 4] =
+    [DIRECTORY, "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
 const KUBELET: &str = "kubelet.service";
 const IMAGES: &str = "sealift-images.service";
 
 fn find(host: &Host, unit: &str) -> Option<PathBuf> {
-    FOLDERS.iter().map(|folder| Path::new(folder).join(unit)).find(|it| host.path(it).is_file())
+    DIRECTORIES
+        .iter()
+        .map(|directory| Path::new(directory).join(unit))
+        .find(|it| host.path(it).is_file())
 }
 
 /// The kubelet that the root's unit starts, if it has one.
 pub fn kubelet_program(host: &Host) -> Option<PathBuf> {
-    let folders = FOLDERS.iter().rev().map(|folder| format!("{folder}/{KUBELET}.d"));
-    let drop_ins = folders.flat_map(|folder| host.list(folder).unwrap_or_default());
+    let directories = DIRECTORIES.iter().rev().map(|directory| format!("{directory}/{KUBELET}.d"));
+    let drop_ins = directories.flat_map(|directory| host.list(directory).unwrap_or_default());
     let drop_ins = drop_ins.filter(|path| path.extension().is_some_and(|it| it == "conf"));
     let by_name = BTreeMap::from_iter(drop_ins.map(|it| (it.file_name().map(PathBuf::from), it)));
     let files = find(host, KUBELET).into_iter().chain(by_name.into_values());
@@ -44,7 +47,7 @@ pub fn files() -> [PathBuf; 2] {
 }
 
 fn own(unit: &str) -> PathBuf {
-    Path::new(FOLDER).join(unit)
+    Path::new(DIRECTORY).join(unit)
 }
 
 /// Returns whether it changed anything.
@@ -65,11 +68,11 @@ pub fn install(root: &Root) -> Result<bool> {
         ("multi-user.target", kubelet),
     ];
     for (by, unit) in wants {
-        let (folder, name) = (own(&format!("{by}.wants")), unit.file_name().unwrap_or_default());
-        let real = root.host.path(&folder);
+        let (directory, name) = (own(&format!("{by}.wants")), unit.file_name().unwrap_or_default());
+        let real = root.host.path(&directory);
         if !real.join(name).is_symlink() {
             durable::create_dir(&real)?;
-            root.host.link(&folder.join(name), &unit)?;
+            root.host.link(&directory.join(name), &unit)?;
             changed = true;
         }
     }

@@ -106,11 +106,11 @@ impl Found {
     fn pod(&mut self, host: &Host, component: Component, pod: &Pod) {
         let reader = Some(Reader::Pod(component));
         let flag = |name| pod.flag(name).filter(|value| !value.is_empty());
-        if let Some(folder) = flag("service-account-signing-key-file")
+        if let Some(directory) = flag("service-account-signing-key-file")
             .and_then(|key| Path::new(key).parent())
-            .filter(|folder| host.exists(folder.join("ca.crt")))
+            .filter(|directory| host.exists(directory.join("ca.crt")))
         {
-            self.pki = folder.into();
+            self.pki = directory.into();
         }
         if !host.exists(static_pods::path(Component::Etcd)) {
             self.external_etcd = self.external_etcd.take().or(flag("etcd-cafile").map(Into::into));
@@ -178,10 +178,10 @@ impl Found {
         let config: KubeletConfig =
             config.and_then(|bytes| text::from_secret_yaml(&bytes).ok()).unwrap_or_default();
         self.kubelet_pki = flag("cert-dir").unwrap_or("/var/lib/kubelet/pki").into();
-        let folder = self.kubelet_pki.clone();
+        let directory = self.kubelet_pki.clone();
         let stored = |certificate, key| Place::Files {
-            certificate: folder.join(certificate),
-            key: folder.join(key),
+            certificate: directory.join(certificate),
+            key: directory.join(key),
         };
         let used = |place| Use { essential: false, ..Use::new(place, Some(Reader::Kubelet)) };
 
@@ -212,9 +212,9 @@ impl Found {
 
     /// Every file that may hold a certificate, beside those in use.
     pub fn other_files(&self, host: &Host) -> BTreeSet<PathBuf> {
-        let folders = [KUBERNETES.into(), self.pki.clone(), self.pki.join("etcd")];
+        let directories = [KUBERNETES.into(), self.pki.clone(), self.pki.join("etcd")];
         let listed =
-            folders.iter().chain([&self.kubelet_pki]).flat_map(|at| host.list(at)).flatten();
+            directories.iter().chain([&self.kubelet_pki]).flat_map(|at| host.list(at)).flatten();
         let mut files: BTreeSet<_> = listed
             .filter(|file| {
                 file.extension().is_some_and(|it| it == "crt" || it == "pem" || it == "conf")

@@ -45,10 +45,10 @@ pub fn read_file(path: &Path) -> Result<Vec<Certificate>> {
     Ok(all.iter().filter_map(|der| Certificate::from_der(der)).collect())
 }
 
-/// The files of a real folder that end in one of `extensions`, sorted.
-pub fn files_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
-    let listed = listed.at("read", folder).map_err(|error| error.with_kind(ErrorKind::Usage))?;
+/// The files of a real directory that end in one of `extensions`, sorted.
+pub fn files_in(directory: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
+    let listed = fs::read_dir(directory).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+    let listed = listed.at("read", directory).map_err(|error| error.with_kind(ErrorKind::Usage))?;
     // macOS leaves a `._NAME` beside each file on foreign media.
     let visible = listed.iter().filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
     let is_wanted = |file: &PathBuf| {
@@ -61,16 +61,18 @@ pub fn files_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
 }
 
 impl Delivery {
-    /// The files of `folder`, and of its subfolder for `node`. Their names do not matter.
-    pub fn read(folder: &Path, node: &NodeName, anchors: &[Certificate]) -> Result<Self> {
-        let (own, mut certificates) = (folder.join(node.as_str()), Vec::new());
-        for folder in [folder].into_iter().chain(own.is_dir().then_some(&*own)) {
-            for file in files_in(folder, &["crt", "pem", "cer", "cert", "der"])? {
+    /// The files of `directory`, and of its subdirectory for `node`. Their names do not matter.
+    pub fn read(directory: &Path, node: &NodeName, anchors: &[Certificate]) -> Result<Self> {
+        let (own, mut certificates) = (directory.join(node.as_str()), Vec::new());
+        for directory in [directory].into_iter().chain(own.is_dir().then_some(&*own)) {
+            for file in files_in(directory, &["crt", "pem", "cer", "cert", "der"])? {
                 let name = file.display().to_string();
                 certificates.extend(read_file(&file)?.into_iter().map(|it| (name.clone(), it)));
                 if certificates.len() > MAX_CERTIFICATES {
-                    let message =
-                        format!("{} holds over {MAX_CERTIFICATES} certificates", folder.display());
+                    let message = format!(
+                        "{} holds over {MAX_CERTIFICATES} certificates",
+                        directory.display()
+                    );
                     return Err(
                         Error::usage(message).hint("leave only the signed requests and their CAs")
                     );
@@ -122,7 +124,7 @@ impl Delivery {
         if !faults.is_empty() {
             let message = format!("nothing was imported on {}:{}", node.name, faults.concat());
             return Err(Error::refused(message)
-                .hint("have these signed again with all that their requests ask for, or take them out of the folder"));
+                .hint("have these signed again with all that their requests ask for, or take them out of the directory"));
         }
         Ok((change, taken.iter().map(|(leaf, _)| leaf.used.place.file().into()).collect()))
     }

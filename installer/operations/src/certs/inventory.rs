@@ -160,7 +160,8 @@ impl Inventory {
                 key_file.display(),
                 file.display()
             ));
-            let hint = "copy it from another control plane; or move it away, if the CA is external";
+            let hint =
+                "copy it from another control-plane node; or move it away, if the CA is external";
             self.unreadable.push((key_file, error.hint(hint), false));
         }
         self.authorities.push(Authority { ca, file, certificates, signer });

@@ -8,10 +8,10 @@ use sealift_manifests::{Result, text};
 use sealift_this_node::{identity, runtime::ContainerName, static_pods};
 use serde_json::Value;
 
-/// The containers that mount one of `changed`, or a folder of /etc/kubernetes that holds one.
+/// The containers that mount one of `changed`, or a directory of /etc/kubernetes that holds one.
 pub fn reading(host: &Host, changed: &[&Path]) -> Result<Vec<ContainerName>> {
     let (node, mut found) = (identity::node_name(host)?, Vec::new());
-    let mut manifests = host.list(static_pods::FOLDER)?;
+    let mut manifests = host.list(static_pods::DIRECTORY)?;
     manifests.retain(|file| !static_pods::ALL.map(static_pods::path).contains(file));
     for file in manifests {
         // The kubelet, too, passes over what is no manifest.

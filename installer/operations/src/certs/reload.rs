@@ -89,12 +89,13 @@ fn await_turn(node: &ThisNode, change: &Change, patience: Duration) -> Result<()
         return Ok(());
     }
     let restarts_etcd = change.restarts.contains(&Reader::Pod(Component::Etcd));
-    node.host
-        .wait_until("the other control planes", patience, || can_be_spared(node, restarts_etcd))
+    node.host.wait_until("the other control-plane nodes", patience, || {
+        can_be_spared(node, restarts_etcd)
+    })
 }
 
 /// Succeeds if the API stays up while this node restarts, as far as it can at all. Only a restart
-/// of etcd needs every member: a control plane that is down must not make the others expire.
+/// of etcd needs every member: a control-plane node that is down must not make the others expire.
 pub fn can_be_spared(node: &ThisNode, restarts_etcd: bool) -> Result<()> {
     let api = node.admin_api()?;
     let (nodes, mut others) = (api.nodes()?, api.control_plane_pods()?);

@@ -185,12 +185,12 @@ pub fn still_lapsed(surveys: &[&Survey], changed: bool) -> Error {
     let signing = match surveys.iter().any(|survey| survey.is_control_plane) {
         true => "have your CA sign each request in it",
         false => {
-            "run `sealift-node certs sign` with it on a control plane (or have your external CA sign it)"
+            "run `sealift-node certs sign` with it on a control-plane node (or have your external CA sign it)"
         }
     };
     let hint = format!(
         "carry out {}, {signing}, and bring the result back to `sealift-node certs import`",
-        requests::FOLDER
+        requests::DIRECTORY
     );
     if changed { Error::failed(message) } else { Error::refused(message) }.hint(hint)
 }

@@ -25,13 +25,13 @@ use super::{
     survey::{self, Way, Wish},
 };
 
-/// It has a folder for each node, and nothing secret.
-pub const FOLDER: &str = "/var/lib/sealift/certs/requests";
+/// It has a directory for each node, and nothing secret.
+pub const DIRECTORY: &str = "/var/lib/sealift/certs/requests";
 /// The key of each open request, with the certificate that it is to replace.
 const KEYS: &str = "/var/lib/sealift/certs/keys";
 const API: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
-/// A request, on its way to a control plane.
+/// A request, on its way to a control-plane node.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outgoing {
     pub name: String,
@@ -41,7 +41,7 @@ pub struct Outgoing {
 }
 
 pub fn path(node: &NodeName, name: &str) -> PathBuf {
-    Path::new(FOLDER).join(node.as_str()).join(format!("{}.csr", name.replace('/', "-")))
+    Path::new(DIRECTORY).join(node.as_str()).join(format!("{}.csr", name.replace('/', "-")))
 }
 
 fn key_path(leaf: &Leaf) -> PathBuf {
@@ -79,7 +79,8 @@ pub fn write_due(node: &ThisNode, wish: &Wish) -> Result<Vec<Outgoing>> {
 
 /// This node's requests that have not come back.
 pub fn open(node: &ThisNode) -> Vec<PathBuf> {
-    let mut files = node.host.list(Path::new(FOLDER).join(node.name.as_str())).unwrap_or_default();
+    let mut files =
+        node.host.list(Path::new(DIRECTORY).join(node.name.as_str())).unwrap_or_default();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "csr"));
     files
 }

@@ -21,7 +21,7 @@ use super::{
     survey::{self, Way, Wish},
 };
 
-/// `offered` are another control plane's CAs, so that an expired one is extended only once.
+/// `offered` are another control-plane node's CAs, so that an expired one is extended only once.
 pub fn run(node: &ThisNode, wish: &Wish, offered: &[Certificate]) -> Result<()> {
     journal::journalled(node, Step::Certs(super::CertsStep::Renew), || {
         let change = change(node, wish, offered)?;
@@ -89,7 +89,7 @@ pub fn etcd_members(node: &ThisNode) -> Result<Vec<(NodeName, SocketAddr)>> {
     Ok(members.iter().filter_map(known).collect())
 }
 
-/// The control planes that this one knows of without an API server. There may be more.
+/// The control-plane nodes that this one knows of without an API server. There may be more.
 pub fn known_control_planes(node: &ThisNode) -> Vec<(NodeName, IpAddr)> {
     let at_joining = || {
         let pod = static_pods::read(&node.host, Component::Etcd).ok()??;
@@ -103,8 +103,8 @@ pub fn known_control_planes(node: &ThisNode) -> Vec<(NodeName, IpAddr)> {
     members.into_iter().map(|(name, address)| (name, address.ip())).collect()
 }
 
-/// Waits until this control plane's API server is ready and presents what is in its file. If etcd
-/// cannot have a quorum, returns the members that are missing instead.
+/// Waits until this control-plane node's API server is ready and presents what is in its file. If
+/// etcd cannot have a quorum, returns the members that are missing instead.
 pub fn await_own_server(node: &ThisNode, patience: Duration) -> Result<Vec<NodeName>> {
     let host = &node.host;
     host.wait_until("this node's API server", patience, || {
@@ -116,7 +116,7 @@ pub fn await_own_server(node: &ThisNode, patience: Duration) -> Result<Vec<NodeN
         if missing.is_empty() || missing.len() * 2 < members.len() { Err(objection) } else { Ok(missing) }
     })
     .map_err(|error| {
-        error.hint("read `journalctl -u kubelet` and /var/log/pods; `sealift-node certs check` on each control plane shows what has expired")
+        error.hint("read `journalctl -u kubelet` and /var/log/pods; `sealift-node certs check` on each control-plane node shows what has expired")
     })
 }
 

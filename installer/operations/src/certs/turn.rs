@@ -1,4 +1,4 @@
-//! A renewal or an import as an operation, so that no two control planes restart at once.
+//! A renewal or an import as an operation, so that no two control-plane nodes restart at once.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ pub struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
-    /// This control plane alone. Another that does the same waits for the Lease.
+    /// This control-plane node alone. Another that does the same waits for the Lease.
     pub fn alone(
         node: &'a ThisNode,
         options: &'a RunOptions,
@@ -73,11 +73,11 @@ pub fn phase<'a>(
     })
 }
 
-/// `step` on control planes, one at a time, and then on workers.
+/// `step` on control-plane nodes, one at a time, and then on workers.
 pub fn rolling(step: CertsStep, nodes: &[&NodeView]) -> impl Iterator<Item = Phase<Step>> + use<> {
     let of =
         |role: bool| nodes.iter().filter(move |it| it.is_control_plane == role).map(|it| &it.name);
-    let control_planes = phase("Control planes", step, 1, of(true));
+    let control_planes = phase("Control-plane nodes", step, 1, of(true));
     control_planes.into_iter().chain(phase("Workers", step, WORKERS_AT_ONCE, of(false)))
 }
 
@@ -125,7 +125,7 @@ impl Operation for Turn<'_> {
     }
 }
 
-/// The finding that keeps a control plane from restarting now.
+/// The finding that keeps a control-plane node from restarting now.
 pub fn unfit_to_restart(node: &ThisNode, restarts_etcd: bool) -> Option<Finding> {
     let error =
         node.is_control_plane.then(|| reload::can_be_spared(node, restarts_etcd).err())??;

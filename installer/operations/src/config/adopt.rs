@@ -1,4 +1,4 @@
-//! Hand edits, deprecated kubelet flags and a folder of patches, as additions to a document.
+//! Hand edits, deprecated kubelet flags and a directory of patches, as additions to a document.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     change::{self, Change},
-    delta, folder, kubelet_flags, own_identity, state,
+    delta, directory, kubelet_flags, own_identity, state,
 };
 
 /// What one node has that a document lacks.
@@ -29,7 +29,7 @@ pub fn observe(node: &ThisNode, base: &ClusterConfig, patches: Option<&Path>) ->
     let (host, me) = (&node.host, own_identity(node)?);
     let (mut layer, mut taken) = (base.for_node(&me), Layer::default());
     if let Some(path) = patches {
-        let found = folder::read(host, path)?;
+        let found = directory::read(host, path)?;
         if !found.addons.is_empty() {
             host.say("the patches of CoreDNS and kube-proxy are left out: they go under `coredns` and `kubeProxy` in the spec");
         }

@@ -111,7 +111,7 @@ fn restart_pods(
 ) -> Result<()> {
     restart::run(node, |restart| write().and_then(|()| restart.stop(pods)))?.await_all(patience)?;
     let (host, mut streak) = (&node.host, Streak::of(STEADY_FOR, "they have only just come up"));
-    host.wait_until("this control plane's pods", patience, || {
+    host.wait_until("this control-plane node's pods", patience, || {
         let look = readiness::are_ready(node).and_then(|()| Etcd::of(node)?.all_healthy());
         streak.count(look, host.system.elapsed())
     })

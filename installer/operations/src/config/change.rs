@@ -59,7 +59,7 @@ pub fn matching_kubeadm(node: &ThisNode) -> Result<Kubeadm<'_>> {
     match pods {
         Some((oldest, newest)) if oldest != newest || newest.series() != own.series() => {
             Err(Error::refused(format!(
-                "kubeadm is {own}, and this control plane's pods are at {oldest} to {newest}"
+                "kubeadm is {own}, and this control-plane node's pods are at {oldest} to {newest}"
             ))
             .hint("finish the upgrade or roll it back, or install the kubeadm of that release"))
         }
@@ -185,7 +185,8 @@ impl File {
     }
 }
 
-/// A file's settings, without those that say nothing or that follow from which folders the node has.
+/// A file's settings, without those that say nothing or that follow from which directories the node
+/// has.
 pub fn comparable(file: &Value) -> Settings {
     let mut settings = settings::flatten(file);
     settings.retain(|path, value| {

@@ -162,7 +162,7 @@ pub fn volumes(host: &Host, layer: &Layer, arriving: &[&str]) -> Vec<Finding> {
             if !is_made && !arrives && !host.exists(&volume.host_path) {
                 findings.push(Finding::new(
                     format!("{key}.volumes[{}]: {} does not exist", volume.name, volume.host_path),
-                    "put it on every control plane, by hand or with the spec's `files`",
+                    "put it on every control-plane node, by hand or with the spec's `files`",
                 ));
             }
         }

@@ -1,14 +1,14 @@
 //! A cluster's configuration on its nodes. See `docs/configuration.md`.
 //!
-//! kubeadm makes every file: a node's layer becomes a folder of [`patches`], which a dry run turns
-//! into what the node should have. A [`change`] is the difference, and [`apply`] makes it.
+//! kubeadm makes every file: a node's layer becomes a directory of [`patches`], which a dry run
+//! turns into what the node should have. A [`change`] is the difference, and [`apply`] makes it.
 
 pub mod adopt;
 pub mod apply;
 pub mod change;
 mod delta;
+pub mod directory;
 pub mod findings;
-pub mod folder;
 mod kubelet_flags;
 pub mod operation;
 pub mod patch_names;

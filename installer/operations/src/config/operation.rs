@@ -147,7 +147,7 @@ impl Operation for Apply<'_> {
             nodes.iter().find(|it| it.control_plane.is_some_and(|own| own != (version, version)))
         {
             return Err(Error::refused(format!(
-                "the control plane {} is not at {version}",
+                "the control-plane node {} is not at {version}",
                 behind.name
             ))
             .hint("finish the upgrade or roll it back, then run the same command again"));

@@ -6,21 +6,21 @@ use sealift_engine::finding::Finding;
 use sealift_host::Host;
 use sealift_manifests::{Result, cluster_config::PatchType, text};
 
-pub fn is_folder(host: &Host, path: &Path) -> bool {
-    // kubeadm follows no link to a folder.
+pub fn is_directory(host: &Host, path: &Path) -> bool {
+    // kubeadm follows no link to a directory.
     host.path(path).symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
-pub fn patches(host: &Host, folder: &Path, targets: &BTreeSet<String>) -> Result<Vec<Finding>> {
-    if !is_folder(host, folder) {
+pub fn patches(host: &Host, directory: &Path, targets: &BTreeSet<String>) -> Result<Vec<Finding>> {
+    if !is_directory(host, directory) {
         return Ok(vec![Finding::new(
-            format!("--patches {} is not a folder on this node", folder.display()),
-            "copy the folder to every node, and name it rather than a link to it",
+            format!("--patches {} is not a directory on this node", directory.display()),
+            "copy the directory to every node, and name it rather than a link to it",
         )]);
     }
     let mut findings = Vec::new();
-    for path in host.list(folder)? {
-        if is_folder(host, &path) {
+    for path in host.list(directory)? {
+        if is_directory(host, &path) {
             findings.extend(patches(host, &path, targets)?);
         } else if let Some(cause) =
             misnamed(&path.file_name().unwrap_or_default().to_string_lossy(), targets)

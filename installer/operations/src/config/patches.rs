@@ -1,4 +1,4 @@
-//! A node's layer as a folder for kubeadm's `--patches`.
+//! A node's layer as a directory for kubeadm's `--patches`.
 
 use std::{
     collections::BTreeMap,
@@ -21,13 +21,13 @@ use sealift_this_node::{
 };
 use serde_json::{Value, json};
 
-use super::{folder, proxy};
+use super::{directory, proxy};
 
 pub const KUBELET_TARGET: &str = "kubeletconfiguration";
 
-/// A private folder in memory, which is removed when this is dropped.
+/// A private directory in memory, which is removed when this is dropped.
 pub struct Patches {
-    folder: tempfile::TempDir,
+    directory: tempfile::TempDir,
     count: usize,
 }
 
@@ -85,21 +85,22 @@ impl Patches {
     }
 
     fn of_proxy(node: &ThisNode) -> Result<Self> {
-        let mut patches = Self { folder: node.host.lasting_scratch()?, count: 0 };
+        let mut patches = Self { directory: node.host.lasting_scratch()?, count: 0 };
         for (component, patch) in proxy::patches(node)? {
             // `!` sorts before all that may follow the target in another patch's name.
-            let path = patches.folder.path().join(format!("{component}!proxy+strategic.json"));
+            let path = patches.directory.path().join(format!("{component}!proxy+strategic.json"));
             fs::write(&path, format!("{patch:#}\n")).at("write", &path)?;
             patches.count += 1;
         }
         Ok(patches)
     }
 
-    /// The operator's `given` folder, after the patches for the node's proxy. `None` if it has no proxy.
+    /// The operator's `given` directory, after the patches for the node's proxy. `None` if it has
+    /// no proxy.
     pub fn before(node: &ThisNode, given: &Path) -> Result<Option<Self>> {
         let patches = Self::of_proxy(node)?;
         let Some(own) = patches.path() else { return Ok(None) };
-        for file in folder::files(&node.host, given)? {
+        for file in directory::files(&node.host, given)? {
             let Ok(below) = file.strip_prefix(given) else { continue };
             durable::write(&own.join(below), 0o600, node.host.read(&file)?)?;
         }
@@ -119,19 +120,19 @@ impl Patches {
     pub fn add(&mut self, target: &str, kind: PatchType, patch: &Value) -> Result<()> {
         self.count += 1;
         let path =
-            self.folder.path().join(format!("{target}{:05}+{}.json", self.count, kind.name()));
+            self.directory.path().join(format!("{target}{:05}+{}.json", self.count, kind.name()));
         fs::write(&path, format!("{patch:#}\n")).at("write", &path)
     }
 
     /// A real path, unless there is no patch.
     pub fn path(&self) -> Option<&Path> {
-        (self.count > 0).then(|| self.folder.path())
+        (self.count > 0).then(|| self.directory.path())
     }
 
     /// Their real paths.
     pub fn files(&self) -> Result<Vec<PathBuf>> {
-        let folder = self.folder.path();
-        let entries = fs::read_dir(folder).at("read", folder)?;
+        let directory = self.directory.path();
+        let entries = fs::read_dir(directory).at("read", directory)?;
         let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
         files.sort();
         Ok(files)

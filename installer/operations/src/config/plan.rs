@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub enum Step {
     /// Bring the static pods and the kubelet in line with the configuration, or go back.
     Configure,
-    /// Store the configuration in the cluster. A control plane does it.
+    /// Store the configuration in the cluster. A control-plane node does it.
     StoreConfiguration,
 }
 
@@ -42,7 +42,7 @@ impl fmt::Display for Step {
 
 /// What is left to do for a bundle's configuration.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Owed {
+pub struct Pending {
     pub nodes: BTreeSet<NodeName>,
     /// The cluster stores another document.
     pub store: bool,
@@ -64,7 +64,9 @@ pub fn phases<Own: From<Step>>(
     let task = |node: &NodeName, step: Step| Task { node: node.clone(), steps: vec![step.into()] };
     let mut phases = Vec::new();
     for (index, (who, at_once)) in
-        [("control planes", 1), ("canaries", batch), ("workers", batch)].into_iter().enumerate()
+        [("control-plane nodes", 1), ("canaries", batch), ("workers", batch)]
+            .into_iter()
+            .enumerate()
     {
         let due = nodes.iter().filter(|node| turn(node) == index);
         let tasks = due.map(|node| task(&node.name, Step::Configure)).collect();

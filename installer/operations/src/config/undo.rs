@@ -8,7 +8,7 @@ use sealift_manifests::Result;
 use sealift_this_node::kubelet;
 use serde::{Deserialize, Serialize};
 
-const FOLDER: &str = "/var/lib/sealift/config/undo";
+const DIRECTORY: &str = "/var/lib/sealift/config/undo";
 /// A change is under way for exactly as long as this exists.
 const RECORD: &str = "/var/lib/sealift/config/undo/undo.json";
 const FORMAT: u32 = 1;
@@ -23,7 +23,7 @@ pub struct Undo {
 }
 
 fn copy(index: usize) -> PathBuf {
-    Path::new(FOLDER).join(index.to_string())
+    Path::new(DIRECTORY).join(index.to_string())
 }
 
 /// One word of a unit's command line.
@@ -48,7 +48,7 @@ impl Undo {
         }
         let unit = format!(
             "[Unit]\nDescription=Undo the change of configuration that was cut off\n\
-             ConditionPathExists={RECORD}\nRequiresMountsFor={FOLDER} /var/lib/kubelet\n\
+             ConditionPathExists={RECORD}\nRequiresMountsFor={DIRECTORY} /var/lib/kubelet\n\
              Before=kubelet.service\n\n[Service]\nType=oneshot\n{commands}\
              ExecStart=/bin/sync\nExecStart=/bin/rm {RECORD}\nExecStart=/bin/sync\n"
         );
@@ -72,12 +72,12 @@ impl Undo {
 
 /// From here on, the files stay as they are.
 pub fn end(host: &Host) -> Result<()> {
-    [RECORD, WANTS, UNIT, FOLDER].iter().try_for_each(|path| host.remove(path))
+    [RECORD, WANTS, UNIT, DIRECTORY].iter().try_for_each(|path| host.remove(path))
 }
 
 /// Undoes a change whose installer was cut off, if the unit has not.
 pub fn recover(host: &Host) -> Result<()> {
-    if !host.exists(FOLDER) && !host.exists(UNIT) {
+    if !host.exists(DIRECTORY) && !host.exists(UNIT) {
         return Ok(());
     }
     host.system.take_over(host.root())?;

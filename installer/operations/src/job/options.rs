@@ -9,7 +9,7 @@ use sealift_engine::{
 use sealift_host::flags::{absolute, duration};
 use sealift_manifests::NodeName;
 
-/// The conductor's flags rule the rollout and the drains; each node's own rule its steps.
+/// The leader's flags rule the rollout and the drains; each node's own rule its steps.
 #[derive(Debug, Clone, clap::Parser)]
 pub struct Options {
     #[command(flatten)]
@@ -17,7 +17,7 @@ pub struct Options {
     /// kubeadm's own preflight checks to ignore, passed on to it
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub ignore_preflight_errors: Vec<String>,
-    /// A folder of kubeadm patches, passed on to it
+    /// A directory of kubeadm patches, passed on to it
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     pub patches: Option<PathBuf>,
     /// Drop this addon's deviations from kubeadm's default; may be repeated

@@ -73,10 +73,10 @@ impl Context<'_> {
         // `--patches` and the spec win over a deviation. Only the spec's are recorded: kubeadm's stay
         // as deviations, so that a run without the flag loses nothing.
         let (mut ours, mut default) = (of(&merged, &workload).clone(), of(&new, &workload).clone());
-        if let Some(folder) = &self.job.options.patches
+        if let Some(directory) = &self.job.options.patches
             && from.version < version
         {
-            let patched = kubeadm.objects(addon, version, Some(folder))?;
+            let patched = kubeadm.objects(addon, version, Some(directory))?;
             let patched = self.api.completed(of(&patched, &workload), false)?;
             (ours, default) = (merge(&default, &patched, &ours), patched);
         }

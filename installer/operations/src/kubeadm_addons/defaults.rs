@@ -49,7 +49,8 @@ impl<'a> Kubeadm<'a> {
         }
     }
 
-    /// The objects that it would make in this cluster at `version`, with a folder of its patches.
+    /// The objects that it would make in this cluster at `version`, with a directory of its
+    /// patches.
     pub fn objects(
         &self,
         addon: &Addon,
@@ -119,7 +120,7 @@ impl<'a> Kubeadm<'a> {
             "localAPIEndpoint": static_pods::local_endpoint(&node.host)?,
             // Given a socket, kubeadm looks for none.
             "nodeRegistration": {"name": node.name, "criSocket": "unix:///nonexistent"},
-            "patches": patches.map(|folder| json!({"directory": node.host.path(folder)})),
+            "patches": patches.map(|directory| json!({"directory": node.host.path(directory)})),
         });
         Ok(format!("---\n{init}\n---\n{cluster}\n"))
     }

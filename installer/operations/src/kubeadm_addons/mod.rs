@@ -34,8 +34,8 @@ pub fn ignored_checks(by_the_user: &[String]) -> Option<&'static str> {
         .then_some("--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration")
 }
 
-/// Before a control plane's kubeadm is replaced for `hop`: puts into the cluster what any control
-/// plane needs to finish the addons.
+/// Before a control-plane node's kubeadm is replaced for `hop`: puts into the cluster what any
+/// control-plane node needs to finish the addons.
 pub fn remember(job: &Job, hop: Version) -> Result<()> {
     let context = Context::observe(job)?;
     for addon in ALL {
@@ -58,8 +58,9 @@ pub fn remember(job: &Job, hop: Version) -> Result<()> {
     Ok(())
 }
 
-/// Whether an addon is not as it should be at `floor`, the version of the oldest control plane.
-pub fn are_owed(job: &Job, config: &ClusterConfiguration, floor: Version) -> Result<bool> {
+/// Whether an addon is not as it should be at `floor`, the version of the oldest control-plane
+/// node.
+pub fn are_pending(job: &Job, config: &ClusterConfiguration, floor: Version) -> Result<bool> {
     let Some(hop) = job.bundle.manifest().hops.iter().find(|hop| hop.version == floor) else {
         return Ok(false);
     };

@@ -1,5 +1,5 @@
-//! What sealift knows of an addon. It is kept in the cluster, so any control plane can go on from
-//! it, and a restored etcd has the record that goes with its objects.
+//! What sealift knows of an addon. It is kept in the cluster, so any control-plane node can go on
+//! from it, and a restored etcd has the record that goes with its objects.
 
 use sealift_kube::system_addons::Addon;
 use sealift_manifests::{Error, Result, Version};

@@ -39,7 +39,7 @@ pub struct Context<'a> {
     pub job: &'a Job<'a>,
     pub api: Api,
     pub config: ClusterConfiguration,
-    /// The version that every control plane has reached.
+    /// The version that every control-plane node has reached.
     pub floor: Version,
 }
 

@@ -1,8 +1,8 @@
 //! Restoring one stacked etcd member from a snapshot. Guards against restoring a member twice,
 //! which would make it forget what it has told its peers.
 //!
-//! All happens inside the data folder, which may be a mount point. `sealift-restore-ID/member`
-//! exists from the restore until the swap; the empty folder then says that the swap is done.
+//! All happens inside the data directory, which may be a mount point. `sealift-restore-ID/member`
+//! exists from the restore until the swap; the empty directory then says that the swap is done.
 
 use std::path::{Path, PathBuf};
 
@@ -39,12 +39,12 @@ impl<'a> Member<'a> {
         let manifest = backup.copy_of(&static_pods::path(Component::Etcd));
         let pod = static_pods::read_file(host, &manifest)?.unwrap_or_default();
         let Some(data) = pod.flag("data-dir").map(PathBuf::from) else {
-            let (hop, folder) = (backup.hop, backup::folder(backup.hop));
-            let bump = Snapshot::load(host, &folder)?.map(|it| bump_arguments(&it).join(" "));
+            let (hop, directory) = (backup.hop, backup::directory(backup.hop));
+            let bump = Snapshot::load(host, &directory)?.map(|it| bump_arguments(&it).join(" "));
             return Err(Error::refused("etcd is external to this cluster, and sealift restores only stacked etcd").hint(format!(
                 "stop the API servers, restore {} on every member with `etcdutl snapshot restore {}`, \
-                 then run `sealift-node rollback --hop {hop} --etcd-restored` on each control plane",
-                folder.join(DATA).display(),
+                 then run `sealift-node rollback --hop {hop} --etcd-restored` on each control-plane node",
+                directory.join(DATA).display(),
                 bump.as_deref().unwrap_or("--bump-revision=1000000000 --mark-compacted"),
             )));
         };
@@ -71,15 +71,15 @@ impl<'a> Member<'a> {
     }
 
     /// Refuses a snapshot that this member could not be restored from.
-    pub fn check(&self, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+    pub fn check(&self, snapshot: &Snapshot, directory: &Path) -> Result<()> {
         self.restore_arguments(snapshot)?;
         if let Some(wal) = self.pod.flag("wal-dir") {
             return Err(Error::refused(format!(
-                "etcd keeps its log apart, in {wal}, and sealift restores only the data folder"
+                "etcd keeps its log apart, in {wal}, and sealift restores only the data directory"
             ))
             .hint(BY_HAND));
         }
-        let (host, file) = (self.host, folder.join(DATA));
+        let (host, file) = (self.host, directory.join(DATA));
         let needed = host.path(&file).metadata().at("read", &file)?.len() + ROOM_FOR_LOGS;
         let free = host.system.filesystem(&host.path(&self.data)).at("measure", &self.data)?.free;
         if free < needed && !host.exists(self.restored(snapshot)) {
@@ -91,13 +91,13 @@ impl<'a> Member<'a> {
     }
 
     /// Builds the restored data beside the live data. etcd keeps running.
-    pub fn prepare(&self, runtime: &Runtime, snapshot: &Snapshot, folder: &Path) -> Result<()> {
+    pub fn prepare(&self, runtime: &Runtime, snapshot: &Snapshot, directory: &Path) -> Result<()> {
         let (restored, (image, arguments)) =
             (self.restored(snapshot), self.restore_arguments(snapshot)?);
         if self.host.exists(&restored) {
             return Ok(());
         }
-        let (file, unfinished) = (folder.join(DATA), restored.with_extension("part"));
+        let (file, unfinished) = (directory.join(DATA), restored.with_extension("part"));
         restore_tool::restore(self.host, runtime, &image, (&file, &unfinished), &arguments)?;
         self.host.sync_filesystem(&self.data)?;
         self.host.rename(&unfinished, &restored)

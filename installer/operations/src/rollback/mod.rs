@@ -1,6 +1,6 @@
 //! Undoing a hop on a node, with all hops after it. See `docs/runbook.md`.
 //!
-//! It cannot go through the conductor: the API server may be the very thing that is broken, and a
+//! It cannot go through the leader: the API server may be the very thing that is broken, and a
 //! restored etcd forgets every order. So a rollback is a short list of phases, each of which can be
 //! run again, and with `--cluster` each ends on all nodes before the next begins.
 

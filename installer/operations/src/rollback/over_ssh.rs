@@ -15,7 +15,7 @@ use super::{Others, Phase, phase::Undo};
 pub struct OverSsh<'a> {
     ssh: Ssh,
     undo: &'a Undo,
-    /// Each with whether it is a control plane.
+    /// Each with whether it is a control-plane node.
     peers: Vec<(Peer, bool)>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> OverSsh<'a> {
             return Err(Error::usage(format!(
                 "--skip-node {name}: the cluster has no such worker"
             ))
-            .hint("every control plane must take part"));
+            .hint("every control-plane node must take part"));
         }
         known.retain(|known| known.name != node.name && !skipped.contains(&known.name));
         let ssh = Ssh::new(&node.host, &node.name, options);
@@ -54,7 +54,8 @@ impl<'a> OverSsh<'a> {
         self.peers.iter().map(|(peer, _)| peer.name.clone())
     }
 
-    /// What the control planes need of the snapshot. The record goes last, as when it was taken.
+    /// What the control-plane nodes need of the snapshot. The record goes last, as when it was
+    /// taken.
     fn snapshot_files(&self) -> Result<Vec<(&'static str, Source<'static>)>> {
         let source = |name| {
             Source::file(&self.ssh.host.path(self.undo.snapshot.join(name)))
@@ -78,7 +79,7 @@ impl Others for OverSsh<'_> {
             name_of(undo.scope),
             format!("{}s", undo.patience.as_secs()),
         ];
-        // With no data to restore, control planes take turns, and the API stays up.
+        // With no data to restore, control-plane nodes take turns, and the API stays up.
         let at_once = if (phase, undo.scope) == (Phase::Start, Scope::ControlPlane) {
             1
         } else {
@@ -87,7 +88,7 @@ impl Others for OverSsh<'_> {
         let results = parallel::map(&self.peers, at_once, |(peer, is_control_plane)| {
             let run = || {
                 for (name, source) in files.iter().filter(|_| *is_control_plane) {
-                    ssh.put(peer, source, &backup::folder(undo.hop).join(name), 0o600)?;
+                    ssh.put(peer, source, &backup::directory(undo.hop).join(name), 0o600)?;
                 }
                 let command = workspace.installer(peer, None)?.arg("rollback-phase").args(&args);
                 ssh.ask::<serde_json::Value>(

@@ -72,9 +72,9 @@ impl fmt::Display for Phase {
 pub struct Undo {
     /// The earliest hop. Every later one is undone with it.
     pub hop: Version,
-    /// As it applies to a control plane. A worker has only its kubelet to put back.
+    /// As it applies to a control-plane node. A worker has only its kubelet to put back.
     pub scope: Scope,
-    /// The folder with the etcd snapshot.
+    /// The directory with the etcd snapshot.
     pub snapshot: PathBuf,
     pub patience: Duration,
 }
@@ -97,7 +97,8 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
     if phase == Phase::Finish {
         return finish(node, undo, scope);
     }
-    // A control plane that never began the hop must restore etcd all the same, and keeps its files.
+    // A control-plane node that never began the hop must restore etcd all the same, and keeps its
+    // files.
     let backup = match Backup::load(host, undo.hop)? {
         None if scope == Scope::Etcd => Some(Backup::take(node, undo.hop)?),
         found => found,
@@ -149,8 +150,9 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
             })?;
             if scope == Scope::ControlPlane {
                 // The others go on serving meanwhile. One that is broken must not hold up the rest.
-                let up = host
-                    .wait_until("this control plane", undo.patience, || readiness::are_ready(node));
+                let up = host.wait_until("this control-plane node", undo.patience, || {
+                    readiness::are_ready(node)
+                });
                 up.unwrap_or_else(|error| host.say(error.message));
             }
             Ok(())
@@ -162,25 +164,25 @@ pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
 
 /// The snapshot's record, if the data beside it is intact and from before this hop.
 fn snapshot_in(node: &ThisNode, undo: &Undo) -> Result<Snapshot> {
-    let (host, folder): (_, &Path) = (&node.host, &undo.snapshot);
-    let snapshot = Snapshot::load(host, folder)?
+    let (host, directory): (_, &Path) = (&node.host, &undo.snapshot);
+    let snapshot = Snapshot::load(host, directory)?
         .filter(|snapshot| snapshot.hop == undo.hop)
         .ok_or_else(|| {
             Error::refused(format!(
                 "this node has no {} from before {}",
-                folder.join(DATA).display(),
+                directory.join(DATA).display(),
                 undo.hop
             ))
             .hint(
                 "run `sealift-node rollback --cluster` on the control plane that has this file, \
-             or copy its folder here and give --snapshot DIR",
+             or copy its directory here and give --snapshot DIR",
             )
         })?;
-    match host.digest(&folder.join(DATA)) == Some(snapshot.digest) {
+    match host.digest(&directory.join(DATA)) == Some(snapshot.digest) {
         true => Ok(snapshot),
         false => {
-            Err(Error::refused(format!("{} is missing or damaged", folder.join(DATA).display()))
-                .hint("give an intact copy of the folder with --snapshot DIR"))
+            Err(Error::refused(format!("{} is missing or damaged", directory.join(DATA).display()))
+                .hint("give an intact copy of the directory with --snapshot DIR"))
         }
     }
 }
@@ -254,7 +256,7 @@ fn health(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
             readiness::are_ready(node)?;
             Etcd::of(node)?.all_healthy()
         });
-        healthy.map_err(|error| error.hint("etcd needs every control plane rolled back; when they are, run the same command again"))?;
+        healthy.map_err(|error| error.hint("etcd needs every control-plane node rolled back; when they are, run the same command again"))?;
     }
     // A kubelet may have to go back alone precisely because the API server is down.
     if undo.scope == Scope::Kubelet && node.kubelet_api().get_text("/readyz").is_err() {
@@ -283,7 +285,7 @@ fn finish(node: &ThisNode, undo: &Undo, scope: Scope) -> Result<()> {
         let restore = || crate::upgrade::configuration::restore_stored(node, undo.hop);
         host.wait_until("the API server", undo.patience, restore)?;
     }
-    // A control plane whose kubelet went back alone still has the rest of the hop to undo.
+    // A control-plane node whose kubelet went back alone still has the rest of the hop to undo.
     if !(node.is_control_plane && scope == Scope::Kubelet) {
         let undone = backup::hops(host)?.into_iter().filter(|hop| *hop >= undo.hop);
         undone.rev().try_for_each(|hop| backup::remove(host, hop))?;

@@ -12,11 +12,11 @@ use sealift_this_node::{ThisNode, backup, dry_run::Kubeadm};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{observed::Outlook, plan::ClusterState};
+use super::{observed::ObservedPlan, plan::ClusterState};
 use crate::{
     config::{
-        CHECK, findings, folder, identities, own_identity, patches::Patches, plan::Owed, settings,
-        state,
+        CHECK, directory, findings, identities, own_identity, patches::Patches, plan::Pending,
+        settings, state,
     },
     job::Job,
 };
@@ -24,7 +24,7 @@ use crate::{
 const FORMAT: u32 = 1;
 
 /// What the kubeadm of a hop gives this node.
-pub struct Given {
+pub struct NodeSettings {
     pub me: Identity,
     /// What the node has now.
     pub applied: Layer,
@@ -33,13 +33,13 @@ pub struct Given {
     pub is_declared: bool,
 }
 
-/// A folder for `--patches`, for as long as this lives.
-pub struct Folder {
+/// A directory for `--patches`, for as long as this lives.
+pub struct Directory {
     pub path: Option<PathBuf>,
     _made: Option<Patches>,
 }
 
-impl Given {
+impl NodeSettings {
     /// The bundle's configuration, or else the cluster's as far as this node can trust it.
     pub fn of(job: &Job) -> Result<Self> {
         let me = own_identity(&job.node)?;
@@ -69,18 +69,18 @@ impl Given {
         host.wait_out_failures("the API server", timeout, || Self::of(job))
     }
 
-    /// Refuses `--patches` beside a configuration, unless that has taken the folder over. They would
-    /// hold for one hop, and then count as drift.
-    pub fn folder(&self, job: &Job, kubeadm: &Kubeadm) -> Result<Folder> {
+    /// Refuses `--patches` beside a configuration, unless that has taken the directory over. They
+    /// would hold for one hop, and then count as drift.
+    pub fn directory(&self, job: &Job, kubeadm: &Kubeadm) -> Result<Directory> {
         let (host, flag) = (&job.node.host, job.options.patches.as_ref());
         if let Some(path) = flag.filter(|_| !self.is_declared) {
             let made = Patches::before(&job.node, path)?;
             let path = made.as_ref().and_then(Patches::path).map_or(host.path(path), Into::into);
-            return Ok(Folder { path: Some(path), _made: made });
+            return Ok(Directory { path: Some(path), _made: made });
         }
         let mut patches = Patches::of(kubeadm, &self.layer)?;
         if let Some(path) = flag {
-            let found = folder::read(host, path)?;
+            let found = directory::read(host, path)?;
             let beyond = found.beyond(&self.layer);
             let beyond = if job.node.is_control_plane { beyond } else { beyond.split().1 };
             if !beyond.is_empty() && !job.options.skipped.contains(CHECK) {
@@ -88,20 +88,20 @@ impl Given {
                     "--patches {} holds patches that the cluster's configuration lacks",
                     path.display()
                 ))
-                .hint("take the folder over with `sealift-node config adopt --patches DIR`, or leave out --patches"));
+                .hint("take the directory over with `sealift-node config adopt --patches DIR`, or leave out --patches"));
             }
             patches.add_raw(&beyond)?;
             for (target, list) in &found.addons {
                 list.iter().try_for_each(|it| patches.add(target, it.kind, &it.patch))?;
             }
         }
-        Ok(Folder { path: patches.path().map(Into::into), _made: Some(patches) })
+        Ok(Directory { path: patches.path().map(Into::into), _made: Some(patches) })
     }
 }
 
 /// Preflight comes before staging, so only now can the hop's own images be asked about their flags.
 pub fn try_flags(job: &Job, hop: Version) -> Result<()> {
-    let layer = Given::patiently(job)?.layer.split().0;
+    let layer = NodeSettings::patiently(job)?.layer.split().0;
     if layer.is_empty() || job.options.skipped.contains(CHECK) {
         return Ok(());
     }
@@ -117,15 +117,15 @@ pub fn try_flags(job: &Job, hop: Version) -> Result<()> {
 }
 
 /// How the bundle's configuration differs from the one that the cluster stores, if the plan applies it.
-pub fn shown(job: &Job, outlook: &Outlook) -> Result<Option<String>> {
+pub fn shown(job: &Job, observed: &ObservedPlan) -> Result<Option<String>> {
     let config = job
         .bundle
         .manifest()
         .cluster
         .as_ref()
-        .filter(|_| crate::upgrade::plan::configures(&outlook.plan));
+        .filter(|_| crate::upgrade::plan::configures(&observed.plan));
     let Some(config) = config else { return Ok(None) };
-    let nodes = identities(&job.node, &outlook.nodes)?;
+    let nodes = identities(&job.node, &observed.nodes)?;
     let flat = |config: &ClusterConfig| settings::flatten(&json!(config.bound_to(&nodes)));
     let stored = state::stored(&job.node).ok().flatten().unwrap_or_default();
     Ok(Some(settings::diff(&flat(&stored), &flat(config))).filter(|diff| !diff.is_empty()))
@@ -133,17 +133,18 @@ pub fn shown(job: &Job, outlook: &Outlook) -> Result<Option<String>> {
 
 /// Who has yet to get the bundle's configuration. A worker cannot see the others' reports, nor they
 /// its journal, so both sides go by its report.
-pub fn owed(job: &Job, nodes: &[Node], cluster: &ClusterState, stores: bool) -> Result<Owed> {
-    let Some(config) = &job.bundle.manifest().cluster else { return Ok(Owed::default()) };
-    let (all, mut owed) = (identities(&job.node, nodes)?, Owed::default());
+pub fn pending(job: &Job, nodes: &[Node], cluster: &ClusterState, stores: bool) -> Result<Pending> {
+    let Some(config) = &job.bundle.manifest().cluster else { return Ok(Pending::default()) };
+    let (all, mut pending) = (identities(&job.node, nodes)?, Pending::default());
     for (node, identity) in nodes.iter().zip(&all) {
         let (name, mark) = (node.name()?, state::mark(identity, &config.for_node(identity)));
         if cluster.node(&name).is_some_and(|state| state.progress.configuration != Some(mark)) {
-            owed.nodes.insert(name);
+            pending.nodes.insert(name);
         }
     }
-    owed.store = stores && state::stored_text(&job.node)? != Some(config.bound_to(&all).to_yaml());
-    Ok(owed)
+    pending.store =
+        stores && state::stored_text(&job.node)? != Some(config.bound_to(&all).to_yaml());
+    Ok(pending)
 }
 
 /// The stored document as it was before a hop. It lies in that hop's backup.
@@ -154,7 +155,7 @@ struct Before {
 }
 
 fn before(hop: Version) -> PathBuf {
-    backup::folder(hop).join("configuration.json")
+    backup::directory(hop).join("configuration.json")
 }
 
 pub fn keep_stored(job: &Job, hop: Version) -> Result<()> {

@@ -1,4 +1,5 @@
-//! The upgrade: [`observed`] looks, [`plan`] decides, [`preflight`] checks, and [`steps`] act.
+//! The upgrade: [`observed`] looks, [`plan`] decides, [`preflight`] checks, and [`steps`]
+//! act.
 
 pub mod configuration;
 pub mod history;

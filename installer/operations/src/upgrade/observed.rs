@@ -22,7 +22,7 @@ use super::{
 use crate::{addons, job::Job, kubeadm_addons};
 
 /// What was observed, and the plan that follows from it.
-pub struct Outlook {
+pub struct ObservedPlan {
     pub config: ClusterConfiguration,
     pub cluster: ClusterState,
     /// Every Node in `cluster`, as the API server gave it.
@@ -30,8 +30,8 @@ pub struct Outlook {
     pub plan: Plan,
 }
 
-/// Observes and plans: the whole cluster on a control plane, this node's part on a worker.
-pub fn cluster(job: &Job) -> Result<Outlook> {
+/// Observes and plans: the whole cluster on a control-plane node, this node's part on a worker.
+pub fn cluster(job: &Job) -> Result<ObservedPlan> {
     if !job.node.is_control_plane {
         return this_node(job);
     }
@@ -56,13 +56,13 @@ pub fn cluster(job: &Job) -> Result<Outlook> {
     cluster.etcd = stacked_etcd(&config, &cluster.nodes, &pods);
     cluster.can_drain_early = preflight::pod_images::can_drain_early(&api, &nodes, &cluster)?;
     cluster.addons = addons::states(&api, job.bundle.manifest())?;
-    cluster.kubeadm_addons_owed =
-        kubeadm_addons::are_owed(job, &config, cluster.control_plane_floor())?;
+    cluster.kubeadm_addons_pending =
+        kubeadm_addons::are_pending(job, &config, cluster.control_plane_floor())?;
     with_plan(job, config, nodes, cluster, &rollout)
 }
 
 /// Observes and plans this node alone, with the kubelet's credentials.
-pub fn this_node(job: &Job) -> Result<Outlook> {
+pub fn this_node(job: &Job) -> Result<ObservedPlan> {
     let api = job.node.kubelet_api();
     let (config, node) = parallel::both(
         job.node.host.system.threads(),
@@ -87,18 +87,18 @@ fn with_plan(
     nodes: Vec<Node>,
     mut cluster: ClusterState,
     rollout: &Rollout,
-) -> Result<Outlook> {
+) -> Result<ObservedPlan> {
     // The journal is newer than the report that this node last published.
     if let Some(own) = cluster.nodes.iter_mut().find(|state| state.name == job.node.name) {
-        // But a conductor waits for this node until the report says that it has the images.
+        // But a leader waits for this node until the report says that it has the images.
         let Progress { addon_images, configuration, .. } = own.progress;
         let journal = Journal::load(&job.node.host)?.progress;
         own.progress = Progress { addon_images, configuration, ..journal };
     }
     cluster.configuration =
-        crate::upgrade::configuration::owed(job, &nodes, &cluster, rollout.applier.is_some())?;
+        crate::upgrade::configuration::pending(job, &nodes, &cluster, rollout.applier.is_some())?;
     let plan = plan::make(job.bundle.manifest(), &cluster, rollout)?;
-    Ok(Outlook { config, cluster, nodes, plan })
+    Ok(ObservedPlan { config, cluster, nodes, plan })
 }
 /// The members of etcd among `nodes`, unless it is external.
 fn stacked_etcd(config: &ClusterConfiguration, nodes: &[NodeState], pods: &[Pod]) -> StackedEtcd {

@@ -9,7 +9,7 @@ use sealift_manifests::{Digest, Error, NodeName, Result, Version};
 use sealift_this_node::ThisNode;
 
 use super::{
-    observed::{self, Outlook},
+    observed::{self, ObservedPlan},
     plan::{self, Plan, Step},
     preflight, steps, workloads,
 };
@@ -19,8 +19,8 @@ pub struct Upgrade<'a> {
     pub job: &'a Job<'a>,
     pub forecasts: addons::Forecasts,
     options: RunOptions,
-    /// Behind the plan that the conductor was given last.
-    planned: Mutex<Option<Outlook>>,
+    /// Behind the plan that the leader was given last.
+    planned: Mutex<Option<ObservedPlan>>,
 }
 
 impl<'a> Upgrade<'a> {
@@ -56,15 +56,15 @@ impl Operation for Upgrade<'_> {
     }
 
     fn plan(&self) -> Result<Plan> {
-        let outlook = observed::cluster(self.job)?;
-        Ok(self.planned.lock().expect("no holder panics").insert(outlook).plan.clone())
+        let observed = observed::cluster(self.job)?;
+        Ok(self.planned.lock().expect("no holder panics").insert(observed).plan.clone())
     }
 
     fn cluster_findings(&self) -> Vec<Finding> {
         let planned = self.planned.lock().expect("no holder panics");
-        let outlook = planned.as_ref().expect("findings are for a plan");
+        let observed = planned.as_ref().expect("findings are for a plan");
         match self.job.node.admin_api() {
-            Ok(api) => preflight::of_cluster(self.job, outlook, &api, &self.forecasts),
+            Ok(api) => preflight::of_cluster(self.job, observed, &api, &self.forecasts),
             Err(error) => vec![Finding::could_not_check("cluster", error)],
         }
     }

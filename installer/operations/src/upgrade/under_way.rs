@@ -1,5 +1,6 @@
 //! What an earlier run began and left half done. Guards against a finding that has come up since,
-//! such as a new disruption budget, keeping a control plane between two versions or a node drained.
+//! such as a new disruption budget, keeping a control-plane node between two versions or a node
+//! drained.
 
 use std::collections::BTreeMap;
 

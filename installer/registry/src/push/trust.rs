@@ -9,8 +9,8 @@ use rustls::ClientConfig;
 use sealift_host::{Host, net::pem};
 use sealift_manifests::{Error, Result};
 
-/// Each has a folder for a registry, whose `*.crt` files are its authorities.
-const FOLDERS: [&str; 3] =
+/// Each has a directory for a registry, whose `*.crt` files are its authorities.
+const DIRECTORIES: [&str; 3] =
     ["/etc/containerd/certs.d", "/etc/containers/certs.d", "/etc/docker/certs.d"];
 
 /// Trusts `files`, what the machine's container tools trust for `registry`, and the system's CAs.
@@ -19,7 +19,8 @@ pub fn config(host: &Host, registry: &str, files: &[PathBuf]) -> Result<Arc<Clie
     for file in files {
         trusted.extend(pem::certificates(file)?);
     }
-    let found = FOLDERS.iter().flat_map(|folder| host.list(Path::new(folder).join(registry)));
+    let found =
+        DIRECTORIES.iter().flat_map(|directory| host.list(Path::new(directory).join(registry)));
     let found = found.flatten().filter(|path| path.extension().is_some_and(|it| it == "crt"));
     trusted.extend(found.flat_map(|path| pem::certificates(&host.path(path))).flatten());
 

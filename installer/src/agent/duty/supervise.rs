@@ -1,7 +1,7 @@
-//! Keeps the unit running until it ends by its own choice, and tells its conductor what it may do.
+//! Keeps the unit running until it ends by its own choice, and tells its leader what it may do.
 
 use sealift_engine::{
-    protocol::{Leave, NodeView},
+    protocol::{NodeView, Permit},
     remote::{
         Ssh,
         unit::{self, State},
@@ -20,7 +20,7 @@ use super::{Duty, Record, withdrawn};
 use crate::agent::{
     report::Report,
     status::{self, step_under_way},
-    tasks::LEAVE_FILE,
+    tasks::PERMIT_FILE,
     window::{self, Gate},
 };
 
@@ -34,14 +34,14 @@ impl Duty {
         let own = resources.and_then(|all| all.iter().find(|it| it.attempt() == attempt));
         let wanted = own.filter(|it| it.is_current() && it.status.phase == Phase::Running);
         let is_withdrawn = resources.is_some() && wanted.is_none();
-        // While the resources are not known, the last leave runs out.
+        // While the resources are not known, the last permit runs out.
         if resources.is_some() && self.tasks.node.is_control_plane {
-            let leave = match wanted.map(|it| window::gate(&host, it, host.system.now())) {
-                Some(Gate::Open { until }) => Leave::Until(until),
-                Some(Gate::Shut { .. }) => Leave::Hold,
-                None => Leave::Stop,
+            let permit = match wanted.map(|it| window::gate(&host, it, host.system.now())) {
+                Some(Gate::Open { until }) => Permit::Until(until),
+                Some(Gate::Shut { .. }) => Permit::Hold,
+                None => Permit::Stop,
             };
-            host.write(LEAVE_FILE, 0o600, serde_json::json!(leave).to_string())?;
+            host.write(PERMIT_FILE, 0o600, serde_json::json!(permit).to_string())?;
         }
         if self.task.is_some() {
             return Ok(());
@@ -88,14 +88,14 @@ impl Duty {
         }
     }
 
-    /// A worker's installer is dismissed by its conductor. One that has none would wait for long.
-    fn end_if_idle(&mut self, conductors_have_ended: bool) -> Result<()> {
+    /// A worker's installer is dismissed by its leader. One that has none would wait for long.
+    fn end_if_idle(&mut self, leaders_have_ended: bool) -> Result<()> {
         let node = &self.tasks.node;
         let view = NodeView::of(&node.kubelet_api().node(&node.name)?)?;
         let sessions = view.order.as_ref().zip(view.report.as_ref());
         let is_in_a_run = sessions.is_some_and(|(order, report)| order.session == report.session);
         if view.open_report().is_some() && !is_in_a_run
-            || conductors_have_ended && !self.is_winding_up && step_under_way(&view).is_none()
+            || leaders_have_ended && !self.is_winding_up && step_under_way(&view).is_none()
         {
             node.host.run(&Command::new("systemctl").args(["stop", unit::NAME]))?;
             self.is_winding_up = true;

@@ -18,7 +18,7 @@ use sealift_this_node::eviction::eviction_reserve;
 
 use super::{BUSY, GRANTED, request, tls};
 
-const FOLDER: &str = "/var/lib/sealift/agent/fetched";
+const DIRECTORY: &str = "/var/lib/sealift/agent/fetched";
 /// The file is synced at each multiple of this, so a power cut costs no more.
 const PIECE: u64 = 16 << 20;
 /// What stays free even where the kubelet evicts for nothing.
@@ -30,13 +30,16 @@ pub type Source = (NodeName, SocketAddr);
 
 /// Where a whole copy is.
 pub fn copy_of(bundle: BundleId) -> PathBuf {
-    Path::new(FOLDER).join(format!("{}-{}.sealift", bundle.digest.hex(), bundle.size))
+    Path::new(DIRECTORY).join(format!("{}-{}.sealift", bundle.digest.hex(), bundle.size))
 }
 
 /// Removes the copies, whole or not, of all bundles but these.
 pub fn drop_copies(host: &Host, kept: &[BundleId]) -> Result<()> {
     let is_kept = |path: &Path| kept.iter().any(|it| copy_of(*it).file_stem() == path.file_stem());
-    host.list(FOLDER)?.iter().filter(|path| !is_kept(path)).try_for_each(|path| host.remove(path))
+    host.list(DIRECTORY)?
+        .iter()
+        .filter(|path| !is_kept(path))
+        .try_for_each(|path| host.remove(path))
 }
 
 pub struct Fetch<'a> {
@@ -78,7 +81,7 @@ impl Fetch<'_> {
             ))
             .hint("put it on this node too, or run `agent install --max-bundle-gib N` here"));
         }
-        durable::create_dir(&host.path(FOLDER))?;
+        durable::create_dir(&host.path(DIRECTORY))?;
         let file = File::options().append(true).create(true).mode(0o600).open(host.path(part));
         let file = file.at("write", part)?;
         // The last piece may not have reached the disk.
@@ -86,13 +89,13 @@ impl Fetch<'_> {
             file.metadata().at("read", part)?.len().min(size).saturating_sub(1) / PIECE * PIECE;
         file.set_len(here).at("write", part)?;
 
-        let filesystem = host.system.filesystem(&host.path(FOLDER)).at("measure", FOLDER)?;
+        let filesystem = host.system.filesystem(&host.path(DIRECTORY)).at("measure", DIRECTORY)?;
         let needed =
             (size - here).saturating_add(eviction_reserve(host, filesystem.size).max(SPARE_ROOM));
         if filesystem.free < needed {
             let (needed, free) = (text::size(needed), text::size(filesystem.free));
             return Err(Error::refused(format!(
-                "{FOLDER} needs {needed} free, so that the bundle makes the kubelet evict nothing, and has {free}"
+                "{DIRECTORY} needs {needed} free, so that the bundle makes the kubelet evict nothing, and has {free}"
             ))
             .hint("free space on that filesystem"));
         }

@@ -17,15 +17,15 @@ use crate::agent::{
     window::Gate,
 };
 
-/// Without a conductor's own timeouts, an attempt in which nothing moves gives up its turn after this.
+/// Without a leader's own timeouts, an attempt in which nothing moves gives up its turn after this.
 const STALLED_AFTER: SignedDuration = SignedDuration::from_mins(30);
-/// How long workers get to end, once the control planes have.
+/// How long workers get to end, once the control-plane nodes have.
 const LAST_WORDS: SignedDuration = SignedDuration::from_secs(30);
 const MAX_FINDINGS: usize = 200;
 
 type Verdict = (Phase, &'static str, String);
 
-/// The nodes that take part, control planes first, each with its report on this attempt.
+/// The nodes that take part, control-plane nodes first, each with its report on this attempt.
 struct Party<'a>(Vec<(&'a Member, Option<&'a Report>)>);
 
 pub fn advance(resource: &mut Resource, world: &World, waits_for: Option<String>, again: bool) {
@@ -213,7 +213,7 @@ impl<'a> Party<'a> {
             return failure;
         }
         let late = self.those(|state| state != NodeState::Succeeded);
-        // A worker with no step of its own may have joined after its conductor had ended.
+        // A worker with no step of its own may have joined after its leader had ended.
         let are_spare = resource.kind == Kind::ConfigRollout
             && late.iter().all(|it| !it.is_control_plane)
             && unchanged_for(&resource.status, world.now) >= LAST_WORDS;
@@ -235,9 +235,9 @@ impl<'a> Party<'a> {
         if !silent.is_empty() {
             return self.awaiting(&silent, &resource.status, world, "Running");
         }
-        let has_conductor =
+        let has_leader =
             self.those(|it| it == NodeState::Running).iter().any(|it| it.is_control_plane);
-        if !has_conductor {
+        if !has_leader {
             return self.awaiting(&late, &resource.status, world, "Running");
         }
         if let Some((reason, message)) = gate {
@@ -276,7 +276,7 @@ impl<'a> Party<'a> {
         })
     }
 
-    /// Every control plane says the same of the cluster. A worker speaks only of itself.
+    /// Every control-plane node says the same of the cluster. A worker speaks only of itself.
     fn findings(&self) -> Vec<Finding> {
         let mut all = Vec::new();
         for (member, report) in self.reports() {

@@ -25,7 +25,7 @@ pub struct Member {
     pub ready: bool,
     pub kubelet: Option<Version>,
     pub ip: Option<IpAddr>,
-    /// What a conductor has it do just now.
+    /// What a leader has it do just now.
     pub step: Option<String>,
     pub report: Option<Report>,
 }
@@ -84,7 +84,7 @@ pub fn step_under_way(view: &NodeView) -> Option<String> {
     }
 }
 
-/// Since when each node's pulse has stood still, by this control plane's own clock.
+/// Since when each node's pulse has stood still, by this control-plane node's own clock.
 #[derive(Default)]
 pub struct Pulses {
     looked: Duration,

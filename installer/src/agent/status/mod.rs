@@ -1,5 +1,6 @@
-//! Each resource's next status: a pure function of the resources, the Nodes and the time. Any control
-//! plane may compute and write it, so there is no leader, and no state outside the cluster.
+//! Each resource's next status: a pure function of the resources, the Nodes and the time. Any
+//! control-plane node may compute and write it, so there is no leader, and no state outside the
+//! cluster.
 
 mod attempt;
 mod member;
@@ -21,7 +22,8 @@ pub struct World<'a> {
     pub now: Timestamp,
 }
 
-/// The one resource that nodes work on. Two control planes may each have given the turn to another.
+/// The one resource that nodes work on. Two control-plane nodes may each have given the turn to
+/// another.
 pub fn turn(resources: &[Resource]) -> Option<&Resource> {
     let claiming = resources.iter().filter(|it| it.status.phase.has_the_turn());
     claiming.min_by_key(|it| it.status.phase == Phase::Preparing)

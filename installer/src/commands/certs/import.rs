@@ -26,8 +26,9 @@ use crate::commands::confirm;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A folder with the certificates and their intermediate CAs, or with a subfolder for each node
-    folder: PathBuf,
+    /// A directory with the certificates and their intermediate CAs, or with a subdirectory for
+    /// each node
+    directory: PathBuf,
     /// The new issuer of certificates that you put there yourself; may be repeated
     #[arg(long, value_name = "FILE")]
     ca_file: Vec<PathBuf>,
@@ -44,7 +45,7 @@ pub(crate) struct Preview {
 }
 
 pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
-    let (changing, folder) = (&args.changing, &args.folder);
+    let (changing, directory) = (&args.changing, &args.directory);
     let anchors = args
         .ca_file
         .iter()
@@ -52,7 +53,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         .collect::<Result<Vec<_>>>()?
         .concat();
     let nothing = |whom: &str| {
-        Error::usage(format!("{} holds no certificate for {whom}", folder.display()))
+        Error::usage(format!("{} holds no certificate for {whom}", directory.display()))
             .hint("put each beside its request, as NODE/NAME.crt, in PEM or DER")
     };
     if !changing.dry_run {
@@ -60,7 +61,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     }
     let node = ThisNode::observe(host)?;
     if !args.fleet.cluster {
-        let delivery = Delivery::read(folder, &node.name, &anchors)?;
+        let delivery = Delivery::read(directory, &node.name, &anchors)?;
         if delivery.certificates.is_empty() {
             return Err(nothing(node.name.as_str()));
         }
@@ -75,15 +76,18 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
 
     Fleet::with(&node, &args.fleet, changing.health_timeout, recovery::run, |fleet| {
         let mut peers = fleet.roster()?.peers;
-        peers.retain(|peer| folder.join(peer.name.as_str()).is_dir());
+        peers.retain(|peer| directory.join(peer.name.as_str()).is_dir());
         if peers.is_empty() {
             return Err(nothing("a known node"));
         }
-        let delivery = |name| Delivery::read(folder, name, &anchors);
+        let delivery = |name| Delivery::read(directory, name, &anchors);
         let tried = fleet.each(&peers, |peer| {
             Ok((
                 peer.name.clone(),
-                fleet.call(peer, Call::TryImport(Delivery::read(folder, &peer.name, &anchors)?))?,
+                fleet.call(
+                    peer,
+                    Call::TryImport(Delivery::read(directory, &peer.name, &anchors)?),
+                )?,
             ))
         });
         let preview = Preview {
@@ -100,7 +104,8 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
             let outcome =
                 imported.map_err(|error| error.about(&peer.name).with_kind(ErrorKind::Failed))?;
             // The copies that `renew --cluster` gathered here.
-            let gathered = host.list(PathBuf::from(requests::FOLDER).join(peer.name.as_str()))?;
+            let gathered =
+                host.list(PathBuf::from(requests::DIRECTORY).join(peer.name.as_str()))?;
             let is_done = |it: &&PathBuf| {
                 it.extension().is_some_and(|it| it == "csr") && !outcome.requests.contains(it)
             };

@@ -22,7 +22,7 @@ pub enum Action {
     Check(check::Args),
     /// Renew certificates, also after they have expired; write requests for those of an external CA
     Renew(renew::Args),
-    /// On a control plane, sign the requests of workers that could not be reached
+    /// On a control-plane node, sign the requests of workers that could not be reached
     Sign(sign::Args),
     /// Install the certificates that were signed for this node's requests
     Import(import::Args),

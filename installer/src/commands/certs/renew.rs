@@ -95,7 +95,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
 
 fn cluster(node: &ThisNode, args: &Args, wish: Wish, output: Output) -> Result<()> {
     let (host, changing, options) = (&node.host, &args.changing, args.changing.options());
-    let conduct = |mut nodes: BTreeSet<NodeName>| {
+    let lead = |mut nodes: BTreeSet<NodeName>| {
         // Installers of a run that was cut off may still wait for its end.
         let all = host.wait_until("the API server", options.health_timeout, || {
             Ok(node.admin_api()?.nodes()?)
@@ -136,7 +136,7 @@ fn cluster(node: &ThisNode, args: &Args, wish: Wish, output: Output) -> Result<(
         if preview.incomplete || preview.nodes.iter().any(|survey| !survey.due.is_empty()) {
             confirm(&preview.to_string(), changing.yes)?;
         }
-        output.print(&Outcomes::from(renewal.run(conduct)?))
+        output.print(&Outcomes::from(renewal.run(lead)?))
     })
 }
 

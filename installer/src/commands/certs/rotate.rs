@@ -38,7 +38,8 @@ pub struct Args {
     skip_check: Option<String>,
     #[command(flatten)]
     changing: Changing,
-    /// Do it on every node, from this control plane, over ssh; else run it on each, in any order
+    /// Do it on every node, from this control-plane node, over ssh; else run it on each, in any
+    /// order
     #[arg(long, help_heading = "Reaching other nodes, with --cluster")]
     cluster: bool,
     #[command(flatten)]
@@ -86,7 +87,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let changed = if args.cluster {
         let mut flags = Vec::from(["certs", "rotate-ca", phase.name()].map(String::from));
         flags.extend(changing.forwarded());
-        // Every control plane checks for the keys of the CAs that this one would choose.
+        // Every control-plane node checks for the keys of the CAs that this one would choose.
         let chosen = || rotation.chosen(Shared::get(&node.admin_api()?)?.as_ref());
         flags.extend(
             chosen().unwrap_or_else(|_| args.ca.clone()).iter().map(|ca| format!("--ca={ca}")),

@@ -28,8 +28,9 @@ use crate::commands::confirm;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// A folder with a subfolder of requests for each worker; the certificates are put beside them
-    folder: PathBuf,
+    /// A directory with a subdirectory of requests for each worker; the certificates are put beside
+    /// them
+    directory: PathBuf,
     /// How long the certificates last [default: kubeadm's certificateValidityPeriod, or 365d]
     #[arg(long, value_name = "TIME", value_parser = super::validity)]
     valid_for: Option<Duration>,
@@ -48,17 +49,20 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     survey::check_clock(&inventory, now)?;
     let nodes = node.admin_api()?.nodes().map_err(|outage| {
         Error::from(outage)
-            .hint("bring the control planes back first, with `sealift-node certs renew`")
+            .hint("bring the control-plane nodes back first, with `sealift-node certs renew`")
     })?;
     let wish = Wish { valid_for: args.valid_for, ..Wish::default() };
     let period = renewal::period(None, now, renewal::validity(&node, &wish));
 
     let mut signed: Vec<(PathBuf, Certificate)> = Vec::new();
     for name in nodes.iter().map(|node| node.name()).collect::<Result<Vec<NodeName>>>()? {
-        let own = args.folder.join(name.as_str());
-        let folder =
-            if args.folder.ends_with(name.as_str()) && !own.is_dir() { &args.folder } else { &own };
-        for file in if folder.is_dir() { files_in(folder, &["csr"])? } else { Vec::new() } {
+        let own = args.directory.join(name.as_str());
+        let directory = if args.directory.ends_with(name.as_str()) && !own.is_dir() {
+            &args.directory
+        } else {
+            &own
+        };
+        for file in if directory.is_dir() { files_in(directory, &["csr"])? } else { Vec::new() } {
             let pem = text::decode(&read_small(&file, 1 << 20)?);
             let certificate = pem.and_then(|pem| {
                 let pem: String = pem.lines().flat_map(|line| [line.trim(), "\n"]).collect();
@@ -71,10 +75,12 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         }
     }
     let Some(signer) = inventory.signer(Ca::Cluster).filter(|_| !signed.is_empty()) else {
-        let message =
-            format!("{} holds no NODE/NAME.csr for a Node of this cluster", args.folder.display());
+        let message = format!(
+            "{} holds no NODE/NAME.csr for a Node of this cluster",
+            args.directory.display()
+        );
         return Err(
-            Error::usage(message).hint(format!("copy {} from the worker", requests::FOLDER))
+            Error::usage(message).hint(format!("copy {} from the worker", requests::DIRECTORY))
         );
     };
     let destinations = signed.iter().map(|(file, certificate)| destination(file, certificate));
@@ -114,7 +120,7 @@ impl fmt::Display for Signed {
         let count = text::count(self.signed.len(), "request");
         writeln!(
             f,
-            "Signed {count}. Carry the folder back, and run `sealift-node certs import` with it."
+            "Signed {count}. Carry the directory back, and run `sealift-node certs import` with it."
         )
     }
 }

@@ -9,7 +9,7 @@ use sealift_operations::job::options::Options;
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
 pub struct ClusterArgs {
-    /// Do it on every node, from this control plane, over ssh
+    /// Do it on every node, from this control-plane node, over ssh
     #[arg(long, help_heading = "Reaching other nodes, with --cluster")]
     pub cluster: bool,
     #[command(flatten)]
@@ -33,7 +33,7 @@ impl clap::FromArgMatches for Forwarded {
             if !arg.get_action().takes_values() {
                 flags.push(format!("--{name}"));
             } else if let Ok(Some(paths)) = matches.try_get_many::<PathBuf>(id) {
-                // As parsed they are absolute, and a unit has another working folder.
+                // As parsed they are absolute, and a unit has another working directory.
                 flags.extend(paths.map(|path| format!("--{name}={}", path.display())));
             } else {
                 let values = matches.get_raw(id).into_iter().flatten();

@@ -25,8 +25,8 @@ pub struct Invocation<'a> {
     pub args: &'a (dyn Fn(&[PathBuf]) -> Vec<String> + Sync),
 }
 
-/// Shows the plan and, unless `yes`, asks. Then runs the operation on this control plane and on
-/// every node of the plan, or reattaches to the run that is under way.
+/// Shows the plan and, unless `yes`, asks. Then runs the operation on this control-plane node and
+/// on every node of the plan, or reattaches to the run that is under way.
 pub fn run(
     operation: &impl Operation,
     invocation: &Invocation,
@@ -62,7 +62,7 @@ pub fn run(
         let paths = invocation.files.iter().map(put).collect::<Result<Vec<_>>>()?;
         Ok(installer.args((invocation.args)(&paths)))
     };
-    Launch { operation, workspace: &workspace, deliver: &deliver, reattaching, conducts: true }
+    Launch { operation, workspace: &workspace, deliver: &deliver, reattaching, leads: true }
         .run(nodes)
 }
 

@@ -17,7 +17,7 @@ use sealift_manifests::{NodeName, Result, Version, text};
 use sealift_operations::{
     addons::Diff,
     job::Job,
-    upgrade::{Upgrade, observed::Outlook, preflight::CONTAINERD_VERSION, steps},
+    upgrade::{Upgrade, observed::ObservedPlan, preflight::CONTAINERD_VERSION, steps},
 };
 use serde::Serialize;
 
@@ -27,7 +27,7 @@ use super::{
 };
 use crate::commands::{
     confirm,
-    upgrade::{Args, in_mid_upgrade, is_over, patient_outlook, settle, shown},
+    upgrade::{Args, in_mid_upgrade, is_over, observe_patiently, settle, shown},
 };
 
 /// How an upgrade that succeeded has left the cluster.
@@ -40,7 +40,7 @@ pub struct ClusterOutcome {
     pub nodes: Vec<NodeOutcome>,
     /// Workers whose kubelets stay behind until a later run.
     pub left_out: Vec<NodeName>,
-    /// What each addon that was owed has changed.
+    /// What each addon that was pending has changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addons: Vec<Diff>,
 }
@@ -52,19 +52,19 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     let ssh = Ssh::new(host, &job.node.name, &cluster.ssh);
     let upgrade = Upgrade::new(&job);
     let reattaching = reattach_or_recover(&ssh, &upgrade)?;
-    let outlook = patient_outlook(&upgrade)?;
-    let only_staging = !reattaching && is_over(&job, &outlook);
-    let addons = if reattaching { Vec::new() } else { upgrade.addon_diffs(&outlook.plan) };
+    let observed = observe_patiently(&upgrade)?;
+    let only_staging = !reattaching && is_over(&job, &observed);
+    let addons = if reattaching { Vec::new() } else { upgrade.addon_diffs(&observed.plan) };
     let outcome = |nodes: Vec<NodeOutcome>| ClusterOutcome {
         changed: nodes.iter().any(|node| node.changed),
         target: job.target(),
         nodes,
-        left_out: outlook.plan.left_out.clone(),
+        left_out: observed.plan.left_out.clone(),
         addons: addons.clone(),
     };
     let is_for_all = !bundle.manifest().extra_images.is_empty() || bundle.rotations().is_some();
     if only_staging && !is_for_all {
-        let changed = settle(&upgrade, &outlook)?;
+        let changed = settle(&upgrade, &observed)?;
         steps::finish::run(&job)?;
         let (node, kubelet) = (job.node.name.clone(), Some(job.node.installed_kubelet()?));
         return Ok(outcome(vec![NodeOutcome { node, changed, kubelet }]));
@@ -74,10 +74,10 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
     } else if only_staging {
         host.say("there is nothing to upgrade; seeing to it that every node has the extra images and keys");
     } else {
-        confirm(&shown(&outlook.plan, &addons), args.yes)?;
+        confirm(&shown(&observed.plan, &addons), args.yes)?;
     }
 
-    let (mut nodes, mut idle) = needed(&ssh, &job, &outlook)?;
+    let (mut nodes, mut idle) = needed(&ssh, &job, &observed)?;
     // Also a node that has no step must revoke a key, and may get an evicted pod.
     idle.retain(|_| is_for_all);
     nodes.extend(idle.iter().map(|peer| Watched::new(peer.clone(), false)));
@@ -92,25 +92,25 @@ pub fn run(host: &Host, bundle: &Bundle, args: &Args) -> Result<ClusterOutcome> 
             false => delivered.command("upgrade").arg("--yes").args(&cluster.forwarded.0),
         })
     };
-    let (workspace, conducts) = (&kit.workspace, !only_staging);
-    Launch { operation: &upgrade, workspace, deliver: &deliver, reattaching, conducts }
+    let (workspace, leads) = (&kit.workspace, !only_staging);
+    Launch { operation: &upgrade, workspace, deliver: &deliver, reattaching, leads }
         .run(nodes)
         .map(outcome)
         .map_err(|error| in_mid_upgrade(host, error))
 }
 
-/// The nodes that need an installer, and the idle rest. This one comes first, and is needed to conduct.
-fn needed(ssh: &Ssh, job: &Job, outlook: &Outlook) -> Result<(Vec<Watched>, Vec<Peer>)> {
-    let (participants, bundle) = (outlook.plan.participants(), job.bundle.digest());
+/// The nodes that need an installer, and the idle rest. This one comes first, and is needed to lead.
+fn needed(ssh: &Ssh, job: &Job, observed: &ObservedPlan) -> Result<(Vec<Watched>, Vec<Peer>)> {
+    let (participants, bundle) = (observed.plan.participants(), job.bundle.digest());
     let (mut nodes, mut idle) = (vec![Watched::new(ssh.this_peer(), true)], Vec::new());
-    for node in &outlook.nodes {
+    for node in &observed.nodes {
         let view = NodeView::of(node)?;
         let away =
             job.options.skipped.leaves_unready_workers() && !view.ready && !view.is_control_plane;
         // Its steps were done in a run that then failed, so it has yet to tidy up.
         let untidy = view.report.as_ref().is_some_and(|report| report.bundle == bundle)
             && view.order.as_ref().is_some_and(|o| o.request != Request::End { error: None })
-            && !outlook.plan.left_out.contains(&view.name);
+            && !observed.plan.left_out.contains(&view.name);
         let is_windows = sealift_manifests::platform::is_windows(&view.platform);
         if away || is_windows || view.name == job.node.name {
             continue;

@@ -20,7 +20,7 @@ use super::{
 pub struct Args {
     /// The configuration to add to, instead of the cluster's
     file: Option<PathBuf>,
-    /// Take over this folder of kubeadm patches; with --cluster, each node's own
+    /// Take over this directory of kubeadm patches; with --cluster, each node's own
     #[arg(long, value_name = "DIR", value_parser = flags::absolute)]
     patches: Option<PathBuf>,
     #[command(flatten)]
@@ -52,7 +52,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     if args.reach.own_part {
         return output.print(&OwnPart(own));
     }
-    let patches = args.patches.iter().map(|folder| format!("--patches={}", folder.display()));
+    let patches = args.patches.iter().map(|directory| format!("--patches={}", directory.display()));
     let command = Vec::from_iter(["adopt".to_owned()].into_iter().chain(patches));
     let others = ask_others(&node, &args.reach, &command, given.as_ref(), false)?;
     let mut found = vec![own];

@@ -144,7 +144,7 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         let invocation = Invocation { files: &[(FILE, source)], args: &command };
         nodes = operation::run(&operation, &invocation, &args.reach.ssh, args.yes)?;
     } else {
-        // With --yes, findings go to the conductor instead, which reports all nodes' together.
+        // With --yes, findings go to the leader instead, which reports all nodes' together.
         if args.this_node || !args.yes {
             let reports = run::patiently(&operation, || args.preview(&operation))?;
             if !reports.findings.is_empty() {

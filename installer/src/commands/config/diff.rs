@@ -27,7 +27,7 @@ pub struct Args {
     reach: Reach,
 }
 
-/// Each node that was asked and, for `apply --dry-run` on a control plane, the plan.
+/// Each node that was asked and, for `apply --dry-run` on a control-plane node, the plan.
 #[derive(Serialize, JsonSchema)]
 pub struct Reports {
     #[serde(skip_serializing_if = "Option::is_none")]

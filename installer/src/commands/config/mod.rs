@@ -31,11 +31,11 @@ pub enum Action {
     Apply(apply::Args),
     /// Print the configuration that the cluster stores
     Show,
-    /// Write this node's part as a folder for `--patches`, for the installed kubeadm run by hand
+    /// Write this node's part as a directory for `--patches`, for the installed kubeadm run by hand
     Patches {
-        /// A folder that is empty or missing
+        /// A directory that is empty or missing
         #[arg(value_parser = flags::absolute)]
-        folder: PathBuf,
+        directory: PathBuf,
         /// The configuration, instead of the cluster's
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
@@ -54,7 +54,9 @@ pub fn run(host: &Host, action: &Action, output: Output) -> Result<()> {
             })?;
             output.print(&Document::of(&stored))
         }
-        Action::Patches { folder, from } => patches::run(host, folder, from.as_deref(), output),
+        Action::Patches { directory, from } => {
+            patches::run(host, directory, from.as_deref(), output)
+        }
     }
 }
 

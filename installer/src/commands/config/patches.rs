@@ -26,11 +26,11 @@ impl fmt::Display for Written {
     }
 }
 
-pub fn run(host: &Host, folder: &Path, from: Option<&Path>, output: Output) -> Result<()> {
+pub fn run(host: &Host, directory: &Path, from: Option<&Path>, output: Output) -> Result<()> {
     let given = from.map(read).transpose()?;
-    if !host.list(folder)?.is_empty() {
-        return Err(Error::usage(format!("{} is not empty", folder.display()))
-            .hint("name a new folder, so that no old patch is applied with these"));
+    if !host.list(directory)?.is_empty() {
+        return Err(Error::usage(format!("{} is not empty", directory.display()))
+            .hint("name a new directory, so that no old patch is applied with these"));
     }
     let node = ThisNode::observe(host)?;
     let me = config::own_identity(&node)?;
@@ -39,10 +39,10 @@ pub fn run(host: &Host, folder: &Path, from: Option<&Path>, output: Output) -> R
         None => state::trusted(&node, &me)?,
     };
     let made = Patches::of(&Kubeadm::installed(&node, node.installed_kubeadm()?), &layer)?;
-    sealift_bundle::durable::create_dir(&host.path(folder))?;
+    sealift_bundle::durable::create_dir(&host.path(directory))?;
     let mut files = Vec::new();
     for file in made.files()? {
-        let path = folder.join(file.file_name().unwrap_or_default());
+        let path = directory.join(file.file_name().unwrap_or_default());
         host.write(&path, 0o600, std::fs::read(&file).at("read", &file)?)?;
         files.push(path);
     }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct Reach {
-    /// Do it on every node, from this control plane, over ssh
+    /// Do it on every node, from this control-plane node, over ssh
     #[arg(long, help_heading = "Reaching other nodes, with --cluster")]
     pub cluster: bool,
     /// For `--cluster`: print only what this node has found.

@@ -108,11 +108,11 @@ pub fn run(machine: &mut Machine, args: &[&str], input: &[u8]) -> Reply {
             if is_lacking {
                 return Err(format!("exec: {program:?}: executable file not found in $PATH"));
             }
-            let folder = args.iter().find_map(|arg| arg.strip_prefix("--data-dir=")).unwrap();
-            assert!(!machine.path(folder).exists(), "etcdutl refuses a folder that exists");
-            machine.put(format!("{folder}/member/db"), "half");
+            let directory = args.iter().find_map(|arg| arg.strip_prefix("--data-dir=")).unwrap();
+            assert!(!machine.path(directory).exists(), "etcdutl refuses a directory that exists");
+            machine.put(format!("{directory}/member/db"), "half");
             machine.point("half a restore");
-            machine.put(format!("{folder}/member/db"), &machine.read(file).unwrap());
+            machine.put(format!("{directory}/member/db"), &machine.read(file).unwrap());
         }
         ["containers" | "tasks", "list", ref filters @ ..] => {
             let is_meant = |it: &&Component| {

@@ -11,7 +11,7 @@ use crate::support::put;
 pub struct Cut {
     /// Where in the run it came.
     pub label: String,
-    /// By the node's path. A folder has no content.
+    /// By the node's path. A directory has no content.
     files: BTreeMap<PathBuf, Option<(u32, Vec<u8>)>>,
     state: State,
 }
@@ -42,16 +42,17 @@ impl Machine {
     /// The power may fail here, and leave `unsynced` empty.
     pub fn point_losing(&mut self, label: impl Display, unsynced: &[PathBuf]) {
         let Some(mut cuts) = self.cuts.take() else { return };
-        let (mut files, mut folders) = (BTreeMap::new(), vec![PathBuf::from("/")]);
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(self.path(&folder)).unwrap().map(Result::unwrap) {
-                let (path, metadata) = (folder.join(entry.file_name()), entry.metadata().unwrap());
+        let (mut files, mut directories) = (BTreeMap::new(), vec![PathBuf::from("/")]);
+        while let Some(directory) = directories.pop() {
+            for entry in fs::read_dir(self.path(&directory)).unwrap().map(Result::unwrap) {
+                let (path, metadata) =
+                    (directory.join(entry.file_name()), entry.metadata().unwrap());
                 let content = match metadata.is_dir() {
                     true => None,
                     false if unsynced.contains(&path) => Some(Vec::new()),
                     false => Some(fs::read(entry.path()).unwrap()),
                 };
-                folders.extend(metadata.is_dir().then(|| path.clone()));
+                directories.extend(metadata.is_dir().then(|| path.clone()));
                 files.insert(path, content.map(|content| (metadata.permissions().mode(), content)));
             }
         }

@@ -76,12 +76,15 @@ pub fn run(machine: &mut Machine, version: Version, args: &[&str], syncing: &[Pa
         ["version", "--output=short"] => return Ok(version.to_string()),
         ["init", "phase", "addon", name, flag, ..] => return addons::print(version, name, flag),
         ["init", "phase", phase, _, "--dry-run", config] => {
-            let folder = Path::new(config.strip_prefix("--config=").unwrap()).parent().unwrap();
+            let directory = Path::new(config.strip_prefix("--config=").unwrap()).parent().unwrap();
             for it in
                 static_pods::ALL.iter().filter(|it| (**it == Component::Etcd) == (*phase == "etcd"))
             {
-                fs::write(folder.join(format!("{it}.yaml")), next_manifest(machine, *it, version))
-                    .unwrap();
+                fs::write(
+                    directory.join(format!("{it}.yaml")),
+                    next_manifest(machine, *it, version),
+                )
+                .unwrap();
             }
             return Ok(String::new());
         }

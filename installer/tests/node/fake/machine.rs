@@ -49,7 +49,7 @@ pub struct State {
     pub fault: Option<Fault>,
     pub runtime: Runtime,
     pub cluster: Cluster,
-    /// The step that the conductor has no answer to.
+    /// The step that the leader has no answer to.
     pub ordered: Option<Step>,
     /// How often etcd has started from restored data.
     pub restores: u32,

@@ -1,4 +1,4 @@
-//! A node in a folder, whose programs run in this process. It is a worker, or the only control
+//! A node in a directory, whose programs run in this process. It is a worker, or the only control
 //! plane of its cluster.
 //!
 //! A power cut is not an interruption here. [`FakeNode::record`] saves what a cut would leave at
@@ -37,7 +37,7 @@ pub const HOOK: &str = "/usr/local/bin/hook";
 pub struct FakeNode {
     pub host: Host,
     system: Arc<FakeSystem>,
-    _folder: TempDir,
+    _directory: TempDir,
 }
 
 struct FakeSystem(Mutex<Machine>);
@@ -50,12 +50,12 @@ impl FakeNode {
 
     fn with(state: machine::State, put_files: impl FnOnce(&mut Machine)) -> Self {
         // Memory spares the thousands of fsyncs their wait.
-        let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-        let mut machine = Machine::new(folder.path(), state);
+        let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let mut machine = Machine::new(directory.path(), state);
         put_files(&mut machine);
         machine.settle();
         let system = Arc::new(FakeSystem(Mutex::new(machine)));
-        Self { host: Host::new(folder.path(), system.clone()), system, _folder: folder }
+        Self { host: Host::new(directory.path(), system.clone()), system, _directory: directory }
     }
 
     pub fn machine(&self) -> MutexGuard<'_, Machine> {
@@ -73,7 +73,7 @@ impl FakeNode {
     pub fn end_state(&self) -> BTreeMap<String, String> {
         let mut state = tree(self.host.root());
         state.retain(|path, content| {
-            !content.ends_with("folder")
+            !content.ends_with("directory")
                 && !path.contains("kubernetes/tmp")
                 && !path.starts_with("run/")
         });

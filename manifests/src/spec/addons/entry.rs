@@ -63,7 +63,7 @@ impl Entry {
         }
         let source = match (self.manifests, self.kustomize, self.chart) {
             (Some(manifests), None, None) => Source::Manifests(locations(manifests)?),
-            (None, Some(folder), None) => Source::Kustomize(folder),
+            (None, Some(directory), None) => Source::Kustomize(directory),
             (None, None, Some(chart)) => {
                 Source::Chart(chart.check(&self.name, &self.version)?.into())
             }

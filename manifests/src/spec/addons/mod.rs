@@ -59,7 +59,7 @@ pub struct AddonSpec {
     pub ignore_images: Vec<String>,
 }
 
-/// What an addon is made from. Paths are from the spec's folder.
+/// What an addon is made from. Paths are from the spec's directory.
 #[derive(Debug, Clone)]
 pub enum Source {
     Manifests(Vec<Location>),
@@ -70,7 +70,7 @@ pub enum Source {
 /// Where manifests are.
 #[derive(Debug, Clone)]
 pub enum Location {
-    /// A file, or a folder of them.
+    /// A file, or a directory of them.
     Path(String),
     Url(SourceUrl),
 }

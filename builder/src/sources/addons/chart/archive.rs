@@ -1,18 +1,26 @@
 //! A packaged chart.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Read, Write},
+};
 
 use flate2::{Compression, write::GzEncoder};
-use sealift_bundle::compression::Window;
-use sealift_bundle::packed::{self, Member};
+use sealift_bundle::{
+    compression::Window,
+    packed::{self, Member},
+};
 use sealift_manifests::{Digest, Error, ImageRef, Result, text, yaml};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::super::discover::{Evidence, Finding};
-use super::super::objects::{field, items};
-use super::contents::{self, Files};
+use super::{
+    super::{
+        discover::{Evidence, Finding},
+        objects::{field, items},
+    },
+    contents::{self, Files},
+};
 
 /// Helm's own limit on all that a chart holds.
 const MAX_CONTENT: u64 = 100 << 20;
@@ -53,7 +61,7 @@ impl Archive {
     pub fn new(bytes: Vec<u8>) -> Result<Self> {
         let bad = |cause: String| {
             Error::usage(format!("it is not a packaged chart: {cause}"))
-                .hint("name a chart's folder, or a .tgz that `helm package` wrote")
+                .hint("name a chart's directory, or a .tgz that `helm package` wrote")
         };
         let files = unpack(&bytes).map_err(|cause| bad(cause.to_string()))?;
         let own = files.iter().find(|(path, _)| path.split('/').skip(1).eq(["Chart.yaml"]));

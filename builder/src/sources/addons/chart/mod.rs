@@ -2,7 +2,7 @@
 
 mod archive;
 mod contents;
-mod folder;
+mod directory;
 mod mentions;
 mod remote;
 mod render;
@@ -28,14 +28,14 @@ use crate::net::Access;
 pub fn fetch(context: &Context, origin: &ChartOrigin, values: &Value) -> Result<Archive> {
     match origin {
         ChartOrigin::Repository { url, login, name, version } => {
-            let access = || Access::new(&context.fetcher.net, login, context.folder);
+            let access = || Access::new(&context.fetcher.net, login, context.directory);
             Archive::new(remote::from_repository(context, url, name, version, access)?)
         }
         ChartOrigin::Oci(reference) => Archive::new(remote::from_registry(context, reference)?),
         ChartOrigin::Path { path: name, version } => {
-            let path = context.folder.join(name);
+            let path = context.directory.join(name);
             let archive = match path.is_dir() {
-                true => folder::package(context, &path, &values.to_string(), 0),
+                true => directory::package(context, &path, &values.to_string(), 0),
                 false => read_small(&path, yaml::MAX_SIZE).and_then(Archive::new),
             };
             let archive =
@@ -53,14 +53,15 @@ pub fn fetch(context: &Context, origin: &ChartOrigin, values: &Value) -> Result<
 }
 
 /// All layers of values, merged as `helm -f` merges them.
-pub fn values(folder: &Path, layers: &[Values]) -> Result<Value> {
+pub fn values(directory: &Path, layers: &[Values]) -> Result<Value> {
     let mut merged = Map::new();
     for layer in layers {
         let (name, documents) = match layer {
             Values::Inline(values) => ("values", Ok(vec![values.clone().into()])),
-            Values::File(name) => {
-                (name.as_str(), yaml::documents(&read_small(&folder.join(name), yaml::MAX_SIZE)?))
-            }
+            Values::File(name) => (
+                name.as_str(),
+                yaml::documents(&read_small(&directory.join(name), yaml::MAX_SIZE)?),
+            ),
         };
         for document in documents.map_err(|error| error.about(name))? {
             placeholders::check(&document).map_err(|error| error.about(name))?;

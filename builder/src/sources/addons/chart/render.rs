@@ -38,7 +38,7 @@ storage.k8s.io/v1/CSIDriver,storage.k8s.io/v1/StorageClass";
 pub struct Rendering {
     pub version: Version,
     pub objects: Vec<Value>,
-    /// How many of them, at the front, are from `crds` folders.
+    /// How many of them, at the front, are from `crds` directories.
     crds: usize,
 }
 

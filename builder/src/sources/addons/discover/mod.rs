@@ -1,7 +1,7 @@
 //! Finds images in objects, and says of each how sure it is.
 
+mod image_words;
 mod implied;
-mod looks;
 mod pairs;
 mod walk;
 mod words;
@@ -125,7 +125,7 @@ pub fn in_comments(text: &str, file: &str) -> Vec<Finding> {
         let (key, value) = setting.split_once(": ")?;
         let value = value.split_whitespace().next()?.trim_matches(['"', '\'']);
         let is_image =
-            !key.contains(' ') && looks::judge(key, value, true) == Some(Evidence::Named);
+            !key.contains(' ') && image_words::judge(key, value, true) == Some(Evidence::Named);
         let place = || format!("a comment in line {number} of {file}");
         is_image.then(|| Finding::new(value, Evidence::Looks, &place()))
     });

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Evidence, Parts, looks};
+use super::{Evidence, Parts, image_words};
 
 const NAMES: [&str; 6] = ["image", "baseImage", "imageName", "repository", "repo", "name"];
 
@@ -17,7 +17,7 @@ pub struct Pair {
 /// The reference that `fields` spell, which stand under `key`.
 pub fn of(key: &str, fields: &Map<String, Value>) -> Option<Pair> {
     let text = |key: &str| fields.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty());
-    let under_image = looks::names_image(key);
+    let under_image = image_words::names_image(key);
     let last =
         NAMES.into_iter().find(|own| text(own).is_some() && (under_image || *own != "name"))?;
     let mut used = Vec::new();
@@ -41,7 +41,7 @@ pub fn of(key: &str, fields: &Map<String, Value>) -> Option<Pair> {
     let is_doubtful =
         is_whole && last == "image" && !reference.split('/').next()?.contains(['.', ':']);
     if is_doubtful {
-        let evidence = looks::judge("image", &reference, true).map(|_| Evidence::Looks)?;
+        let evidence = image_words::judge("image", &reference, true).map(|_| Evidence::Looks)?;
         return Some(Pair { text: reference, evidence, used: Vec::new() });
     }
 
@@ -64,8 +64,9 @@ pub fn of(key: &str, fields: &Map<String, Value>) -> Option<Pair> {
     {
         return None;
     }
-    let is_named = under_image || looks::names_image(last);
-    let evidence = match looks::judge(if is_named { "image" } else { "" }, &reference, true)? {
+    let is_named = under_image || image_words::names_image(last);
+    let evidence = match image_words::judge(if is_named { "image" } else { "" }, &reference, true)?
+    {
         // YAML has made 1.2 of a tag 1.20.
         _ if tag.is_some_and(|(_, _, exact)| !exact) => Evidence::Looks,
         evidence => evidence,

@@ -3,9 +3,13 @@
 use sealift_manifests::yaml;
 use serde_json::{Map, Value};
 
-use super::super::objects::{field, items};
-use super::super::placeholders;
-use super::{CONTAINER_LISTS, Evidence, Finding, looks, pairs, words};
+use super::{
+    super::{
+        objects::{field, items},
+        placeholders,
+    },
+    CONTAINER_LISTS, Evidence, Finding, image_words, pairs, words,
+};
 
 /// How deep documents within strings are read as such. Below that they are text.
 const MAX_EMBEDDED: usize = 3;
@@ -146,20 +150,20 @@ impl Walk {
         let text = text.trim();
         let (flag, value) =
             (text.split_once('=').filter(|_| text.starts_with('-'))).unwrap_or((key, text));
-        if !text.contains(['/', ':']) && !looks::names_image(flag) || self.document(text) {
+        if !text.contains(['/', ':']) && !image_words::names_image(flag) || self.document(text) {
             return;
         }
-        if looks::is_unfinished(flag, value) {
+        if image_words::is_unfinished(flag, value) {
             return self.note(value, Evidence::Looks);
         }
         let is_one_line = !text.contains('\n');
         for (own, word) in words::of(text) {
-            let key = if is_one_line && !looks::mentions_image(own) && !own.starts_with('-') {
+            let key = if is_one_line && !image_words::mentions_image(own) && !own.starts_with('-') {
                 key
             } else {
                 own
             };
-            if let Some(evidence) = looks::judge(key, word, word == value) {
+            if let Some(evidence) = image_words::judge(key, word, word == value) {
                 self.note(word, evidence);
             }
         }
@@ -168,7 +172,7 @@ impl Walk {
     /// Reads `text` as YAML or JSON with structure, and says whether it is that.
     fn document(&mut self, text: &str) -> bool {
         let may_be = text.contains('\n') || text.starts_with(['{', '[']);
-        let has_keys = || looks::mentions_image(text) || text.contains("repo");
+        let has_keys = || image_words::mentions_image(text) || text.contains("repo");
         if !may_be || self.embedded == MAX_EMBEDDED || !has_keys() {
             return false;
         }

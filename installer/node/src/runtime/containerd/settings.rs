@@ -13,7 +13,7 @@ pub struct Settings {
     pub sandbox_image: Option<ImageRef>,
     /// It keeps no packed copy of a layer that it has unpacked.
     pub discards_layers: bool,
-    /// The folders of `hosts.toml` files, joined by colons.
+    /// The directories of `hosts.toml` files, joined by colons.
     pub hosts_path: Option<String>,
     /// Each registry's endpoints, in the form that came before `hosts.toml`.
     pub mirrors: BTreeMap<String, Vec<String>>,

@@ -63,7 +63,7 @@ impl Config {
         if self.storage_driver.is_empty() { "overlay" } else { &self.storage_driver }
     }
 
-    /// The folder that new images go to.
+    /// The directory that new images go to.
     pub fn image_root(&self) -> &Path {
         if self.imagestore.is_absolute() { &self.imagestore } else { &self.root }
     }

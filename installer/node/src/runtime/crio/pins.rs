@@ -111,7 +111,8 @@ impl Crio {
         if pins.is_empty() {
             host.remove(&path)?;
         } else {
-            // CRI-O reads every file in the folder, and would not start on one that is half written.
+            // CRI-O reads every file in the directory, and would not start on one that is half
+            // written.
             let draft = self.drop_ins().with_file_name(format!(".{DROP_IN}"));
             host.write(
                 &draft,

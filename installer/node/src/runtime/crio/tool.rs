@@ -106,7 +106,7 @@ pub fn tag_for(name: &ImageRef) -> ImageRef {
     tagged.parse().expect("only the tag is new")
 }
 
-/// `sudo` may have cut the program's folder from `PATH`.
+/// `sudo` may have cut the program's directory from `PATH`.
 pub fn command(host: &Host, program: &str) -> Command {
     Command::new(host.find_program(program).map_or(program.into(), |path| host.path(path)))
 }

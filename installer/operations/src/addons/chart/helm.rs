@@ -1,5 +1,6 @@
-//! The bundle's Helm, set up for one chart. Helm and kubectl run from memory, and the files that they
-//! are given lie in a private folder in memory. Nothing there is executed, as it may be `noexec`.
+//! The bundle's Helm, set up for one chart. Helm and kubectl run from memory, and the files that
+//! they are given lie in a private directory in memory. Nothing there is executed, as it may be
+//! `noexec`.
 
 use std::{
     fs::{self, File},
@@ -41,7 +42,7 @@ pub struct Helm<'a> {
     program: MemoryProgram,
     /// For the post-renderer, if there is one.
     kubectl: Option<MemoryProgram>,
-    folder: TempDir,
+    directory: TempDir,
     is_v3: bool,
     /// For each hook.
     patience: Duration,
@@ -66,7 +67,7 @@ impl<'a> Helm<'a> {
             addon,
             program: MemoryProgram::of_blob(bundle, digest, "helm")?,
             kubectl: chart.kustomization.is_some().then(kubectl).transpose()?,
-            folder: host.scratch()?,
+            directory: host.scratch()?,
             is_v3: false,
             patience: job.options.health_timeout,
             timeout: job.options.timeout,
@@ -91,7 +92,7 @@ impl<'a> Helm<'a> {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
     fn write(&self, name: &str, content: &str) -> Result<()> {
@@ -199,13 +200,13 @@ impl<'a> Helm<'a> {
         Ok(!shown.trim().is_empty())
     }
 
-    /// What is in the `crds` folders of the chart and of its enabled subcharts.
+    /// What is in the `crds` directories of the chart and of its enabled subcharts.
     pub fn crds(&self, version: Version, apis: &[String]) -> Result<Vec<Value>> {
         let mut command = self.template(&["--include-crds"], version, apis);
         // A post-renderer would drop the comments that tell where each document is from.
         let script = self.path("post-render").display().to_string();
         command.args.retain(|arg| !arg.starts_with("--post-renderer") && *arg != script);
-        documents(&from_crds_folders(&self.run(command)?))
+        documents(&from_crds_directories(&self.run(command)?))
     }
 
     /// Helm 4 applies a release on the server's side if its last revision was, and must then be told
@@ -254,10 +255,11 @@ fn documents(text: &str) -> Result<Vec<Value>> {
     Ok(flat.filter(|object| object["metadata"].is_object()).collect())
 }
 
-fn from_crds_folders(rendered: &str) -> String {
+fn from_crds_directories(rendered: &str) -> String {
     let files = rendered.split("---\n# Source: ").filter_map(|file| file.split_once('\n'));
     let is_crds = |path: &str| {
-        let below_chart = path.split('/').skip(1).step_by(2).find(|folder| *folder != "charts");
+        let below_chart =
+            path.split('/').skip(1).step_by(2).find(|directory| *directory != "charts");
         below_chart == Some("crds") || path.starts_with("crds/")
     };
     files
@@ -271,7 +273,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_charts_own_crds_folder_counts() {
+    fn only_a_charts_own_crds_directory_counts() {
         let paths = [
             "a/crds/1.yaml",
             "a/templates/crds/2.yaml",
@@ -279,7 +281,7 @@ mod tests {
             "a/charts/crds/templates/4.yaml",
         ];
         let file = |path| format!("---\n# Source: {path}\nmetadata: {{name: {path}}}\n");
-        let found = documents(&from_crds_folders(&paths.map(file).concat())).unwrap();
+        let found = documents(&from_crds_directories(&paths.map(file).concat())).unwrap();
         assert_eq!(
             Vec::from_iter(found.iter().map(|it| text(it, "/metadata/name"))),
             [paths[0], paths[2]]

@@ -64,7 +64,7 @@ impl<'a> Release<'a> {
         Ok(Self { api, addon, helm, values, before })
     }
 
-    /// Helm installs the `crds` folder once and never upgrades it, so sealift applies it.
+    /// Helm installs the `crds` directory once and never upgrades it, so sealift applies it.
     pub fn crds(&self, version: Version) -> Result<Vec<Value>> {
         if !self.helm.has_crds()? {
             return Ok(Vec::new());

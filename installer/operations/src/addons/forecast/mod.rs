@@ -1,4 +1,4 @@
-//! What applying each owed addon would do, found out without changing anything. `plan` shows the
+//! What applying each pending addon would do, found out without changing anything. `plan` shows the
 //! diff, and preflight judges the rest.
 
 mod chart;
@@ -52,7 +52,7 @@ impl Forecast {
     }
 }
 
-/// The last forecasts, with the addons that they are for. A conductor asks again while it holds the
+/// The last forecasts, with the addons that they are for. A leader asks again while it holds the
 /// Lease, which a large addon's dry runs would outlast.
 #[derive(Default)]
 pub struct Forecasts(Mutex<(Vec<usize>, Arc<[Forecast]>)>);
@@ -69,11 +69,11 @@ pub struct Turn {
 impl Forecasts {
     /// One for each of `turns`.
     pub fn of(&self, job: &Job, turns: &[Turn]) -> Result<Arc<[Forecast]>> {
-        let owed = Vec::from_iter(turns.iter().map(|turn| turn.index));
+        let pending = Vec::from_iter(turns.iter().map(|turn| turn.index));
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.0 != owed {
-            let fresh = if owed.is_empty() { Vec::new() } else { look(job, turns)? };
-            *last = (owed, fresh.into());
+        if last.0 != pending {
+            let fresh = if pending.is_empty() { Vec::new() } else { look(job, turns)? };
+            *last = (pending, fresh.into());
         }
         Ok(last.1.clone())
     }

@@ -19,7 +19,7 @@ use super::{
 #[derive(Debug, Clone, clap::Args)]
 #[group(skip)]
 pub struct FleetArgs {
-    /// Do it on every node, from this control plane, over ssh
+    /// Do it on every node, from this control-plane node, over ssh
     #[arg(long, help_heading = "Reaching other nodes, with --cluster")]
     pub cluster: bool,
     /// A node that cannot be found while the API server is down; may be repeated

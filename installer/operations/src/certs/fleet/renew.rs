@@ -1,5 +1,5 @@
-//! `certs renew --cluster`. Nodes that have expired are brought back over ssh, control planes
-//! first. What is merely due is then renewed by the conductor, like any other operation.
+//! `certs renew --cluster`. Nodes that have expired are brought back over ssh, control-plane nodes
+//! first. What is merely due is then renewed by the leader, like any other operation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -100,7 +100,7 @@ impl<'a> Renewal<'a> {
         Ok(())
     }
 
-    /// Returns whether every control plane that is known can now work.
+    /// Returns whether every control-plane node that is known can now work.
     fn rescue_control_planes(&mut self) -> Result<bool> {
         let is_down = self.outage.is_some();
         let needs_it = |seen: &Seen| {
@@ -136,7 +136,7 @@ impl<'a> Renewal<'a> {
             });
             match (round, self.outage.clone()) {
                 (Ok(true), Some(outage)) => Err(outage.hint(
-                    "if a control plane was not found, name it with --node NAME=IP; else read /var/log/pods on each",
+                    "if a control-plane node was not found, name it with --node NAME=IP; else read /var/log/pods on each",
                 )),
                 (round, _) => Ok(round),
             }
@@ -208,15 +208,15 @@ impl<'a> Renewal<'a> {
         Ok(())
     }
 
-    /// `conduct` renews the nodes that it is given, through the API. There may be none.
+    /// `lead` renews the nodes that it is given, through the API. There may be none.
     pub fn run(
         mut self,
-        conduct: impl FnOnce(BTreeSet<NodeName>) -> Result<()>,
+        lead: impl FnOnce(BTreeSet<NodeName>) -> Result<()>,
     ) -> Result<Vec<Outcome>> {
         if self.bring_back()? {
             let is_due = |it: &&Survey| it.lapsed.is_empty() && (it.has_work() || it.interrupted);
             let due = self.surveys().filter(is_due).map(|it| it.node.clone()).collect();
-            conduct(due)?;
+            lead(due)?;
         }
         // A worker that asked the cluster in vain has a request too.
         let asking = self.peers(|Seen { survey, .. }| {

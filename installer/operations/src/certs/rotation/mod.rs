@@ -118,7 +118,7 @@ pub struct Record {
     format: u32,
     pub stage: Stage,
     pub cas: Cas,
-    /// The new CAs' keys in PEM, on a control plane, until they are in their place.
+    /// The new CAs' keys in PEM, on a control-plane node, until they are in their place.
     pub keys: BTreeMap<Ca, String>,
 }
 

@@ -1,7 +1,8 @@
 //! The rotation as the cluster knows it. Certificates are in a ConfigMap that kubelets may read.
 //!
-//! The new keys cross to the other control planes in a Secret that is gone when the first phase
-//! ends. Each is encrypted with the key that it replaces, which only control planes have.
+//! The new keys cross to the other control-plane nodes in a Secret that is gone when the first
+//! phase ends. Each is encrypted with the key that it replaces, which only control-plane nodes
+//! have.
 
 use std::collections::BTreeMap;
 
@@ -43,7 +44,7 @@ impl Shared {
         let read = |map: ConfigMap| {
             serde_json::from_str(map.data.get(KEY).map_or("", String::as_str)).map_err(|cause| {
                 Error::refused(format!("cannot read the ConfigMap {NAME}: {cause}")).hint(
-                    "delete it from kube-system; `certs rotate-ca trust` makes it again from a control plane's record",
+                    "delete it from kube-system; `certs rotate-ca trust` makes it again from a control-plane node's record",
                 )
             })
         };

@@ -44,14 +44,15 @@ pub fn create(host: &Host, chosen: &[Ca], validity: Duration) -> Result<Record> 
 
 pub fn signer(inventory: &Inventory, ca: Ca) -> Result<&Signer> {
     inventory.signer(ca).ok_or_else(|| {
-        Error::refused(format!("this control plane does not have the key of the {ca} CA")).hint(
-            "copy the key here; or leave this CA out with --ca, after deleting the ConfigMap \
+        Error::refused(format!("this control-plane node does not have the key of the {ca} CA"))
+            .hint(
+                "copy the key here; or leave this CA out with --ca, after deleting the ConfigMap \
              kube-system/sealift-ca-rotation if there is one",
-        )
+            )
     })
 }
 
-/// Notes the cluster's rotation on this node, with the new keys on a control plane.
+/// Notes the cluster's rotation on this node, with the new keys on a control-plane node.
 pub fn receive(node: &ThisNode, patience: Duration) -> Result<()> {
     let (host, inventory) = (&node.host, Inventory::of(&node.host));
     let Shared { cas, .. } = host.wait_until("the new CAs", patience, || {
@@ -61,7 +62,7 @@ pub fn receive(node: &ThisNode, patience: Duration) -> Result<()> {
         Some(record) if record.mark().id == id(&cas) => return Ok(()),
         Some(record) if (Stage::Trusting..Stage::Dropped).contains(&record.stage) => {
             return Err(Error::refused("this node is in the middle of another rotation")
-                .hint("delete the ConfigMap kube-system/sealift-ca-rotation, and run `certs rotate-ca trust` from a control plane of that one"));
+                .hint("delete the ConfigMap kube-system/sealift-ca-rotation, and run `certs rotate-ca trust` from a control-plane node of that one"));
         }
         _ => {}
     }
@@ -73,7 +74,7 @@ pub fn receive(node: &ThisNode, patience: Duration) -> Result<()> {
             let key = offered.get(ca).and_then(|sealed| shared::unseal(old, sealed));
             let key = key.filter(|key| key.fits(new)).ok_or_else(|| {
                 Error::failed(format!("the key of the new {ca} CA is not on offer for this node"))
-                    .hint("give it the same CA files as the others; a control plane that joined during the rotation must leave until it ends")
+                    .hint("give it the same CA files as the others; a control-plane node that joined during the rotation must leave until it ends")
             })?;
             keys.insert(*ca, key.pem());
         }

@@ -1,4 +1,4 @@
-//! Which of the bundle's addons are owed, and where among the hops each one goes.
+//! Which of the bundle's addons are pending, and where among the hops each one goes.
 
 use sealift_manifests::{
     Manifest, Version,
@@ -10,9 +10,13 @@ use sealift_this_node::journal::VersionChange;
 use super::ClusterState;
 use crate::addons::state::{AddonState, fingerprint};
 
-/// The owed addons by index, in order, each with its slot: `2 * n` is before `hops[n]`,
+/// The pending addons by index, in order, each with its slot: `2 * n` is before `hops[n]`,
 /// `2 * n + 1` is after it, and `2 * hops.len()` is the end.
-pub fn owed(manifest: &Manifest, cluster: &ClusterState, hops: &[Version]) -> Vec<(usize, usize)> {
+pub fn pending(
+    manifest: &Manifest,
+    cluster: &ClusterState,
+    hops: &[Version],
+) -> Vec<(usize, usize)> {
     let floor = cluster.control_plane_floor();
     let has_begun = cluster.configured >= hops[0]
         || cluster.nodes.iter().any(|node| {
@@ -42,7 +46,7 @@ pub fn owed(manifest: &Manifest, cluster: &ClusterState, hops: &[Version]) -> Ve
         (slot >= front).then_some(slot)
     };
 
-    let mut owed = Vec::new();
+    let mut pending = Vec::new();
     for (position, &(index, addon)) in all.iter().enumerate() {
         let state = cluster.addons.get(&addon.name);
         let mut later = all[position + 1..].iter().filter(|(_, other)| other.name == addon.name);
@@ -51,10 +55,10 @@ pub fn owed(manifest: &Manifest, cluster: &ClusterState, hops: &[Version]) -> Ve
                 || slot(addon).is_none() && slot(other).is_none_or(|slot| slot <= 2 * front)
         });
         if !is_outdated && state.is_none_or(|state| state.applied != Some(fingerprint(addon))) {
-            owed.push((slot(addon).unwrap_or(front), index));
+            pending.push((slot(addon).unwrap_or(front), index));
         }
     }
-    owed
+    pending
 }
 
 /// Versions are the user's own words, and dpkg's order is the most forgiving.

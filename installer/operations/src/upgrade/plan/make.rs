@@ -24,20 +24,20 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
     let title = "Stage binaries and images".to_owned();
     let stage = Phase { title, at_once: 0, tasks: Vec::new(), then_healthy_at: None };
     let mut planner = Planner { manifest, rollout, model: cluster.clone(), phases: vec![stage] };
-    let owed = addons::owed(manifest, cluster, &hops);
+    let pending = addons::pending(manifest, cluster, &hops);
     let addons_in =
-        |slot| owed.iter().filter(move |(own, _)| *own == slot).map(|(_, addon)| *addon);
+        |slot| pending.iter().filter(move |(own, _)| *own == slot).map(|(_, addon)| *addon);
     for (index, &hop) in hops.iter().enumerate() {
         planner.addons(addons_in(2 * index), hops[..index].last().copied());
         let before = planner.phases.len();
         route::check_skew(&planner.model, hop)?;
         planner.control_planes(hop);
-        if planner.phases.len() > before || index == 0 && cluster.kubeadm_addons_owed {
+        if planner.phases.len() > before || index == 0 && cluster.kubeadm_addons_pending {
             planner
                 .add_for_the_cluster(format!("{hop}: kubeadm's addons"), Step::KubeadmAddons(hop));
         }
         planner.kubelets(hop, hops.get(index + 1).copied());
-        // Nothing records a passed check, so the one after sealift's last hop may still be owed.
+        // Nothing records a passed check, so the one after sealift's last hop may still be pending.
         let made_here = cluster.nodes.iter().any(|node| node.progress.configured == Some(hop));
         if planner.phases.len() > before || made_here && hop < manifest.target() {
             planner.then_check_health(hop);
@@ -62,7 +62,7 @@ pub fn make(manifest: &Manifest, cluster: &ClusterState, rollout: &Rollout) -> R
 
     // kubeadm's health check and the addons run on any node, so a control plane hop needs the images everywhere.
     let (everywhere, participants) = (plan.from < to, plan.participants());
-    // A worker cannot see which addons are owed, so both sides go by what it has staged.
+    // A worker cannot see which addons are pending, so both sides go by what it has staged.
     let images = state::images_mark(manifest);
     let lacks_images = |node: &NodeState| images.is_some() && node.progress.addon_images != images;
     // Only a drained node's own installer knows whether its swap has ended, so it must take part.
@@ -108,7 +108,7 @@ impl Planner<'_> {
         self.phases.last_mut().expect("staging is a phase").then_healthy_at = Some(hop);
     }
 
-    /// A worker's own plan has no control plane in it, and so none of these steps.
+    /// A worker's own plan has no control-plane node in it, and so none of these steps.
     fn add_for_the_cluster(&mut self, title: String, step: Step) -> bool {
         let control_planes = self.model.nodes.iter().filter(|node| node.control_plane.is_some());
         let applier = self.rollout.applier.as_ref();
@@ -180,11 +180,11 @@ impl Planner<'_> {
             node.progress.unfinished.take_if(|step| *step == VersionChange::UpgradeNode(hop));
             tasks.push(Task { node: node.name.clone(), steps });
         }
-        let mut what = "control planes";
+        let mut what = "control-plane nodes";
         if let Some(first) = first.filter(|_| !tasks.is_empty()) {
             let members = self.model.etcd.advance(self.manifest, hop);
             if self.model.etcd.is_alone() && !members.is_empty() {
-                what = "control planes, through the etcd bridge";
+                what = "control-plane nodes, through the etcd bridge";
             } else if fresh && self.model.configured < hop {
                 self.etcd_bridge(hop, first, members);
             }
@@ -241,7 +241,7 @@ impl Planner<'_> {
         }
 
         let batch = self.batch();
-        self.add(hop, "control planes' kubelets", 1, control_planes);
+        self.add(hop, "control-plane nodes' kubelets", 1, control_planes);
         self.add(hop, "workers that are drained already", batch, interrupted);
         self.add(hop, "workers' configuration, with no drain", undrained.len(), undrained);
         self.add(hop, "canaries", batch, canaries);
@@ -255,13 +255,13 @@ impl Planner<'_> {
     /// The hops' kubeadm has given most nodes the bundle's configuration; this sees to the rest.
     fn configuration(&mut self) {
         let (model, rollout) = (&self.model, self.rollout);
-        let (owed, batch) = (&model.configuration, self.batch());
+        let (pending, batch) = (&model.configuration, self.batch());
         let is_due = |node: &&NodeState| {
-            owed.nodes.contains(&node.name) && rollout.chooses(node) && !rollout.skips(node)
+            pending.nodes.contains(&node.name) && rollout.chooses(node) && !rollout.skips(node)
         };
         let due = Vec::from_iter(model.nodes.iter().filter(is_due));
         let (storer, target) =
-            (rollout.applier.as_ref().filter(|_| owed.store), self.manifest.target());
+            (rollout.applier.as_ref().filter(|_| pending.store), self.manifest.target());
         self.phases.extend(plan::phases(&due, &rollout.canaries, batch, storer, target));
     }
 
@@ -269,17 +269,18 @@ impl Planner<'_> {
     /// hold for them too. A node that has no turn gets one at the end.
     fn extras(&mut self) {
         let (Some(extras), rollout) = (self.manifest.extras(), self.rollout) else { return };
-        let mut owed: BTreeSet<_> = (self.model.nodes.iter().filter(|node| rollout.chooses(node)))
-            .filter(|node| node.progress.extras != Some(extras) && !rollout.skips(node))
-            .map(|node| node.name.clone())
-            .collect();
+        let mut pending: BTreeSet<_> =
+            (self.model.nodes.iter().filter(|node| rollout.chooses(node)))
+                .filter(|node| node.progress.extras != Some(extras) && !rollout.skips(node))
+                .map(|node| node.name.clone())
+                .collect();
         for task in self.phases.iter_mut().flat_map(|phase| &mut phase.tasks) {
-            if owed.remove(&task.node) {
+            if pending.remove(&task.node) {
                 task.steps.insert(0, Step::Extras);
             }
         }
         let (target, batch) = (self.manifest.target(), self.batch());
-        let (canaries, others): (Vec<_>, Vec<_>) = (owed.into_iter())
+        let (canaries, others): (Vec<_>, Vec<_>) = (pending.into_iter())
             .map(|node| Task { node, steps: vec![Step::Extras] })
             .partition(|task| rollout.canaries.contains(&task.node));
         for tasks in [canaries, others].into_iter().filter(|tasks| !tasks.is_empty()) {

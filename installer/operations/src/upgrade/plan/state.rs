@@ -6,7 +6,7 @@ use sealift_engine::{cluster::observe::NodeState, max_unavailable::MaxUnavailabl
 use sealift_manifests::{NodeName, Version};
 
 use super::StackedEtcd;
-use crate::{addons::state::AddonState, config::plan::Owed};
+use crate::{addons::state::AddonState, config::plan::Pending};
 
 /// The cluster, or as much of it as a worker can see.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,10 +16,10 @@ pub struct ClusterState {
     /// Sorted by name.
     pub nodes: Vec<NodeState>,
     /// CoreDNS or kube-proxy is not as it should be at the control plane's present version.
-    pub kubeadm_addons_owed: bool,
+    pub kubeadm_addons_pending: bool,
     /// The addons that sealift has applied, by name.
     pub addons: BTreeMap<String, AddonState>,
-    pub configuration: Owed,
+    pub configuration: Pending,
     /// It has no members if etcd is external, or in a plan for one node.
     pub etcd: StackedEtcd,
     /// Workers can take a lone control-plane node's pods as they are, before CoreDNS is updated.
@@ -42,7 +42,8 @@ pub struct Rollout {
 }
 
 impl Rollout {
-    /// Whether the operator's choice of workers has this node. Control planes are always chosen.
+    /// Whether the operator's choice of workers has this node. Control-plane nodes are always
+    /// chosen.
     pub fn chooses(&self, node: &NodeState) -> bool {
         !node.is_worker() || self.only.as_ref().is_none_or(|only| only.contains(&node.name))
     }
@@ -60,15 +61,15 @@ impl ClusterState {
         Self {
             configured,
             nodes,
-            kubeadm_addons_owed: false,
+            kubeadm_addons_pending: false,
             addons: BTreeMap::new(),
-            configuration: Owed::default(),
+            configuration: Pending::default(),
             etcd: StackedEtcd::default(),
             can_drain_early: false,
         }
     }
 
-    /// The version that every control plane has reached.
+    /// The version that every control-plane node has reached.
     pub fn control_plane_floor(&self) -> Version {
         self.nodes
             .iter()

@@ -30,19 +30,20 @@ pub enum Step {
     UpgradeNode(Version),
     /// The new kubelet is tried against its configuration, and the pre-hook runs.
     Prepare(Version),
-    /// Cordon and evict. The conductor does it.
+    /// Cordon and evict. The leader does it.
     Drain,
     /// Swap the kubelet, wait until it is healthy, run the post-hook.
     Kubelet(Version),
-    /// Undo the cordon, unless it was the user's. The conductor does it.
+    /// Undo the cordon, unless it was the user's. The leader does it.
     Uncordon,
-    /// CoreDNS and kube-proxy, once all control planes are at this version. A control plane does it.
+    /// CoreDNS and kube-proxy, once all control-plane nodes are at this version. A control-plane
+    /// node does it.
     KubeadmAddons(Version),
     /// Bring the static pods and the kubelet in line with the configuration, or go back.
     Configure,
-    /// Store the configuration in the cluster. A control plane does it.
+    /// Store the configuration in the cluster. A control-plane node does it.
     StoreConfiguration,
-    /// The addon with this index in the manifest. A control plane does it.
+    /// The addon with this index in the manifest. A control-plane node does it.
     #[serde(untagged, with = "addon")]
     #[schemars(with = "addon::Json")]
     Addon(usize),

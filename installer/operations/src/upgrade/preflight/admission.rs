@@ -52,9 +52,9 @@ fn mirror_pod(manifest: &Value, node: &Node) -> Value {
 }
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    let ClusterSubject { job, outlook, api, .. } = subject;
+    let ClusterSubject { job, observed, api, .. } = subject;
     let is_ignored = |name: &String| matches!(&*name.to_lowercase(), "createjob" | "all");
-    let applies = outlook.plan.steps().any(|(_, step)| matches!(step, Step::UpgradeApply(_)));
+    let applies = observed.plan.steps().any(|(_, step)| matches!(step, Step::UpgradeApply(_)));
     let hops = subject.control_plane_hops();
     let Some(hop) = hops
         .first()
@@ -67,13 +67,13 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
         "restartPolicy": "Never",
         "securityContext": {"runAsUser": 999, "runAsGroup": 999, "runAsNonRoot": true},
         "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}],
-        "containers": [{"name": "upgrade-health-check", "image": outlook.config.image(hop, Component::Pause)?, "args": ["-v"]}],
+        "containers": [{"name": "upgrade-health-check", "image": observed.config.image(hop, Component::Pause)?, "args": ["-v"]}],
     });
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": {"spec": spec}}});
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
     let reply = api.post::<Value>(JOBS, &job).and_then(|_| api.post::<Value>(PODS, &pod));
     let finding =
-        judge("the Job of kubeadm's health check", reply.err(), || Ok(outlook.nodes.clone()))?;
+        judge("the Job of kubeadm's health check", reply.err(), || Ok(observed.nodes.clone()))?;
     let or_ignore = |it: Finding| Finding {
         remedy: format!("pass --ignore-preflight-errors CreateJob, or {}", it.remedy),
         ..it

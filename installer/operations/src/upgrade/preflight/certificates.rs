@@ -33,7 +33,7 @@ fn judge(used: &Use, certificate: &Certificate, now: Timestamp) -> Option<Findin
         true => Finding::new(message, "set this node's clock").transient(),
         false => Finding::new(
             message,
-            "run `sealift-node certs renew` on this node, or with --cluster on a control plane",
+            "run `sealift-node certs renew` on this node, or with --cluster on a control-plane node",
         ),
     })
 }

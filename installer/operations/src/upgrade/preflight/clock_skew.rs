@@ -49,7 +49,7 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let now = system.now();
     let leases: BTreeMap<_, _> =
         leases.iter().map(|lease| (&*lease.metadata.name, lease)).collect();
-    let ready = subject.outlook.cluster.nodes.iter().filter(|node| node.ready);
+    let ready = subject.observed.cluster.nodes.iter().filter(|node| node.ready);
     Ok(ready
         .filter_map(|node| {
             Some(judge(leases.get(node.name.as_str()).copied(), now)?.on(&node.name))
@@ -69,17 +69,18 @@ fn judge(lease: Option<&Lease>, now: Timestamp) -> Option<Finding> {
     };
     let lead_over = |other: Timestamp| renewed.as_second() - other.as_second();
     let recorded = lease.metadata.managed_fields.iter().filter_map(|write| write.time).max();
-    // A control plane's kubelet may talk to its own API server, so this machine's clock counts too.
+    // A control-plane node's kubelet may talk to its own API server, so this machine's clock counts
+    // too.
     let message = match (recorded.map_or(0, lead_over), lead_over(now)) {
         (lead, _) if lead > TOLERANCE => format!("its clock is {lead} s ahead of the API server's"),
         (lead, _) if lead < -TOLERANCE => {
             format!("its clock is {} s behind the API server's", -lead)
         }
         (_, lead) if lead > TOLERANCE => {
-            format!("its clock is {lead} s ahead of this control plane's")
+            format!("its clock is {lead} s ahead of this control-plane node's")
         }
         (_, lead) if lead < -STALE => format!(
-            "its clock is {} s behind this control plane's, or its kubelet has just stopped",
+            "its clock is {} s behind this control-plane node's, or its kubelet has just stopped",
             -lead
         ),
         _ => return None,
@@ -106,8 +107,8 @@ mod tests {
         assert_eq!(found(1000, 1002, 1060), None);
         only(found(1100, 1000, 1000), "100 s ahead of the API server's");
         only(found(960, 1000, 1000), "40 s behind the API server's");
-        only(found(1100, 1100, 1000), "100 s ahead of this control plane's");
-        assert!(only(found(700, 700, 1000), "300 s behind this control plane's").transient);
+        only(found(1100, 1100, 1000), "100 s ahead of this control-plane node's");
+        assert!(only(found(700, 700, 1000), "300 s behind this control-plane node's").transient);
         assert!(only(judge(None, at(0)), "no Lease").unchecked);
     }
 }

@@ -8,7 +8,7 @@ use sealift_manifests::Result;
 use super::NodeSubject;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    let own = subject.outlook.nodes.iter().filter(|_| subject.has_hop());
+    let own = subject.observed.nodes.iter().filter(|_| subject.has_hop());
     Ok(own.filter_map(|node| judge(&node.metadata.annotations)).collect())
 }
 

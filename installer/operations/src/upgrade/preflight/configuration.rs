@@ -51,9 +51,11 @@ fn held_releases(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let cluster = patches::kubeadm_config(&job.node)?;
     for hop in subject.kubeadm_hops() {
         let kubeadm = Kubeadm::of_bundle(&job.node, job.bundle, hop.version)?;
-        let folder = subject.given()?.folder(job, &kubeadm)?;
-        for (component, file) in kubeadm.with_patches(folder.path.as_deref()).manifests(&cluster)? {
-            let own = subject.outlook.config.image(hop, component)?;
+        let directory = subject.given()?.directory(job, &kubeadm)?;
+        for (component, file) in
+            kubeadm.with_patches(directory.path.as_deref()).manifests(&cluster)?
+        {
+            let own = subject.observed.config.image(hop, component)?;
             found.extend(findings::of_release(component, &file, own.tag()));
         }
         if !found.is_empty() {
@@ -69,7 +71,7 @@ fn of_hops(subject: &NodeSubject, arriving: &[&str]) -> Result<Vec<Finding>> {
     all.extend(held_releases(subject)?);
     for hop in subject.kubeadm_hops().into_iter().filter(|_| given.is_declared) {
         let kubeadm = Kubeadm::of_bundle(&job.node, job.bundle, hop.version)?;
-        given.folder(job, &kubeadm)?;
+        given.directory(job, &kubeadm)?;
         let pods = Vec::from_iter(
             given.layer.pods().filter(|it| *it.2 != Default::default()).map(|it| it.0),
         );

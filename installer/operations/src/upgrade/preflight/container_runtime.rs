@@ -6,7 +6,7 @@ use sealift_manifests::Result;
 use super::NodeSubject;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    let reported = &subject.outlook.nodes[0].status.node_info.container_runtime_version;
+    let reported = &subject.observed.nodes[0].status.node_info.container_runtime_version;
     let tools = subject.runtime().map(|it| it.check_tools(subject.job.node.is_control_plane));
     Ok(Vec::from_iter(judge(reported, tools)))
 }

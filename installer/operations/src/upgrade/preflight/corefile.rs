@@ -14,7 +14,7 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     for pairing in subject.kubeadm_addons().unwrap_or_default().iter().flat_map(|it| it.pairings())
     {
         let (hop, name) = (job.bundle.hop(pairing.hop)?, pairing.image.parse::<ImageRef>()?);
-        let is_kubeadms = name == subject.outlook.config.image(hop, Component::Coredns)?;
+        let is_kubeadms = name == subject.observed.config.image(hop, Component::Coredns)?;
         let source = match is_kubeadms {
             true => kubeadm::source_of(manifest, hop, Component::Coredns, &name),
             false => manifest.images.get_key_value(&name).map(|(source, _)| source),

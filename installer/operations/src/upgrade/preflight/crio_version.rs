@@ -6,7 +6,7 @@ use sealift_manifests::{Result, Version};
 use super::NodeSubject;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    let reported = &subject.outlook.nodes[0].status.node_info.container_runtime_version;
+    let reported = &subject.observed.nodes[0].status.node_info.container_runtime_version;
     Ok(Vec::from_iter(subject.kubelet_hops().pop().and_then(|last| judge(reported, last.version))))
 }
 

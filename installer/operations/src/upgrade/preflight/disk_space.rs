@@ -31,10 +31,10 @@ const IMAGE_GROWTH: u64 = 4;
 const PACKAGE_GROWTH: u64 = 4;
 const KUBEADM_BACKUPS: &str = "/etc/kubernetes/tmp";
 
-/// What will be written in one folder.
+/// What will be written in one directory.
 struct Need {
     what: &'static str,
-    folder: PathBuf,
+    directory: PathBuf,
     bytes: u64,
 }
 
@@ -50,25 +50,25 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     .into_iter()
     .flatten()
     {
-        needs.push((filesystem(host, &need.folder)?, need));
+        needs.push((filesystem(host, &need.directory)?, need));
     }
     let config = dry_run::used_kubelet_config(host)?;
     let mut reserves = BTreeMap::new();
-    let folders = [Path::new("/var/lib/kubelet"), subject.runtime()?.root()];
-    for ((signal, default), folder) in SIGNALS.into_iter().zip(folders) {
-        let filesystem = filesystem(host, folder)?;
+    let directories = [Path::new("/var/lib/kubelet"), subject.runtime()?.root()];
+    for ((signal, default), directory) in SIGNALS.into_iter().zip(directories) {
+        let filesystem = filesystem(host, directory)?;
         let reserve: &mut u64 = reserves.entry(filesystem.device).or_default();
         *reserve = eviction_point(&config, signal, default, filesystem.size).max(*reserve);
     }
     Ok(judge(&needs, &reserves))
 }
 
-fn filesystem(host: &Host, folder: &Path) -> Result<Filesystem> {
-    let existing = folder.ancestors().find(|path| host.exists(path)).unwrap_or(folder);
+fn filesystem(host: &Host, directory: &Path) -> Result<Filesystem> {
+    let existing = directory.ancestors().find(|path| host.exists(path)).unwrap_or(directory);
     host.system.filesystem(&host.path(existing)).at("measure", existing)
 }
 
-/// The size of a file or of a whole folder. What vanishes meanwhile counts as nothing.
+/// The size of a file or of a whole directory. What vanishes meanwhile counts as nothing.
 fn size_of(host: &Host, path: &Path) -> u64 {
     match host.path(path).symlink_metadata() {
         Ok(metadata) if metadata.is_dir() => {
@@ -83,17 +83,18 @@ fn binaries(subject: &NodeSubject) -> Result<Vec<Need>> {
     let (node, manifest) = (&subject.job.node, subject.job.bundle.manifest());
     let host = &node.host;
     let size = |hop: &Hop, binary| manifest.blobs[&hop.binaries[&node.platform][&binary]].size;
-    let since = subject.outlook.cluster.nodes[0].kubelet.min(subject.outlook.cluster.configured);
+    let since = subject.observed.cluster.nodes[0].kubelet.min(subject.observed.cluster.configured);
     let unstaged = (manifest.hops.iter().filter(|hop| hop.version >= since))
         .flat_map(|hop| {
             Binary::ALL.map(|binary| (store::path(hop.version, binary), size(hop, binary)))
         })
         .filter(|(path, size)| size_of(host, path) != *size);
     let bytes = unstaged.map(|(_, size)| size).sum();
-    let mut needs = vec![Need { what: "staged binaries", folder: store::FOLDER.into(), bytes }];
+    let mut needs =
+        vec![Need { what: "staged binaries", directory: store::DIRECTORY.into(), bytes }];
     let compact = kept_blobs::to_decode(node, subject.job.bundle, since);
     let bytes = compact.iter().map(|digest| manifest.blobs[digest].size).sum();
-    needs.push(Need { what: "decoded blobs", folder: store::FOLDER.into(), bytes });
+    needs.push(Need { what: "decoded blobs", directory: store::DIRECTORY.into(), bytes });
 
     let (kubeadm_hops, kubelet_hops) = (subject.kubeadm_hops(), subject.kubelet_hops());
     let mut backups = 0;
@@ -106,27 +107,27 @@ fn binaries(subject: &NodeSubject) -> Result<Vec<Need>> {
         let bytes = hops.iter().map(|hop| size(hop, *binary)).max().unwrap_or(0);
         needs.push(Need {
             what: "installed binaries",
-            folder: path.parent().unwrap_or(path).into(),
+            directory: path.parent().unwrap_or(path).into(),
             bytes,
         });
         let bytes = backups * size_of(host, path);
-        needs.push(Need { what: "backups", folder: backup::FOLDER.into(), bytes });
+        needs.push(Need { what: "backups", directory: backup::DIRECTORY.into(), bytes });
     }
     Ok(needs)
 }
 
 fn packages_and_files(subject: &NodeSubject) -> Result<Vec<Need>> {
     let (host, blobs) = (&subject.job.node.host, &subject.job.bundle.manifest().blobs);
-    let files = extras::owed_files(subject.job)?.into_iter().map(|(file, path)| Need {
+    let files = extras::pending_files(subject.job)?.into_iter().map(|(file, path)| Need {
         what: "files",
-        folder: path.parent().unwrap_or(&path).into(),
+        directory: path.parent().unwrap_or(&path).into(),
         bytes: blobs[&file.digest].size,
     });
     let mut needs = Vec::from_iter(files);
     let Some(packaging) = subject.packaging()? else { return Ok(needs) };
     let unstaged = packaging.to_stage().filter(|package| !host.exists(packaging.path_of(package)));
     let bytes = unstaged.map(|package| blobs[&package.digest].size).sum();
-    needs.push(Need { what: "staged packages", folder: store::FOLDER.into(), bytes });
+    needs.push(Need { what: "staged packages", directory: store::DIRECTORY.into(), bytes });
 
     let last = subject.transactions()?.last().into_iter();
     let arriving = (last.flat_map(|(_, changes)| changes.iter().flatten()))
@@ -134,7 +135,7 @@ fn packages_and_files(subject: &NodeSubject) -> Result<Vec<Need>> {
         .filter_map(|change| packaging.set.package(&change.name, change.to.as_ref()?));
     needs.extend(arriving.map(|package| Need {
         what: "installed packages",
-        folder: if package.name == KUBERNETES_CNI { "/opt" } else { "/usr" }.into(),
+        directory: if package.name == KUBERNETES_CNI { "/opt" } else { "/usr" }.into(),
         bytes: blobs[&package.digest].size * PACKAGE_GROWTH,
     }));
     Ok(needs)
@@ -142,7 +143,7 @@ fn packages_and_files(subject: &NodeSubject) -> Result<Vec<Need>> {
 
 fn etcd_copies(subject: &NodeSubject) -> Result<Vec<Need>> {
     let node = &subject.job.node;
-    let steps = subject.outlook.plan.steps();
+    let steps = subject.observed.plan.steps();
     let snapshots = steps.filter(|(_, step)| matches!(step, Step::Snapshot(_))).count() as u64;
     let stacked = static_pods::read(&node.host, Component::Etcd)?;
     let (database, data) = match stacked.as_ref().and_then(|pod| pod.flag("data-dir")) {
@@ -161,12 +162,12 @@ fn etcd_copies(subject: &NodeSubject) -> Result<Vec<Need>> {
     Ok(vec![
         Need {
             what: "etcd snapshots",
-            folder: backup::FOLDER.into(),
+            directory: backup::DIRECTORY.into(),
             bytes: snapshots * database + trial,
         },
         Need {
             what: "kubeadm's copies of etcd",
-            folder: KUBEADM_BACKUPS.into(),
+            directory: KUBEADM_BACKUPS.into(),
             bytes: runs * data,
         },
     ])
@@ -183,9 +184,9 @@ fn database_size(metrics: &str) -> Result<u64> {
 fn new_images(subject: &NodeSubject) -> Result<Need> {
     let (node, manifest, runtime) =
         (&subject.job.node, subject.job.bundle.manifest(), subject.runtime()?);
-    let cluster = &subject.outlook.cluster;
+    let cluster = &subject.observed.cluster;
     let since = cluster.nodes[0].kubelet.min(cluster.configured);
-    let needed = images::needed(manifest, &subject.outlook.config, node.is_control_plane, since)?;
+    let needed = images::needed(manifest, &subject.observed.config, node.is_control_plane, since)?;
     let present: BTreeSet<_> =
         runtime.images()?.into_values().flat_map(|record| record.digests).collect();
     let blobs: BTreeSet<_> = (needed.supplied.values().map(|source| &manifest.images[source]))
@@ -194,19 +195,19 @@ fn new_images(subject: &NodeSubject) -> Result<Need> {
         .collect();
     let bytes: u64 =
         blobs.difference(&runtime.blobs()?).map(|blob| manifest.blobs[blob].size).sum();
-    Ok(Need { what: "images", folder: runtime.root().into(), bytes: bytes * IMAGE_GROWTH })
+    Ok(Need { what: "images", directory: runtime.root().into(), bytes: bytes * IMAGE_GROWTH })
 }
 
 /// `reserves` has, for each device, the bytes that must stay free.
 fn judge(needs: &[(Filesystem, Need)], reserves: &BTreeMap<u64, u64>) -> Vec<Finding> {
     let needs = || needs.iter().filter(|(_, need)| need.bytes > 0);
-    // A folder can be a read-only mount of a device that is writable elsewhere.
+    // A directory can be a read-only mount of a device that is writable elsewhere.
     let read_only: BTreeSet<_> =
-        needs().filter(|(on, _)| on.read_only).map(|(_, need)| &need.folder).collect();
+        needs().filter(|(on, _)| on.read_only).map(|(_, need)| &need.directory).collect();
     let mut findings: Vec<_> = (read_only.iter())
-        .map(|folder| {
+        .map(|directory| {
             Finding::new(
-                format!("{} is on a read-only filesystem", folder.display()),
+                format!("{} is on a read-only filesystem", directory.display()),
                 "mount it writable",
             )
         })
@@ -215,14 +216,14 @@ fn judge(needs: &[(Filesystem, Need)], reserves: &BTreeMap<u64, u64>) -> Vec<Fin
     let mut devices = BTreeMap::<_, (u64, BTreeMap<_, u64>)>::new();
     for (on, need) in needs().filter(|(on, _)| !on.read_only) {
         let (_, parts) = devices.entry(on.device).or_insert((on.free, BTreeMap::new()));
-        *parts.entry((&need.folder, need.what)).or_default() += need.bytes;
+        *parts.entry((&need.directory, need.what)).or_default() += need.bytes;
     }
     for (device, (free, parts)) in devices {
         let reserve = reserves.get(&device).copied().unwrap_or(0);
         let total = parts.values().sum::<u64>() + reserve;
         if total > free {
-            let parts = parts.iter().map(|((folder, what), bytes)| {
-                format!("{} for {what} in {}", text::size(*bytes), folder.display())
+            let parts = parts.iter().map(|((directory, what), bytes)| {
+                format!("{} for {what} in {}", text::size(*bytes), directory.display())
             });
             let reserve = (reserve > 0)
                 .then(|| format!("{} below which the kubelet evicts pods", text::size(reserve)));
@@ -245,9 +246,9 @@ mod tests {
 
     use super::{super::support::testing::*, *};
 
-    fn need(device: u64, folder: &str, bytes: u64) -> (Filesystem, Need) {
-        let on = Filesystem { device, size: 1000, free: 100, read_only: folder == "/usr" };
-        (on, Need { what: "things", folder: folder.into(), bytes })
+    fn need(device: u64, directory: &str, bytes: u64) -> (Filesystem, Need) {
+        let on = Filesystem { device, size: 1000, free: 100, read_only: directory == "/usr" };
+        (on, Need { what: "things", directory: directory.into(), bytes })
     }
 
     #[test]

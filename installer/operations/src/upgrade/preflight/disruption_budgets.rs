@@ -45,7 +45,7 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     }
     let budgets = subject.api.list("/apis/policy/v1/poddisruptionbudgets", &[])?.items;
-    Ok(judge(&budgets, workloads, subject.outlook.cluster.nodes.iter().any(|node| node.draining)))
+    Ok(judge(&budgets, workloads, subject.observed.cluster.nodes.iter().any(|node| node.draining)))
 }
 
 /// `mid_drain`: a drain of an earlier run is still open, and may itself be what uses up a budget.

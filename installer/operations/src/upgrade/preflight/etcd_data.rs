@@ -17,7 +17,7 @@ const DEFAULT: &str = "/var/lib/etcd";
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let host = &subject.job.node.host;
-    if subject.kubeadm_hops().is_empty() || !subject.outlook.config.runs(Component::Etcd) {
+    if subject.kubeadm_hops().is_empty() || !subject.observed.config.runs(Component::Etcd) {
         return Ok(Vec::new());
     }
     let now = dry_run::read(host, static_pods::path(Component::Etcd))?;

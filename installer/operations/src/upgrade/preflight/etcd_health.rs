@@ -6,9 +6,9 @@ use sealift_manifests::{ErrorKind, Result, component::Component};
 use super::{ClusterSubject, support::subject::EtcdProbe};
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    let outlook = subject.outlook;
-    let control_planes = outlook.cluster.nodes.iter().filter(|node| node.control_plane.is_some());
-    let stacked = if outlook.config.runs(Component::Etcd) { control_planes.count() } else { 0 };
+    let observed = subject.observed;
+    let control_planes = observed.cluster.nodes.iter().filter(|node| node.control_plane.is_some());
+    let stacked = if observed.config.runs(Component::Etcd) { control_planes.count() } else { 0 };
     Ok(judge(subject.etcd_members()?, stacked))
 }
 
@@ -22,7 +22,7 @@ fn judge(members: &[EtcdProbe], expected: usize) -> Vec<Finding> {
     if sick.is_empty() && all < expected {
         let finding = Finding::new(
             format!(
-                "etcd lists {all} of the {expected} members that the control planes should have"
+                "etcd lists {all} of the {expected} members that the control-plane nodes should have"
             ),
             "compare `etcdctl member list` with `kubectl get nodes`, and join the missing control plane again",
         );

@@ -17,12 +17,12 @@ pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     }
     let members = subject.etcd_members()?.iter().map(|(_, probe)| probe.clone());
     let bridge = |hop, next| {
-        let has_step = subject.outlook.plan.steps().any(|(_, step)| step == Step::EtcdBridge(hop));
-        (has_step || subject.outlook.cluster.etcd.is_alone()).then_some(())?;
+        let has_step = subject.observed.plan.steps().any(|(_, step)| step == Step::EtcdBridge(hop));
+        (has_step || subject.observed.cluster.etcd.is_alone()).then_some(())?;
         Some(subject.job.bundle.manifest().etcd_bridge_to(next)?.1)
     };
     let members = members.collect::<Result<Vec<_>>>()?;
-    judge(&members, &subject.outlook.config, &hops, bridge).map(Vec::from_iter)
+    judge(&members, &subject.observed.config, &hops, bridge).map(Vec::from_iter)
 }
 
 fn judge(

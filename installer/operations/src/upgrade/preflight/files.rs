@@ -11,10 +11,10 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let (node, mut findings) = (&subject.job.node, Vec::new());
     let host = &node.host;
     for (_, path) in
-        extras::owed_files(subject.job)?.into_iter().filter(|_| subject.installs_extras())
+        extras::pending_files(subject.job)?.into_iter().filter(|_| subject.installs_extras())
     {
         let cause = if host.path(&path).is_dir() {
-            "is a folder".to_owned()
+            "is a directory".to_owned()
         } else if let Some(file) = path.ancestors().skip(1).find(|up| host.path(up).is_file()) {
             format!("lies below the file {}", file.display())
         } else if node.binaries.values().any(|binary| *binary == path) {

@@ -26,7 +26,7 @@ use crate::config::{
 };
 
 /// Parts of paths that kubeadm itself varies: by release, by the order of joining, or by which
-/// folders the node has.
+/// directories the node has.
 const VARIED: [&str; 16] = [
     STAMP,
     "[--initial-cluster]",
@@ -59,7 +59,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let (job, applied) = (subject.job, &subject.given()?.applied);
     let (host, shared) = (&job.node.host, subject.shared_kubelet_config()?);
     // The installed kubeadm can only excuse a difference, so its failure hides nothing.
-    let installed = Kubeadm::installed(&job.node, subject.outlook.plan.from);
+    let installed = Kubeadm::installed(&job.node, subject.observed.plan.from);
     let last = LazyCell::new(|| Patches::of(&installed, applied).ok());
     let last = || installed.with_patches(last.as_ref().and_then(Patches::path));
 
@@ -99,7 +99,7 @@ fn remedy(host: &Host, has_patches: bool) -> String {
 }
 
 /// kubespray gives each API server its own certificate for etcd, and kubeadm-config names the first
-/// control plane's. Any that is on this node will do.
+/// control-plane node's. Any that is on this node will do.
 fn excuse_etcd_client(host: &Host, now: &mut Value, next: &Value) {
     const COMMAND: &str = "/spec/containers/0/command";
     let next = next.pointer(COMMAND).and_then(Value::as_array).into_iter().flatten();

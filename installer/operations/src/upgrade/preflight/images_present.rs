@@ -9,12 +9,12 @@ use sealift_this_node::images;
 use super::NodeSubject;
 
 pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
-    let NodeSubject { job, outlook, .. } = subject;
+    let NodeSubject { job, observed, .. } = subject;
     let needed = images::needed(
         job.bundle.manifest(),
-        &outlook.config,
+        &observed.config,
         job.node.is_control_plane,
-        outlook.plan.from,
+        observed.plan.from,
     )?;
     let present: BTreeSet<_> = subject.runtime()?.images()?.into_keys().collect();
     let is_carried =

@@ -45,7 +45,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         let version = hop.version;
         let program = MemoryProgram::load(job.bundle, node.platform, version, Binary::Kubeadm)?;
         let mut run = |command: Command| {
-            let shown = version.max(subject.outlook.cluster.configured);
+            let shown = version.max(subject.observed.cluster.configured);
             let finished = relay
                 .serve(|path| cluster.read(path, shown), || node.host.system.run(&command, None));
             cluster.outage.take().map_or(finished, |outage| Err(outage.into()))

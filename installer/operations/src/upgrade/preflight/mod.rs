@@ -59,7 +59,7 @@ use sealift_kube::Client;
 use sealift_manifests::Result;
 use support::subject::{ClusterSubject, NodeSubject};
 
-use super::observed::{self, Outlook};
+use super::observed::{self, ObservedPlan};
 use crate::{addons::Forecasts, config::HAND_EDITS, job::Job};
 
 pub const CONTAINERD_VERSION: &str = "containerd-version";
@@ -130,8 +130,8 @@ fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
 
 /// The findings of this node's own checks.
 pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
-    let outlook = observed::this_node(&job).map_err(|error| explain(job, error))?;
-    let subject = NodeSubject::new(job, &outlook);
+    let observed = observed::this_node(&job).map_err(|error| explain(job, error))?;
+    let subject = NodeSubject::new(job, &observed);
     Ok(run(node_checks(), &subject, &job.options.skipped)
         .into_iter()
         .map(|finding| finding.on(&job.node.name))
@@ -141,11 +141,11 @@ pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
 /// The findings of the checks that look at the whole cluster.
 pub fn of_cluster(
     job: &Job,
-    outlook: &Outlook,
+    observed: &ObservedPlan,
     api: &Client,
     forecasts: &Forecasts,
 ) -> Vec<Finding> {
-    run(cluster_checks(), &ClusterSubject::new(job, outlook, api, forecasts), &job.options.skipped)
+    run(cluster_checks(), &ClusterSubject::new(job, observed, api, forecasts), &job.options.skipped)
 }
 
 fn run<Subject>(checks: Vec<Check<Subject>>, subject: &Subject, skipped: &Skipped) -> Vec<Finding> {

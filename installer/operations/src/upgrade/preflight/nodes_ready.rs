@@ -6,13 +6,13 @@ use sealift_manifests::Result;
 use super::ClusterSubject;
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    Ok(subject.outlook.cluster.nodes.iter().filter_map(judge).collect())
+    Ok(subject.observed.cluster.nodes.iter().filter_map(judge).collect())
 }
 
 fn judge(node: &NodeState) -> Option<Finding> {
     let remedy = match node.control_plane {
         Some(_) => {
-            "bring it back, or remove it from the cluster: every control plane must take part"
+            "bring it back, or remove it from the cluster: every control-plane node must take part"
         }
         None => {
             "bring it back, or go on without it by --skip-check nodes-ready and run `upgrade` again when it returns"

@@ -14,8 +14,8 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
     let hooks = [("--pre-hook", &options.pre_hook), ("--post-hook", &options.post_hook)];
     let mut findings: Vec<_> =
         hooks.into_iter().filter_map(|(flag, path)| hook(host, flag, path.as_ref()?)).collect();
-    if let Some((folder, hop)) = options.patches.as_ref().zip(subject.kubeadm_hops().last()) {
-        findings.extend(patches(host, folder, &hop.gates.patch_targets)?);
+    if let Some((directory, hop)) = options.patches.as_ref().zip(subject.kubeadm_hops().last()) {
+        findings.extend(patches(host, directory, &hop.gates.patch_targets)?);
     }
     Ok(findings)
 }
@@ -53,7 +53,7 @@ mod tests {
             patches(&machine.host, Path::new("/p"), &hop("1.34.3").gates.patch_targets).unwrap()
         };
         assert_eq!(with(&["etcd0+merge.yaml", "corednsdeployment.json", "README.md"]), []);
-        only(with(&[]), "/p is not a folder");
+        only(with(&[]), "/p is not a directory");
         only(with(&["etcd.yml"]), "ends in neither");
         only(with(&["more/apiserver.yaml"]), "begins with no target");
         only(with(&["etcd+smp.yaml"]), "its type");

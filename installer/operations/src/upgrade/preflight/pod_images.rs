@@ -41,8 +41,9 @@ struct Want<'a> {
 type Wants<'a> = BTreeMap<(Pull, Policy), Want<'a>>;
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    let (job, outlook) = (subject.job, subject.outlook);
-    let needed = images::needed(job.bundle.manifest(), &outlook.config, false, outlook.plan.from)?;
+    let (job, observed) = (subject.job, subject.observed);
+    let needed =
+        images::needed(job.bundle.manifest(), &observed.config, false, observed.plan.from)?;
     let staged = needed.supplied.into_keys().collect();
     let dns = subject.kubeadm_addons().unwrap_or_default().iter().find(|it| *it.addon == COREDNS);
     let replaced = dns.and_then(Forecast::replaced_image).map(|image| image.lookup_name());

@@ -9,7 +9,7 @@ use super::{ClusterSubject, support::metrics};
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let mut hops = subject.control_plane_hops();
-    hops.retain(|hop| hop.version.series() > subject.outlook.plan.from.series());
+    hops.retain(|hop| hop.version.series() > subject.observed.plan.from.series());
     if hops.is_empty() {
         return Ok(Vec::new());
     }

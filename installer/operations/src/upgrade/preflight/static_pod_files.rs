@@ -51,7 +51,10 @@ pub fn copies(host: &Host) -> Result<Vec<Finding>> {
         let own = static_pods::path(component);
         let remedy = match host.exists(&own) {
             true => {
-                format!("move it out of {}, and wait for the pod to be ready", static_pods::FOLDER)
+                format!(
+                    "move it out of {}, and wait for the pod to be ready",
+                    static_pods::DIRECTORY
+                )
             }
             false => format!("rename it to {}", own.display()),
         };
@@ -62,14 +65,14 @@ pub fn copies(host: &Host) -> Result<Vec<Finding>> {
         );
         (path != own && pod.namespace == "kube-system").then(|| Finding::new(message, remedy))
     };
-    Ok(host.list(static_pods::FOLDER)?.into_iter().filter(is_file).filter_map(copy).collect())
+    Ok(host.list(static_pods::DIRECTORY)?.into_iter().filter(is_file).filter_map(copy).collect())
 }
 
 fn directory(host: &Host, unit: &Unit, config: &Value, place: &str) -> Option<Finding> {
     // kubeadm fills in its own directory, and a drop-in may override any.
     let read = unit.flag("pod-manifest-path").or(config["staticPodPath"].as_str());
     let read = read.filter(|path| !path.is_empty() && unit.flag("config-dir").is_none())?;
-    let written = static_pods::FOLDER;
+    let written = static_pods::DIRECTORY;
     (host.resolve(read.as_ref()) != host.resolve(written.as_ref())).then(|| {
         Finding::new(
             format!("the kubelet takes its static pods from {read}, and kubeadm writes them to {written}"),
@@ -140,11 +143,11 @@ mod tests {
             let machine = Machine::new();
             for (file, pod) in files {
                 machine.write(
-                    Path::new(static_pods::FOLDER).join(file),
+                    Path::new(static_pods::DIRECTORY).join(file),
                     &static_pod(pod, &[], &[]).to_string(),
                 );
             }
-            machine.write(Path::new(static_pods::FOLDER).join("notes"), "{not a pod");
+            machine.write(Path::new(static_pods::DIRECTORY).join("notes"), "{not a pod");
             copies(&machine.host).unwrap()
         };
         let own = ("etcd.yaml", "etcd");

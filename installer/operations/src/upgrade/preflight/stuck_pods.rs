@@ -14,11 +14,11 @@ const OVERDUE: SignedDuration = SignedDuration::from_secs(60);
 const PODS_NAMED: usize = 10;
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    let ClusterSubject { job, outlook, api, .. } = subject;
-    let drained = outlook.plan.drained();
+    let ClusterSubject { job, observed, api, .. } = subject;
+    let drained = observed.plan.drained();
     // A drain that has begun is finished, whatever it has left behind.
     let waiting =
-        outlook.cluster.nodes.iter().filter(|it| drained.contains(&it.name) && !it.draining);
+        observed.cluster.nodes.iter().filter(|it| drained.contains(&it.name) && !it.draining);
     let nodes = BTreeSet::from_iter(waiting.map(|node| node.name.as_str()));
     if nodes.is_empty() {
         return Ok(Vec::new());

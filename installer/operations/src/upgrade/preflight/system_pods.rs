@@ -17,31 +17,31 @@ use crate::upgrade::plan::ClusterState;
 const PODS_NAMED: usize = 5;
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
-    let ClusterSubject { outlook, api, .. } = subject;
-    if subject.control_plane_hops().is_empty() || is_under_way(&outlook.cluster) {
+    let ClusterSubject { observed, api, .. } = subject;
+    if subject.control_plane_hops().is_empty() || is_under_way(&observed.cluster) {
         return Ok(Vec::new());
     }
     let mut pods = api.control_plane_pods()?;
     pods.retain(|pod| static_pods::ALL.iter().any(|component| pod.is_static(*component)));
-    for addon in ALL.into_iter().filter(|it| outlook.config.runs(it.component)) {
+    for addon in ALL.into_iter().filter(|it| observed.config.runs(it.component)) {
         let Some(mut workload) = api.get_if_exists::<Value>(&addon.workload_path())? else {
             continue;
         };
         if addon.component == COREDNS.component && workload["spec"]["replicas"] != 0 {
             let wishes = serde_json::from_value(workload["spec"]["template"]["spec"].take());
-            if let Some(finding) = wishes.ok().and_then(|it| homeless(&it, &outlook.nodes)) {
+            if let Some(finding) = wishes.ok().and_then(|it| homeless(&it, &observed.nodes)) {
                 return Ok(vec![finding]);
             }
         }
         pods.extend(api.system_pods(addon.selector)?);
     }
-    Ok(Vec::from_iter(unready(&pods, &outlook.nodes)))
+    Ok(Vec::from_iter(unready(&pods, &observed.nodes)))
 }
 
 /// Pods restart in the middle of a hop, and only the rest of it makes them healthy again.
 fn is_under_way(cluster: &ClusterState) -> bool {
     let floor = cluster.control_plane_floor();
-    cluster.kubeadm_addons_owed
+    cluster.kubeadm_addons_pending
         || cluster.configured > floor
         || cluster.nodes.iter().any(|node| {
             node.draining

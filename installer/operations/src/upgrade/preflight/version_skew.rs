@@ -1,5 +1,6 @@
-//! No kubelet was upgraded by hand further than the next hop puts right. Control planes too far apart
-//! and kubelets too far behind never get here: the planner refuses them, and that cannot be skipped.
+//! No kubelet was upgraded by hand further than the next hop puts right. Control-plane nodes too
+//! far apart and kubelets too far behind never get here: the planner refuses them, and that cannot
+//! be skipped.
 
 use sealift_engine::{cluster::observe::NodeState, finding::Finding};
 use sealift_manifests::{Result, Version};
@@ -8,7 +9,7 @@ use super::{ClusterSubject, NodeSubject};
 
 pub fn check(subject: &ClusterSubject) -> Result<Vec<Finding>> {
     let Some(&next) = subject.control_plane_hops().first() else { return Ok(Vec::new()) };
-    Ok(subject.outlook.cluster.nodes.iter().filter_map(|node| judge(node, next.version)).collect())
+    Ok(subject.observed.cluster.nodes.iter().filter_map(|node| judge(node, next.version)).collect())
 }
 
 fn judge(node: &NodeState, next_hop: Version) -> Option<Finding> {
@@ -22,8 +23,8 @@ fn judge(node: &NodeState, next_hop: Version) -> Option<Finding> {
 }
 
 /// The kubelet on disk is the one that a failed swap goes back to.
-pub fn check_node(NodeSubject { job, outlook, .. }: &NodeSubject) -> Result<Vec<Finding>> {
-    let (running, server) = (outlook.cluster.nodes[0].kubelet, outlook.cluster.configured);
+pub fn check_node(NodeSubject { job, observed, .. }: &NodeSubject) -> Result<Vec<Finding>> {
+    let (running, server) = (observed.cluster.nodes[0].kubelet, observed.cluster.configured);
     Ok(Vec::from_iter(judge_binary(job.node.installed_kubelet()?, running, server)))
 }
 

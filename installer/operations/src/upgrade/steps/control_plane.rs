@@ -29,7 +29,7 @@ use crate::{config::patches, job::Job};
 
 /// It exists from before the first manifest changes until the node is seen to work.
 fn mark(hop: Version) -> PathBuf {
-    backup::folder(hop).join("restarting")
+    backup::directory(hop).join("restarting")
 }
 
 /// The manifests that change, as kubeadm writes them.

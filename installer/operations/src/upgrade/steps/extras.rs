@@ -19,7 +19,7 @@ pub fn run(job: &Job) -> Result<()> {
     if let Some(packaging) = Packaging::of(&job.node, job.bundle)? {
         packaging.install(&packaging.wanted_extras())?;
     }
-    for (file, path) in owed_files(job)? {
+    for (file, path) in pending_files(job)? {
         if host.digest(&path) != Some(file.digest) {
             replaced::keep(host, &path)?;
         }
@@ -33,8 +33,8 @@ pub fn run(job: &Job) -> Result<()> {
 
 /// The files that this node lacks or has otherwise, each with its destination. Root's links are
 /// followed.
-pub fn owed_files<'a>(job: &'a Job) -> Result<Vec<(&'a File, PathBuf)>> {
-    let (host, mut owed) = (&job.node.host, Vec::new());
+pub fn pending_files<'a>(job: &'a Job) -> Result<Vec<(&'a File, PathBuf)>> {
+    let (host, mut pending) = (&job.node.host, Vec::new());
     for file in job.bundle.manifest().files.iter().filter(|file| file.is_for(job.node.platform)) {
         let path = host.resolve(Path::new(&file.destination));
         let found = host.path(&path).metadata();
@@ -58,8 +58,8 @@ pub fn owed_files<'a>(job: &'a Job) -> Result<Vec<(&'a File, PathBuf)>> {
                 ))
                 .hint("remove the link; or, if it is meant, run `chown -h root` on it"));
             }
-            owed.push((file, path));
+            pending.push((file, path));
         }
     }
-    Ok(owed)
+    Ok(pending)
 }

@@ -23,7 +23,7 @@ use crate::{
     config::state,
     job::Job,
     kubeadm_addons::{self, SKIPPABLE_FROM},
-    upgrade::configuration::{self, Given},
+    upgrade::configuration::{self, NodeSettings},
 };
 
 /// kubeadm gives up early on a slow health-check Job or a restarting API server. Such a failure is
@@ -97,9 +97,9 @@ pub fn run(job: &Job, version: Version, subcommand: Subcommand) -> Result<()> {
             configuration::keep_stored(job, version)
         })?;
     }
-    let given = Given::patiently(job)?;
+    let given = NodeSettings::patiently(job)?;
     packages::install_binaries(&job.node, job.bundle, version, &[Binary::Kubeadm])?;
-    let patches = given.folder(job, &Kubeadm::installed(node, version))?;
+    let patches = given.directory(job, &Kubeadm::installed(node, version))?;
     let patches = patches.path.as_deref();
     let sync = || rewritten(&backup).iter().try_for_each(|path| host.sync(path));
 
@@ -118,7 +118,7 @@ pub fn run(job: &Job, version: Version, subcommand: Subcommand) -> Result<()> {
         upgrade(job, &backup, &[subcommand.words(version), flags].concat())
     });
 
-    // From 1.33, kubeadm points a control plane's kubelet at its own API server.
+    // From 1.33, kubeadm points a control-plane node's kubelet at its own API server.
     if let Some(server) = &backup.kubelet_server {
         kubeconfig::restore_kubelet_server(host, server)?;
     }
@@ -130,8 +130,8 @@ pub fn run(job: &Job, version: Version, subcommand: Subcommand) -> Result<()> {
         return Ok(());
     }
     if static_pods::versions(host)? != Some((version, version)) {
-        let folder = static_pods::FOLDER;
-        return Err(Error::failed(format!("kubeadm did not bring {folder} to {version}")));
+        let directory = static_pods::DIRECTORY;
+        return Err(Error::failed(format!("kubeadm did not bring {directory} to {version}")));
     }
     // kubeadm replaces a manifest that it would have written otherwise.
     Startup::watch(node).await_all(job.options.health_timeout)?;
@@ -151,7 +151,7 @@ fn ready_to_restart(
     control_plane::renew_certificates(job).map(|()| Some(manifests))
 }
 
-/// The files that kubeadm writes and never syncs, and their folders.
+/// The files that kubeadm writes and never syncs, and their directories.
 fn rewritten(backup: &Backup) -> BTreeSet<&Path> {
     backup.files.iter().flat_map(|file| file.path.ancestors().take(2)).collect()
 }
@@ -213,7 +213,7 @@ fn after_failure(job: &Job, backup: &Backup, mut error: Error) -> Error {
     error.message += &format!(
         "\nThe node is partly at {}; its earlier files are in {}.",
         backup.hop,
-        backup::folder(backup.hop).display()
+        backup::directory(backup.hop).display()
     );
     error.hint("remove the cause that kubeadm names and run the same command again, or go back with `sealift-node rollback`")
 }

@@ -22,8 +22,8 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
     let (node, host) = (&job.node, &job.node.host);
     // An order to snapshot comes only before the hop has begun, so whatever is here is stale.
     backup::remove(host, hop)?;
-    let folder = backup::folder(hop);
-    sealift_bundle::durable::create_dir(&host.path(&folder))?;
+    let directory = backup::directory(hop);
+    sealift_bundle::durable::create_dir(&host.path(&directory))?;
 
     let stacked = static_pods::read(host, Component::Etcd)?;
     let image = match stacked.as_ref().and_then(Pod::image) {
@@ -33,13 +33,13 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
             .cluster_configuration()?
             .image(job.bundle.hop(hop)?, Component::Etcd)?,
     };
-    let (etcd, file) = (Etcd::of(node)?, folder.join(DATA));
+    let (etcd, file) = (Etcd::of(node)?, directory.join(DATA));
     host.wait_until("etcd", job.options.health_timeout, || etcd.all_healthy())?;
     let nodes = KnownNode::all(&node.admin_api()?.nodes()?)?;
     let members = etcd.members().or_else(|_| stacked_members(node))?;
     // Without the keys a rollback still works, but cannot list what it would lose.
     if let Ok(revisions) = etcd.revisions() {
-        record::write(host, folder.join(KEYS), &revisions)?;
+        record::write(host, directory.join(KEYS), &revisions)?;
     }
     let taken = host.system.now();
     let runtime = Runtime::find(host)?;
@@ -63,7 +63,7 @@ pub fn run(job: &Job, hop: Version) -> Result<()> {
             Ok(()) => {}
         }
     }
-    record::write(host, folder.join(RECORD), &snapshot)
+    record::write(host, directory.join(RECORD), &snapshot)
 }
 
 /// Restores the snapshot as a rollback would, into a directory that is then removed.
@@ -74,8 +74,8 @@ fn try_restoring(
     pod: &Pod,
     snapshot: &Snapshot,
 ) -> Result<()> {
-    let (host, folder) = (&job.node.host, backup::folder(snapshot.hop));
-    let (file, trial) = (folder.join(DATA), folder.join(TRIAL));
+    let (host, directory) = (&job.node.host, backup::directory(snapshot.hop));
+    let (file, trial) = (directory.join(DATA), directory.join(TRIAL));
     let mut arguments = snapshot::identity_arguments(pod, snapshot).unwrap_or_default();
     arguments.extend(snapshot::bump_arguments(snapshot));
     let tool = restore_tool::restore(host, runtime, image, (&file, &trial), &arguments)?;

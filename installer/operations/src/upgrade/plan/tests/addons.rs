@@ -69,18 +69,21 @@ fn an_addon_is_never_taken_back_to_an_earlier_version_of_the_bundle() {
     let manifest = bundle(&[before(33), after(33), Place::End]);
     let hop = "apply 34, dns 34, kubelet 34, health";
     let (second, last) = (&manifest.addons[1], &manifest.addons[2]);
-    let owed = |cluster| order(&manifest, &cluster);
-    assert_eq!(owed(cluster(34, 1, 0)), "cni 3, health");
-    assert_eq!(owed(cluster(33, 1, 0)), format!("cni 2, health, {hop}, cni 3, health"));
+    let pending = |cluster| order(&manifest, &cluster);
+    assert_eq!(pending(cluster(34, 1, 0)), "cni 3, health");
+    assert_eq!(pending(cluster(33, 1, 0)), format!("cni 2, health, {hop}, cni 3, health"));
     let done = Some(fingerprint(second));
-    assert_eq!(owed(having(cluster(33, 1, 0), second, done)), format!("{hop}, cni 3, health"));
-    assert_eq!(owed(having(cluster(33, 1, 0), last, Some(fingerprint(last)))), hop);
+    assert_eq!(pending(having(cluster(33, 1, 0), second, done)), format!("{hop}, cni 3, health"));
+    assert_eq!(pending(having(cluster(33, 1, 0), last, Some(fingerprint(last)))), hop);
     // From an earlier bundle, whose last version lay between these.
     let between = Addon { version: "v2.10".into(), ..last.clone() };
-    assert_eq!(owed(having(cluster(33, 1, 0), &between, done)), format!("{hop}, cni 3, health"));
+    assert_eq!(pending(having(cluster(33, 1, 0), &between, done)), format!("{hop}, cni 3, health"));
     // Cut off, or the same version with other patches.
     for applied in [None, Some(Digest::of("other"))] {
-        assert_eq!(owed(having(cluster(33, 1, 0), last, applied)), format!("{hop}, cni 3, health"));
+        assert_eq!(
+            pending(having(cluster(33, 1, 0), last, applied)),
+            format!("{hop}, cni 3, health")
+        );
     }
 }
 
@@ -112,10 +115,10 @@ fn a_new_addon_alone_is_staged_everywhere_and_applied_by_the_chosen_control_plan
 }
 
 #[test]
-fn kubeadms_addons_are_updated_without_a_hop_only_if_they_are_owed() {
+fn kubeadms_addons_are_updated_without_a_hop_only_if_they_are_pending() {
     let mut cluster = cluster(34, 1, 0);
     node(&mut cluster, "cp1").kubelet = v(33);
     assert_eq!(order(&bundle(&[]), &cluster), "kubelet 34, health");
-    cluster.kubeadm_addons_owed = true;
+    cluster.kubeadm_addons_pending = true;
     assert_eq!(order(&bundle(&[]), &cluster), "dns 34, kubelet 34, health");
 }

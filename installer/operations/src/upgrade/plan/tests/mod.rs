@@ -11,7 +11,7 @@ use sealift_manifests::{ErrorKind, NodeName, Platform, Result, text};
 use sealift_this_node::journal::{Progress, VersionChange};
 
 use super::*;
-use crate::config::plan::Owed;
+use crate::config::plan::Pending;
 
 fn v(minor: u32) -> Version {
     Version::new(1, minor, 0)
@@ -21,7 +21,7 @@ fn names(names: &[&str]) -> BTreeSet<NodeName> {
     names.iter().map(|name| name.parse().unwrap()).collect()
 }
 
-/// Control planes `cp1`… and workers `w1`…, all at 1.`minor`.0.
+/// Control-plane nodes `cp1`… and workers `w1`…, all at 1.`minor`.0.
 fn cluster(minor: u32, control_planes: usize, workers: usize) -> ClusterState {
     let node = |name: String| NodeState {
         control_plane: name.starts_with("cp").then_some((v(minor), v(minor))),
@@ -139,12 +139,12 @@ fn the_printed_form_gives_order_pace_and_what_is_left() {
             "Upgrade from v1.32.0 to v1.33.0:
   1. Stage binaries and images, all at once
        cp1, cp2, w1, w2, w3, w4, w5: stage
-  2. v1.33.0: control planes, one at a time
+  2. v1.33.0: control-plane nodes, one at a time
        cp1: snapshot etcd, kubeadm upgrade apply v1.33.0
        cp2: kubeadm upgrade node (v1.33.0)
   3. v1.33.0: kubeadm's addons
        cp1: update CoreDNS and kube-proxy
-  4. v1.33.0: control planes' kubelets, one at a time
+  4. v1.33.0: control-plane nodes' kubelets, one at a time
        cp1, cp2: {swap}
   5. v1.33.0: canaries
        w3: kubeadm upgrade node (v1.33.0), {swap}
@@ -380,7 +380,7 @@ fn a_configuration_follows_the_hops_and_is_stored_last() {
         Rollout { applier: "cp2".parse().ok(), only: Some(names(&["w2"])), ..Rollout::default() };
     for minor in [32, 33] {
         let mut cluster = cluster(minor, 2, 2);
-        cluster.configuration = Owed { nodes: names(&["cp1", "w1", "w2"]), store: true };
+        cluster.configuration = Pending { nodes: names(&["cp1", "w1", "w2"]), store: true };
         let plan = try_plan(&[33], &cluster, &rollout).unwrap();
         let steps = Vec::from_iter(plan.steps().map(|(node, step)| format!("{node} {step:?}")));
         assert_eq!(

@@ -9,7 +9,7 @@ use sealift_this_node::{
 };
 use serde_json::Value;
 
-use crate::{job::Job, upgrade::configuration::Given};
+use crate::{job::Job, upgrade::configuration::NodeSettings};
 
 pub struct NextManifests<'a> {
     pub hop: &'a Hop,
@@ -20,9 +20,9 @@ pub struct NextManifests<'a> {
 
 impl<'a> NextManifests<'a> {
     /// `cluster` is kubeadm's `ClusterConfiguration`.
-    pub fn of(job: &Job, hop: &'a Hop, given: &Given, cluster: &Value) -> Result<Self> {
+    pub fn of(job: &Job, hop: &'a Hop, given: &NodeSettings, cluster: &Value) -> Result<Self> {
         let kubeadm = Kubeadm::of_bundle(&job.node, job.bundle, hop.version)?;
-        let patches = given.folder(job, &kubeadm)?;
+        let patches = given.directory(job, &kubeadm)?;
         let manifests = kubeadm.with_patches(patches.path.as_deref()).manifests(cluster)?;
         let is_customised = |component: &Component| {
             has_extra_args(cluster, *component)

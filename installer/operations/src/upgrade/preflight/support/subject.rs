@@ -32,8 +32,8 @@ use crate::{
     job::Job,
     kubeadm_addons::forecast,
     upgrade::{
-        configuration::{Folder, Given},
-        observed::Outlook,
+        configuration::{Directory, NodeSettings},
+        observed::ObservedPlan,
         plan::Step,
     },
 };
@@ -45,36 +45,36 @@ fn once<T>(cell: &OnceCell<Result<T>>, gather: impl FnOnce() -> Result<T>) -> Re
 /// The hops that `pick` finds among the plan's steps, oldest first.
 fn hops<'a>(
     job: &'a Job,
-    outlook: &Outlook,
+    observed: &ObservedPlan,
     pick: impl Fn(Step) -> Option<Version>,
 ) -> Vec<&'a Hop> {
-    let versions: BTreeSet<_> = outlook.plan.steps().filter_map(|(_, step)| pick(step)).collect();
+    let versions: BTreeSet<_> = observed.plan.steps().filter_map(|(_, step)| pick(step)).collect();
     job.bundle.manifest().hops.iter().filter(|hop| versions.contains(&hop.version)).collect()
 }
 
 /// Packages to be installed, and what the package manager would do for them.
 pub type Simulated = (Versions, Result<Vec<Change>>);
 
-/// Run by each node on itself. `outlook` is that node's own.
+/// Run by each node on itself. `observed` is that node's own.
 pub struct NodeSubject<'a> {
     pub job: &'a Job<'a>,
-    pub outlook: &'a Outlook,
+    pub observed: &'a ObservedPlan,
     runtime: OnceCell<Result<Runtime>>,
     shared_kubelet_config: OnceCell<Result<Value>>,
     next_kubelet_config: OnceCell<Result<Value>>,
     kubeadm_config: OnceCell<Result<Value>>,
     next_manifests: OnceCell<Result<Vec<NextManifests<'a>>>>,
-    given: OnceCell<Result<Given>>,
-    next_patches: OnceCell<Result<Folder>>,
+    given: OnceCell<Result<NodeSettings>>,
+    next_patches: OnceCell<Result<Directory>>,
     packaging: OnceCell<Result<Option<Packaging<'a>>>>,
     transactions: OnceCell<Result<Vec<Simulated>>>,
 }
 
 impl<'a> NodeSubject<'a> {
-    pub fn new(job: &'a Job<'a>, outlook: &'a Outlook) -> Self {
+    pub fn new(job: &'a Job<'a>, observed: &'a ObservedPlan) -> Self {
         Self {
             job,
-            outlook,
+            observed,
             runtime: OnceCell::new(),
             shared_kubelet_config: OnceCell::new(),
             next_kubelet_config: OnceCell::new(),
@@ -93,12 +93,12 @@ impl<'a> NodeSubject<'a> {
 
     /// The hops whose kubeadm has yet to run here.
     pub fn kubeadm_hops(&self) -> Vec<&'a Hop> {
-        hops(self.job, self.outlook, |step| step.kubeadm_version().filter(|_| !self.only_stages()))
+        hops(self.job, self.observed, |step| step.kubeadm_version().filter(|_| !self.only_stages()))
     }
 
     /// The hops whose kubelet has yet to start here.
     pub fn kubelet_hops(&self) -> Vec<&'a Hop> {
-        hops(self.job, self.outlook, |step| match step {
+        hops(self.job, self.observed, |step| match step {
             Step::Kubelet(version) if !self.only_stages() => Some(version),
             _ => None,
         })
@@ -110,7 +110,7 @@ impl<'a> NodeSubject<'a> {
     }
 
     pub fn installs_extras(&self) -> bool {
-        !self.only_stages() && self.outlook.plan.steps().any(|(_, step)| step == Step::Extras)
+        !self.only_stages() && self.observed.plan.steps().any(|(_, step)| step == Step::Extras)
     }
 
     pub fn packaging(&self) -> Result<Option<&Packaging<'a>>> {
@@ -124,7 +124,7 @@ impl<'a> NodeSubject<'a> {
             let Some(packaging) = self.packaging()?.filter(|_| !self.only_stages()) else {
                 return Ok(all);
             };
-            for (_, step) in self.outlook.plan.steps() {
+            for (_, step) in self.observed.plan.steps() {
                 let more = match (step, step.kubeadm_version()) {
                     (_, Some(hop)) => packaging.wanted_for(hop, &[Binary::Kubeadm]),
                     (Step::Kubelet(hop), _) => {
@@ -195,23 +195,23 @@ impl<'a> NodeSubject<'a> {
 
     /// Whether the plan has this node apply the bundle's configuration.
     pub fn is_configured(&self) -> bool {
-        !self.only_stages() && crate::upgrade::plan::configures(&self.outlook.plan)
+        !self.only_stages() && crate::upgrade::plan::configures(&self.observed.plan)
     }
 
-    pub fn given(&self) -> Result<&Given> {
-        once(&self.given, || Given::of(self.job))
+    pub fn given(&self) -> Result<&NodeSettings> {
+        once(&self.given, || NodeSettings::of(self.job))
     }
 
     /// The real path that the next hop's kubeadm gets as `--patches`.
     pub fn next_patches(&self) -> Result<Option<&Path>> {
         let Some(hop) = self.kubeadm_hops().first().copied() else { return Ok(None) };
-        let folder = once(&self.next_patches, || {
-            self.given()?.folder(
+        let directory = once(&self.next_patches, || {
+            self.given()?.directory(
                 self.job,
                 &dry_run::Kubeadm::of_bundle(&self.job.node, self.job.bundle, hop.version)?,
             )
         });
-        folder.map(|folder| folder.path.as_deref())
+        directory.map(|directory| directory.path.as_deref())
     }
 
     /// Whether the check `configuration` has a finding that leaves nothing to compare with.
@@ -240,9 +240,9 @@ impl<'a> NodeSubject<'a> {
             };
             match self.next_patches()? {
                 None => self.shared_kubelet_config().cloned(),
-                folder => {
+                directory => {
                     (dry_run::Kubeadm::of_bundle(&self.job.node, self.job.bundle, hop.version)?
-                        .with_patches(folder))
+                        .with_patches(directory))
                     .kubelet_config(self.shared_kubelet_config()?)
                 }
             }
@@ -253,10 +253,10 @@ impl<'a> NodeSubject<'a> {
 /// An etcd member's address, and its version if it is healthy.
 pub type EtcdProbe = (String, Result<Version>);
 
-/// Run by a control plane, on the whole cluster.
+/// Run by a control-plane node, on the whole cluster.
 pub struct ClusterSubject<'a> {
     pub job: &'a Job<'a>,
-    pub outlook: &'a Outlook,
+    pub observed: &'a ObservedPlan,
     /// With the administrator's credentials.
     pub api: &'a Client,
     forecasts: &'a addons::Forecasts,
@@ -269,13 +269,13 @@ pub struct ClusterSubject<'a> {
 impl<'a> ClusterSubject<'a> {
     pub fn new(
         job: &'a Job<'a>,
-        outlook: &'a Outlook,
+        observed: &'a ObservedPlan,
         api: &'a Client,
         forecasts: &'a addons::Forecasts,
     ) -> Self {
         Self {
             job,
-            outlook,
+            observed,
             api,
             forecasts,
             etcd: OnceCell::new(),
@@ -287,7 +287,7 @@ impl<'a> ClusterSubject<'a> {
 
     /// The hops that some control plane has yet to make.
     pub fn control_plane_hops(&self) -> Vec<&'a Hop> {
-        let floor = self.outlook.plan.from;
+        let floor = self.observed.plan.from;
         self.job.bundle.manifest().hops.iter().filter(|hop| hop.version > floor).collect()
     }
 
@@ -302,14 +302,14 @@ impl<'a> ClusterSubject<'a> {
     /// What each addon in the plan would do.
     pub fn addons(&self) -> Result<&[Forecast]> {
         once(&self.addons, || {
-            self.forecasts.of(self.job, &crate::upgrade::plan::addon_turns(&self.outlook.plan))
+            self.forecasts.of(self.job, &crate::upgrade::plan::addon_turns(&self.observed.plan))
         })
         .map(Arc::as_ref)
     }
 
     pub fn kubeadm_addons(&self) -> Result<&[forecast::Forecast]> {
         once(&self.kubeadm_addons, || {
-            let Outlook { config, plan, .. } = self.outlook;
+            let ObservedPlan { config, plan, .. } = self.observed;
             forecast::make(
                 self.job,
                 config,
@@ -321,6 +321,6 @@ impl<'a> ClusterSubject<'a> {
     }
 
     pub fn workloads(&self) -> Result<&Workloads<'a>> {
-        once(&self.workloads, || Workloads::gather(self.api, self.outlook, self.job.options))
+        once(&self.workloads, || Workloads::gather(self.api, self.observed, self.job.options))
     }
 }

@@ -7,7 +7,7 @@ use sealift_manifests::{Result, text};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::scheduling::{self, Constraints};
-use crate::{job::options::Options, upgrade::observed::Outlook};
+use crate::{job::options::Options, upgrade::observed::ObservedPlan};
 
 const NAMES_SHOWN: usize = 10;
 
@@ -126,11 +126,12 @@ impl<'a> Workloads<'a> {
         Self { pods: by_namespace, nodes, drained, closed: BTreeSet::new() }
     }
 
-    pub fn gather(api: &Client, outlook: &'a Outlook, options: &Options) -> Result<Self> {
-        let drained: BTreeSet<_> = outlook.plan.drained().iter().map(ToString::to_string).collect();
+    pub fn gather(api: &Client, observed: &'a ObservedPlan, options: &Options) -> Result<Self> {
+        let drained: BTreeSet<_> =
+            observed.plan.drained().iter().map(ToString::to_string).collect();
         let pods = if drained.is_empty() { Vec::new() } else { api.live_pods()? };
-        let mut workloads = Self::new(pods, &outlook.nodes, drained);
-        for state in &outlook.cluster.nodes {
+        let mut workloads = Self::new(pods, &observed.nodes, drained);
+        for state in &observed.cluster.nodes {
             // sealift's own cordon ends before the next drain, and a node that restarts is waited for.
             let cordoned =
                 workloads.nodes[state.name.as_str()].spec.unschedulable && !state.draining;

@@ -1,4 +1,4 @@
-//! What the agent lets a conductor that it has started do. The Lease's pause holds as well.
+//! What the agent lets a leader that it has started do. The Lease's pause holds as well.
 
 use jiff::Timestamp;
 use sealift_host::Host;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Leave {
+pub enum Permit {
     /// Nodes may start. It runs out, so that an agent that has died keeps no window open.
     Until(Timestamp),
     /// No node starts.
@@ -16,12 +16,12 @@ pub enum Leave {
     Stop,
 }
 
-impl Leave {
+impl Permit {
     /// Names the file that holds it. An older agent writes that file for a newer installer.
     pub const VARIABLE: &str = "SEALIFT_LEAVE";
     pub const UNLIMITED: Self = Self::Until(Timestamp::MAX);
 
-    /// As it stands now: leave that has run out, or cannot be read, is [`Self::Hold`].
+    /// As it stands now: one that has run out, or cannot be read, is [`Self::Hold`].
     pub fn of(host: &Host) -> Self {
         let Some(path) = std::env::var_os(Self::VARIABLE) else { return Self::UNLIMITED };
         Self::parse(&std::fs::read(path).unwrap_or_default(), host.system.now())

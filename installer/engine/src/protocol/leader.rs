@@ -1,12 +1,12 @@
-//! A control plane's second role: hold the Lease or stand by for it, survey, execute, dismiss.
-//! It remembers nothing that the next conductor would need: all of that is in the cluster.
+//! A control-plane node's second role: hold the Lease or stand by for it, survey, execute, dismiss.
+//! It remembers nothing that the next leader would need: all of that is in the cluster.
 
 use std::time::Duration;
 
 use sealift_manifests::{Digest, Error, ErrorKind, NodeName, Result};
 
 use super::{
-    Cluster, Leave, OrderId, Request, Resume, Session,
+    Cluster, OrderId, Permit, Request, Resume, Session,
     dispatch::Dispatch,
     election::{Election, Role},
     execution::Execution,
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::options::Skipped;
 
-/// How long the conductor tries to tell the others that the run is over.
+/// How long the leader tries to tell the others that the run is over.
 const DISMISS_WITHIN: Duration = Duration::from_secs(600);
 const AWAY: &str = "waiting for the API server, which is away for a while in every hop";
 
@@ -31,7 +31,7 @@ pub struct Settings {
     pub resumes: bool,
 }
 
-pub struct Conductor<Step> {
+pub struct Leader<Step> {
     name: NodeName,
     session: Session,
     operation: Digest,
@@ -55,7 +55,7 @@ enum Stage<Step> {
     Dismissal { outcome: Result<()>, id: OrderId, since: Duration },
 }
 
-impl<Step: Resume> Conductor<Step> {
+impl<Step: Resume> Leader<Step> {
     /// `session` is that of this node's follower.
     pub fn new(name: NodeName, session: Session, operation: Digest, settings: Settings) -> Self {
         let election = Election::new(name.clone(), session.clone());
@@ -72,7 +72,7 @@ impl<Step: Resume> Conductor<Step> {
         }
     }
 
-    /// Does what is due at `now`. Returns the run's outcome once it is over, whoever conducted it.
+    /// Does what is due at `now`. Returns the run's outcome once it is over, whoever led it.
     pub fn tick(
         &mut self,
         cluster: &mut impl Cluster<Step = Step>,
@@ -111,14 +111,14 @@ impl<Step: Resume> Conductor<Step> {
             Role::StandingBy(holder) => {
                 (self.term, self.last_contact, self.is_successor) = (None, Some(now), true);
                 cluster.stop_drains();
-                self.say_once(cluster, &format!("{holder} conducts; this control plane stands by"));
+                self.say_once(cluster, &format!("{holder} is the leader; this node stands by"));
                 return None;
             }
         };
         self.last_contact = Some(now);
         let current = self.term.take().filter(|term| term.dispatch.term == number);
         if current.is_none() {
-            self.say_once(cluster, "this control plane conducts");
+            self.say_once(cluster, "this node is the leader");
         } else if self.last_said == AWAY {
             self.say_once(cluster, "the API server is back");
         }
@@ -131,9 +131,9 @@ impl<Step: Resume> Conductor<Step> {
         if !matches!(stage, Stage::Dismissal { .. }) {
             dispatch.greet_newcomers(cluster);
         }
-        let leave = cluster.leave();
+        let permit = cluster.permit();
         let outcome = match stage {
-            Stage::Survey(_) if leave == Leave::Stop => Err(super::leave::stopped()),
+            Stage::Survey(_) if permit == Permit::Stop => Err(super::permit::stopped()),
             Stage::Survey(survey) => match survey.tick(cluster, dispatch, &self.settings, now)? {
                 Ok(Verdict::Whole(plan)) => {
                     cluster.say("preflight has passed on every node");
@@ -156,18 +156,18 @@ impl<Step: Resume> Conductor<Step> {
                             let message = format!("{refusal}\n{}", Step::standing(plan, nodes));
                             Error { message, ..refusal }.with_kind(ErrorKind::Failed)
                         }
-                        // It cannot know what the conductor before it did.
+                        // It cannot know what the leader before it did.
                         (false, true) => refusal.with_kind(ErrorKind::Failed),
                         (false, false) => refusal,
                     })
                 }
                 Err(error) => Err(error),
             },
-            Stage::Execution(execution) if leave == Leave::Stop && execution.can_stop() => {
-                Err(super::leave::stopped())
+            Stage::Execution(execution) if permit == Permit::Stop && execution.can_stop() => {
+                Err(super::permit::stopped())
             }
             Stage::Execution(execution) => {
-                let paused = paused || !matches!(leave, Leave::Until(_));
+                let paused = paused || !matches!(permit, Permit::Until(_));
                 match execution.tick(cluster, dispatch, &self.settings, paused, now)? {
                     Ok(()) if execution.is_partial => {
                         *stage = Stage::Survey(Survey::new(self.name.clone(), true, now));
@@ -177,7 +177,7 @@ impl<Step: Resume> Conductor<Step> {
                 }
             }
             Stage::Dismissal { outcome, id, since } => {
-                // This node goes last: its own dismissal ends the conducting.
+                // This node goes last: its own dismissal ends the leading.
                 let mut joined = dispatch.joined(cluster);
                 if joined.len() > 1 {
                     joined.retain(|name| *name != self.name);
@@ -194,7 +194,7 @@ impl<Step: Resume> Conductor<Step> {
         None
     }
 
-    /// The outcome in full, if this installer conducted the run to its end.
+    /// The outcome in full, if this installer led the run to its end.
     fn own_outcome(&self) -> Option<Result<()>> {
         match &self.term.as_ref()?.stage {
             Stage::Dismissal { outcome, .. } => Some(outcome.clone()),

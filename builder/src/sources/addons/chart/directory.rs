@@ -1,4 +1,4 @@
-//! Packages a chart's folder, which is never written to.
+//! Packages a chart's directory, which is never written to.
 
 use std::{
     ffi::OsStr,
@@ -22,32 +22,33 @@ use super::{
 use crate::net::Access;
 
 const MAX_DEPTH: usize = 8;
-const VENDOR: &str = "run `helm dependency update` in the chart's folder, which fills its charts/";
+const VENDOR: &str =
+    "run `helm dependency update` in the chart's directory, which fills its charts/";
 
-/// The chart in `folder`, with the dependencies that its `charts/` lacks. `values` is the text
+/// The chart in `directory`, with the dependencies that its `charts/` lacks. `values` is the text
 /// of those that the spec gives it.
-pub fn package(context: &Context, folder: &Path, values: &str, depth: usize) -> Result<Archive> {
+pub fn package(context: &Context, directory: &Path, values: &str, depth: usize) -> Result<Archive> {
     if depth > MAX_DEPTH {
         return Err(Error::usage(format!(
             "its dependencies are nested more than {MAX_DEPTH} deep"
         ))
         .hint("check that no chart depends on itself"));
     }
-    let folder = folder.canonicalize().at("find", folder)?;
-    if !folder.join("Chart.yaml").exists() {
-        return Err(Error::usage("it has no Chart.yaml").hint("name the chart's own folder"));
+    let directory = directory.canonicalize().at("find", directory)?;
+    if !directory.join("Chart.yaml").exists() {
+        return Err(Error::usage("it has no Chart.yaml").hint("name the chart's own directory"));
     }
-    let wanted = dependencies(&folder, ["Chart.yaml", "requirements.yaml"])?;
-    let locked = dependencies(&folder, ["Chart.lock", "requirements.lock"])?;
+    let wanted = dependencies(&directory, ["Chart.yaml", "requirements.yaml"])?;
+    let locked = dependencies(&directory, ["Chart.lock", "requirements.lock"])?;
     check_addresses(wanted.iter().chain(&locked))?;
 
-    // Helm follows links, so a folder of them is a copy that can take further subcharts.
+    // Helm follows links, so a directory of them is a copy that can take further subcharts.
     let scratch = Scratch::new()?;
     let (chart, subcharts, out) =
         (scratch.path("chart"), scratch.path("chart/charts"), scratch.path("out"));
     fs::create_dir_all(&subcharts).at("create", &subcharts)?;
-    let present = entries(&folder.join("charts"))?;
-    let own = entries(&folder)?.into_iter();
+    let present = entries(&directory.join("charts"))?;
+    let own = entries(&directory)?.into_iter();
     // Helm would fail on the large files of a checkout, before they could be left out.
     let own = own
         .filter(|path| !VERSION_CONTROL.iter().chain(&["charts"]).any(|name| path.ends_with(name)));
@@ -63,7 +64,7 @@ pub fn package(context: &Context, folder: &Path, values: &str, depth: usize) -> 
             .iter()
             .any(|own| own.name == *name && own.version == dependency.version);
         if !is_repeated && !present.iter().any(|path| holds(path, name)) {
-            let bytes = fetch(context, &folder, dependency, &locked, values, depth)
+            let bytes = fetch(context, &directory, dependency, &locked, values, depth)
                 .map_err(|error| error.about(format_args!("its dependency {name}")))?;
             scratch.write(&format!("chart/charts/dependency-{index}.tgz"), &bytes)?;
         }
@@ -87,7 +88,7 @@ pub fn package(context: &Context, folder: &Path, values: &str, depth: usize) -> 
 
 fn fetch(
     context: &Context,
-    folder: &Path,
+    directory: &Path,
     dependency: &Dependency,
     locked: &[Dependency],
     values: &str,
@@ -96,7 +97,7 @@ fn fetch(
     let Dependency { name, version, repository } = dependency;
     let repository = repository.as_deref().unwrap_or_default().trim_end_matches('/');
     if let Some(path) = repository.strip_prefix("file://") {
-        return Ok(package(context, &folder.join(path), values, depth + 1)?.bytes);
+        return Ok(package(context, &directory.join(path), values, depth + 1)?.bytes);
     }
     let exact = |version: &&String| {
         Version::from_reported(version).is_some() && !version.contains([' ', ',', '|', '~'])
@@ -116,10 +117,10 @@ fn fetch(
         .map_err(|error| error.hint(format!("check Chart.yaml; if it takes a login, {VENDOR}")))
 }
 
-fn dependencies(folder: &Path, files: [&str; 2]) -> Result<Vec<Dependency>> {
+fn dependencies(directory: &Path, files: [&str; 2]) -> Result<Vec<Dependency>> {
     let mut all = Vec::new();
-    for name in files.into_iter().filter(|name| folder.join(name).exists()) {
-        let metadata = Metadata::parse(&read_small(&folder.join(name), yaml::MAX_SIZE)?);
+    for name in files.into_iter().filter(|name| directory.join(name).exists()) {
+        let metadata = Metadata::parse(&read_small(&directory.join(name), yaml::MAX_SIZE)?);
         all.extend(metadata.map_err(|error| error.about(name))?.dependencies.into_iter().flatten());
     }
     Ok(all)
@@ -138,7 +139,7 @@ pub fn check_addresses<'a>(mut dependencies: impl Iterator<Item = &'a Dependency
     }
 }
 
-/// Whether an entry of `charts/` is the chart `name`, as a folder or as `NAME-VERSION.tgz`.
+/// Whether an entry of `charts/` is the chart `name`, as a directory or as `NAME-VERSION.tgz`.
 fn holds(path: &Path, name: &str) -> bool {
     let own = path.file_name().and_then(OsStr::to_str).and_then(|own| own.strip_prefix(name));
     own.is_some_and(|rest| {
@@ -147,11 +148,11 @@ fn holds(path: &Path, name: &str) -> bool {
     })
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    if !folder.exists() {
+fn entries(directory: &Path) -> Result<Vec<PathBuf>> {
+    if !directory.exists() {
         return Ok(Vec::new());
     }
-    fs::read_dir(folder)
+    fs::read_dir(directory)
         .and_then(|all| all.map(|entry| Ok(entry?.path())).collect())
-        .at("read", folder)
+        .at("read", directory)
 }

@@ -1,4 +1,4 @@
-//! A folder of kubeadm patches that somebody else wrote, read as kubeadm reads it.
+//! A directory of kubeadm patches that somebody else wrote, read as kubeadm reads it.
 
 use std::{
     collections::BTreeMap,
@@ -17,22 +17,22 @@ use super::{patch_names, patches::KUBELET_TARGET};
 const ADDON_TARGETS: [&str; 2] = ["corednsdeployment", "kubeproxydaemonset"];
 
 #[derive(Debug, Default)]
-pub struct Folder {
+pub struct Directory {
     pub layer: Layer,
     /// By target. They are no part of a configuration.
     pub addons: BTreeMap<&'static str, Vec<Patch>>,
 }
 
 /// Fails for a file that kubeadm would skip, if its name is anything like a patch's.
-pub fn read(host: &Host, folder: &Path) -> Result<Folder> {
+pub fn read(host: &Host, directory: &Path) -> Result<Directory> {
     let pods = SECTIONS.map(|(component, _)| component.name());
     let targets =
         pods.into_iter().chain([KUBELET_TARGET]).chain(ADDON_TARGETS).map(Into::into).collect();
-    if let [first, ..] = &patch_names::patches(host, folder, &targets)?[..] {
+    if let [first, ..] = &patch_names::patches(host, directory, &targets)?[..] {
         return Err(Error::usage(&first.message).hint(&first.remedy));
     }
-    let mut found = Folder::default();
-    for path in files(host, folder)? {
+    let mut found = Directory::default();
+    for path in files(host, directory)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let pod = pods.iter().position(|target| name.starts_with(target));
         let list = match pod {
@@ -68,10 +68,10 @@ pub fn read(host: &Host, folder: &Path) -> Result<Folder> {
     Ok(found)
 }
 
-pub(super) fn files(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn files(host: &Host, directory: &Path) -> Result<Vec<PathBuf>> {
     let mut all = Vec::new();
-    for path in host.list(folder)? {
-        match patch_names::is_folder(host, &path) {
+    for path in host.list(directory)? {
+        match patch_names::is_directory(host, &path) {
             true => all.extend(files(host, &path)?),
             false => all.push(path),
         }
@@ -79,7 +79,7 @@ pub(super) fn files(host: &Host, folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(all)
 }
 
-impl Folder {
+impl Directory {
     /// Its patches that `layer` lacks.
     pub fn beyond(&self, layer: &Layer) -> Layer {
         let mut rest = self.layer.clone();
