@@ -86,7 +86,7 @@ debian-closures: closures-example
 	tools/as-root env DEBIAN_MIRROR="$$DEBIAN_MIRROR" tests/packages/debian.sh
 
 bench: build closures-example
-	@failed=; for bench in refusals resolve; do tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
+	@failed=; for bench in refusals resolve large-cluster; do tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
 	for bench in bundle cluster upgrade scale; do tools/as-root tests/bench/$$bench.sh || failed="$$failed $$bench"; done; \
 	test -z "$$failed" || { echo "failed:$$failed" >&2; exit 1; }
 

@@ -7,6 +7,7 @@ mod client;
 mod controllers;
 mod coredns;
 mod helm;
+mod large;
 mod node;
 mod pki;
 mod server;

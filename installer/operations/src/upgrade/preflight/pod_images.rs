@@ -139,8 +139,14 @@ fn wants<'a>(
         }
     }
 
-    let mut wants = Wants::new();
+    let (mut wants, mut judged) = (Wants::new(), BTreeSet::new());
     for pod in workloads.evicted().filter(|pod| pod.is_running() && pod.controller().is_some()) {
+        // Judging a pod costs a look at every node, so replicas that are alike are judged once.
+        let images = pod.containers().filter_map(|container| lookup_name(&container.image));
+        let sizes = Vec::from_iter(images.map(|it| (held[&*pod.spec.node_name].sizes[&it], it)));
+        if pod.is_placed_like_its_replicas() && !judged.insert((pod.workload(), sizes)) {
+            continue;
+        }
         // Before any drain, CoreDNS gets an image that is staged everywhere.
         let is_dns = pod.metadata.namespace == "kube-system"
             && pod.metadata.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
@@ -254,6 +260,18 @@ mod tests {
         let mut pod = pod("w1");
         pod["spec"]["containers"][0]["imagePullPolicy"] = json!(policy);
         [pod]
+    }
+
+    #[test]
+    fn replicas_that_are_alike_are_judged_once_and_others_each() {
+        let nodes = [holding("w1", WEB, 100, 1), without()];
+        for (kind, judged) in [("ReplicaSet", 1), ("StatefulSet", 2)] {
+            let mut pod = pod("w1");
+            pod["metadata"]["ownerReferences"][0]["kind"] = kind.into();
+            let workloads = workloads(&nodes, [pod.clone(), pod]);
+            let want = wants(&workloads, &BTreeSet::new(), None).into_values().next().unwrap();
+            assert_eq!((want.pods.len(), want.lacking), (judged, ["w2"].into()));
+        }
     }
 
     #[test]

@@ -113,6 +113,10 @@ impl Toleration {
 }
 
 impl Constraints {
+    pub fn shuns_pods(&self) -> bool {
+        self.affinity.pod_anti_affinity.rule.is_some()
+    }
+
     pub fn admit(&self, node: &Node) -> bool {
         let (name, labels) = (&node.metadata.name, &node.metadata.labels);
         // These taints mirror the node's conditions and its cordon, which come and go.

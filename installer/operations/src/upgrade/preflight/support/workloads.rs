@@ -80,6 +80,12 @@ impl Pod {
         self.metadata.owner_references.iter().find(|owner| owner.controller)
     }
 
+    /// A ReplicaSet's pods have one template, and only anti-affinity gives each other nodes to go to.
+    pub fn is_placed_like_its_replicas(&self) -> bool {
+        self.controller().is_some_and(|owner| owner.kind == "ReplicaSet")
+            && !self.spec.constraints.shuns_pods()
+    }
+
     pub fn is_running(&self) -> bool {
         self.status.phase == "Running"
     }
