@@ -37,11 +37,14 @@ pub struct NetOptions {
     #[arg(long, value_name = "FILE")]
     ca_file: Vec<PathBuf>,
     /// Give up on a connection that is silent for this long, and retry
-    #[arg(long, value_name = "SECONDS", env = "SEALIFT_TIMEOUT", default_value = "30", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", env = "SEALIFT_TIMEOUT", default_value = "30s", value_parser = time)]
     timeout: Duration,
     /// Wait this long before the first retry, and twice as long before each further one
-    #[arg(long, value_name = "SECONDS", env = "SEALIFT_BACKOFF", default_value = "1", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", env = "SEALIFT_BACKOFF", default_value = "1s", value_parser = time)]
     backoff: Duration,
+    /// Show each request
+    #[arg(long)]
+    verbose: bool,
 }
 
 impl FetchOptions {
@@ -59,8 +62,8 @@ impl FetchOptions {
 impl NetOptions {
     /// Nothing is contacted yet.
     pub fn net(self, progress: Progress) -> Result<Net> {
-        let Self { ca_file: ca_files, timeout, backoff } = self;
-        Net::new(Settings { ca_files, timeout, backoff }, progress)
+        let Self { ca_file: ca_files, timeout, backoff, verbose } = self;
+        Net::new(Settings { ca_files, timeout, backoff, verbose }, progress)
     }
 }
 
@@ -69,7 +72,23 @@ fn default_cache() -> Option<PathBuf> {
     Some(named.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("sealift"))
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds from 0.001 to 3600")
+/// As `sealift-node` takes a time. A bare number is seconds.
+fn time(text: &str) -> Result<Duration, &'static str> {
+    let with_unit = || text.parse::<jiff::SignedDuration>().map(|time| time.as_secs_f64());
+    let seconds =
+        text.parse().or_else(|_| with_unit()).ok().filter(|it| (0.001..=3600.0).contains(it));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a time from 1ms to 1h, such as 90s or 2m")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_has_its_unit_or_is_seconds() {
+        let times =
+            ["90", "90s", "1m30s", "0.25", "250ms"].map(|text| time(text).unwrap().as_millis());
+        assert_eq!(times, [90_000, 90_000, 90_000, 250, 250]);
+        assert!(["0", "-1s", "2h", "soon"].iter().all(|text| time(text).is_err()));
+    }
 }

@@ -5,18 +5,17 @@ mod login;
 mod tags;
 mod upload;
 
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Mutex,
+};
+
 pub use attached::Page;
-
-use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
-
-use reqwest::header::ACCEPT;
-use reqwest::{Response, Url};
+use reqwest::{Response, Url, header::ACCEPT};
 use sealift_manifests::{Digest, sources::SourceUrl};
 
 use self::login::{Grant, with_grant};
-use super::http::from_offset;
-use super::{Again, Attempt, Body, Failure, Net};
+use super::{Again, Attempt, Body, Failure, Net, http::from_offset};
 
 pub const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub const DOCKER_LIST: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
@@ -140,6 +139,7 @@ impl<'a> Registry<'a> {
                 Err(reason) => format!(", and there are no credentials: {reason}"),
                 Ok(_) => ", and does not accept the credentials for this image".to_owned(),
             };
+            failure.kind = None;
             failure.hint =
                 format!("check the image's name, and run `docker login {}`", self.url.host());
         }

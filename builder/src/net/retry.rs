@@ -32,6 +32,9 @@ impl Net {
         let mut failures = 0;
         let mut doubted = false;
         loop {
+            if self.settings.verbose {
+                self.progress.line(format_args!("Trying to {verb} {what}"));
+            }
             let mut failure = match attempt() {
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,

@@ -1,11 +1,11 @@
 //! Servers that are busy, break off or lie.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::{Duration, Instant},
+};
 
-use crate::support::server::Reply;
-use crate::support::upstream::layer;
-use crate::support::{BUILD, Outcome, Site, sha256};
+use crate::support::{BUILD, Outcome, Site, server::Reply, sha256, upstream::layer};
 
 const KUBELET: &str = "/release/v1.34.3/bin/linux/amd64/kubelet";
 const MANIFEST: &str = "/v2/pause/manifests/3.10";
@@ -211,4 +211,11 @@ fn no_answer_is_read_beyond_its_limit() {
         spoil(&site, path, usize::MAX, |_| Reply::new(200, vec![b' '; 5 << 20]));
         site.run(BUILD).fails(1, &[cause]);
     }
+}
+
+#[test]
+fn requests_are_shown_only_on_request() {
+    let site = Site::new();
+    let shows = |command| site.run(command).succeeds().stderr.contains("Trying to fetch");
+    assert!(shows("lock --verbose --timeout 1m") && !shows("lock"));
 }

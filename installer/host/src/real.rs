@@ -29,6 +29,8 @@ pub struct RealSystem {
     log: OnceLock<Log>,
     /// Every command's `PATH`, unless it has its own.
     path: String,
+    /// Whether what goes into the log is shown too.
+    is_verbose: bool,
 }
 
 impl Default for RealSystem {
@@ -52,6 +54,21 @@ impl RealSystem {
             lock: Mutex::new(None),
             log: OnceLock::new(),
             path: Vec::from_iter(own.chain(usual)).join(":"),
+            is_verbose: false,
+        }
+    }
+
+    pub fn verbose(self, is_verbose: bool) -> Self {
+        Self { is_verbose, ..self }
+    }
+
+    fn tell(&self, line: &str, is_shown: bool) {
+        let (line, seconds) = (text::printable(line), self.elapsed().as_secs());
+        self.log.get().inspect(|log| log.add(&line));
+        let stamped = |line| format!("{:3}:{:02} {line}\n", seconds / 60, seconds % 60);
+        if is_shown {
+            // A terminal that went away must not stop a step.
+            let _ = io::stderr().write_all(String::from_iter(line.lines().map(stamped)).as_bytes());
         }
     }
 
@@ -126,17 +143,11 @@ impl System for RealSystem {
     }
 
     fn say(&self, line: &str) {
-        let (line, seconds) = (text::printable(line), self.elapsed().as_secs());
-        self.note(&line);
-        let stamped = |line| format!("{:3}:{:02} {line}\n", seconds / 60, seconds % 60);
-        // A terminal that went away must not stop a step.
-        let _ = io::stderr().write_all(String::from_iter(line.lines().map(stamped)).as_bytes());
+        self.tell(line, true);
     }
 
     fn note(&self, line: &str) {
-        if let Some(log) = self.log.get() {
-            log.add(line);
-        }
+        self.tell(line, self.is_verbose);
     }
 
     fn simulate(&self, _: &Request) -> Option<Result<Response, String>> {

@@ -1,6 +1,9 @@
-//! A machine for the tests of this and other crates.
+//! For the tests of this and other crates.
 
 use std::{fs, path::Path, sync::Arc};
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
 use crate::{Host, RealSystem};
 
@@ -8,6 +11,12 @@ use crate::{Host, RealSystem};
 pub struct Machine {
     pub host: Host,
     _root: tempfile::TempDir,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Machine {
@@ -21,4 +30,17 @@ impl Machine {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
+}
+
+/// Panics unless the frozen record of format 1 that a node has at `path` opens, and loses nothing.
+pub fn assert_opens_whole<T: Serialize + DeserializeOwned>(path: impl AsRef<Path>) {
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/frozen/format-1-records");
+    let stored = Host::new(root, Arc::new(RealSystem::default())).read(path).unwrap();
+    let mut read = json!(serde_json::from_slice::<T>(&stored).unwrap());
+    let stored: Value = serde_json::from_slice(&stored).unwrap();
+    // A later release may add a field with a default.
+    if let Some(fields) = read.as_object_mut() {
+        fields.retain(|name, _| stored.get(name).is_some());
+    }
+    assert_eq!(read, stored);
 }

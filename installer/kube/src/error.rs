@@ -41,7 +41,7 @@ pub enum Reason {
     NoRights,
     /// Validation, a policy or a webhook has judged the request itself.
     Rejected,
-    /// 403 from the server's own admission, such as for a namespace that is being deleted.
+    /// The server's own admission objects for now, as to a namespace that is being deleted.
     NotAdmitted,
     OverQuota,
     /// A webhook that must be asked does not answer.
@@ -58,6 +58,7 @@ impl ApiError {
     /// `what` is the object of the request.
     pub fn of(status: Status, what: &str, credentials: &Path) -> Self {
         let reason = match status.code {
+            _ if status.is_policy_unready() => Reason::NotAdmitted,
             _ if status.is_denied_by_admission() || status.is_against_the_schema() => {
                 Reason::Rejected
             }
@@ -197,6 +198,11 @@ mod tests {
             (NoRights, 403, r#"nodes is forbidden: User "a" cannot list resource "nodes""#),
             (Unauthorized, 401, "Unauthorized"),
             (NotAdmitted, 403, r#"pods "a" is forbidden: a mirror pod may not reference secrets"#),
+            (
+                NotAdmitted,
+                422,
+                r#"pods "a" is forbidden: ValidatingAdmissionPolicy 'a' with binding 'a' denied request: failed to configure binding: not yet synced"#,
+            ),
             (OverQuota, 403, r#"pods "a" is forbidden: exceeded quota: small"#),
             (
                 Rejected,

@@ -41,6 +41,11 @@ impl Status {
             || self.message.contains(" is forbidden: ValidatingAdmissionPolicy ")
     }
 
+    /// A policy denies everything until a server that has just started has read its parameters.
+    pub(crate) fn is_policy_unready(&self) -> bool {
+        self.message.contains(" denied request: failed to configure ")
+    }
+
     pub(crate) fn is_denied_by_authorization(&self) -> bool {
         self.message.contains("forbidden: User \"")
     }

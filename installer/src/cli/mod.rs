@@ -27,6 +27,9 @@ pub struct Cli {
     /// The form of the result
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORM")]
     pub output: Output,
+    /// Also show each command and request, as the log has them
+    #[arg(long, global = true)]
+    verbose: bool,
     /// For tests: the directory that stands for `/`.
     #[arg(long, global = true, hide = true, env = "SEALIFT_TEST_ROOT", default_value = "/")]
     test_root: PathBuf,
@@ -84,8 +87,8 @@ enum Subcommand {
 
 impl Cli {
     pub fn run(&self) -> Result<()> {
-        let (host, output) =
-            (Host::new(&self.test_root, Arc::new(RealSystem::under(&self.test_root))), self.output);
+        let system = RealSystem::under(&self.test_root).verbose(self.verbose);
+        let (host, output) = (Host::new(&self.test_root, Arc::new(system)), self.output);
         output.check(matches!(&self.command, Subcommand::Bundle(own) if own.has_page()))?;
         match &self.command {
             Subcommand::Trust(action) => trust::run(&host, action, output),

@@ -37,7 +37,7 @@ pub struct Args {
     /// Show what would be undone and lost; change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Roll back every node, over ssh; run it on the control plane that has the etcd snapshot
+    /// Roll back every node, over ssh; run it on the control-plane node that has the etcd snapshot
     #[arg(long)]
     cluster: bool,
     /// With --cluster: go on without this node; may be repeated
@@ -49,7 +49,7 @@ pub struct Args {
     /// On a control-plane node, put back only the kubelet
     #[arg(long, conflicts_with_all = ["cluster", "etcd_restored", "snapshot"])]
     kubelet_only: bool,
-    /// A copy of the backup directory of the control plane that has the etcd snapshot
+    /// A copy of the backup directory of the control-plane node that has the etcd snapshot
     #[arg(long, value_name = "DIR", value_parser = absolute)]
     snapshot: Option<PathBuf>,
     /// etcd has been restored by other means, as external etcd must be: put back only the files

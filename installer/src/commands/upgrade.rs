@@ -115,7 +115,7 @@ pub fn observe_patiently(upgrade: &Upgrade) -> Result<ObservedPlan> {
     let job = upgrade.job;
     let observe = || {
         sealift_operations::upgrade::preflight::refuse_if_unwritable(job)?;
-        observed::cluster(&job)
+        observed::cluster(job)
             .map_err(|error| sealift_operations::upgrade::preflight::explain(job, error))
     };
     run::patiently(upgrade, observe).map_err(|error| in_mid_upgrade(&job.node.host, error))

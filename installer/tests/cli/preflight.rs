@@ -114,3 +114,13 @@ fn a_minor_that_the_gates_do_not_know_gets_a_warning() {
     let said = worker.run_harmless(&format!("plan {BUNDLE}"), "").stderr;
     assert!(said.contains("and the target is 1.99"), "{said}");
 }
+
+#[test]
+fn commands_and_requests_are_shown_only_on_request() {
+    let worker = Worker::at("1.33.4");
+    for flag in ["", "--verbose"] {
+        let said = worker.run_harmless(&format!("plan {BUNDLE} {flag}"), "").stderr;
+        let shown = ["$ systemctl show kubelet", "/api/v1/nodes/node1"].map(|it| said.contains(it));
+        assert_eq!(shown, [!flag.is_empty(); 2], "{said}");
+    }
+}

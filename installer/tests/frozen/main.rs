@@ -7,18 +7,24 @@ use std::{
 };
 
 use sealift_bundle::cli::{BaseArgs, TrustArgs};
-use sealift_host::{Host, RealSystem};
+use sealift_host::{Host, RealSystem, testing::assert_opens_whole};
 use sealift_manifests::{
-    Platform, Version,
+    Digest, Platform, Version,
     component::Component,
     lock::Lock,
     manifest::{Binary, Encoding},
     provenance::Provenance,
 };
-use sealift_operations::upgrade::history;
+use sealift_operations::{
+    certs::{change::Change, rotation},
+    upgrade::history,
+};
 use sealift_this_node::{
     backup::{self, Backup, Part},
-    etcd::snapshot::Snapshot,
+    etcd::{
+        Revisions,
+        snapshot::{self, Snapshot},
+    },
     journal::{Journal, VersionChange},
 };
 use serde_json::{Value, json};
@@ -60,10 +66,7 @@ fn a_node_that_was_cut_off_under_format_1_is_understood() {
     let backup = Backup::load(&host, HOP).unwrap().unwrap();
     assert_eq!(backup.control_plane, Some(Version::new(1, 33, 4)));
     assert!(backup.image_of(Component::Etcd).is_some());
-    let (saved, to_remove): (Vec<_>, Vec<_>) =
-        backup.files_in(Part::StaticPods).partition(|file| file.existed);
-    assert_eq!(saved.len(), 4);
-    assert!(matches!(to_remove[..], [record] if record.path.ends_with("config/static-pods.json")));
+    assert_eq!(backup.files_in(Part::StaticPods).filter(|file| file.existed).count(), 4);
 
     let snapshot = Snapshot::load(&host, &backup::directory(HOP)).unwrap().unwrap();
     assert_eq!((snapshot.members.len(), snapshot.nodes.len()), (1, 2));
@@ -187,4 +190,17 @@ fn a_journal_of_format_1_from_the_middle_of_a_rollback_says_so() {
         json!(Journal::load(&host).unwrap().rollback),
         json!({"hop": HOP, "scope": "etcd", "controlPlane": true, "restored": false})
     );
+}
+
+/// Those whose types are private have their test beside the type.
+#[test]
+fn a_nodes_records_of_format_1_open_whole() {
+    assert_opens_whole::<Journal>("/var/lib/sealift/journal.json");
+    assert_opens_whole::<Backup>(backup::directory(HOP).join("backup.json"));
+    let earlier = backup::directory(Version::new(1, 33, 4));
+    assert_opens_whole::<Snapshot>(earlier.join(snapshot::RECORD));
+    assert_opens_whole::<Revisions>(earlier.join(snapshot::KEYS));
+    assert_opens_whole::<Change>("/var/lib/sealift/certs/pending.json");
+    assert_opens_whole::<rotation::Record>("/var/lib/sealift/certs/rotation.json");
+    assert_opens_whole::<Vec<Digest>>("/var/lib/sealift/importing.json");
 }

@@ -85,7 +85,7 @@ impl Inventory {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let inventory: Self = Document::new(bytes)?.parse()?;
         if inventory.control_plane.is_empty() || inventory.nodes.is_empty() {
-            return Err(Error::usage("it lists no control-plane node version, or no node"));
+            return Err(Error::usage("it lists no control-plane version, or no node"));
         }
         Ok(inventory)
     }

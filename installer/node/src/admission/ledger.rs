@@ -83,3 +83,13 @@ impl Ledger {
         .hint("get a bundle with a higher version; or, if you mean this one, pass --allow-older"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Ledger>(PATH);
+    }
+}

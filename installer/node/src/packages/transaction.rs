@@ -149,3 +149,13 @@ fn keep_edit(host: &Host, path: &Path, digest: Digest) -> Result<()> {
     }
     host.rename(aside, path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Transaction>(PATH);
+    }
+}

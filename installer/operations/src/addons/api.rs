@@ -101,12 +101,15 @@ impl Api {
     }
 
     /// The same for several. All are tried, since one may be refused for want of a later one.
+    /// A verdict is reported before a failure that may pass.
     pub fn apply(&self, objects: &[&Value], manager: &str) -> Result<Objects> {
         let apply = |object: &&Value| {
             let stored = self.try_apply(object, manager, false).and_then(|reply| Ok(reply?));
             stored.map(|it| (Id::of(&it), it)).map_err(|error| error.about(Id::of(object)))
         };
-        Vec::from_iter(objects.iter().map(apply)).into_iter().collect()
+        let mut outcomes = Vec::from_iter(objects.iter().map(apply));
+        outcomes.sort_by_key(|outcome| !outcome.as_ref().is_err_and(is_lasting));
+        outcomes.into_iter().collect()
     }
 
     /// Deletes them with their dependents, and returns once they are gone.

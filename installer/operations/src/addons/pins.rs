@@ -185,4 +185,9 @@ mod tests {
             ["1", "12", "12", "23", "34", "345", "356", "67"]
         );
     }
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Pins>(PATH);
+    }
 }

@@ -71,3 +71,13 @@ pub fn import(host: &Host, runtime: &Runtime) -> Result<()> {
     host.remove(RECORD)?;
     host.remove(Path::new(RECORD).with_file_name(""))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Names>(RECORD);
+    }
+}

@@ -65,7 +65,7 @@ impl fmt::Display for CertsStep {
 
 /// A step of `certs`, as plans and the journal name it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "name", content = "action", rename_all = "camelCase")]
+#[serde(tag = "name", content = "version", rename_all = "camelCase")]
 pub enum Step {
     Certs(CertsStep),
 }

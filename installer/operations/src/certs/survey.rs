@@ -222,3 +222,13 @@ impl fmt::Display for Survey {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Recent>(RECENT);
+    }
+}

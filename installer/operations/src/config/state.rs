@@ -134,4 +134,10 @@ mod tests {
             assert!(error.message.ends_with("code: kubelet.staticPodPath"), "{error}");
         }
     }
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Record>(PODS_RECORD);
+        sealift_host::testing::assert_opens_whole::<Record>(KUBELET_RECORD);
+    }
 }

@@ -88,3 +88,13 @@ pub fn recover(host: &Host) -> Result<()> {
     }
     end(host)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Undo>(RECORD);
+    }
+}

@@ -174,7 +174,7 @@ fn snapshot_in(node: &ThisNode, undo: &Undo) -> Result<Snapshot> {
                 undo.hop
             ))
             .hint(
-                "run `sealift-node rollback --cluster` on the control plane that has this file, \
+                "run `sealift-node rollback --cluster` on the control-plane node that has this file, \
              or copy its directory here and give --snapshot DIR",
             )
         })?;

@@ -186,3 +186,13 @@ pub fn restore_stored(node: &ThisNode, hop: Version) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Before>(before(Version::new(1, 34, 3)));
+    }
+}

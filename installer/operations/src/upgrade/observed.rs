@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use sealift_bundle::parallel;
 use sealift_engine::{
     cluster::observe::{self, NodeState},
-    operation::Operation,
     protocol::NodeView,
 };
 use sealift_kube::objects::{Node, Pod};

@@ -253,3 +253,13 @@ impl Duty {
 fn withdrawn() -> Error {
     Error::failed("stopped: the resource was deleted or changed, or another node has failed")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_opens_whole() {
+        sealift_host::testing::assert_opens_whole::<Record>(RECORD);
+    }
+}

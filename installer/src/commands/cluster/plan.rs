@@ -17,7 +17,7 @@ use crate::commands::plan::{Args, Preview};
 pub fn preview(job: &Job, args: &Args) -> Result<(Preview, bool)> {
     job.node.admin_api()?;
     let ssh = Ssh::new(&job.node.host, &job.node.name, &args.cluster.ssh);
-    let observed = observed::cluster(&job).map_err(|error| preflight::explain(job, error))?;
+    let observed = observed::cluster(job).map_err(|error| preflight::explain(job, error))?;
     let mut peers = ssh.peers(&observed.nodes)?;
     let mut preview = Preview::new(&Upgrade::new(job), observed)?;
     let unchecked = std::mem::take(&mut preview.unchecked_nodes);

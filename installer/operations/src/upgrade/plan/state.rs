@@ -37,7 +37,7 @@ pub struct Rollout {
     pub drain_once: bool,
     /// Leave out workers that are not Ready. They catch up in a later run.
     pub skip_not_ready: bool,
-    /// The control plane that applies addons. `None` is the first.
+    /// The control-plane node that applies addons. `None` is the first.
     pub applier: Option<NodeName>,
 }
 

@@ -49,7 +49,7 @@ pub enum Step {
     Addon(usize),
 }
 
-/// An addon's step has an index where the others have a version.
+/// The installer of a node's agent may be older, and reads no journal whose steps lack a `version`.
 mod addon {
     use schemars::JsonSchema;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -57,15 +57,21 @@ mod addon {
     #[derive(Serialize, Deserialize, JsonSchema)]
     #[serde(tag = "name", rename = "AddonStep", rename_all = "camelCase")]
     pub enum Json {
-        Addon { index: usize },
+        Addon {
+            /// Among the addons of the bundle.
+            #[serde(default)]
+            index: usize,
+            /// The same as `index`.
+            version: usize,
+        },
     }
 
     pub fn serialize<S: Serializer>(index: &usize, to: S) -> Result<S::Ok, S::Error> {
-        Json::Addon { index: *index }.serialize(to)
+        Json::Addon { index: *index, version: *index }.serialize(to)
     }
 
     pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<usize, D::Error> {
-        Json::deserialize(from).map(|Json::Addon { index }| index)
+        Json::deserialize(from).map(|Json::Addon { version, .. }| version)
     }
 }
 
@@ -94,6 +100,8 @@ impl PlanStep for Step {
         let (Plan { from, to, .. }, has_no_hop) = (plan, super::hops(plan).is_empty());
         let has = |wanted: fn(Step) -> bool| plan.steps().any(|(_, step)| wanted(step));
         match () {
+            // The agent shows the plan of a configuration in this form.
+            () if let Some(title) = &plan.title => format!("{title}:"),
             () if plan.is_empty() => format!("Nothing to do: already at {to}."),
             () if from != to => format!("Upgrade from {from} to {to}:"),
             () if has_no_hop && super::configures(plan) => {
@@ -147,5 +155,21 @@ impl fmt::Display for Step {
             Self::Configure => config::plan::Step::Configure.fmt(f),
             Self::StoreConfiguration => config::plan::Step::StoreConfiguration.fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sealift_this_node::named_step::NamedStep;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_addons_step_has_its_index_beside_the_field_that_format_1_requires() {
+        assert_eq!(json!(Step::Addon(3)), json!({"name": "addon", "index": 3, "version": 3}));
+        assert_eq!(NamedStep::of(Step::Addon(3)).parse(), Some(Step::Addon(3)));
+        let stored = Step::deserialize(json!({"name": "addon", "version": 3}));
+        assert_eq!(stored.unwrap(), Step::Addon(3));
     }
 }

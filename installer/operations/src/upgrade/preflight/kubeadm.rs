@@ -70,7 +70,11 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         if let Some(finding) = of_files(version, &finished) {
             // The next hop would not find the files that this one should have left.
             let mut errors = cluster.replies.values().filter_map(|reply| reply.as_ref().err());
-            let was_denied = errors.any(|error| error.refusal(&[Reason::NoRights]).is_some());
+            let was_denied = errors.any(|error| {
+                // kubeadm passes over some denials, and quotes the one that it fails on.
+                error.refusal(&[Reason::NoRights]).is_some()
+                    && finding.message.contains(&error.to_string())
+            });
             // An API server that is starting denies everything for a moment.
             findings.push(Finding { transient: was_denied, ..finding });
             break;

@@ -130,7 +130,7 @@ fn cluster_checks<'a>() -> Vec<Check<ClusterSubject<'a>>> {
 
 /// The findings of this node's own checks.
 pub fn of_node(job: &Job) -> Result<Vec<Finding>> {
-    let observed = observed::this_node(&job).map_err(|error| explain(job, error))?;
+    let observed = observed::this_node(job).map_err(|error| explain(job, error))?;
     let subject = NodeSubject::new(job, &observed);
     Ok(run(node_checks(), &subject, &job.options.skipped)
         .into_iter()
