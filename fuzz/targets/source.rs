@@ -11,7 +11,6 @@ use std::collections::BTreeMap;
 use sealift_fuzz::Parser;
 use sealift_manifests::{ImageRef, Version, component::Component};
 
-
 type ImageList = BTreeMap<Component, ImageRef>;
 
 const SOURCE: &str = r#"
