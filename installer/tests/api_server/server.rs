@@ -56,8 +56,7 @@ impl Server {
     pub fn start() -> Option<Self> {
         let [etcd, server, kubectl] = ["etcd", "kube-apiserver", "kubectl"].map(program);
         let (etcd, server, kubectl) = (etcd?, server?, kubectl?);
-        // Memory spares etcd's syncs their wait.
-        let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let (root, ca) = (directory.path(), Ca::new());
         let (certificate, key) = ca.issue("kube-apiserver", "servers");
         put(root, "ca.crt", 0o600, ca.pem());
@@ -76,7 +75,8 @@ impl Server {
         };
         let mut processes = [
             spawn(&etcd, &format!(
-                "--data-dir=etcd --log-level=error --listen-client-urls={clients} --advertise-client-urls={clients}
+                "--data-dir=etcd --unsafe-no-fsync --log-level=error
+                 --listen-client-urls={clients} --advertise-client-urls={clients}
                  --listen-peer-urls={peers} --initial-advertise-peer-urls={peers} --initial-cluster=default={peers}"
             )),
             spawn(&server, &format!(
