@@ -95,13 +95,26 @@ invocations() {
   done
 }
 
-# shown SECONDS TEXT: the attached command prints it, and does not end first.
+# shown SECONDS TEXT [FILE]: the attached command prints it, or FILE gets it, and that command does not end first.
 shown() {
-  local deadline=$((SECONDS + $1))
-  until grep -qF -- "$2" "$WORK/cp1.log"; do
-    if ((SECONDS >= deadline)) || ! kill -0 "${INSTALLERS[cp1]}"; then contains "$2" "$WORK/cp1.log"; return; fi
+  local deadline=$((SECONDS + $1)) file=${3:-$WORK/cp1.log}
+  until grep -qsF -- "$2" "$file"; do
+    if ((SECONDS >= deadline)) || ! kill -0 "${INSTALLERS[cp1]}"; then contains "$2" "$file"; return; fi
     sleep 1
   done
+}
+
+# Its output goes only to the log of the node that runs it.
+kubeadm_is_at_work() {
+  local node
+  shown 600 ": kubeadm upgrade apply v$TO"
+  for node in cp1 cp2 cp3; do
+    if grep -qF "] $(lab name $node): kubeadm upgrade apply" "$WORK/cp1.log"; then
+      shown 600 "| [upgrade" "$(log_of $node)"
+      return
+    fi
+  done
+  die "$WORK/cp1.log names no control-plane node for that step"
 }
 
 just_two_pods() { equal 2 "$(kubectl get pods -l app=workload -o name | wc -l)"; }
@@ -216,10 +229,10 @@ check "no step starts" nothing_starts
 must "resume succeeds" on cp1 sealift-node resume
 
 step "Killing the attached command, and reattaching"
-must "kubeadm is at work on the first control-plane node" shown 600 "| [upgrade"
+must "kubeadm is at work on the first control-plane node" kubeadm_is_at_work
 stop_installer cp1
 await_installer cp1
-check "the command was killed" test "$(cat "$WORK/cp1.status")" -gt 4
+check "the command was killed" test "$(cat "$WORK/cp1.status")" -gt 5
 sleep 5
 start_installer cp1 upgrade $BUNDLE --yes "${FLAGS[@]}"
 must "the same command reattaches" shown 300 "reattaching"

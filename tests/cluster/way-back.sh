@@ -14,6 +14,14 @@ value_of() { kubectl get configmap "$1" --ignore-not-found -o 'jsonpath={.data.v
 server_is() { equal "v$1" "$(kubectl get --raw /version | jq -r .gitVersion)"; }
 status_says() { on cp1 sealift-node status >"$WORK/status"; contains "$1" "$WORK/status"; }
 
+# The manifests change within milliseconds of each other, too fast to cut between them. So status alone, in a mount
+# namespace of its own, sees the controller manager's as it was before.
+status_tells_components_apart() {
+  on cp1 unshare --mount sh -ec 'sed "s/:v$1/:v$2/" "$0" >/run/lab-manifest; mount --bind /run/lab-manifest "$0"; exec sealift-node status' \
+    /etc/kubernetes/manifests/kube-controller-manager.yaml $TO $HOP >"$WORK/status"
+  contains "kube-apiserver v$TO, kube-controller-manager v$HOP" "$WORK/status"
+}
+
 # while_cp1_runs COMMAND...: waits until it succeeds, or the installer on cp1 has ended.
 while_cp1_runs() {
   until "$@"; do
@@ -64,6 +72,7 @@ kubectl patch configmap edited -p '{"data":{"value":"between"}}'
 must "the API server's manifest is new" while_cp1_runs on cp1 grep -q ":v$TO" /etc/kubernetes/manifests/kube-apiserver.yaml
 power_cut cp1
 check "status names the step that was cut off" status_says "Unfinished     kubeadm upgrade apply v$TO"
+check "status tells the components apart" status_tells_components_apart
 
 step "The rerun meets a budget that allows no drain"
 start_upgrade cp1
