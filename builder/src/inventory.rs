@@ -35,7 +35,8 @@ impl InventoryFile {
         let mut causes =
             self.inventory.unserved_by(manifest).map_err(|error| error.about(&path))?;
         if !spec.packages.declines_kubernetes {
-            causes.extend(self.inventory.unserved_systems(manifest));
+            let otherwise = "set `packages.kubernetes: false` to replace the binaries in place";
+            causes.extend(self.inventory.unserved_systems(manifest, otherwise));
         }
         if causes.is_empty() {
             return Ok(());

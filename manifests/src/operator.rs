@@ -26,6 +26,7 @@ const PASSIVE: [&str; 9] = [
     "ServiceMonitor",
     "VerticalPodAutoscaler",
 ];
+const GATEWAYS: &str = "gateway.networking.k8s.io";
 /// Namespaces that are no one addon's own.
 const SHARED: [&str; 2] = ["default", "kube-system"];
 
@@ -101,8 +102,26 @@ pub fn may_make_pods(object: &Value) -> bool {
 /// Whether `object` is a webhook that changes pods.
 pub fn may_add_containers(object: &Value) -> bool {
     let mut rules = items(object, "webhooks").iter().flat_map(|hook| items(hook, "rules"));
+    let takes_all =
+        |rule| has(rule, "apiGroups", &["", "*"]) && has(rule, "resources", &["*", "*/*"]);
     object["kind"] == "MutatingWebhookConfiguration"
-        && rules.any(|rule| has(rule, "resources", &["pods"]))
+        && rules.any(|rule| has(rule, "resources", &["pods"]) || takes_all(rule))
+}
+
+/// The groups of the custom resources that `object` gives somebody the right to make, and from
+/// which pods may come.
+pub fn ordered_groups(object: &Value) -> impl Iterator<Item = &str> {
+    let is_passive = |plural: &str| {
+        let stem = |kind: &str| kind.trim_end_matches('y').to_lowercase();
+        plural.contains('/') || PASSIVE.iter().any(|kind| plural.starts_with(&stem(kind)))
+    };
+    let creates = move |rule: &&Value| {
+        let mut resources = items(rule, "resources").iter().filter_map(Value::as_str);
+        has(rule, "verbs", &["*", "create"]) && !resources.all(is_passive)
+    };
+    let groups =
+        items(object, "rules").iter().filter(creates).flat_map(|it| items(it, "apiGroups"));
+    groups.filter_map(Value::as_str).filter(|it| is_custom(it))
 }
 
 /// The API group that `object` defines, if it is a CRD.
@@ -133,7 +152,7 @@ impl Owner {
 impl Reach {
     /// `namespace` is that of the objects that name none.
     pub fn of<'a>(objects: impl IntoIterator<Item = &'a Value>, namespace: &str) -> Self {
-        let (mut reach, mut makes_pods) = (Self::default(), false);
+        let (mut reach, mut makes_pods, mut controlled) = (Self::default(), false, Vec::new());
         for object in objects {
             reach.groups.extend(defined_group(object).map(Into::into));
             let is_controlled = |it: &Value| it.as_str().is_some_and(|it| it.ends_with("/status"));
@@ -141,7 +160,7 @@ impl Reach {
                 .iter()
                 .filter(|it| items(it, "resources").iter().any(is_controlled));
             let groups = rules.flat_map(|it| items(it, "apiGroups")).filter_map(Value::as_str);
-            reach.groups.extend(groups.filter(|it| is_custom(it)).map(Into::into));
+            controlled.extend(groups);
             reach.own.insert(Owner::of(object));
             if object.pointer("/spec/template/spec/containers").is_some() {
                 let own = Some(text(object, "/metadata/namespace")).filter(|it| !it.is_empty());
@@ -150,6 +169,8 @@ impl Reach {
             makes_pods |= may_make_pods(object);
             reach.adds_containers |= may_add_containers(object);
         }
+        controlled.retain(|it| is_custom(it) || makes_pods && *it == GATEWAYS);
+        reach.groups.extend(controlled.into_iter().map(Into::into));
         reach.namespaces.retain(|it| makes_pods && !SHARED.contains(&it.as_str()));
         reach.is_operator =
             makes_pods || reach.adds_containers || reach.own.iter().any(Owner::is_for_an_operator);
@@ -214,6 +235,13 @@ mod tests {
             Reach::of([&role, &json!({"kind": "ClusterRole", "rules": rules})], "db");
         assert!(without_crds.has_made(&pod("shop", &set, Some(&main))));
         assert!(!without_crds.has_made(&pod("shop", &set, Some(&own))));
+
+        let rules = json!([{"apiGroups": [GATEWAYS], "resources": ["gateways/status"]}]);
+        let serves = json!({"kind": "ClusterRole", "rules": rules});
+        let gateway = json!({"apiVersion": format!("{GATEWAYS}/v1"), "kind": "Gateway"});
+        let proxy = pod("shop", &set, Some(&gateway));
+        assert!(Reach::of([&role, &serves], "db").has_made(&proxy));
+        assert!(!Reach::of([&serves], "db").has_made(&proxy));
 
         let database = Reach::of([&main], "shop");
         assert!(database.is_operator && database.has_made(&pod("shop", &set, Some(&main))));

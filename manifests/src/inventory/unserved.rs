@@ -90,7 +90,8 @@ impl Inventory {
     }
 
     /// Each system whose nodes have Kubernetes packages that the bundle would not upgrade.
-    pub fn unserved_systems(&self, manifest: &Manifest) -> BTreeSet<String> {
+    /// `otherwise` is the second remedy.
+    pub fn unserved_systems(&self, manifest: &Manifest, otherwise: &str) -> BTreeSet<String> {
         let unserved = self.systems.iter().filter(|node| node.managed).filter_map(|node| {
             let NodeSystem { os, platform, .. } = node;
             let remedy = match (node.set_among(&manifest.packages), systems::name_of(os)) {
@@ -102,7 +103,7 @@ impl Inventory {
             };
             Some(format!(
                 "it has nodes of {os} on {platform} whose Kubernetes comes from packages: {remedy}; \
-                 or set `packages.kubernetes: false` to replace the binaries in place"
+                 or {otherwise}"
             ))
         });
         unserved.collect()

@@ -1,7 +1,7 @@
 //! One addon, from its entry in the spec to its content and its images.
 
 use sealift_manifests::addon::{Addon, Content};
-use sealift_manifests::operator::{Reach, defined_group};
+use sealift_manifests::operator::Reach;
 use sealift_manifests::spec::addons::{AddonSpec, Chart, Source};
 use sealift_manifests::{Digest, Result, Version};
 use serde_json::{Map, Value};
@@ -57,16 +57,14 @@ pub fn add(context: &Context, entry: &AddonSpec, addons: &mut Addons) -> Result<
 
     let mut report = work.report;
     let question = operator::question(&objects, &addons.quiet_groups);
-    let groups = objects.iter().filter_map(defined_group).map(String::from);
-    // CRDs often come in an addon of their own, which says nothing of their controller.
-    let has_controller = objects.iter().any(|it| it.pointer("/spec/template").is_some());
-    addons.quiet_groups.extend(groups.filter(|_| question.is_none() && has_controller));
+    let groups = operator::controlled_groups(&objects).map(String::from);
+    addons.quiet_groups.extend(groups.filter(|_| question.is_none()));
     report.reach = Reach::of(&objects, &entry.namespace);
     let answer =
         entry.operator_images.as_ref().map(|it| operator::answer(context, it)).transpose()?;
     report.operator = question.filter(|_| answer.is_none());
     let answer = answer.unwrap_or_default();
-    let started = answer.iter().map(|it| Finding::new(it, Evidence::Named, "operatorImages"));
+    let started = answer.iter().map(|it| Finding::new(it, Evidence::Named, decide::ANSWERED));
     let findings = Vec::from_iter(findings.into_iter().chain(started));
     let accepted = [&entry.accept_images[..], &answer].concat();
     decide::decide(&findings, &accepted, &entry.ignore_images, &mut report);

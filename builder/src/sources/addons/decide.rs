@@ -8,10 +8,13 @@ use super::discover::{self, Evidence, Finding, Parts};
 use super::report::{Image, Report, Status};
 
 const LISTED: &str = "acceptImages";
+pub const ANSWERED: &str = "operatorImages";
 
 /// Fills in the images of `report`.
 pub fn decide(findings: &[Finding], accept: &[String], ignore: &[String], report: &mut Report) {
-    let listed = accept.iter().filter(|entry| !entry.contains('*'));
+    let is_found =
+        |entry: &String| findings.iter().any(|it| it.text == *entry && it.place == ANSWERED);
+    let listed = accept.iter().filter(|entry| !entry.contains('*') && !is_found(entry));
     let listed = Vec::from_iter(listed.map(|text| Finding::new(text, Evidence::Looks, LISTED)));
     let mut groups = BTreeMap::<String, Vec<&Finding>>::new();
     for finding in findings.iter().chain(&listed) {
@@ -47,11 +50,15 @@ pub fn decide(findings: &[Finding], accept: &[String], ignore: &[String], report
             (Some(_), _) => Status::Accepted,
             (None, _) => Status::Undecided,
         };
-        if status == Status::Ignored && evidence == Evidence::Container && whole.is_some() {
-            report.warnings.insert(format!(
-                "{reference} is ignored, but a container runs it: the nodes must get it elsewhere"
-            ));
-        }
+        let use_of_it = match evidence {
+            Evidence::Container => Some("a container runs it"),
+            Evidence::Named if ignored < Some(usize::MAX) => Some("the addon names it as an image"),
+            _ => None,
+        };
+        let dropped = use_of_it.filter(|_| status == Status::Ignored && whole.is_some());
+        report.warnings.extend(dropped.map(|why| {
+            format!("{reference} is ignored, but {why}: the nodes must get it elsewhere")
+        }));
         let image = Image {
             reference: half.as_ref().map_or(reference, ImageRef::name),
             status,

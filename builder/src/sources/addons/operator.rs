@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use sealift_manifests::operator::{
-    INJECTED, Owner, defined_group, may_add_containers, may_make_pods,
+    INJECTED, Owner, defined_group, may_add_containers, may_make_pods, ordered_groups,
 };
 use sealift_manifests::spec::addons::OperatorImages;
 use sealift_manifests::{Error, Result, text};
@@ -14,14 +14,24 @@ use super::discover::Parts;
 use super::objects::{field, items};
 use super::{Context, discover, objects};
 
+/// The groups of its CRDs, if it has a controller. CRDs often come in an addon of their own, with at
+/// most a Job.
+pub fn controlled_groups(objects: &[Value]) -> impl Iterator<Item = &str> {
+    let lasts =
+        |it: &Value| it["kind"] != "Job" && it.pointer("/spec/template/spec/containers").is_some();
+    let has_controller = objects.iter().any(lasts);
+    objects.iter().filter_map(defined_group).filter(move |_| has_controller)
+}
+
 /// Why `objects` may lead to pods that they do not describe. The controllers of `quiet` groups make none.
 pub fn question(objects: &[Value], quiet: &BTreeSet<String>) -> Option<String> {
-    let own = BTreeSet::from_iter(objects.iter().filter_map(defined_group));
+    let own = BTreeSet::from_iter(controlled_groups(objects));
+    let is_foreign = |group: &str| !own.contains(group) && !quiet.contains(group);
     let why = |object: &Value| match Owner::of(object) {
         _ if may_make_pods(object) => Some("may make pods"),
         _ if may_add_containers(object) => Some("may add containers to pods"),
-        it if it.is_for_an_operator() => (!own.contains(&*it.group) && !quiet.contains(&it.group))
-            .then_some("is for an operator"),
+        _ if ordered_groups(object).any(is_foreign) => Some("may make resources for an operator"),
+        it if it.is_for_an_operator() => is_foreign(&it.group).then_some("is for an operator"),
         _ => (items(object, "/spec/template/spec/containers").iter())
             .any(|it| field(it, "/image") == INJECTED)
             .then_some("gets its image from a webhook"),

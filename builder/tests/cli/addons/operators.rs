@@ -30,10 +30,15 @@ fn only_an_addon_that_can_lead_to_other_pods_is_asked() {
         let body = format!("webhooks: [{{rules: [{{resources: [{resource}]}}]}}]");
         object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", &body)
     };
+    let orders = |resources| {
+        role("create").replace("apps", "monitoring.coreos.com").replace("daemonsets", resources)
+    };
     for (asked, spared) in [
         (role("create"), role("get")),
         (binding("cluster-admin"), binding("view")),
         (webhook("pods"), webhook("services")),
+        (webhook("'*'], apiGroups: ['*'"), webhook("'*'], apiGroups: [apps")),
+        (orders("prometheuses"), orders("servicemonitors, prometheusrules")),
         (object("a.example/v1", "Database", ""), object("cert-manager.io/v1", "Certificate", "")),
         (deployment("it", "image: auto"), deployment("it", "image: 'a/b:1'")),
     ] {
@@ -55,12 +60,18 @@ fn a_custom_resource_is_asked_about_unless_its_controller_is_seen_to_start_nothi
         .map(|it| format!("{{name: {it}, version: '1', manifests: {it}.yaml}}"));
     spec(&site, &format!("addons: [{}]", entries.join(", ")));
     let controller = deployment("it", "image: 'a/b:1'");
-    for (verb, workload, is_asked) in
-        [("get", &*controller, false), ("create", &controller, true), ("get", "", true)]
-    {
+    let job = controller.replace("apps/v1", "batch/v1").replace("Deployment", "Job");
+    for (verb, workload, is_asked) in [
+        ("get", &*controller, false),
+        ("create", &controller, true),
+        ("get", "", true),
+        ("get", &job, true),
+    ] {
         site.write("controller.yaml", format!("{crd}---\n{}---\n{workload}", role(verb)));
         assert_eq!(question(&site, 1).is_string(), is_asked);
     }
+    site.write("controller.yaml", format!("{crd}---\n{}", site.text("resource.yaml")));
+    assert!(question(&site, 0).is_string());
 }
 
 #[test]
@@ -161,7 +172,27 @@ fn an_image_that_the_operator_runs_today_needs_a_successor() {
             + "\nimages: ['mirror.example/a/helper:0.9']",
     );
     site.run(BUILD).fails(2, &["runs mirror.example/a/helper:0.9"]);
-    build("operatorImages: none, ignoreImages: [mirror.example/a/helper]").succeeds();
+    for name in ["mirror.example/a/helper", "'mirror.example/a/helper:0.9'", "'mirror.example/*'"] {
+        build(&format!("operatorImages: none, ignoreImages: [{name}]")).succeeds();
+    }
+    build("operatorImages: none, ignoreImages: ['*']").fails(2, &["no successor"]);
+
+    // Nor is another addon's image that only ends alike.
+    site.write("other.yaml", deployment("other", "image: 'registry.k8s.io/b/helper:1.0'"));
+    build("operatorImages: none}, {name: other, version: '1', manifests: other.yaml")
+        .fails(2, &["runs mirror.example/a/helper:0.9, and the bundle has no successor"]);
+
+    let mut inventory = inventory;
+    let older = running("a.example", "mirror.example/a/helper:0.8");
+    let two = json!([older, inventory["running"][0]]);
+    for (running, warning) in
+        [(two, "2 tags of mirror.example/a/helper run"), (json!([]), "lists no running images")]
+    {
+        inventory["running"] = running;
+        site.write("i.json", inventory.to_string());
+        let said = build("operatorImages: ['registry.k8s.io/helper:1.0']").succeeds();
+        assert!(said.stderr.contains(warning), "{}", said.stderr);
+    }
 }
 
 #[test]

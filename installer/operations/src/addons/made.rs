@@ -14,9 +14,6 @@ use serde_json::Value;
 use super::api::Api;
 use super::readiness;
 
-const NO_IMAGE: [&str; 4] =
-    ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
-
 /// Workloads with a pod that is not ready, each with the image that it cannot get, if that is why.
 pub type Troubles = BTreeSet<(Lineage, Option<String>)>;
 
@@ -91,16 +88,13 @@ impl Late {
     /// The image that its node has failed to get.
     pub fn missing_image(&self) -> Option<&str> {
         let container = readiness::trouble(&self.pod)?.1?;
-        NO_IMAGE
-            .contains(&text(container, "/state/waiting/reason"))
-            .then(|| text(container, "/image"))
+        readiness::lacks_its_image(container).then(|| text(container, "/image"))
     }
 
     /// Otherwise it may only be slow, and going back could take a database down a version halfway.
     pub fn is_broken(&self) -> bool {
         let container = readiness::trouble(&self.pod).and_then(|it| it.1);
-        let crashes = |it: &Value| it["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-        self.missing_image().is_some() || container.is_some_and(crashes)
+        self.missing_image().is_some() || container.is_some_and(readiness::crashes)
     }
 
     pub fn objection(&self) -> String {

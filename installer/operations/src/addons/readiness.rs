@@ -16,6 +16,15 @@ pub fn runs_pods(id: &Id) -> bool {
     id.is_job() || id.is("", "Pod") || kinds.iter().any(|kind| id.is("apps", kind))
 }
 
+pub fn lacks_its_image(container: &Value) -> bool {
+    ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"]
+        .contains(&text(container, "/state/waiting/reason"))
+}
+
+pub fn crashes(container: &Value) -> bool {
+    text(container, "/state/waiting/reason") == "CrashLoopBackOff"
+}
+
 /// Why a pod is not ready, and the container that is to blame, if one is.
 pub fn trouble(pod: &Value) -> Option<(String, Option<&Value>)> {
     let is_over =
@@ -27,8 +36,10 @@ pub fn trouble(pod: &Value) -> Option<(String, Option<&Value>)> {
         return Some((text(unscheduled, "/message").to_owned(), None));
     }
     let statuses = ["/status/initContainerStatuses", "/status/containerStatuses"];
-    let mut statuses = statuses.into_iter().flat_map(|pointer| items(pod, pointer));
-    let Some(container) = statuses.find(|status| status["ready"] != true) else {
+    let statuses = statuses.into_iter().flat_map(|pointer| items(pod, pointer));
+    // A container may fail its probe only for want of another.
+    let unready = statuses.filter(|status| status["ready"] != true);
+    let Some(container) = unready.min_by_key(|it| (!lacks_its_image(it), !crashes(it))) else {
         return Some((format!("it is {}", text(pod, "/status/phase")), None));
     };
     let ended = ["/state/terminated", "/lastState/terminated"].map(|at| container.pointer(at));
@@ -49,6 +60,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_missing_image_is_blamed_before_a_crash_and_that_before_a_probe() {
+        let waiting = |reason| json!({"name": reason, "state": {"waiting": {"reason": reason}}});
+        let all = [json!({"name": "probed"}), waiting("CrashLoopBackOff"), waiting("ErrImagePull")];
+        for end in 1..=all.len() {
+            let pod = json!({"status": {"containerStatuses": all[..end]}});
+            assert_eq!(trouble(&pod).unwrap().1, Some(&all[end - 1]));
+        }
+    }
 
     #[test]
     fn a_pods_trouble_names_the_container_and_the_cause() {

@@ -89,6 +89,7 @@ impl<'a> Rehearsal<'a> {
             }
             Err(error) => {
                 outcome.add("plan", [Finding::of(error)]);
+                outcome.left_out.insert("all else, since there is no plan".into());
                 (
                     String::new(),
                     format!(

@@ -23,8 +23,9 @@ pub(super) fn check(
 ) -> Result<()> {
     let manifest = bundle.manifest();
     if !hops.is_empty() {
-        outcome
-            .add("package-managed", inventory.unserved_systems(manifest).into_iter().map(unserved));
+        let otherwise = "hold the packages, and accept this finding on site with --skip-check";
+        let systems = inventory.unserved_systems(manifest, otherwise);
+        outcome.add("package-managed", systems.into_iter().map(unserved));
     }
     for node in &inventory.systems {
         let Some(set) = node.set_among(&manifest.packages) else { continue };
