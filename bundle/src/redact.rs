@@ -47,6 +47,8 @@ static SHAPES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 static BASE64: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9+/]{40,}=*"));
 static IS_SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| pattern("NAME$"));
 static SECRET_FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(-[\w.-]*NAME)(=|$)"));
+static SECRET_BLOCK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^([ -]*).*NAME["']?: +[|>][-+0-9]* *$"#));
 
 /// Judges an environment variable by its name and value.
 type IsSecret = fn(&str, &str) -> bool;
@@ -79,7 +81,7 @@ impl Redactor {
         let hide = |found: &Captures| {
             let [before, after] =
                 ["before", "after"].map(|group| found.name(group).map_or("", |m| m.as_str()));
-            match before.ends_with('=') && is_setting(&found[0][before.len()..]) {
+            match before.trim_end().ends_with(['=', ':']) && is_setting(&found[0][before.len()..]) {
                 true => found[0].to_owned(),
                 false => format!("{before}{HIDDEN}{after}"),
             }
@@ -138,6 +140,11 @@ impl Redactor {
             _ => {}
         }
     }
+}
+
+/// The column of the key, if this line of YAML begins a secret of several lines.
+pub fn opens_a_secret_block(line: &str) -> Option<usize> {
+    Some(SECRET_BLOCK.captures(line)?[1].len())
 }
 
 /// Flags such as `--client-cert-auth` and `--kubelet-client-key` take a switch or a file.
