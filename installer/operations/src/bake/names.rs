@@ -6,7 +6,9 @@ use sealift_bundle::input::read_small;
 use sealift_host::Host;
 use sealift_manifests::component::Component;
 use sealift_manifests::kubeadm::ClusterConfiguration;
-use sealift_manifests::{Error, ErrorKind, ImageRef, Manifest, Result, Version, text, yaml};
+use sealift_manifests::{
+    Error, ErrorKind, ImageRef, IoContext, Manifest, Result, Version, text, yaml,
+};
 use sealift_this_node::images::{self, Needed};
 use sealift_this_node::runtime::{containerd, crio};
 use serde_json::Value;
@@ -106,7 +108,7 @@ fn configured_sandbox(host: &Host) -> Result<Option<ImageRef>> {
         }
     }
     for path in [CRIO.into()].into_iter().chain(host.list(format!("{CRIO}.d"))?) {
-        let config = crio::Config::parse(&read(&path)?).unwrap_or_default();
+        let config = crio::Config::parse(&read(&path)?).at("read", &path)?;
         found = config.image.pause_image.parse().ok().or(found);
     }
     Ok(found)

@@ -55,7 +55,8 @@ pub fn endpoints(
     };
 
     let own = if registry == "docker.io" { "registry-1.docker.io" } else { registry };
-    let is_local = matches!(registry.split(':').next(), Some("localhost" | "127.0.0.1"));
+    let is_local = registry.starts_with("[::1]")
+        || matches!(registry.split(':').next(), Some("localhost" | "127.0.0.1"));
     let endpoint = |address: &str, entry: &Entry| {
         let root = split_url(address).1.trim_end_matches('/');
         let is_whole = entry.override_path && !root.is_empty() || root.ends_with("/v2");

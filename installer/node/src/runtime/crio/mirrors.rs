@@ -18,13 +18,24 @@ struct File {
 
 /// A registry, or one of its mirrors.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "kebab-case")]
 struct Entry {
     prefix: Option<String>,
     location: Option<String>,
     insecure: bool,
     blocked: bool,
     mirror: Vec<Entry>,
+    mirror_by_digest_only: bool,
+    pull_from_mirror: String,
+}
+
+impl Entry {
+    fn mirrors_for(&self, image: &ImageRef) -> impl Iterator<Item = &Entry> {
+        let has_digest = image.digest().is_some();
+        let other_kind = if has_digest { "tag-only" } else { "digest-only" };
+        let are_used = has_digest || !self.mirror_by_digest_only;
+        self.mirror.iter().filter(move |it| are_used && it.pull_from_mirror != other_kind)
+    }
 }
 
 /// Mirrors come first.
@@ -51,7 +62,7 @@ pub fn endpoints(host: &Host, image: &ImageRef) -> Result<Vec<Endpoint>> {
     let (length, _, entry) = matching.max_by_key(|it| (it.0, it.1)).unwrap_or((0, 0, &direct));
 
     let endpoints =
-        entry.mirror.iter().chain((!entry.blocked).then_some(entry)).flat_map(|place| {
+        entry.mirrors_for(image).chain((!entry.blocked).then_some(entry)).flat_map(|place| {
             let location = place.location.as_deref().filter(|it| !it.is_empty());
             let name = format!("{}{}", location.unwrap_or(&name[..length]), &name[length..]);
             let (host, repository) = name.split_once('/').unwrap_or_default();
@@ -70,6 +81,28 @@ pub fn endpoints(host: &Host, image: &ImageRef) -> Result<Vec<Endpoint>> {
 mod tests {
     use super::*;
     use sealift_host::testing::Machine;
+
+    #[test]
+    fn a_mirror_may_serve_only_tags_or_only_digests() {
+        let machine = Machine::new();
+        machine.write(
+            FILE,
+            "[[registry]]\nlocation = 'a.example'\nmirror-by-digest-only = true\n\
+             [[registry.mirror]]\nlocation = 'old.example'\n\
+             [[registry]]\nlocation = 'b.example'\n\
+             [[registry.mirror]]\nlocation = 'tags.example'\npull-from-mirror = 'tag-only'\n\
+             [[registry.mirror]]\nlocation = 'digests.example'\npull-from-mirror = 'digest-only'",
+        );
+        let hosts = |image: String| {
+            let all = endpoints(&machine.host, &image.parse().unwrap()).unwrap();
+            Vec::from_iter(all.into_iter().map(|it| it.target.host))
+        };
+        let digest = format!("@sha256:{}", "0".repeat(64));
+        assert_eq!(hosts("a.example/web:1".into()), ["a.example"]);
+        assert_eq!(hosts(format!("a.example/web{digest}")), ["old.example", "a.example"]);
+        assert_eq!(hosts("b.example/web:1".into()), ["tags.example", "b.example"]);
+        assert_eq!(hosts(format!("b.example/web{digest}")), ["digests.example", "b.example"]);
+    }
 
     #[test]
     fn drop_ins_replace_entries_and_a_blocked_registry_leaves_its_mirrors() {

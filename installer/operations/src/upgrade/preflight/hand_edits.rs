@@ -11,7 +11,9 @@ use std::path::Path;
 use sealift_engine::finding::Finding;
 use sealift_host::Host;
 use sealift_manifests::Result;
+use sealift_manifests::component::Component;
 use sealift_this_node::dry_run::Kubeadm;
+use sealift_this_node::static_pods::container::main_index;
 use sealift_this_node::{dry_run, kubelet, kubespray, static_pods};
 use serde_json::Value;
 
@@ -76,7 +78,7 @@ pub fn check(subject: &NodeSubject) -> Result<Vec<Finding>> {
         let path = static_pods::path(component);
         let Some(mut now) = dry_run::read(host, &path)? else { continue };
         if kubespray::made(host) {
-            excuse_etcd_client(host, &mut now, &next);
+            excuse_etcd_client(host, component, &mut now, &next);
         }
         if judge(&path, &now, &next, None, ADOPT).is_some() {
             let stock = stock.get_or_insert_with(|| last().manifests(&cluster).unwrap_or_default());
@@ -96,10 +98,12 @@ fn remedy(host: &Host, has_patches: bool) -> String {
 
 /// kubespray gives each API server its own certificate for etcd, and kubeadm-config names the first
 /// control-plane node's. Any that is on this node will do.
-fn excuse_etcd_client(host: &Host, now: &mut Value, next: &Value) {
-    const COMMAND: &str = "/spec/containers/0/command";
-    let next = next.pointer(COMMAND).and_then(Value::as_array).into_iter().flatten();
-    let now = now.pointer_mut(COMMAND).and_then(Value::as_array_mut);
+fn excuse_etcd_client(host: &Host, component: Component, now: &mut Value, next: &Value) {
+    let command =
+        |it: &Value| Some(format!("/spec/containers/{}/command", main_index(component, it)?));
+    let (Some(in_now), Some(in_next)) = (command(now), command(next)) else { return };
+    let next = next.pointer(&in_next).and_then(Value::as_array).into_iter().flatten();
+    let now = now.pointer_mut(&in_now).and_then(Value::as_array_mut);
     let pair = ["--etcd-certfile=", "--etcd-keyfile="].map(|flag| {
         let path = next.clone().find_map(|word| word.as_str()?.strip_prefix(flag));
         Some((flag, path.filter(|path| host.exists(path))?))
@@ -176,13 +180,18 @@ mod tests {
     #[test]
     fn another_control_planes_etcd_client_is_no_edit_if_its_files_are_here() {
         let [own, first] = ["cp2", "cp1"].map(|it| {
-            etcd(&[&format!("--etcd-certfile=/{it}.pem"), &format!("--etcd-keyfile=/{it}-key.pem")])
+            let mut pod = etcd(&[
+                &format!("--etcd-certfile=/{it}.pem"),
+                &format!("--etcd-keyfile=/{it}-key.pem"),
+            ]);
+            pod["spec"]["containers"].as_array_mut().unwrap().insert(0, json!({"name": "kms"}));
+            pod
         });
         let machine = Machine::new();
         let found = |file| {
             let mut now = own.clone();
             machine.write(file, "");
-            excuse_etcd_client(&machine.host, &mut now, &first);
+            excuse_etcd_client(&machine.host, Component::Etcd, &mut now, &first);
             found(&now, &first, &first)
         };
         only(found("/cp1.pem"), "- spec.containers[etcd].command[--etcd-certfile]: /cp2.pem");
