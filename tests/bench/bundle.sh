@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
 # The rows of docs/performance.md that need no cluster: building, verifying, extracting and sizes.
-# usage: bundle.sh [speed] [extract] [size]     Needs root, and `make build` or SEALIFT_BIN.
+# usage: bundle.sh [speed] [extract] [size] [packages]     Needs root, and `make build` or SEALIFT_BIN.
 # The peer of `build` checks no binary and signs nothing. That of `extract` checks and syncs nothing.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/lib.sh"
 
-choose_parts "speed extract size" "$@"
+choose_parts "speed extract size packages" "$@"
 "$REPO/tools/need" curl jq openssl zstd
 CRANE=$("$REPO/tools/program" crane)
 # The lab's two were built with one Go version, as upstream's patch releases mostly are. BASE and TO were not.
 PATCH_BASE=1.32.2 PATCH=1.32.3
-if runs size; then VERSIONS+=("$PATCH_BASE" "$PATCH"); fi
+if runs size || runs packages; then VERSIONS+=("$PATCH_BASE" "$PATCH"); fi
 
 # Two commands fetch side by side. One archive holds all images, and so each shared layer once.
 # shellcheck disable=SC2317  # The shell that is measured calls it.
@@ -131,6 +131,26 @@ if runs size; then
   ratio "size of $TO, --compact" MB "$(size_of compact)" "$PEER" 0.45
   rest=$(beyond_addon)
   row "size of one addon's delta, beyond it" "$(printf '%.0f kB' "$rest")" '' '' '100 kB' "$rest <= 100"
+fi
+
+# packaged_delta FORMAT OTHER_SYSTEM: the patch release, for the one of the lab's two systems that has this format.
+packaged_delta() {
+  local version
+  for version in $PATCH_BASE $PATCH; do
+    mkdir -p "$BUNDLES/$1-$version"
+    { cat "$BUNDLES/$version/sealift.yaml"; packages_section | grep -v "name: $2"; } >"$BUNDLES/$1-$version/sealift.yaml"
+    quietly "$SEALIFT" lock -f "$BUNDLES/$1-$version/sealift.yaml" --cache "$BUNDLES/cache"
+  done
+  build_once "$1-base" "$1-$PATCH_BASE"
+  build_once "$1" "$1-$PATCH" --base "$BUNDLES/$1-base.sealift"
+  ratio "size of $PATCH_BASE to $PATCH, with ${1}s" MB "$(size_of "$1")" "$(megabytes "$WORK/peer.tar.zst")" 0.1
+}
+
+if runs packages; then
+  lab packages $PATCH_BASE $PATCH
+  sample_peer $PATCH
+  packaged_delta deb rocky-9
+  packaged_delta rpm debian-13
 fi
 report
 exit $((MISSED > 0))
