@@ -7,12 +7,13 @@ use std::sync::Arc;
 use clap::{CommandFactory, FromArgMatches};
 use sealift_bundle::cli::{BundleCommand, Output};
 use sealift_engine::remote::resume;
-use sealift_host::history::Fact;
+use sealift_host::history::{Fact, forget};
 use sealift_host::{Host, RealSystem};
 use sealift_manifests::Result;
 use sealift_manifests::schema::Results;
 use sealift_operations::bake::first_boot;
 use sealift_operations::etcd_backup;
+use sealift_operations::rollback::Phase;
 
 use crate::agent::command as agent;
 use crate::commands::{
@@ -155,6 +156,23 @@ impl Cli {
         let host = Host::new(&self.test_root, Arc::new(system));
         let outcome = self.command.run(&host, self.output);
         host.system.record(Fact::End { ended: host.system.now(), error: outcome.clone().err() });
+        if outcome.is_ok() && self.command.is_routine() {
+            host.system.recorded().iter().try_for_each(|run| forget(&host, run))?;
+        }
         outcome
+    }
+}
+
+impl Subcommand {
+    /// Whether a record of its success would only bury those that matter: backups may be hourly,
+    /// and the last phase of a rollback or a restore speaks for all.
+    fn is_routine(&self) -> bool {
+        use etcd_backup::{Action, phase};
+        match self {
+            Self::Backup(Action::Create(_) | Action::Scheduled) => true,
+            Self::Backup(Action::Phase(args)) => args.phase != phase::Phase::Finish,
+            Self::RollbackPhase(args) => args.phase != Phase::Finish,
+            _ => false,
+        }
     }
 }

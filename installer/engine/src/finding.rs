@@ -3,7 +3,8 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use sealift_host::history::Accepted;
+use sealift_host::Host;
+use sealift_host::history::{Accepted, Fact};
 use sealift_manifests::{Digest, Error, NodeName, Result, text};
 use serde::{Deserialize, Serialize};
 
@@ -85,7 +86,16 @@ impl Finding {
     pub fn identified(self) -> Self {
         let words = self.message.split_whitespace().filter(|it| it.contains(char::is_alphabetic));
         let digest = Digest::of_json(&(&self.node, Vec::from_iter(words)));
-        Self { id: Some(format!("{}/{}", self.check, &digest.hex()[..6])), ..self }
+        self.identified_by(digest)
+    }
+
+    pub fn identified_by(self, subject: Digest) -> Self {
+        Self { id: Some(format!("{}/{}", self.check, &subject.hex()[..6])), ..self }
+    }
+
+    /// For a finding that no leader hears of.
+    pub fn record_as_accepted(&self, host: &Host) {
+        host.system.record(Fact::Accepted(self.for_the_record()));
     }
 
     pub fn for_the_record(&self) -> Accepted {

@@ -54,6 +54,10 @@ impl Skipped {
         finding.accepted || finding.id.iter().chain([&finding.check]).any(|it| self.contains(it))
     }
 
+    pub fn mark(&self, finding: Finding) -> Finding {
+        Finding { accepted: self.accepts(&finding), ..finding }
+    }
+
     /// The findings that it accepts, and the others.
     pub fn split(&self, findings: Vec<Finding>) -> (Vec<Finding>, Vec<Finding>) {
         findings.into_iter().partition(|finding| self.accepts(finding))

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use sealift_host::history::Fact;
 use sealift_manifests::{Error, Result, text};
 use sealift_this_node::versions;
 
@@ -116,8 +115,7 @@ fn follow(operation: &impl Operation, session: &Session, stop: &AtomicBool) -> R
                     Request::Wait => continue,
                     Request::Check => operation.node_findings().inspect(|findings| {
                         let accepted = findings.iter().filter(|it| it.accepted);
-                        accepted
-                            .for_each(|it| host.system.record(Fact::Accepted(it.for_the_record())));
+                        accepted.for_each(|it| it.record_as_accepted(host));
                     }),
                     Request::Do(step) => {
                         say(step.to_string());

@@ -205,7 +205,8 @@ impl Tasks {
             return remote::reply::<Value>(&finished)
                 .and(Err(Error::failed("the dry run printed nothing")));
         };
-        let findings = preview.get("findings").unwrap_or(&preview).clone();
+        let mut findings = preview.get("findings").unwrap_or(&preview).clone();
+        findings.as_array_mut().into_iter().for_each(|all| all.retain(|it| it["accepted"] != true));
         let findings: Vec<Finding> = serde_json::from_value(findings).map_err(|cause| {
             Error::failed(format!("cannot read the dry run's findings: {cause}"))
         })?;

@@ -63,7 +63,7 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct PhaseArgs {
-    phase: Phase,
+    pub phase: Phase,
     hop: Version,
     scope: Scope,
     #[arg(value_parser = duration)]

@@ -78,9 +78,12 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     if let Runtime::Containerd(containerd) = &staging.runtime
         && let Some(finding) = containerd_version::ignores_pins(containerd.version)
         && !is_offline
-        && args.skip_check.is_none()
     {
-        return Err(finding::refusal(&[finding.named(CONTAINERD_VERSION)]));
+        let finding = finding.named(CONTAINERD_VERSION);
+        if args.skip_check.is_none() {
+            return Err(finding::refusal(&[finding]));
+        }
+        finding.record_as_accepted(host);
     }
     let (dry_run, lost) = (args.dry_run, staging.lost.clone());
     let staged = if dry_run {

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_engine::cluster::lease;
 use sealift_engine::protocol::{LEASE_DURATION, NodeView, Request};
+use sealift_engine::remote::resume;
 use sealift_host::Host;
 use sealift_host::history::{self, Outcome, Run};
 use sealift_kube::objects::Pod;
@@ -48,6 +49,9 @@ pub struct Status {
     last_step: Option<Record>,
     /// Whether an installer is at work on this node now.
     running: bool,
+    /// A unit goes on with the run after a boot, and has no record while it waits for the API.
+    #[serde(skip)]
+    resumes: bool,
     /// The latest of those that `history` lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     last_run: Option<LastRun>,
@@ -128,6 +132,7 @@ impl Status {
         let run = runs.iter().find(|run| run.outcome == Outcome::Running).or(runs.first());
         Ok(Self {
             running: run.is_some_and(|run| run.outcome == Outcome::Running),
+            resumes: resume::is_armed(host),
             last_run: run.map(|Run { id, start, outcome, .. }| LastRun {
                 id: id.clone(),
                 operation: start.operation.clone(),
@@ -258,17 +263,23 @@ impl fmt::Display for Status {
             }),
         )?;
         row("Last step", self.last_step_text())?;
-        let unfinished = |what: String, command| match self.running {
+        let unfinished = |what: String, next| match self.running {
             true => format!("{what}; an installer is running"),
-            false => {
-                format!("{what}; no installer is running, so run `sealift-node {command}` again")
-            }
+            false => format!("{what}; no installer is running here, so {next}"),
         };
-        row("Unfinished", self.unfinished.map(|step| unfinished(step.to_string(), "upgrade")))?;
+        let upgrade = match self.resumes {
+            true => {
+                "see `systemctl status sealift-upgrade`, which goes on after a boot; if it has ended, run `sealift-node upgrade` again"
+            }
+            false => "run `sealift-node upgrade` again",
+        };
+        let rollback =
+            "run `sealift-node rollback` again where you began it, unless it still runs there";
+        row("Unfinished", self.unfinished.map(|step| unfinished(step.to_string(), upgrade)))?;
         row(
             "Unfinished",
             self.unfinished_rollback
-                .map(|hop| unfinished(format!("the rollback from {hop}"), "rollback")),
+                .map(|hop| unfinished(format!("the rollback from {hop}"), rollback)),
         )?;
         for way in self.ways_back.iter().rev() {
             row("Backup", Some(way.to_string()))?;

@@ -11,7 +11,10 @@ use serde::Serialize;
 
 macro_rules! pages {
     ($($name:literal)*) => {
-        &[$(($name, include_str!(concat!("../../../docs/", $name, ".md")))),*]
+        &[
+            $(($name, include_str!(concat!("../../../docs/", $name, ".md"))),)*
+            ("readme", include_str!("../../../README.md")),
+        ]
     };
 }
 
@@ -122,15 +125,16 @@ mod tests {
 
     #[test]
     fn every_link_leads_to_a_page_and_a_heading_that_are_here() {
-        let link = regex::Regex::new(r"\]\(([\w-]+\.md)?(?:#([\w-]+))?\)").unwrap();
+        let link = regex::Regex::new(r"\]\(((?:\.\./README|[\w-]+)\.md)?(?:#([\w-]+))?\)").unwrap();
         let anchor = |line: &str| {
             let words = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
             Some(words.replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', ""))
         };
         let mut broken = Vec::new();
-        for (name, markdown) in PAGES {
+        for (name, markdown) in PAGES.iter().filter(|page| page.0 != "readme") {
             for found in link.captures_iter(markdown) {
-                let page = found.get(1).map_or(*name, |it| it.as_str().trim_end_matches(".md"));
+                let page = found.get(1).and_then(|it| plain::page_of(it.as_str()));
+                let page = page.as_deref().unwrap_or(name);
                 let has = |text: &str| {
                     found.get(2).is_none_or(|it| {
                         text.lines().filter_map(anchor).any(|own| own == it.as_str())

@@ -15,12 +15,17 @@ pub enum Block {
     Prose(Vec<(String, String)>),
 }
 
+/// The page that a link's path leads to.
+pub fn page_of(path: &str) -> Option<String> {
+    Some(path.rsplit('/').next()?.strip_suffix(".md")?.to_lowercase())
+}
+
 /// A link to a page that `is_here` names it.
 pub fn blocks(markdown: &str, is_here: impl Fn(&str) -> bool) -> Vec<Block> {
     let link = Regex::new(r"\[([^\]]*)\]\(([^)#]*)[^)]*\)").expect("it is valid");
     let item = Regex::new(r"^ *(-|[0-9]+\.) ").expect("it is valid");
     let unlinked = link.replace_all(markdown, |found: &Captures| {
-        match found[2].strip_suffix(".md").filter(|page| is_here(page)) {
+        match page_of(&found[2]).filter(|page| is_here(page)) {
             Some(page) => format!("{} (manual {page})", &found[1]),
             None => found[1].to_owned(),
         }

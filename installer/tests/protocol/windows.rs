@@ -1,7 +1,10 @@
 //! Runs with `--finish-by`.
 
 use sealift_engine::max_unavailable::MaxUnavailable;
+use sealift_engine::protocol::{Cordon, NodeChange};
 use sealift_manifests::ErrorKind;
+use sealift_operations::upgrade::plan::Rollout;
+use serde_json::from_value;
 
 use crate::in_batches;
 use crate::scenario::Scenario;
@@ -50,4 +53,21 @@ fn with_no_time_at_all_only_what_is_half_done_is_finished() {
         assert!(!run_one_window(&mut simulation));
         assert_eq!(simulation.world.machines[4].kubelet.minor, 32);
     }
+}
+
+#[test]
+fn a_drained_worker_that_is_left_out_does_not_lift_the_deadline() {
+    let rollout = Rollout { skip_not_ready: true, ..Rollout::default() };
+    let scenario = Scenario { off: vec![2], window: Some(0), rollout, ..Scenario::calm(1, 2) };
+    let mut simulation = Simulation::new(scenario);
+    let api = &mut simulation.world.api;
+    let cordon = NodeChange::Cordon(Cordon::Sealift).merge_patch(api.node(2));
+    api.update(2, 0, |node| {
+        node.spec.unschedulable = true;
+        node.metadata.annotations = from_value(cordon["metadata"]["annotations"].clone()).unwrap();
+    });
+    assert!(api.node(2).cordon.is_some());
+    simulation.begin_run();
+    simulation.run_until(Simulation::has_ended);
+    assert_eq!(simulation.world.machines[0].kubelet.minor, 32, "{:?}", simulation.outcomes);
 }

@@ -193,7 +193,9 @@ impl<Step: Resume> Execution<Step> {
                 let mut nodes = tick.cluster.nodes().view().values();
                 let (at, left) =
                     ((self.phase, self.started), end.saturating_sub(tick.now).as_secs());
-                if nodes.all(|node| node.cordon.is_none() || will_be_uncordoned(&node.name)) {
+                let is_settled =
+                    |name| will_be_uncordoned(name) || self.plan.left_out.contains(name);
+                if nodes.all(|node| node.cordon.is_none() || is_settled(&node.name)) {
                     self.stop = deadline::judge(&self.plan, at, &self.pace, left);
                 }
                 if self.stop.is_some() {

@@ -70,6 +70,10 @@ pub fn latest(host: &Host) -> impl Iterator<Item = Run> {
     ids(host).unwrap_or_default().into_iter().rev().filter_map(|id| read(host, &id).ok())
 }
 
+pub fn forget(host: &Host, run: &Run) -> Result<()> {
+    host.remove(format!("{DIRECTORY}/{}.jsonl", run.id))
+}
+
 /// Gathers this process's facts, and writes them from the moment that it may change the node.
 pub(crate) struct Recorder {
     pub run: Run,
@@ -157,7 +161,16 @@ mod tests {
         assert_eq!(cut, Run { outcome: Outcome::CutOff, ..first.run });
 
         let error = Some(Error::refused("no"));
-        begin().add(Fact::End { ended: Timestamp::UNIX_EPOCH, error });
+        let end = Fact::End { ended: Timestamp::UNIX_EPOCH, error };
+        begin().add(end.clone());
         assert_eq!(outcomes(), [Outcome::Refused, Outcome::CutOff]);
+
+        let step = json!({"node": "w1", "name": "stage", "title": "", "ended": Timestamp::UNIX_EPOCH, "seconds": 1});
+        let mut late = begin();
+        late.add(Fact::Step(serde_json::from_value(step).unwrap()));
+        late.add(end);
+        assert_eq!(outcomes()[0], Outcome::Failed);
+        forget(&host, &late.run).unwrap();
+        assert_eq!(outcomes().len(), 2);
     }
 }

@@ -201,8 +201,10 @@ impl Run {
                 self.outcome = match error.as_ref().map(|error| error.kind) {
                     None => Outcome::Succeeded,
                     Some(ErrorKind::Stopped) => Outcome::Stopped,
-                    Some(ErrorKind::Failed) => Outcome::Failed,
-                    Some(_) => Outcome::Refused,
+                    Some(kind) if kind != ErrorKind::Failed && self.steps.is_empty() => {
+                        Outcome::Refused
+                    }
+                    Some(_) => Outcome::Failed,
                 };
                 (self.ended, self.error) = (Some(ended), error);
             }

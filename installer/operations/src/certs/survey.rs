@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
+use sealift_engine::finding::Finding;
 use sealift_host::{Host, record};
 use sealift_kube::kubeconfig::ADMIN_KUBECONFIG;
 use sealift_manifests::{Digest, Error, NodeName, Result};
@@ -147,11 +148,15 @@ impl Survey {
         if let Some((_, error, _)) = inventory.unreadable.first() {
             return Err(error.clone());
         }
-        if !wish.trusts_clock {
-            check_clock(&inventory, clock)?;
+        match check_clock(&inventory, clock) {
+            Err(doubt) if wish.trusts_clock => {
+                Finding::of(doubt).named("clock").record_as_accepted(&node.host)
+            }
+            other => other?,
         }
         let extended = inventory.authorities.iter().filter(|it| is_extendable(it, clock));
-        let extended = extended.map(|it| (&*it.file, &it.certificates[0], Way::Extend));
+        let extended = extended
+            .filter_map(|it| Some((&*it.file, &it.signer.as_ref()?.certificate, Way::Extend)));
         let leaves = due(node, &inventory, wish).into_iter();
         let due = extended
             .chain(leaves.map(|(leaf, way)| (leaf.used.place.file(), &leaf.certificate, way)))

@@ -16,7 +16,7 @@ use sealift_this_node::{ThisNode, journal};
 
 use super::plan::Step;
 use super::report::{NodeReport, change_to};
-use super::{CHECK, apply, findings, identities, plan, state};
+use super::{CHECK, HAND_EDITS, apply, findings, identities, plan, state};
 use crate::certs::rotation;
 
 pub struct Apply<'a> {
@@ -47,7 +47,7 @@ pub fn step(
     }
 }
 
-/// What applying `config` would change here, and what stands in its way.
+/// What applying `config` would change here, and what stands in its way, accepted or not.
 pub fn preview(
     node: &ThisNode,
     config: &ClusterConfig,
@@ -60,8 +60,9 @@ pub fn preview(
         }
         other => other?,
     };
-    let found = options.skipped.remove_from(findings::of(node, &change, arriving)?);
-    let findings = found.into_iter().map(|finding| finding.on(&node.name)).collect();
+    let found = findings::of(node, &change, arriving)?.into_iter().map(|it| it.on(&node.name));
+    let found = found.map(|it| if it.check == HAND_EDITS { it.identified() } else { it });
+    let findings = found.map(|it| options.skipped.mark(it)).collect();
     Ok(NodeReport { findings, ..NodeReport::of(node, &change)? })
 }
 

@@ -7,7 +7,7 @@
 mod archive;
 mod create;
 mod files;
-mod phase;
+pub mod phase;
 mod restore;
 mod schedule;
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use sealift_engine::pace::Pace;
-use sealift_manifests::text;
+use sealift_manifests::{NodeName, text};
 use serde::{Deserialize, Serialize};
 
 use super::plan::Step;
@@ -22,7 +22,7 @@ pub struct Impact {
     pub seconds: u64,
     /// Whether that is more than `--finish-by` leaves.
     pub outlasts_the_window: bool,
-    /// Empty if there are several API servers.
+    /// Empty if the API outlasts the restart of any one node.
     pub api_away: Vec<Absence>,
     /// How many pods the drains evict, by their workload. `null` if the pods cannot be listed.
     pub evicted: Option<BTreeMap<String, usize>>,
@@ -44,10 +44,16 @@ impl Impact {
     pub fn of(subject: &ClusterSubject) -> Self {
         let (job, observed) = (subject.job, subject.observed);
         let (pace, now) = (Pace::of_earlier_runs(&job.node.host), job.node.host.system.now());
-        let is_alone = observed.cluster.nodes.len() == observed.cluster.workers() + 1;
+        let cluster = &observed.cluster;
+        let is_alone = cluster.nodes.len() == cluster.workers() + 1;
+        // Of two etcd members, neither has a quorum without the other.
+        let is_needed = |name: &NodeName| match cluster.etcd.members.len() {
+            2 => cluster.etcd.members.contains_key(name),
+            _ => is_alone && *name == job.node.name,
+        };
         let (mut seconds, mut api_away) = (0, Vec::new());
         for (number, phase) in (1..).zip(&observed.plan.phases) {
-            let own = phase.tasks.iter().filter(|task| is_alone && task.node == job.node.name);
+            let own = phase.tasks.iter().filter(|task| is_needed(&task.node));
             api_away.extend(own.flat_map(|task| absences(&task.steps, &pace, number, seconds)));
             seconds += pace.of_phase(phase, 0);
         }
@@ -64,7 +70,7 @@ impl Impact {
     }
 }
 
-/// Those in one turn of the only control-plane node, which begins `after_seconds`.
+/// Those in one turn of a node that the API needs, which begins `after_seconds`.
 fn absences(steps: &[Step], pace: &Pace, phase: usize, after_seconds: u64) -> Vec<Absence> {
     // A kubelet that follows its kubeadm within a turn has joined that restart.
     let has_kubeadm = steps.iter().any(|step| step.kubeadm_version().is_some());

@@ -78,7 +78,9 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
         let findings = if plan.is_empty() {
             Vec::new()
         } else {
-            [rotation.cluster_findings(), rotation.node_findings()?].concat()
+            options
+                .skipped
+                .remove_from([rotation.cluster_findings(), rotation.node_findings()?].concat())
         };
         return if findings.is_empty() { Ok(()) } else { Err(finding::refusal(&findings)) };
     }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use clap::builder::PossibleValuesParser;
 use schemars::JsonSchema;
 use sealift_bundle::cli::Output;
 use sealift_engine::confirm::confirm;
@@ -22,6 +21,7 @@ use sealift_operations::config::operation::Apply;
 use sealift_operations::config::plan::Step;
 use sealift_operations::config::{HAND_EDITS, state};
 use sealift_operations::over_ssh::Invocation;
+use sealift_operations::upgrade::preflight;
 use sealift_operations::{config, over_ssh, recovery};
 use sealift_this_node::ThisNode;
 use serde::Serialize;
@@ -46,9 +46,9 @@ pub struct Args {
     /// How many workers restart their kubelets at once: a number, or a share such as 10%
     #[arg(long, value_name = "N", default_value = "1")]
     max_unavailable: MaxUnavailable,
-    /// Accept the findings of this check; may be repeated
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new([config::CHECK, HAND_EDITS, NODES_READY]))]
+    /// Go on despite the finding with this ID, or all findings of configuration, hand-edits or
+    /// nodes-ready; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = skippable)]
     skip_check: Vec<String>,
     /// The longest wait for a node to join, for one step, or for the API server
     #[arg(long, value_name = "TIME", default_value = "30m", value_parser = flags::duration)]
@@ -58,6 +58,14 @@ pub struct Args {
     health_timeout: Duration,
     #[command(flatten)]
     reach: Reach,
+}
+
+fn skippable(text: &str) -> Result<String, String> {
+    let checks = [config::CHECK, HAND_EDITS, NODES_READY];
+    match checks.contains(&text.split('/').next().unwrap_or_default()) {
+        true => preflight::skippable(text),
+        false => Err(format!("the checks are {}", checks.join(", "))),
+    }
 }
 
 /// The nodes whose installers were seen to their end. Alone, it has the fields of a [`NodeOutcome`].
@@ -99,8 +107,11 @@ impl Args {
         let mut reports = Reports::new(operation.preview()?, others);
         if node.is_control_plane && !self.this_node {
             reports.plan = Some(operation.plan()?);
-            reports.findings.extend(options.skipped.remove_from(operation.cluster_findings()));
+            reports.findings.extend(operation.cluster_findings());
         }
+        let (accepted, others) = options.skipped.split(reports.findings);
+        accepted.iter().for_each(|finding| finding.record_as_accepted(&node.host));
+        reports.findings = others;
         Ok(reports)
     }
 }

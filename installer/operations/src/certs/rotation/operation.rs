@@ -190,12 +190,12 @@ impl Operation for Rotation<'_> {
             let published = Shared::get(&api)?.and_then(|shared| shared.published);
             published.map_or(Ok(()), |published| checks::no_old_pods(&api, published))
         };
-        let is_asked = self.phase == Phase::Reissue && !self.ignores_old_pods;
+        let is_asked = self.phase == Phase::Reissue;
         let found = is_asked.then(old_pods).and_then(Result::err).map(|error| match error.kind {
             ErrorKind::Failed => Finding::could_not_check("old-pods", error),
             _ => Finding::of(error).named("old-pods"),
         });
-        found.into_iter().collect()
+        Vec::from_iter(found.map(|it| Finding { accepted: self.ignores_old_pods, ..it }))
     }
 
     fn node_findings(&self) -> Result<Vec<Finding>> {

@@ -160,9 +160,8 @@ fn run<Subject>(checks: Vec<Check<Subject>>, subject: &Subject) -> Vec<Finding> 
 
 fn judged(findings: impl IntoIterator<Item = Finding>, skipped: &Skipped) -> Vec<Finding> {
     let judge = |finding: Finding| {
-        let finding =
-            if ONLY_WHOLE.contains(&&*finding.check) { finding } else { finding.identified() };
-        Finding { accepted: skipped.accepts(&finding), ..finding }
+        let has_no_id = finding.id.is_none() && !ONLY_WHOLE.contains(&&*finding.check);
+        skipped.mark(if has_no_id { finding.identified() } else { finding })
     };
     findings.into_iter().map(judge).collect()
 }

@@ -6,7 +6,7 @@ use sealift_engine::finding::Finding;
 use sealift_kube::Client;
 use sealift_kube::objects::Node;
 use sealift_kube::system_addons::COREDNS;
-use sealift_manifests::{Error, ImageRef, NodeName, Result, Version, text};
+use sealift_manifests::{Digest, Error, ImageRef, NodeName, Result, Version, text};
 use sealift_this_node::images;
 
 use super::support::registries::{Obstacle, Pull};
@@ -67,8 +67,7 @@ pub fn check_drain(
     let mut workloads = Workloads::new(api.live_pods()?, nodes, [node.to_string()].into());
     workloads.closed = closed;
     let found = findings(job, api, &wants(&workloads, &staged.into_keys().collect(), None))?;
-    let found = found.into_iter().map(|finding| finding.named(POD_IMAGES).identified());
-    let certain = found.filter(|it| !it.unchecked && !job.options.skipped.accepts(it));
+    let certain = found.into_iter().filter(|it| !it.unchecked && !job.options.skipped.accepts(it));
     certain.min_by_key(|finding| finding.transient).map_or(Ok(()), |finding| {
         let error = if finding.transient { Error::failed } else { Error::refused };
         Err(error(finding.message).hint(finding.remedy))
@@ -203,7 +202,7 @@ fn judge(wants: &Wants, obstacles: &BTreeMap<Pull, Obstacle>) -> Vec<Finding> {
         } else if want.lacking.is_empty() {
             Finding::new(
                 format!("{who} needs {image}, which is not in the bundle, and {no_pull}; the list of images of {} lacks it, but is cut short", named(&want.unknown)),
-                format!("{add}; or look with `crictl images` there, and pass --skip-check pod-images"),
+                format!("{add}; or look with `crictl images` there, and pass this id to --skip-check"),
             )
             .unchecked()
         } else {
@@ -212,7 +211,9 @@ fn judge(wants: &Wants, obstacles: &BTreeMap<Pull, Obstacle>) -> Vec<Finding> {
                 format!("copy the image from {holder} to those nodes, as `sealift-node manual drains` shows, or {add}; or keep the pod off them"),
             )
         };
-        Some(Finding { transient, ..finding })
+        // The message differs between preflight and a drain, which looks at one node's pods.
+        let subject = Digest::of_json(&(image, *policy as u8, finding.unchecked));
+        Some(Finding { transient, ..finding }.named(POD_IMAGES).identified_by(subject))
     });
     findings.collect()
 }
@@ -291,6 +292,12 @@ mod tests {
         assert!(finding.remedy.contains("from w1"), "{finding}");
         others[0].spec.taints = vec![from(json!({"key": "gpu", "effect": "NoSchedule"}))];
         assert_eq!(found_on(&others, &[pod("w1")], &[], &[]), []);
+    }
+
+    #[test]
+    fn a_finding_has_the_same_id_whichever_nodes_lack_the_image() {
+        let id = |others: &[Node]| only(found_on(others, &[pod("w1")], &[], &[]), WEB).id.unwrap();
+        assert_eq!(id(&[without()]), id(&[without(), holding("w3", "r.example/other:1", 500, 1)]));
     }
 
     #[test]

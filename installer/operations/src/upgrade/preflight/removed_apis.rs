@@ -35,7 +35,7 @@ fn judge(metrics: &str, hops: &[&Hop]) -> Vec<Finding> {
     let findings = removed.collect::<BTreeSet<_>>().into_iter().map(|(resource, hop)| {
         Finding::new(
             format!("a client has used {}, which {hop} no longer serves", resource.trim_start_matches('/')),
-            "find it by k8s.io/deprecated in the audit log, and move it to the newer API; the API server remembers the use until it restarts, so then pass --skip-check removed-apis",
+            "find it by k8s.io/deprecated in the audit log, and move it to the newer API; the API server remembers the use until it restarts, so then pass this id to --skip-check",
         )
     });
     findings.collect()

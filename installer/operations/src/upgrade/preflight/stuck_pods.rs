@@ -51,7 +51,7 @@ fn judge(pods: &[Pod], nodes: &BTreeSet<&str>, now: Timestamp) -> Vec<Finding> {
                     "the pod {}/{} on {node} has been terminating since {due}: {cause}",
                     meta.namespace, meta.name
                 ),
-                format!("{remedy}; with --skip-check stuck-pods the drain leaves it there"),
+                format!("{remedy}; if you pass this id to --skip-check, the drain leaves it there"),
             );
             // A kubelet that has just started has yet to end what was deleted while it was away.
             Finding { transient: meta.finalizers.is_empty(), ..finding }
