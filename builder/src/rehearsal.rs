@@ -102,6 +102,11 @@ pub fn warn(
     {
         Err(error) => fetcher.progress.warn(format_args!("there was no rehearsal: {error}")),
         Ok(rehearsal) => {
+            if rehearsal.clusters.iter().all(|cluster| cluster.findings.is_empty()) {
+                fetcher
+                    .progress
+                    .line("The rehearsal has no finding; `sealift rehearse` shows the plan");
+            }
             for cluster in rehearsal.clusters {
                 for Finding { check, message, remedy } in cluster.findings {
                     let name = &cluster.inventory;

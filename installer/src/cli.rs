@@ -7,12 +7,13 @@ use std::sync::Arc;
 use clap::{CommandFactory, FromArgMatches};
 use sealift_bundle::cli::{BundleCommand, Output};
 use sealift_engine::remote::resume;
-use sealift_host::history::{Fact, forget};
+use sealift_host::history::{Fact, Origin, Run, forget, latest};
 use sealift_host::{Host, RealSystem};
 use sealift_manifests::Result;
 use sealift_manifests::schema::Results;
 use sealift_operations::bake::first_boot;
 use sealift_operations::etcd_backup;
+use sealift_operations::etcd_backup::Action;
 use sealift_operations::rollback::Phase;
 
 use crate::agent::command as agent;
@@ -59,7 +60,7 @@ macro_rules! subcommands {
         impl Subcommand {
             fn run(&self, host: &Host, output: Output) -> Result<()> {
                 match self {
-                    $(Self::$name(args) => ($run as Run<$args>)(host, args, output),)*
+                    $(Self::$name(args) => ($run as Runner<$args>)(host, args, output),)*
                 }
             }
         }
@@ -71,7 +72,7 @@ macro_rules! subcommands {
     };
 }
 
-type Run<Args> = fn(&Host, &Args, Output) -> Result<()>;
+type Runner<Args> = fn(&Host, &Args, Output) -> Result<()>;
 
 #[derive(Debug, clap::Args)]
 struct NoArgs;
@@ -152,27 +153,54 @@ impl Cli {
             Subcommand::Bundle(own) => own.has_page(),
             other => matches!(other, Subcommand::History(_)),
         })?;
-        let system = RealSystem::under(&self.test_root).verbose(self.verbose).recording(subcommand);
-        let host = Host::new(&self.test_root, Arc::new(system));
+        let system = || RealSystem::under(&self.test_root).verbose(self.verbose);
+        let on = |system| Host::new(&self.test_root, Arc::new(system));
+        let part = self.command.part();
+        let operation = part.as_ref().map_or(subcommand, |part| part.of.into());
+        let is_its_run = |run: &Run| {
+            (&run.start.operation, &run.start.started_by) == (&operation, &Origin::first())
+                && run.ended.is_none()
+        };
+        let begun = (part.as_ref().filter(|part| !part.is_first))
+            .and_then(|_| latest(&on(system())).next().filter(is_its_run));
+        let host = on(match begun {
+            Some(run) => system().going_on_with(run),
+            None => system().recording(operation),
+        });
         let outcome = self.command.run(&host, self.output);
-        host.system.record(Fact::End { ended: host.system.now(), error: outcome.clone().err() });
-        if outcome.is_ok() && self.command.is_routine() {
+        if outcome.is_err() || part.is_none_or(|part| part.is_last) {
+            host.system
+                .record(Fact::End { ended: host.system.now(), error: outcome.clone().err() });
+        }
+        // Backups may be hourly, and their records would bury those that matter.
+        if let (Ok(()), Subcommand::Backup(Action::Create(_) | Action::Scheduled)) =
+            (&outcome, &self.command)
+        {
             host.system.recorded().iter().try_for_each(|run| forget(&host, run))?;
         }
         outcome
     }
 }
 
+/// One of the processes by which another node's command works here. They share one record.
+struct Part {
+    of: &'static str,
+    is_first: bool,
+    is_last: bool,
+}
+
 impl Subcommand {
-    /// Whether a record of its success would only bury those that matter: backups may be hourly,
-    /// and the last phase of a rollback or a restore speaks for all.
-    fn is_routine(&self) -> bool {
-        use etcd_backup::{Action, phase};
-        match self {
-            Self::Backup(Action::Create(_) | Action::Scheduled) => true,
-            Self::Backup(Action::Phase(args)) => args.phase != phase::Phase::Finish,
-            Self::RollbackPhase(args) => args.phase != Phase::Finish,
-            _ => false,
-        }
+    fn part(&self) -> Option<Part> {
+        use etcd_backup::phase::Phase::{Check, Finish};
+        let (of, is_first, is_last) = match self {
+            Self::Backup(Action::Phase(args)) => {
+                ("backup restore", args.phase == Check, args.phase == Finish)
+            }
+            Self::RollbackPhase(args) => {
+                ("rollback", args.phase == Phase::Check, args.phase == Phase::Finish)
+            }
+            _ => return None,
+        };
+        Some(Part { of, is_first, is_last })
     }
 }

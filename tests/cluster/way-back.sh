@@ -93,7 +93,7 @@ for node in w1 cp1; do start_upgrade $node; done
 finish_installers
 check "both nodes are Ready and schedulable at v$TO" nodes_ready $TO
 for node in "${NODES[@]}"; do check "$node has the user's plugins, and copies of them" plugins_are_kept "$node"; done
-check "status names the way back to the start" status_says "\`rollback --hop v$HOP\` goes back to v$FROM"
+check "status names the way back to the start" status_says "v$FROM, undo the hop after it: \`rollback --hop v$HOP\`"
 kubectl create configmap later --from-literal=value=after
 
 step "Rolling back both hops, with no bundle and no image that is not pinned"

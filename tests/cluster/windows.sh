@@ -81,6 +81,7 @@ check "the log has the accepted finding" logged cp1 'accepted with --skip-check:
 check "and does not call preflight passed" lacks 'has passed' "$WORK/cp1.log"
 check "the error names both pods, and the budget once" logged cp1 '^error: .*the pods default/workload-[^;]* are held by the PodDisruptionBudget strict[^;]*$'
 check "kubectl's retries are left out" lacks 'will retry' "$WORK/cp1.log"
+for node in cp1 w1; do check "status on $node gives the cause" status_says $node 'Cause .*PodDisruptionBudget strict'; done
 FAILURE=$(on cp1 sealift-node history last --output json | jq -r .id)
 
 step "The rollback, and the record of it all"
@@ -92,6 +93,9 @@ check "the record has outlived the restore of etcd" equal "succeeded succeeded s
 check "the failure's has the finding and the step" recorded cp1 "$FAILURE" \
   '[.accepted[].check] == ["disruption-budgets"] and (.steps[-1] | .name == "drain" and .error != null)'
 check "the rollback's has the versions" recorded cp1 last "[.before.cp1.controlPlane, .after.cp1.controlPlane] == [\"v$TO\", \"v$HOP\"]"
+check "and both nodes' steps" recorded cp1 last '[.steps[] | select(.name == "rollbackKubelet").node] == ["cp1", "w1"]'
+check "w1 has one record of it, with all its phases" recorded w1 last \
+  '.operation == "rollback" and .outcome == "succeeded" and (.steps | length) == 6 and .after.w1.kubelet != null'
 check "the manual's commands work" on cp1 sh -ec "cd; $(pages show 'history.md: sealift-node history ... --output html')"
 on cp1 sealift-node history "$FAILURE" --output html >"$WORK/record.html"
 on cp1 sealift-node history

@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use sealift_manifests::{Error, Result, text};
+use sealift_this_node::ThisNode;
 use sealift_this_node::versions;
 
 use crate::cluster::LiveCluster;
@@ -27,15 +28,19 @@ pub fn take_part(operation: &impl Operation) -> Result<()> {
         let done = run.steps.iter().filter(|step| step.error.is_none()).count();
         let took = text::duration((host.system.elapsed() - began).as_secs());
         host.say(format!("== {} done in {took}", text::count(done, "step")));
-        run.effects().iter().for_each(|line| host.say(line));
-        if !run.id.is_empty() {
-            host.say(format!(
-                "the record of this run, on {}: `sealift-node history {}`",
-                node.name, run.id
-            ));
-        }
+        tell_effects(node);
     }
     outcome
+}
+
+/// Says what this run has changed, and where its record is.
+pub fn tell_effects(node: &ThisNode) {
+    let Some(run) = node.host.system.recorded() else { return };
+    run.effects().iter().for_each(|line| node.host.say(line));
+    if !run.id.is_empty() {
+        let (name, id) = (&node.name, run.id);
+        node.host.say(format!("the record of this run, on {name}: `sealift-node history {id}`"));
+    }
 }
 
 fn play_both_roles(operation: &impl Operation) -> Result<()> {

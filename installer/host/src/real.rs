@@ -75,6 +75,11 @@ impl RealSystem {
         Self { recorder: Some(Mutex::new(Recorder::new(operation, self.now()))), ..self }
     }
 
+    /// Adds to the record of `run`, which an earlier process has begun.
+    pub fn going_on_with(self, run: Run) -> Self {
+        Self { recorder: Some(Mutex::new(Recorder::going_on(run))), ..self }
+    }
+
     fn tell(&self, line: &str, is_shown: bool) {
         let line = text::printable(line);
         self.log.get().inspect(|log| log.add(&line));

@@ -52,11 +52,21 @@ impl Screen {
         };
         self.drawn = self.view.len().min(rows / 2);
         for line in &self.view[..self.drawn] {
-            frame.extend(text::one_line(line).chars().take(columns.saturating_sub(1)));
+            frame += &shortened(&text::one_line(line), columns.saturating_sub(1));
             frame.push('\n');
         }
         frame
     }
+}
+
+/// Cuts between words, since half of a version reads as another.
+fn shortened(line: &str, width: usize) -> String {
+    if line.chars().count() <= width {
+        return line.into();
+    }
+    let start = String::from_iter(line.chars().take(width.saturating_sub(2)));
+    let words = start.rsplit_once(' ').map_or("", |it| it.0);
+    format!("{words}...").chars().take(width).collect()
 }
 
 #[cfg(test)]
@@ -68,8 +78,8 @@ mod tests {
         let view = vec!["Step 1 of 2".into(), "w1 \x1b[2J drain".into(), "more".into()];
         let mut screen = Screen { is_live: true, file: None, view, drawn: 0 };
         assert_eq!(screen.frame("a\n", 0, 0), "a\n");
-        let first = screen.frame("b\n", 7, 4);
-        assert!(first.starts_with("b\nStep 1\nw1 ") && !first.contains('\x1b'), "{first:?}");
+        let first = screen.frame("b\n", 11, 4);
+        assert!(first.starts_with("b\nStep 1...\nw1") && !first.contains('\x1b'), "{first:?}");
         screen.view.clear();
         assert_eq!(screen.frame("c\n", 7, 4), "\r\x1b[2A\x1b[Jc\n");
         assert_eq!(screen.frame("d\n", 7, 4), "d\n");

@@ -47,7 +47,13 @@ pub struct Args {
 impl Args {
     /// Verifies the bundle, and leaves out the hops after `--to`.
     pub fn open(&self, host: &Host) -> Result<Bundle> {
-        self.options.to.into_iter().try_fold(self.bundle.open(host)?, Bundle::up_to)
+        let whole = self.bundle.open(host)?;
+        let target = whole.manifest().target();
+        let bundle = self.options.to.into_iter().try_fold(whole, Bundle::up_to)?;
+        if let Some(target) = target.filter(|it| bundle.manifest().target() != Some(*it)) {
+            host.say(format!("a later run without --to goes on to {target}"));
+        }
+        Ok(bundle)
     }
 }
 

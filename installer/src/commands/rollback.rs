@@ -6,6 +6,7 @@ use std::time::Duration;
 use sealift_bundle::cli::Output;
 use sealift_engine::confirm::confirm;
 use sealift_engine::remote::SshOptions;
+use sealift_engine::run;
 use sealift_host::Host;
 use sealift_host::flags::{absolute, duration};
 use sealift_host::history::Fact;
@@ -136,7 +137,9 @@ pub fn undo(host: &Host, args: &Args) -> Result<Undone> {
     if !args.dry_run {
         confirm(&undone.to_string(), args.yes)?;
         host.system.record(Fact::Plan(undone.to_string()));
-        versions::around(&node, || rollback::run(&node, &undo, over_ssh.as_ref()))?;
+        let outcome = versions::around(&node, || rollback::run(&node, &undo, over_ssh.as_ref()));
+        run::tell_effects(&node);
+        outcome?;
         undone.changed = true;
         if !skew_is_checked {
             rollback::skew::check_afterwards(&node, &undone)?;
@@ -153,7 +156,13 @@ pub fn run_phase(host: &Host, args: &PhaseArgs, output: Output) -> Result<()> {
         patience: args.patience,
     };
     let node = ThisNode::observe(host)?;
+    if args.phase == Phase::Prepare {
+        versions::record(&node, Fact::Before);
+    }
     rollback::phase::run(&node, &undo, args.phase)?;
+    if args.phase == Phase::Finish {
+        versions::record(&node, Fact::After);
+    }
     output.print(&node.name)
 }
 

@@ -14,7 +14,7 @@ use sealift_host::Host;
 use sealift_host::history::{self, Outcome, Run};
 use sealift_kube::objects::Pod;
 use sealift_manifests::component::Component;
-use sealift_manifests::{NodeName, Result, Version, prints, text};
+use sealift_manifests::{Error, ErrorKind, NodeName, Result, Version, prints, text};
 use sealift_operations::addons::record::{self, Summary};
 use sealift_operations::rollback::way_back::WayBack;
 use sealift_this_node::journal::{Applied, Journal, Record, VersionChange};
@@ -75,6 +75,8 @@ struct LastRun {
     #[schemars(with = "String")]
     started: Timestamp,
     outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Error>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -133,11 +135,12 @@ impl Status {
         Ok(Self {
             running: run.is_some_and(|run| run.outcome == Outcome::Running),
             resumes: resume::is_armed(host),
-            last_run: run.map(|Run { id, start, outcome, .. }| LastRun {
+            last_run: run.map(|Run { id, start, outcome, error, .. }| LastRun {
                 id: id.clone(),
                 operation: start.operation.clone(),
                 started: start.started,
                 outcome: *outcome,
+                error: error.clone(),
             }),
             components: static_pods::ALL.into_iter().filter_map(version).collect(),
             control_plane: static_pods::versions(host).ok().flatten().map(|(oldest, _)| oldest),
@@ -231,7 +234,10 @@ fn activity(view: &NodeView, has_leader: bool) -> String {
         .map(|order| &order.request)
     {
         Some(Request::End { error: None }) => "done".to_owned(),
-        Some(Request::End { error: Some(_) }) => "stopped".to_owned(),
+        Some(Request::End { error: Some(error) }) if error.kind == ErrorKind::Stopped => {
+            "stopped".to_owned()
+        }
+        Some(Request::End { error: Some(_) }) => "the run failed".to_owned(),
         Some(Request::Do(step)) if !has_leader => format!("no leader; was told: {step}"),
         _ if !has_leader => "no leader".to_owned(),
         Some(Request::Check) => "preflight".to_owned(),
@@ -262,6 +268,9 @@ impl fmt::Display for Status {
                 format!("{}: {} (`sealift-node history {}`)", it.operation, it.outcome, it.id)
             }),
         )?;
+        let error = run.and_then(|run| run.error.as_ref());
+        row("Cause", error.map(|it| it.message.replace('\n', "\n               ")))?;
+        row("Next", error.and_then(|it| it.hint.clone()))?;
         row("Last step", self.last_step_text())?;
         let unfinished = |what: String, next| match self.running {
             true => format!("{what}; an installer is running"),

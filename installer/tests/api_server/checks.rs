@@ -77,7 +77,7 @@ fn what_would_stop_a_drain_or_kubeadm_is_found_together() {
         assert!(!finding.unchecked && finding.to_string().contains(words), "{finding}");
     }
     let node = server.get("/api/v1/namespaces/default/pods/db")["spec"]["nodeName"].take();
-    let held = "the pod default/db is held by the PodDisruptionBudget strict, which wants 1 pod healthy and has 1";
+    let held = "the pod default/db is held by the PodDisruptionBudget strict, which wants 1 pod healthy and has 1, so none to spare";
     let cause =
         stuck_drain::explain(&server.api, &node.as_str().unwrap().parse().unwrap()).unwrap();
     assert!(cause.as_ref().is_some_and(|it| it.ends_with(held)), "{cause:?}");

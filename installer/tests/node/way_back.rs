@@ -123,7 +123,9 @@ fn a_hop_without_a_backup_is_refused_with_those_that_there_are() {
     let node = upgraded(true);
     let error = roll_back(&node, &["--hop=1.32.3"]).unwrap_err();
     assert_eq!(error.kind, ErrorKind::Refused);
-    assert!(error.hint.unwrap().contains("`rollback --hop v1.33.4` goes back to v1.32.3"));
+    assert!(
+        error.hint.unwrap().contains("v1.32.3, undo the hop after it: `rollback --hop v1.33.4`")
+    );
 }
 
 #[test]

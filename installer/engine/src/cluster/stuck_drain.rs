@@ -43,7 +43,7 @@ fn cause(Pod { metadata: pod, .. }: &Pod, budgets: &[Budget]) -> Option<String> 
             && it.status.current_healthy <= it.status.desired_healthy
     })?;
     Some(format!(
-        "held by the PodDisruptionBudget {}, which wants {} healthy and has {}",
+        "held by the PodDisruptionBudget {}, which wants {} healthy and has {}, so none to spare",
         metadata.name,
         text::count(status.desired_healthy, "pod"),
         status.current_healthy

@@ -94,12 +94,24 @@ impl Recorder {
         Self { run: Run::new(String::new(), start), unwritten, file: None }
     }
 
+    /// For a process that does the next part of `run`.
+    pub fn going_on(run: Run) -> Self {
+        // The last line may be torn.
+        Self { run, unwritten: "\n".into(), file: None }
+    }
+
     /// The caller holds the node's lock, so nobody else is choosing an ID.
     pub fn open(&mut self, root: &Path) -> Result<()> {
         if self.file.is_some() {
             return Ok(());
         }
         let directory = root.join(DIRECTORY.trim_start_matches('/'));
+        if !self.run.id.is_empty() {
+            let path = directory.join(format!("{}.jsonl", self.run.id));
+            let file = File::options().append(true).open(&path).at("write", &path)?;
+            self.file = Some(file.lock().map(|()| file).at("lock", &path)?);
+            return Ok(());
+        }
         let time = self.run.start.started.strftime("%Y%m%d-%H%M%S").to_string();
         let path = |id: &String| directory.join(format!("{id}.jsonl"));
         let mut ids = [time.clone()].into_iter().chain((2..).map(|it| format!("{time}-{it:02}")));
@@ -172,5 +184,11 @@ mod tests {
         assert_eq!(outcomes()[0], Outcome::Failed);
         forget(&host, &late.run).unwrap();
         assert_eq!(outcomes().len(), 2);
+
+        let mut next_part = Recorder::going_on(cut);
+        next_part.open(root.path()).unwrap();
+        assert_eq!(outcomes(), [Outcome::Refused, Outcome::Running]);
+        next_part.add(Fact::End { ended: Timestamp::UNIX_EPOCH, error: None });
+        assert_eq!(outcomes(), [Outcome::Refused, Outcome::Succeeded]);
     }
 }

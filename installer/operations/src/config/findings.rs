@@ -21,7 +21,7 @@ use super::change::Change;
 use super::{CHECK, HAND_EDITS};
 
 const CORRECT: &str = "correct the configuration";
-pub const ADOPT: &str = "keep them with `sealift-node config adopt` and `config apply`, or let them go by passing this id to --skip-check, as you should for a change to kubeadm's ConfigMaps that the node has yet to get";
+pub const ADOPT: &str = "keep them with `sealift-node config adopt` and `config apply`. Only if they are meant to go, as after a change to kubeadm's ConfigMaps, pass this id to --skip-check";
 
 /// `arriving` are the files that a bundle puts on the node first.
 pub fn of(node: &ThisNode, change: &Change, arriving: &[&str]) -> Result<Vec<Finding>> {

@@ -69,7 +69,11 @@ impl fmt::Display for Losses {
             for (kind, name) in
                 objects.iter().map(|object| object.split_once('/').unwrap_or(("other", object)))
             {
-                by_kind.entry(kind).or_default().push(name);
+                // etcd's keys have kept the first name of Nodes.
+                by_kind
+                    .entry(if kind == "minions" { "nodes" } else { kind })
+                    .or_default()
+                    .push(name);
             }
             writeln!(f, "  {} {fate}", text::count(objects.len(), "object"))?;
             for (kind, names) in by_kind {

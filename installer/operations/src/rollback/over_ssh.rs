@@ -10,7 +10,7 @@ use sealift_this_node::journal::Scope;
 use sealift_this_node::{ThisNode, backup};
 
 use super::Phase;
-use super::phase::Undo;
+use super::phase::{Undo, recorded};
 
 pub struct OverSsh<'a> {
     ssh: Ssh,
@@ -96,7 +96,7 @@ impl<'a> OverSsh<'a> {
                 )?;
                 if phase == Phase::Finish { workspace.remove(peer) } else { Ok(()) }
             };
-            (peer.name.clone(), run())
+            (peer.name.clone(), recorded(&ssh.host, &peer.name, phase, run))
         });
         match phase {
             Phase::Check => all_or_report(results, "so nothing was changed"),

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use sealift_engine::cluster::lease;
 use sealift_engine::protocol::{Lease, NodeChange, NodeView};
-use sealift_manifests::{Error, Result, Version, text, yaml};
+use sealift_host::Host;
+use sealift_host::history::{DoneStep, Fact};
+use sealift_manifests::{Error, NodeName, Result, Version, text, yaml};
 use sealift_this_node::backup::{Backup, Part, old_kubelet};
 use sealift_this_node::control_plane::{readiness, restart};
 use sealift_this_node::etcd::Etcd;
@@ -21,7 +23,6 @@ use super::member::Member;
 use super::way_back::WayBack;
 use crate::certs::rotation;
 use crate::upgrade::{configuration, workloads};
-use sealift_host::Host;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Phase {
@@ -80,6 +81,31 @@ impl Undo {
 }
 
 pub fn run(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
+    recorded(&node.host, &node.name, phase, || work(node, undo, phase))
+}
+
+/// Makes `work` a step of this run's record. The check is none, since it changes nothing.
+pub fn recorded(
+    host: &Host,
+    node: &NodeName,
+    phase: Phase,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (began, outcome) = (host.system.elapsed(), work());
+    if phase != Phase::Check {
+        host.system.record(Fact::Step(DoneStep {
+            node: node.clone(),
+            name: format!("rollback{phase:?}"),
+            title: phase.to_string(),
+            ended: host.system.now(),
+            seconds: (host.system.elapsed() - began).as_secs(),
+            error: outcome.as_ref().err().map(Error::to_string),
+        }));
+    }
+    outcome
+}
+
+fn work(node: &ThisNode, undo: &Undo, phase: Phase) -> Result<()> {
     let host = &node.host;
     host.system.take_over(host.root())?;
     sealift_host::fapolicyd::recover(host)?;

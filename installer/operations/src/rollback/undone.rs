@@ -75,7 +75,8 @@ impl Undone {
         };
         let hops = text::list([&hop].into_iter().chain(&self.later_hops));
         if self.changed {
-            return writeln!(f, "Done: {nodes} rolled back from {hops}.");
+            let to = self.control_plane.or(self.kubelet).map(|it| format!(" to {it}"));
+            return writeln!(f, "Done: {nodes} rolled back from {hops}{}.", to.unwrap_or_default());
         }
         let noun = if self.later_hops.is_empty() { "hop" } else { "hops" };
         writeln!(f, "Undo the {noun} to {hops} on {nodes}:")?;

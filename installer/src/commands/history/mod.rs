@@ -43,7 +43,8 @@ pub fn run(host: &Host, args: &Args, output: Output) -> Result<()> {
     let ids = history::ids(host)?;
     let Some(wanted) = &args.run else {
         if output == Output::Html {
-            return Err(Error::usage("only one run has a page").hint("add its ID, or `last`"));
+            return Err(Error::usage("a page shows one run, and none is named")
+                .hint("add its ID, or `last`"));
         }
         let read = |id: &String| {
             history::read(host, id).inspect_err(|it| host.say(format!("warning: {it}"))).ok()
