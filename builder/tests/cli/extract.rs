@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
+use crate::programs::has;
 use crate::support::{BUILD, Outcome, SEALIFT, Site};
 
 /// Builds and extracts that many small files, and gives the syncs before anything got its name.
@@ -47,6 +48,9 @@ fn assert_each_is_synced(syncs: &[String], files: usize) {
 
 #[test]
 fn a_few_files_are_each_synced_once_before_any_gets_its_name() {
+    if !has("strace") {
+        return;
+    }
     let syncs = syncs_for(&Site::new(), 5);
     assert_each_is_synced(&syncs, 5);
     assert!(!syncs.iter().any(|call| call.contains("syncfs")));
@@ -54,6 +58,9 @@ fn a_few_files_are_each_synced_once_before_any_gets_its_name() {
 
 #[test]
 fn many_files_share_one_sync_before_any_gets_its_name() {
+    if !has("strace") {
+        return;
+    }
     let site = Site::new();
     let syncs = syncs_for(&site, 120);
     let output = |command: &mut Command| Outcome::of(command).succeeds().stdout;

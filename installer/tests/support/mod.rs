@@ -34,8 +34,10 @@ pub fn kubeconfig(server: &str) -> String {
     format!("clusters:\n- cluster:\n    server: {server}\nusers:\n- user:\n    {user}\n")
 }
 
-/// The files by which the node knows its name and its cluster.
+/// The files by which the node knows its name and its cluster. Its kubelet evicts for memory alone,
+/// so no test depends on how full the real disk is.
 pub fn join(root: &Path) {
+    put(root, "/var/lib/kubelet/config.yaml", 0o644, "evictionHard: {memory.available: 100Mi}\n");
     put(root, "/etc/kubernetes/kubelet.conf", 0o600, kubeconfig(SERVER));
     put(root, "/var/lib/kubelet/pki/kubelet-client-current.pem", 0o600, include_str!("node1.crt"));
 }
