@@ -53,7 +53,10 @@ sampler_sees_kubelet() {
   contains "cp1 kubelet $VERSION" "$WORK/skew.log"
 }
 
+# A cut can empty CNI's record of a young pod, and containerd 1.7 then never restarts the pod. sealift-node mends that,
+# but does not run here.
 survives_a_cut() {
+  on_node sync -f /var/lib/cni
   inner crash cp1 </dev/null
   inner boot cp1 </dev/null
   eventually 600 pod_is_limited
