@@ -99,6 +99,7 @@ mend_kubeadm() {
   on cp1 rm $MANIFESTS/kube-scheduler.yaml.orig
   on w1 mv /var/lib/kubelet/config.yaml{.away,}
   kubectl delete validatingadmissionpolicybinding,validatingadmissionpolicy site
+  eventually 30 kubectl run admitted --image $BUSYBOX --dry-run=server
 }
 
 make_unusual() {
